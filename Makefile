@@ -1,6 +1,8 @@
 # Each target does its own set-up in .venv. Pass options with ARGS, as in `make test ARGS="-k slicing"`.
 
 PYTHON ?= python3
+# One more than there are cores, since many tests wait. Each job starts a broker, so there are at most six.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 6))')
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 DEMO := examples/quickstart
@@ -13,7 +15,7 @@ demo: .venv/installed
 	$(BIN)/demaq test $(DEMO)/scenario.xml
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -16,13 +16,13 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.setting import Setting, delete_topics
 from benchmarks.workloads import Workload
+from demaq.tools.children import Child
+from demaq.tools.jars import cache_folder, fetch_jars, java_program
 from dqlang.errors import Error
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.support.deployments import Deployed
-from topology.cluster.connection import Cluster
-from workers.children import Child
-from workers.jars import cache_folder, fetch_jars, java_program
+from topology.kafka.connection import Cluster
 
 _PEERS = Path(__file__).with_name("peers")
 _JAVA_OPTIONS = ("-Xmx512m", "-XX:+UseSerialGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from workers.children import Child
+from demaq.tools.children import Child
 
 _SESSION, _TIMES = 3, slice(11, 15)
 """Fields of /proc/PID/stat, counted from behind the command's name. The times include children that have ended."""

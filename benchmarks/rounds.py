@@ -15,8 +15,8 @@ from benchmarks.processes import cpu_seconds
 from benchmarks.workloads import Case, Workload
 from dqlang.errors import Error
 from tests.support.plain_clients import produce
-from topology.cluster.connection import Cluster
-from topology.cluster.reading import Fetched, Reader
+from topology.kafka.connection import Cluster
+from topology.kafka.reading import Fetched, Reader
 
 _PATIENCE_SECONDS = 180
 

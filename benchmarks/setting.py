@@ -8,9 +8,9 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from planner import topic_admin
-from topology.cluster.connection import Cluster
-from workers.broker import Broker
+from demaq.tools.broker import Broker
+from planner.deploy import topic_admin
+from topology.kafka.connection import Cluster
 
 OwnBroker = Annotated[
     str | None, typer.Option("--bootstrap", metavar="HOST:PORT", help="Use this Kafka, and start none.")

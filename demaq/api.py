@@ -9,14 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from dqlang import documents
-from topology.cluster.connection import Cluster, read_settings
-from topology.plan_folder import PlanFolder
-from topology.records import Envelope
-from topology.retention import as_datetime
-from workers.embedded import Embedded
-from workers.kafka.client import Client
-from workers.runtime import Runtime, open_embedded
+from demaq.client.kafka import Client
+from dqlang.xdm import documents
+from topology.formats import records
+from topology.kafka.connection import Cluster, read_settings
+from topology.model.retention import as_datetime
+from topology.plans.folder import PlanFolder
+from workers.embedded.opening import Runtime, open_embedded
+from workers.embedded.runtime import Embedded
 
 StrPath = str | PathLike[str]
 
@@ -51,7 +51,7 @@ class App:
 
     def send(self, queue: str, xml: bytes | str) -> str:
         """Enqueues a message into an incoming queue, durably, and gives its id. Raises `InvalidMessage`."""
-        checked = self._runtime.intake.gate.receive(queue, documents.as_bytes(xml), self._runtime.now())
+        checked = self._runtime.intake.validator.receive(queue, documents.as_bytes(xml), self._runtime.now())
         self._runtime.submit([checked])
         return checked.message.id
 
@@ -107,6 +107,6 @@ def connect(
     return App(Client(folder, Cluster(bootstrap, settings, folder.plan.application), variables))
 
 
-def _public(message: Envelope) -> Message:
+def _public(message: records.Message) -> Message:
     properties = {**message.properties, "queue": message.shown_queue}
     return Message(message.id, documents.as_text(message.body), message.body, as_datetime(message.time), properties)

@@ -8,18 +8,19 @@ from typing import NamedTuple, TypeVar, overload
 
 from lxml import etree
 
-from dqlang import documents, host
+from dqlang import host
 from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
-from dqlang.options import UntypedNumbers
-from dqlang.shapes import Content
-from dqlang.time_limit import Budget
+from dqlang.limits.time_limit import CpuBudget
+from dqlang.semantics.options import UntypedNumbers
+from dqlang.xdm import documents
 from dqlang.xdm.atomic import ATOMIC_TYPES, EXACT_NUMERIC, AtomicType, QName
 from dqlang.xdm.casting import NumberParser, parse_double, parse_exact
 from dqlang.xdm.collations import CODEPOINT, CODEPOINT_URI, Collation, collation
 from dqlang.xdm.items import Function, Item
 from dqlang.xdm.nodes import Document, Node, tree_root
 from dqlang.xdm.sequence_types import FunctionType, SequenceType
+from dqlang.xdm.shapes import Content
 from dqlang.xdm.trees import label_message
 
 _Value = TypeVar("_Value")
@@ -77,7 +78,7 @@ class StaticContext:
 class Evaluation:
     """What the rules of one trigger share: the snapshot, the clock, and one tree for each message."""
 
-    budget = Budget(math.inf)
+    budget = CpuBudget(math.inf)
     """The time of the running rule, or of the one that ran last."""
     output_bytes = 0
     """What the updates of the trigger's rules count so far."""
@@ -88,16 +89,20 @@ class Evaluation:
     """The target of the running rule, if that is a slicing."""
     variables: dict[object, object] | None = None
     """The global variables and the loop invariants that the running rule has evaluated."""
-    suffix: Sequence[host.Message] | None = None
+    suffix: Sequence[host.HostMessage] | None = None
     """What `qs:history` gives, while a `require` condition runs."""
     suffix_states: dict[object, tuple[int, object]]
     """For a summary of `qs:history`, how many messages it has taken in, and its state."""
     _roots: dict[int, etree._Element] | None = None
-    """By stamp. Like the other attributes, it is not made until it is needed."""
-    _holders: dict[etree._Element | None, host.Message]
+    """By seqno. Like the other attributes, it is not made until it is needed."""
+    _holders: dict[etree._Element | None, host.HostMessage]
 
     def __init__(
-        self, message: host.Message | None, history: host.History | None, now: int, content: Content | None = None
+        self,
+        message: host.HostMessage | None,
+        history: host.HostHistory | None,
+        now: int,
+        content: Content | None = None,
     ) -> None:
         self.message = message
         self.history = history
@@ -110,7 +115,7 @@ class Evaluation:
         if self.budget.is_spent:
             raise out_of_time()
 
-    def trigger(self) -> host.Message:
+    def trigger(self) -> host.HostMessage:
         if self.message is None:
             raise XQueryError("XPDY0002", "there is no message here: the expression is not part of a rule")
         return self.message
@@ -129,34 +134,34 @@ class Evaluation:
         """The trigger's document node."""
         return Document(self.root())
 
-    def root_of(self, message: host.Message) -> etree._Element:
+    def root_of(self, message: host.HostMessage) -> etree._Element:
         """The root element of any message, parsed on first use."""
         if self._roots is None:
             # Alone, the trigger needs no place in history order, and most rules read no other message.
             self._roots, self._holders = {}, {}
             if self.message is not None:
-                self._roots[self.message.stamp] = self._placed(self.message, self.root())
-        root = self._roots.get(message.stamp)
+                self._roots[self.message.seqno] = self._placed(self.message, self.root())
+        root = self._roots.get(message.seqno)
         if root is None:
             self.check_time()
-            root = self._roots[message.stamp] = self._placed(message, documents.parse(message.body))
+            root = self._roots[message.seqno] = self._placed(message, documents.parse(message.body))
         return root
 
-    def _placed(self, message: host.Message, root: etree._Element) -> etree._Element:
-        label_message(root, message.stamp)
+    def _placed(self, message: host.HostMessage, root: etree._Element) -> etree._Element:
+        label_message(root, message.seqno)
         self._holders[root] = message
         return root
 
-    def known_root(self, message: host.Message) -> etree._Element | None:
-        return self._roots.get(message.stamp) if self._roots else None
+    def known_root(self, message: host.HostMessage) -> etree._Element | None:
+        return self._roots.get(message.seqno) if self._roots else None
 
-    def roots(self, messages: Sequence[host.Message]) -> Sequence[etree._Element]:
+    def roots(self, messages: Sequence[host.HostMessage]) -> Sequence[etree._Element]:
         return Parsed(self.root_of, messages)
 
-    def documents(self, messages: Sequence[host.Message]) -> Sequence[Document]:
+    def documents(self, messages: Sequence[host.HostMessage]) -> Sequence[Document]:
         return Parsed(lambda message: Document(self.root_of(message)), messages)
 
-    def message_of(self, node: Node) -> host.Message | None:
+    def message_of(self, node: Node) -> host.HostMessage | None:
         """The message that holds a node."""
         root = tree_root(node)
         if root is not None and root is self.content:
@@ -170,7 +175,10 @@ class Parsed(Sequence[_Value]):
     __slots__ = ("_messages", "_parse", "_part")
 
     def __init__(
-        self, parse: Callable[[host.Message], _Value], messages: Sequence[host.Message], part: range | None = None
+        self,
+        parse: Callable[[host.HostMessage], _Value],
+        messages: Sequence[host.HostMessage],
+        part: range | None = None,
     ) -> None:
         self._parse = parse
         self._messages = messages
@@ -194,7 +202,7 @@ class Parsed(Sequence[_Value]):
     def __iter__(self) -> Iterator[_Value]:
         return map(self._parse, self._fetch())
 
-    def _fetch(self) -> Iterable[host.Message]:
+    def _fetch(self) -> Iterable[host.HostMessage]:
         """A history is quick to scan, but may take a scan to reach any one message in its middle."""
         part = self._part
         if part is None:

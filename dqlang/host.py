@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dqlang.runtime.summaries import Index, State, Summary
 
 
-class Message(Protocol):
+class HostMessage(Protocol):
     """A message as rules see it."""
 
     id: str
@@ -24,28 +24,28 @@ class Message(Protocol):
     """The message's key in each slicing where it has one."""
     time: int
     """What `qs:timestamp` gives, in microseconds since 1970."""
-    stamp: int
+    seqno: int
     """The place in history order; unique among the messages of one evaluation."""
 
 
-class History(Protocol):
+class HostHistory(Protocol):
     """One snapshot of the history, oldest first.
 
     The sequences are lazy: their length and their two ends cost the same however long they are.
     """
 
-    def slice(self, slicing: str, key: str) -> Sequence[Message]: ...
+    def slice(self, slicing: str, key: str) -> Sequence[HostMessage]: ...
 
-    def queue(self, name: str) -> Sequence[Message]: ...
+    def queue(self, name: str) -> Sequence[HostMessage]: ...
 
-    def dynamic_queue(self, name: str) -> Sequence[Message]: ...
+    def dynamic_queue(self, name: str) -> Sequence[HostMessage]: ...
 
     def summary(self, summary: "Summary", key: str, ev: "Evaluation") -> "State":
         """What `summary.over` would give for the slice with this key or, with the empty key, for the queue."""
 
-    def with_stamps(self, stamps: Iterable[int]) -> Sequence[Message]: ...
+    def with_seqnos(self, seqnos: Iterable[int]) -> Sequence[HostMessage]: ...
 
-    def indexed(self, index: "Index", entries: Collection[str], ev: "Evaluation") -> Sequence[Message]:
+    def indexed(self, index: "Index", entries: Collection[str], ev: "Evaluation") -> Sequence[HostMessage]:
         """At least those messages of the index's queue that have one of the entries."""
 
 
@@ -62,7 +62,7 @@ class Enqueue(msgspec.Struct):
 
 
 class Delete(msgspec.Struct):
-    message: Message
+    message: HostMessage
 
 
 class CreateQueue(msgspec.Struct):

@@ -20,9 +20,9 @@ from dqlang.runtime.requirements import Condition, Keeper, back_to_last_match, f
 from dqlang.runtime.summaries import Derived, Last
 from dqlang.runtime.updates import one_key
 from dqlang.runtime.variables import items_of, passed_for
-from dqlang.shapes import Shapes
 from dqlang.xdm.atomic import Untyped
 from dqlang.xdm.items import Item
+from dqlang.xdm.shapes import Shapes
 
 Rule = Callable[[Evaluation], Sequence[host.Update]]
 Key = Callable[[Evaluation], str | None]
@@ -71,7 +71,7 @@ def compile_program(
         program.modules,
         externals,
         optimize=optimize,
-        has_messages=True,
+        is_application=True,
         numbers="decimal",
         fingerprint=fingerprint,
         max_output_bytes=max_output_bytes,
@@ -146,7 +146,9 @@ class _Linker:
         self._unloaded.append((table, key, function.name, scope.slicing))
 
 
-def _holds_for(condition: Callable[[Evaluation], bool], evaluation: Evaluation, suffix: Sequence[host.Message]) -> bool:
+def _holds_for(
+    condition: Callable[[Evaluation], bool], evaluation: Evaluation, suffix: Sequence[host.HostMessage]
+) -> bool:
     """Every search starts with one message, and goes on by putting one more in front."""
     if len(suffix) == 1:
         evaluation.suffix_states = {}
@@ -154,7 +156,9 @@ def _holds_for(condition: Callable[[Evaluation], bool], evaluation: Evaluation, 
     return condition(evaluation)
 
 
-def _search_in_time(search: Keeper, seconds: float, evaluation: Evaluation, messages: Sequence[host.Message]) -> int:
+def _search_in_time(
+    search: Keeper, seconds: float, evaluation: Evaluation, messages: Sequence[host.HostMessage]
+) -> int:
     """All the suffixes that are tried for one message share the time of one rule."""
     return entered(lambda ev: search(ev, messages), seconds)(evaluation)
 

@@ -12,9 +12,9 @@ from dqlang.compiler.values import sequence
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.limits import QUERY_SECONDS, check_items
-from dqlang.options import UntypedNumbers
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import items_of, parsed, passed_for
+from dqlang.semantics.options import UntypedNumbers
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
 
@@ -41,7 +41,7 @@ def run(
 
     given = [parsed(context)] if isinstance(context, str) else items_of(context)
     unit = Unit(
-        [_declaring(query.prolog, variables)], externals, optimize=optimize, has_messages=False, numbers=numbers
+        [_declaring(query.prolog, variables)], externals, optimize=optimize, is_application=False, numbers=numbers
     )
     unit.placement.require_simple(query.body)
     (_, scope), w = unit.scopes[0], unit.writer

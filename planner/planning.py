@@ -8,17 +8,17 @@ from pathlib import Path
 from dqlang.errors import Error
 from dqlang.program import compile_program
 from planner.allocation import MAX_HOSTS, MAX_PARTITIONS_PER_HOST, Strategy
-from planner.estimate import estimate
-from planner.folder import write_folder
-from planner.layout import Layout, lay_out
+from planner.allocation.estimate import estimate
+from planner.allocation.layout import Layout, lay_out
+from planner.packaging.folder import write_folder
 from planner.rewrites import Rewritten, rewrite
-from topology.application import Application
-from topology.checking import check, load_application
-from topology.graph import OUTSIDE
-from topology.interfaces import REMOTE
-from topology.plan import Plan, make_plan, source_digest
-from topology.profile import Profile, read_profiles
-from topology.withholding import without_secrets
+from topology.model.application import Application
+from topology.model.checking import check, load_application
+from topology.model.graph import OUTSIDE
+from topology.model.interfaces import REMOTE
+from topology.plans.plan import Plan, make_plan, source_digest
+from topology.plans.profile import Profile, read_profiles
+from topology.plans.secrets import without_secrets
 
 _log = logging.getLogger("demaq.planner")
 

@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from demaq.tools.broker import Broker, missing_requirement
 from tests.support.requirements import SHARED, unavailable
-from workers.broker import Broker, missing_requirement
 
 
 @pytest.fixture(scope="session")

@@ -8,18 +8,18 @@ from pathlib import Path
 import pytest
 
 import demaq
-from planner.apply import apply, difference
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from demaq.tools.children import Child
+from planner.deploy.apply import apply, difference
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.support.commands import command_line
 from tests.support.waiting import eventually
-from topology.cluster.connection import Cluster
-from topology.cluster.writing import Sender
-from topology.limits import Limits
-from topology.plan_folder import PlanFolder
-from topology.records import FORMAT_VERSION, Record
-from workers.children import Child
-from workers.runtime import open_embedded
+from topology.formats.records import FORMAT_VERSION, Record
+from topology.kafka.connection import Cluster
+from topology.kafka.writing import Sender
+from topology.model.limits import Limits
+from topology.plans.folder import PlanFolder
+from workers.embedded.opening import open_embedded
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

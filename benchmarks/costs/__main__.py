@@ -8,7 +8,7 @@ from benchmarks.costs.growth import measure_history, measure_slice
 from benchmarks.costs.latency import measure_latency
 from benchmarks.costs.planning import measure_planning
 from benchmarks.setting import OwnBroker, new_setting
-from topology.command_line import new_command, run_command
+from demaq.cli.command_line import new_command, run_command
 
 Count = Annotated[int, typer.Option(min=2)]
 

@@ -12,11 +12,11 @@ from confluent_kafka import Producer
 from benchmarks import workloads
 from benchmarks.contenders import floor
 from benchmarks.setting import Setting, print_table
+from demaq.tools.broker import free_port, is_listening
 from dqlang.errors import Error
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
-from topology.cluster.reading import Reader
-from workers.broker import free_port, is_listening
+from topology.kafka.reading import Reader
 
 _WARM_UP = 200
 _PAUSE_SECONDS = 0.02

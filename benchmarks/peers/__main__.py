@@ -11,7 +11,7 @@ from benchmarks.processes import peak_megabytes
 from benchmarks.rounds import Driver, Rates, medians
 from benchmarks.setting import OwnBroker, Setting, chosen, new_setting, print_table
 from benchmarks.workloads import IrregularRouting, Products, Routing, Totals, Workload
-from topology.command_line import new_command, run_command
+from demaq.cli.command_line import new_command, run_command
 
 _HEADING = ("workload", "contender", "per CPU second", "range", "Demaq ÷ it", "per second", "peak MB", "lines")
 

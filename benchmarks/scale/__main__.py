@@ -10,9 +10,9 @@ import typer
 from benchmarks.scale.figure import Speedup, draw
 from benchmarks.scale.runs import Bookshop, Round, Variant
 from benchmarks.setting import OwnBroker, chosen, new_setting, print_table
+from demaq.cli.command_line import new_command, run_command
 from planner.allocation import Strategy
-from topology.command_line import new_command, run_command
-from topology.plan import source_digest
+from topology.plans.plan import source_digest
 
 _HEADING = ("workers", "strategy", "rewrites", "measured", "range", "predicted", "error", "CPU of all ÷ single")
 _REWRITES = {"none": False, "all": True}

@@ -14,21 +14,21 @@ from confluent_kafka import KafkaException
 
 from benchmarks.processes import cpu_seconds
 from benchmarks.setting import Setting, delete_topics
+from demaq.client.kafka import Client
+from demaq.tools.children import Child
+from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
 from planner.allocation import Strategy
 from planner.planning import Planned, plan_application
 from planner.rewrites import rewrite
 from tests.support.deployments import Deployed
-from topology.checking import load_application
-from topology.failures import describe_error
-from topology.json_files import json_text
-from topology.plan import Group
-from topology.plan_folder import PlanFolder
-from workers.children import Child
-from workers.kafka.client import Client
-from workers.load.workload import read_workload
-from workers.profiling import Profiler
-from workers.runtime import Runtime, open_embedded
+from topology.formats.json_files import json_text
+from topology.messages.failures import describe_error
+from topology.model.checking import load_application
+from topology.plans.folder import PlanFolder
+from topology.plans.plan import Group
+from workers.embedded.opening import Runtime, open_embedded
+from workers.metrics.profiling import Profiler
 
 _WORKLOAD = Path(__file__).parents[2] / "examples" / "bookshop" / "workload.xml"
 _RESTOCK_SECONDS = 1
@@ -144,7 +144,7 @@ class Bookshop:
 
 
 def _feed(runtime: Runtime, messages: _Messages) -> None:
-    checked = [runtime.intake.gate.receive(queue, body, runtime.now()) for queue, body in messages]
+    checked = [runtime.intake.validator.receive(queue, body, runtime.now()) for queue, body in messages]
     for start in range(0, len(checked), _BATCH):
         runtime.submit(checked[start : start + _BATCH])
     runtime.drain(_PATIENCE_SECONDS)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from demaq.cli import broker, develop, gateway, load, operate, run, up, worker
-from topology.command_line import new_command, run_command
+from demaq.cli.command_line import new_command, run_command
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "check": develop.check,

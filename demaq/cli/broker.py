@@ -7,8 +7,8 @@ import typer
 
 from demaq.cli.folders import DataFolder, data_folder
 from demaq.cli.options import interrupt_once
-from topology.terminal import echo
-from workers.broker import Broker
+from demaq.cli.terminal import echo
+from demaq.tools.broker import Broker
 
 KAFKA_PORT = 9092
 

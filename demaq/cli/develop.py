@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import AppFile, Assignments, KafkaConfig, cluster_of, variables_of
+from demaq.cli.terminal import echo
+from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
 from dqlang.errors import Error
-from topology.checking import load_application, unfed_queues
-from topology.command_line import AppFile, Assignments, KafkaConfig, cluster_of, variables_of
-from topology.compiled import CompiledApplication
-from topology.explaining import readings, scans
-from topology.interfaces import literal_secrets
-from topology.plan_folder import PlanFolder
-from topology.terminal import echo
-from workers.scenarios import run_scenario
+from topology.model.checking import load_application, unfed_queues
+from topology.model.compiled import CompiledApplication
+from topology.model.explaining import readings, scans
+from topology.model.interfaces import literal_secrets
+from topology.plans.folder import PlanFolder
 
 _SHOW = """
     declare variable $items external;

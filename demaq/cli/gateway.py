@@ -8,15 +8,15 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
 from demaq.cli.options import on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
+from demaq.client.kafka import Client
+from demaq.client.links.kafka import KafkaLink
+from demaq.gateways.settings import GatewayConfig
 from dqlang.errors import Error
-from topology.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
-from topology.plan_folder import PlanFolder
-from topology.terms import require_same_terms
-from workers.gateways.links.kafka import KafkaLink
-from workers.gateways.settings import Site
-from workers.kafka.client import Client
+from topology.fingerprints.terms import require_same_terms
+from topology.plans.folder import PlanFolder
 from workers.metrics.server import serve_metrics
 
 HTTP_PORT = 8080
@@ -45,10 +45,10 @@ def gateway(
     assignments: Assignments = None,
 ) -> None:
     """Connect a deployment on Kafka to HTTP, SOAP, mail and folders, until it is told to stop."""
-    from workers.gateways.service import Gateways
+    from demaq.gateways.service import Gateways
 
     set_up_logging(log_format)
-    site = Site(host, port, tls=tls_context(tls_cert, tls_key))
+    site = GatewayConfig(host, port, tls=tls_context(tls_cert, tls_key))
     folder, stopping = PlanFolder(directory), threading.Event()
     with ExitStack() as stack:
         client = Client(folder, cluster_of(folder.plan.application, bootstrap, kafka_config), variables_of(assignments))

@@ -13,17 +13,17 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Column, Table
 
+from demaq.cli.command_line import Assignments, KafkaConfig, cluster_of, variables_of
 from demaq.cli.folders import DataFolder, data_folder
 from demaq.cli.options import ProfileFile, on_termination
-from topology.command_line import Assignments, KafkaConfig, cluster_of, variables_of
-from topology.plan_folder import PlanFolder
-from workers.kafka.client import Client
-from workers.load.driver import LoadTest, OnProgress, Pace
-from workers.load.report import Figures, Report
-from workers.load.targets import EmbeddedTarget, KafkaTarget, Target
-from workers.load.workload import read_workload
-from workers.profiling import Profiler
-from workers.runtime import open_embedded
+from demaq.client.kafka import Client
+from demaq.tools.load.driver import LoadTest, OnProgress, Pace
+from demaq.tools.load.report import Figures, Report
+from demaq.tools.load.targets import EmbeddedTarget, KafkaTarget, Target
+from demaq.tools.load.workload import read_workload
+from topology.plans.folder import PlanFolder
+from workers.embedded.opening import open_embedded
+from workers.metrics.profiling import Profiler
 
 _DEFAULT_SECONDS = 10
 

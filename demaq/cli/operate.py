@@ -9,14 +9,14 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, pairs
 from demaq.cli.options import files_at
 from demaq.cli.reports import report
 from demaq.cli.target import Data, Target, TargetPath
-from topology.command_line import Assignments, Bootstrap, KafkaConfig, pairs
-from topology.failures import printable
-from topology.limits import MEBIBYTE
-from topology.terminal import echo
-from workers.operations.protocol import History, Listening, Result, Retried, Retry, Send, Sent, Status, Tail, Trace
+from demaq.cli.terminal import echo
+from demaq.operations.protocol import History, Listening, Result, Retried, Retry, Send, Sent, Status, Tail, Trace
+from topology.messages.failures import printable
+from topology.model.limits import MEBIBYTE
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 

@@ -9,9 +9,9 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Self
 
+from demaq.tools.broker import is_listening
+from demaq.tools.children import Child
 from dqlang.errors import Error
-from workers.broker import is_listening
-from workers.children import Child
 
 _POLL_SECONDS = 0.1
 

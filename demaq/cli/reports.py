@@ -5,8 +5,8 @@ from datetime import datetime
 
 import msgspec
 
-from topology.terminal import echo, echo_json
-from workers.operations.protocol import Failure, Message, Result, Retried, Sent, State, Step
+from demaq.cli.terminal import echo, echo_json
+from demaq.operations.protocol import Failure, MessageView, Result, Retried, Sent, State, Step
 
 _SHOWN_DIGITS = 12
 _PREVIEW_CHARACTERS = 100
@@ -28,7 +28,7 @@ def report(result: Result, as_json: bool) -> None:
             echo(f"error: {result.file}: {result.refusal}", err=True)
         case Sent():
             echo(f"{result.id}")
-        case Message():
+        case MessageView():
             echo(_message(result))
         case Step():
             echo(_step(result))
@@ -38,7 +38,7 @@ def report(result: Result, as_json: bool) -> None:
             echo(_state(result))
 
 
-def _message(message: Message) -> str:
+def _message(message: MessageView) -> str:
     keys = message.error.keys if message.error else message.keys
     heading = [_time(message.time), _short(message.id), message.queue, *(f"{name}={key}" for name, key in keys.items())]
     if message.error:

@@ -8,30 +8,30 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import AppFile, Assignments, Drops, KafkaConfig, cluster_of, pairs, variables_of
 from demaq.cli.folders import DryRun, OwnDataFolder, Temporary, chosen_folder, data_folder, default_folder
 from demaq.cli.gateway import TlsCertificate, TlsKey, tls_context
 from demaq.cli.options import ProfileFile, files_at, on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
+from demaq.cli.terminal import echo, echo_xml
 from demaq.cli.topics import connect_topics
-from dqlang import documents
+from demaq.gateways.serving import meets_outside, serve
+from demaq.gateways.settings import GatewayConfig
+from demaq.operations.control import serve_control
 from dqlang.errors import InvalidMessage
-from topology.application import ERRORS
-from topology.command_line import AppFile, Assignments, Drops, KafkaConfig, cluster_of, pairs, variables_of
-from topology.failures import describe_error
+from dqlang.xdm import documents
+from topology.messages.failures import describe_error
 from topology.migration.losses import require_consent
-from topology.plan import Address
-from topology.terminal import echo, echo_xml
-from workers.data_folder import FolderChange, Setup
-from workers.embedded import Embedded
-from workers.gateways.settings import Site
+from topology.model.application import ERRORS
+from topology.plans.plan import Address
+from workers.embedded.data_folder import FolderChange, Setup
+from workers.embedded.opening import set_up
+from workers.embedded.runtime import Embedded
+from workers.engine.task import Effects, Observer, wall_clock
 from workers.metrics.embedded import EmbeddedMetrics
+from workers.metrics.profiling import Profiler
 from workers.metrics.server import serve_metrics
-from workers.operations.control import serve_control
-from workers.profiling import Profiler
-from workers.runtime import set_up
-from workers.serving import meets_outside, serve
 from workers.store.database import Database
-from workers.task import Effects, Observer, wall_clock
 
 _Sends = Annotated[
     list[str] | None,
@@ -71,7 +71,9 @@ def run(
     set_up_logging(log_format)
     files = [(queue, file) for queue, path in pairs(sends, "--send", "QUEUE=PATH") for file in files_at(path)]
     cluster = cluster_of(app.stem, bootstrap, kafka_config) if bootstrap else None
-    site = Site(host, port, app.parent, tls_context(tls_cert, tls_key), takes_mail=not exit_when_idle, cluster=cluster)
+    site = GatewayConfig(
+        host, port, app.parent, tls_context(tls_cert, tls_key), takes_mail=not exit_when_idle, cluster=cluster
+    )
     variables, stopping = variables_of(assignments), threading.Event()
     setup = set_up(app, variables)._replace(cluster=cluster)
     application = setup.intake.application
@@ -116,7 +118,7 @@ def _preview(setup: Setup, data: Path | None, drop: Collection[str]) -> None:
 
 def _send(runtime: Embedded, queue: str, file: Path) -> bool:
     try:
-        runtime.submit([runtime.intake.gate.receive(queue, file.read_bytes(), runtime.now())])
+        runtime.submit([runtime.intake.validator.receive(queue, file.read_bytes(), runtime.now())])
     except InvalidMessage as refusal:
         echo(f"error: {file}: {refusal}", err=True)
         return False

@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import cluster_of, variables_of
 from demaq.cli.folders import UP_PLAN, bootstrap_of_up, default_folder
+from demaq.cli.terminal import echo
+from demaq.client.kafka import Client
+from demaq.operations import control
+from demaq.operations.kafka import KafkaSite
+from demaq.operations.perform import perform
+from demaq.operations.protocol import Request, Result, Retry, Send
+from demaq.operations.stopped import stopped_site
 from dqlang.errors import Error
-from topology.command_line import cluster_of, variables_of
-from topology.plan_folder import PLAN_FILE, PlanFolder
-from topology.terminal import echo
-from workers.kafka.client import Client
-from workers.operations import control
-from workers.operations.kafka import KafkaSite
-from workers.operations.perform import perform
-from workers.operations.protocol import Request, Result, Retry, Send
-from workers.operations.stopped import stopped_site
+from topology.plans.folder import PLAN_FILE, PlanFolder
 from workers.store.database import Database
 
 TargetPath = Annotated[

@@ -2,15 +2,15 @@
 
 import logging
 
-from planner.topic_admin import configure_topics, create_topics
-from planner.topic_choice import TopicChooser
-from planner.topic_records import own_inputs
-from planner.topic_specs import input_spec, output_spec
-from topology.cluster.connection import Cluster
-from topology.cluster.deployment import Replication
-from topology.cluster.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
-from topology.topics import Topics
-from workers.embedded import Embedded
+from planner.deploy.topic_admin import configure_topics, create_topics
+from planner.deploy.topic_choice import TopicChooser
+from planner.deploy.topic_records import own_inputs
+from planner.deploy.topic_specs import input_spec, output_spec
+from topology.kafka.connection import Cluster
+from topology.kafka.deployment import Replication
+from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
+from topology.plans.topics import Topics
+from workers.embedded.runtime import Embedded
 
 _log = logging.getLogger("demaq.gateway")
 

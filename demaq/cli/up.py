@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demaq.cli.broker import KAFKA_PORT
+from demaq.cli.command_line import AppFile, Assignments, Drops, variables_of
 from demaq.cli.folders import (
     UP_PLAN,
     DryRun,
@@ -26,20 +27,19 @@ from demaq.cli.gateway import HTTP_PORT, HttpPort
 from demaq.cli.options import interrupt_once
 from demaq.cli.processes import ProcessEnded, Processes
 from demaq.cli.serving import LOOPBACK
+from demaq.cli.terminal import echo
+from demaq.tools.broker import Broker, is_listening
 from dqlang.errors import Error
-from topology.cluster.connection import Cluster
-from topology.cluster.deployment import Stage, find_deployment, require_deployment
-from topology.command_line import AppFile, Assignments, Drops, variables_of
-from topology.compiled import CompiledApplication
-from topology.plan_folder import PlanFolder
-from topology.terminal import echo
-from topology.terms import require_same_terms
-from topology.topics import Topics
-from topology.withholding import with_secrets
-from workers.broker import Broker, is_listening
+from topology.fingerprints.terms import require_same_terms
+from topology.kafka.connection import Cluster
+from topology.kafka.deployment import Stage, find_deployment, require_deployment
+from topology.model.compiled import CompiledApplication
+from topology.plans.folder import PlanFolder
+from topology.plans.secrets import with_secrets
+from topology.plans.topics import Topics
 
 if TYPE_CHECKING:
-    from planner.difference import Difference
+    from planner.deploy.difference import Difference
 
 _KAFKA = "kafka"
 """The broker's subfolder of the data folder."""
@@ -58,7 +58,7 @@ def up(
     dry_run: DryRun = False,
 ) -> None:
     """Start a local Kafka, plan and apply the application, and run its workers and a gateway, until Ctrl-C."""
-    from planner.apply import apply
+    from planner.deploy.apply import apply
     from planner.planning import write_plan
 
     interrupt_once()
@@ -90,7 +90,7 @@ def up(
 def _difference(
     app: Path, plan: PlanFolder, variables: Mapping[str, str], drop: Collection[str], cluster: Cluster
 ) -> "Difference":
-    from planner.apply import difference
+    from planner.deploy.apply import difference
 
     return difference(plan, cluster, with_secrets(variables, plan, app), drop=drop, base=app.parent)
 

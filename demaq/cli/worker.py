@@ -6,18 +6,18 @@ from typing import Annotated
 
 import typer
 
+from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
 from demaq.cli.options import ProfileFile, on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
-from topology.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
-from topology.plan_folder import PlanFolder
+from demaq.operations.errors import log_errors
+from topology.plans.folder import PlanFolder
+from workers.engine.task import Observer, wall_clock
 from workers.kafka.watchdog import STALL_SECONDS
 from workers.kafka.worker import Worker
+from workers.metrics.profiling import Profiler
 from workers.metrics.server import serve_metrics
 from workers.metrics.tasks import TaskMetrics
 from workers.metrics.worker import WorkerMetrics
-from workers.operations.errors import log_errors
-from workers.profiling import Profiler
-from workers.task import Observer, wall_clock
 
 
 def worker(

@@ -1,4 +1,4 @@
-"""Plain paths into the trigger. What needs only their texts or their number needs no tree; see `dqlang.shapes`."""
+"""Plain paths into the trigger. What needs only their texts or their number needs no tree; see `dqlang.xdm.shapes`."""
 
 import copy
 from collections.abc import Callable, Sequence

@@ -116,8 +116,8 @@ def near_an_end(scope: Scope, node: ast.Expr, end: type[End]) -> Result:
     if not (chain and summary):
         return scope.result(node)
     series = chain.series()
-    stamps = series.state(summary, how.replace("message", "match"))
-    return chain.over(scope, w.let(f"ev.history.with_stamps({stamps})"))
+    seqnos = series.state(summary, how.replace("message", "match"))
+    return chain.over(scope, w.let(f"ev.history.with_seqnos({seqnos})"))
 
 
 def for_existence(scope: Scope, node: ast.Expr) -> Result:

@@ -20,7 +20,7 @@ HISTORY = ast.VariableRef(ast.Name("", "the history"))
 
 
 def trigger(scope: Scope) -> Value | None:
-    if not scope.unit.has_messages:
+    if not scope.unit.is_application:
         return None
     w = scope.w
     root = on_demand(w, lambda: "ev.root()")
@@ -130,7 +130,7 @@ def slice_key(scope: Scope, *arguments: ast.Expr) -> Value | None:
 
 def named_history(scope: Scope, node: ast.Expr) -> Read | None:
     """What a call reads, if it is known here."""
-    if not (scope.unit.has_messages and isinstance(node, ast.FunctionCall) and node.name.uri == ast.QS):
+    if not (scope.unit.is_application and isinstance(node, ast.FunctionCall) and node.name.uri == ast.QS):
         return None
     match node.name.local, node.arguments:
         case "slice", () if scope.slicing:

@@ -8,7 +8,7 @@ from dqlang import ast
 from dqlang.context import FunctionFinder, StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.format_number import DecimalFormat
-from dqlang.options import UntypedNumbers
+from dqlang.semantics.options import UntypedNumbers
 from dqlang.xdm.collations import CODEPOINT_URI, Collation, find_collation
 from dqlang.xdm.construction import Mode
 

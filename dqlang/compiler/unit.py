@@ -16,10 +16,10 @@ from dqlang.compiler.values import Value
 from dqlang.compiler.writer import Writer
 from dqlang.errors import Position, XQueryError
 from dqlang.limits import allow_deep_recursion
-from dqlang.options import UntypedNumbers, untyped_numbers
 from dqlang.runtime.function_items import Declared, Library
-from dqlang.shapes import Shapes
+from dqlang.semantics.options import UntypedNumbers, untyped_numbers
 from dqlang.xdm.items import Item
+from dqlang.xdm.shapes import Shapes
 
 Externals = Callable[[ast.Name], Sequence[Item] | None]
 """Gives the value that was passed for an external variable."""
@@ -32,19 +32,19 @@ class Unit:
         externals: Externals,
         *,
         optimize: bool,
-        has_messages: bool,
+        is_application: bool,
         numbers: UntypedNumbers,
         fingerprint: str = "",
         max_output_bytes: int | None = None,
     ) -> None:
-        """`has_messages` tells an application's code from a query's. `fingerprint` is for `Summaries`.
+        """`is_application` tells an application's code from a query's. `fingerprint` is for `Summaries`.
 
         `numbers` holds unless one of the modules declares otherwise.
         """
         allow_deep_recursion()
         self.writer = Writer()
         self.optimize = optimize
-        self.has_messages = has_messages
+        self.is_application = is_application
         self.max_output_bytes = max_output_bytes
         self.warnings: dict[tuple[Position | None, str], None] = {}
         self.functions: dict[FunctionKey, FunctionDefinition] = {}

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from dqlang.errors import Position
-from dqlang.interruption import GENERATED
+from dqlang.limits.interruption import GENERATED
 from dqlang.runtime.failures import POSITIONS
 
 MAX_DEPTH = 11

@@ -20,7 +20,7 @@ class Packed(msgspec.Struct, array_like=True):
     properties: dict[str, str]
     keys: dict[str, str]
     time: int
-    stamp: int
+    seqno: int
 
 
 _decode = msgspec.msgpack.Decoder(list[Packed]).decode
@@ -29,7 +29,7 @@ _decode = msgspec.msgpack.Decoder(list[Packed]).decode
 @function("qs:pack", "document-node()*", returns="xs:string", evaluation=True)
 def pack(evaluation: Evaluation, documents: Sequence[Node]) -> str:
     messages = (holder(evaluation, document) for document in documents)
-    packed = [Packed(m.id, m.queue, m.body, m.properties, m.keys, m.time, m.stamp) for m in messages]
+    packed = [Packed(m.id, m.queue, m.body, m.properties, m.keys, m.time, m.seqno) for m in messages]
     return base64.b64encode(msgspec.msgpack.encode(packed)).decode()
 
 

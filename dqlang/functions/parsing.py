@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from lxml import etree
 
-from dqlang import documents
 from dqlang.context import StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
 from dqlang.serialization import methods, parameters
-from dqlang.xdm import trees
+from dqlang.xdm import documents, trees
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
 

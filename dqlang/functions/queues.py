@@ -11,7 +11,7 @@ from dqlang.xdm.keys import key_text
 from dqlang.xdm.nodes import Document, Node
 
 
-def holder(evaluation: Evaluation, node: Node) -> host.Message:
+def holder(evaluation: Evaluation, node: Node) -> host.HostMessage:
     """The message that a node must be part of."""
     message = evaluation.message_of(node)
     if message is None:
@@ -19,7 +19,7 @@ def holder(evaluation: Evaluation, node: Node) -> host.Message:
     return message
 
 
-def _history(evaluation: Evaluation) -> host.History:
+def _history(evaluation: Evaluation) -> host.HostHistory:
     if evaluation.history is None:
         raise XQueryError("XPDY0002", "there is no history here: only a rule reads queues and slices")
     return evaluation.history
@@ -101,7 +101,7 @@ def timestamp_of(evaluation: Evaluation, node: Node | None) -> DateTime | None:
     return None if node is None else _timestamp(holder(evaluation, node))
 
 
-def _timestamp(message: host.Message) -> DateTime:
+def _timestamp(message: host.HostMessage) -> DateTime:
     return DateTime(message.time * 1000, 0)
 
 
@@ -115,6 +115,6 @@ def message_property_of(evaluation: Evaluation, name: str, node: Node | None) ->
     return None if node is None else _property(holder(evaluation, node), name)
 
 
-def _property(message: host.Message, name: str) -> Untyped | None:
+def _property(message: host.HostMessage, name: str) -> Untyped | None:
     value = message.properties.get(name, message.queue if name == "queue" else None)
     return None if value is None else Untyped(value)

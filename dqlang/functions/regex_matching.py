@@ -13,7 +13,7 @@ from dqlang.functions.regex_syntax import Expression, translate
 from dqlang.functions.registry import NAMESPACES, function
 from dqlang.functions.strings import tokens
 from dqlang.limits import check_characters, check_items, out_of_time
-from dqlang.time_limit import WATCHDOG
+from dqlang.limits.time_limit import WATCHDOG
 from dqlang.xdm import trees
 
 _REPLACEMENT_PART = re.compile(r"\\([\\$])|\$([0-9]+)|([^\\$]+)|.", re.DOTALL)

@@ -6,8 +6,8 @@ from typing import TypeVar
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
+from dqlang.limits.time_limit import WATCHDOG, CpuBudget
 from dqlang.runtime.failures import EXHAUSTION, placed
-from dqlang.time_limit import WATCHDOG, Budget
 
 _Result = TypeVar("_Result")
 
@@ -26,7 +26,7 @@ def entered(
         ev.variables = None
         thread = WATCHDOG.local.thread
         outer = thread.budget
-        budget = ev.budget = thread.budget = outer or Budget(seconds)
+        budget = ev.budget = thread.budget = outer or CpuBudget(seconds)
         try:
             if WATCHDOG.is_asleep:
                 WATCHDOG.wake()

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from lxml import etree
 
-from dqlang import documents
 from dqlang.context import Evaluation
-from dqlang.shapes import Content, Matched, Shape, Shapes, hole_of, unescaped
+from dqlang.xdm import documents
 from dqlang.xdm.axes import NodeTest
 from dqlang.xdm.nodes import child_texts, element_text
+from dqlang.xdm.shapes import Content, Matched, Shape, Shapes, hole_of, unescaped
 
 TEXT_NODES = "text()"
 

@@ -5,7 +5,7 @@ from traceback import walk_tb
 
 from dqlang import limits
 from dqlang.errors import W3C_ERRORS, XQueryError
-from dqlang.interruption import Interrupt
+from dqlang.limits.interruption import Interrupt
 from dqlang.xdm.atomic import QName
 
 POSITIONS = "__positions__"

@@ -7,13 +7,13 @@ from dqlang.context import Evaluation
 from dqlang.runtime.summaries import Last, State, Summary, Total
 from dqlang.xdm.atomic import Atomic
 
-Condition = Callable[[Evaluation, Sequence[host.Message]], bool]
-Keeper = Callable[[Evaluation, Sequence[host.Message]], int]
+Condition = Callable[[Evaluation, Sequence[host.HostMessage]], bool]
+Keeper = Callable[[Evaluation, Sequence[host.HostMessage]], int]
 
 
-def shortest_suffix(holds: Condition, ev: Evaluation, messages: Sequence[host.Message]) -> int:
+def shortest_suffix(holds: Condition, ev: Evaluation, messages: Sequence[host.HostMessage]) -> int:
     """The whole slice stays whether or not the condition holds for it."""
-    suffix: list[host.Message] = []
+    suffix: list[host.HostMessage] = []
     while len(suffix) < len(messages) - 1:
         suffix.insert(0, messages[-len(suffix) - 1])
         if holds(ev, suffix):
@@ -38,16 +38,16 @@ def suffix_total(ev: Evaluation, total: Total) -> Atomic | None:
     return total.result(state if total.is_exact(state) else total.over(ev.suffix or (), ev))
 
 
-def fixed_length(length: int, _ev: Evaluation, messages: Sequence[host.Message]) -> int:
+def fixed_length(length: int, _ev: Evaluation, messages: Sequence[host.HostMessage]) -> int:
     return min(length, len(messages))
 
 
-def back_to_last_match(holds: Condition, last: Last, ev: Evaluation, messages: Sequence[host.Message]) -> int:
+def back_to_last_match(holds: Condition, last: Last, ev: Evaluation, messages: Sequence[host.HostMessage]) -> int:
     """For a condition that asks whether some message has an item."""
     assert ev.history and ev.message, "a condition runs when a message joins the history"
-    stamps = ev.history.summary(last, ev.message.keys[last.name], ev)
-    if not stamps or stamps[-1] == messages[0].stamp:
+    seqnos = ev.history.summary(last, ev.message.keys[last.name], ev)
+    if not seqnos or seqnos[-1] == messages[0].seqno:
         return len(messages)
-    length = next(length for length in range(1, len(messages)) if messages[-length].stamp == stamps[-1])
+    length = next(length for length in range(1, len(messages)) if messages[-length].seqno == seqnos[-1])
     holds(ev, [messages[-length]])  # If its part failed, this raises the error.
     return length

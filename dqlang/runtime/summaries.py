@@ -13,14 +13,14 @@ from dqlang import host
 from dqlang.context import Evaluation, StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions import aggregates
-from dqlang.time_limit import WATCHDOG
+from dqlang.limits.time_limit import WATCHDOG
 from dqlang.xdm import arithmetic
 from dqlang.xdm.atomic import ATOMIC_TYPES, STRING_CLASSES, Atomic, Untyped, lexical, type_of
 from dqlang.xdm.casting import caster
 
 State = Any
 Memo = tuple[int, State]
-"""The state for the messages up to a stamp."""
+"""The state for the messages up to a seqno."""
 
 _MAX_PROJECTED_MESSAGES = 16
 _MAX_PROJECTED_CHARACTERS = 8192
@@ -37,7 +37,7 @@ class Derived:
         """Differs whenever the part may."""
         self.code: Callable[[Evaluation], Any]
 
-    def part(self, message: host.Message, ev: Evaluation | None) -> Any:
+    def part(self, message: host.HostMessage, ev: Evaluation | None) -> Any:
         """A message that is parsed only for this takes none of the rule's time: it serves all later rules too."""
         if ev is not None and message is ev.message:
             own = Evaluation(message, None, 0, ev.content)
@@ -58,9 +58,9 @@ class Summary(Derived, ABC):
     """The state of a longer list is not kept."""
 
     @abstractmethod
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State: ...
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State: ...
 
-    def removed(self, memo: Memo, message: host.Message) -> Memo | None:
+    def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
         """`None` if the state has to be made anew."""
         return None
 
@@ -72,7 +72,7 @@ class Summary(Derived, ABC):
         """Roughly its bytes in memory; `None` if it is too large to keep."""
         return 200
 
-    def over(self, messages: Iterable[host.Message], ev: Evaluation) -> State:
+    def over(self, messages: Iterable[host.HostMessage], ev: Evaluation) -> State:
         """The state, by a scan that is the rule's own."""
         state = self.empty
         for message in messages:
@@ -88,7 +88,7 @@ class Projection(Summary):
 
     max_messages = _MAX_PROJECTED_MESSAGES
 
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State:
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         part = self.part(message, ev)
         return self._joined([state, part]) if any(state) else part
 
@@ -98,7 +98,7 @@ class Projection(Summary):
             size += len(column) if isinstance(column, str) else sum(map(len, column)) + 60 * len(column)
         return None if size > _MAX_PROJECTED_CHARACTERS else size + 60 * len(state) + 200
 
-    def over(self, messages: Iterable[host.Message], ev: Evaluation) -> State:
+    def over(self, messages: Iterable[host.HostMessage], ev: Evaluation) -> State:
         parts = [self.empty]
         for message in messages:
             ev.root_of(message)
@@ -113,10 +113,10 @@ class Projection(Summary):
 class Count(Summary):
     empty = 0
 
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State:
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         return state + self.part(message, ev)
 
-    def removed(self, memo: Memo, message: host.Message) -> Memo | None:
+    def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
         return memo[0], memo[1] - self.part(message, None)
 
 
@@ -134,7 +134,7 @@ class Total(Summary):
         self._static = static
         self._parse_number = static.parse_number
 
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State:
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         values = self._values(message, ev)
         if not values:
             return state
@@ -147,22 +147,22 @@ class Total(Summary):
         new_name = type_of(result).name
         return count + len(values), new_name, lexical(result), is_uniform and type_name in ("", new_name)
 
-    def removed(self, memo: Memo, message: host.Message) -> Memo | None:
+    def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
         """An exact sum can be undone, and an extreme stands unless it is the one that goes."""
-        stamp, state = memo
+        seqno, state = memo
         count, type_name, text, is_uniform = state
         values = self._values(message, None)
         if not values or len(values) == count:
-            return (stamp, self.empty) if values else memo
+            return (seqno, self.empty) if values else memo
         if not is_uniform:
             return None
         gone = self._combined(values)
         if not self._is_sum:
             is_kept = lexical(self._combined([gone, self._value(state)])) != lexical(gone)
-            return (stamp, (count - len(values), type_name, text, True)) if is_kept else None
+            return (seqno, (count - len(values), type_name, text, True)) if is_kept else None
         if type_name not in ("integer", "decimal"):
             return None
-        return stamp, (count - len(values), type_name, lexical(arithmetic.subtract(self._value(state), gone)), True)
+        return seqno, (count - len(values), type_name, lexical(arithmetic.subtract(self._value(state), gone)), True)
 
     def result(self, state: State) -> Atomic | None:
         if not state[0]:
@@ -173,7 +173,7 @@ class Total(Summary):
         """Whether the order of the values has had no say in it."""
         return state[1] not in ("double", "float")
 
-    def _values(self, message: host.Message, ev: Evaluation | None) -> Sequence[Atomic]:
+    def _values(self, message: host.HostMessage, ev: Evaluation | None) -> Sequence[Atomic]:
         values: Sequence[Atomic] = self.part(message, ev)
         if len(values) != 1:
             return aggregates.untyped_as_numbers(self._static, values)
@@ -190,14 +190,14 @@ class Total(Summary):
 
 
 class End(Summary):
-    """The stamps of the few messages that decide what the first or the last item of a result is.
+    """The seqnos of the few messages that decide what the first or the last item of a result is.
 
     A message whose part fails counts as one with items, so that the rule's own code meets the error.
     """
 
     empty = ()
 
-    def _outcome(self, message: host.Message, ev: Evaluation | None) -> bool | None:
+    def _outcome(self, message: host.HostMessage, ev: Evaluation | None) -> bool | None:
         """Whether the message has items; `None` for an error."""
         try:
             return bool(self.part(message, ev))
@@ -208,11 +208,11 @@ class End(Summary):
 
 
 class First(End):
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State:
-        return state or (() if self._outcome(message, ev) is False else (message.stamp,))
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
+        return state or (() if self._outcome(message, ev) is False else (message.seqno,))
 
-    def removed(self, memo: Memo, message: host.Message) -> Memo | None:
-        return (message.stamp, ()) if message.stamp in memo[1] else memo
+    def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
+        return (message.seqno, ()) if message.seqno in memo[1] else memo
 
     def is_final(self, state: State) -> bool:
         return bool(state)
@@ -221,15 +221,15 @@ class First(End):
 class Last(End):
     """The state is the last message with items, behind the first one that fails, if there is one."""
 
-    def added(self, state: State, message: host.Message, ev: Evaluation | None) -> State:
+    def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         outcome = self._outcome(message, ev)
         if outcome is False:
             return state
-        failed = tuple(state[:-1]) or (() if outcome else (message.stamp,))
-        return (*failed, message.stamp)
+        failed = tuple(state[:-1]) or (() if outcome else (message.seqno,))
+        return (*failed, message.seqno)
 
-    def removed(self, memo: Memo, message: host.Message) -> Memo | None:
-        return None if message.stamp in memo[1] else memo
+    def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
+        return None if message.seqno in memo[1] else memo
 
 
 class Index(Derived):
@@ -242,7 +242,7 @@ class Index(Derived):
         super().__init__(name)
         self._is_general = is_general
 
-    def entries(self, message: host.Message, ev: Evaluation | None) -> set[str]:
+    def entries(self, message: host.HostMessage, ev: Evaluation | None) -> set[str]:
         try:
             with WATCHDOG.local.thread.uncharged():  # What is stored must not depend on the time that a rule has left.
                 entries = _entries(self.part(message, ev))
@@ -250,7 +250,7 @@ class Index(Derived):
             entries = None
         return {self.IRREGULAR} if entries is None else entries
 
-    def candidates(self, ev: Evaluation, values: Sequence[Atomic]) -> Sequence[host.Message]:
+    def candidates(self, ev: Evaluation, values: Sequence[Atomic]) -> Sequence[host.HostMessage]:
         assert ev.history, "only rules read a queue"
         entries = _entries(values) if self._is_general or len(values) <= 1 else None
         return (

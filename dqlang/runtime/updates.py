@@ -23,7 +23,7 @@ def body_of(ev: Evaluation, item: Item) -> bytes:
     return message.body if message else message_body(item)
 
 
-def message_to_delete(ev: Evaluation, item: Item) -> host.Message:
+def message_to_delete(ev: Evaluation, item: Item) -> host.HostMessage:
     if not is_node(item):
         raise XQueryError("XPTY0004", f"only a message can be deleted, not a value of type {type_name(item)}")
     return holder(ev, item)

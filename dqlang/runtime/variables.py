@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from lxml import etree
 
-from dqlang import ast, documents
+from dqlang import ast
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from dqlang.xdm import documents
 from dqlang.xdm.atomic import ATOMIC_TYPES, AtomicType, Untyped
 from dqlang.xdm.casting import cast
 from dqlang.xdm.items import Item, Map, atomize_one, is_item

@@ -21,8 +21,8 @@ PARENTLESS: Shape = "p"
 HOLDER = "document-node"
 
 _MARK = "dqlang "
-# Messages come first, by their stamps, then other parsed documents, then constructed trees. A trigger that gets its
-# stamp late so keeps its place before everything constructed.
+# Messages come first, by their seqnos, then other parsed documents, then constructed trees. A trigger that gets its
+# seqno late so keeps its place before everything constructed.
 _parsed_ranks = itertools.count(2**63)
 _ranks = itertools.count(2**64)
 
@@ -36,9 +36,9 @@ def label(root: etree._Element, shape: Shape, base_uri: str | None = None) -> No
     root.getroottree().docinfo.URL = f"{_MARK}{shape} {next(_ranks)} {base_uri or ''}"
 
 
-def label_message(root: etree._Element, stamp: int) -> None:
+def label_message(root: etree._Element, seqno: int) -> None:
     """Places a parsed document in history order."""
-    root.getroottree().docinfo.URL = f"{_MARK}{DOCUMENT} {stamp} "
+    root.getroottree().docinfo.URL = f"{_MARK}{DOCUMENT} {seqno} "
 
 
 def _label(node: etree._Element) -> list[str] | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.profile import NO_KEY
+from topology.plans.profile import NO_KEY
 
 Loads = NDArray[np.float64]
 """CPU seconds. The last axis runs over the tasks of all groups."""
@@ -30,7 +30,7 @@ class Vertex:
     """What it costs each task of its group."""
 
 
-class Link(NamedTuple):
+class Traffic(NamedTuple):
     """Messages between two vertices or within one, and what they cost if each takes a hop."""
 
     source: int
@@ -48,7 +48,7 @@ class Link(NamedTuple):
 @dataclass(frozen=True)
 class Graph:
     vertices: Sequence[Vertex]
-    links: Sequence[Link]
+    links: Sequence[Traffic]
 
     @cached_property
     def weights(self) -> Loads:
@@ -59,16 +59,16 @@ class Graph:
         return weights
 
     @cached_property
-    def incident(self) -> list[list[Link]]:
+    def incident(self) -> list[list[Traffic]]:
         """The links at each vertex. Loads are linear in a link's costs, so parallel links of one kind count as one."""
-        merged: dict[Link, Link] = {}
+        merged: dict[Traffic, Traffic] = {}
         for link in self.links:
             kind = link._replace(send=0.0, receive=0.0, work=0.0)
             so_far = merged.get(kind, kind)
             merged[kind] = kind._replace(
                 send=so_far.send + link.send, receive=so_far.receive + link.receive, work=so_far.work + link.work
             )
-        incident: list[list[Link]] = [[] for _ in self.vertices]
+        incident: list[list[Traffic]] = [[] for _ in self.vertices]
         for link in merged.values():
             for end in {link.source, link.target}:
                 incident[end].append(link)
@@ -117,13 +117,13 @@ class Model:
         loads: Loads = found.work * self._shares_of[vertex][seat] + found.mirroring * self._members[seat]
         return loads
 
-    def link_loads(self, link: Link, source_seat: int | slice, target_seat: int | slice) -> Loads:
+    def link_loads(self, link: Traffic, source_seat: int | slice, target_seat: int | slice) -> Loads:
         sent, arriving = self._shares_of[link.source][source_seat], self._shares_of[link.target][target_seat]
         by_chance = sent * arriving
         loads: Loads = link.send * (sent - by_chance) + link.receive * (arriving - by_chance) + link.work * arriving
         return np.where(self._stays(link, source_seat, target_seat), link.work * sent, loads) if link.stays else loads
 
-    def hop_share(self, link: Link, source_seat: int, target_seat: int) -> float:
+    def hop_share(self, link: Traffic, source_seat: int, target_seat: int) -> float:
         """The share of the link's messages that leave their task."""
         if link.stays and self._stays(link, source_seat, target_seat):
             return 0.0
@@ -139,7 +139,7 @@ class Model:
             loads += self.link_loads(link, seats[link.source], seats[link.target])
         return loads
 
-    def _stays(self, link: Link, source_seat: int | slice, target_seat: int | slice) -> NDArray[np.bool_]:
+    def _stays(self, link: Traffic, source_seat: int | slice, target_seat: int | slice) -> NDArray[np.bool_]:
         stays = (self._groups[source_seat] == self._groups[target_seat]) & self._is_spread[target_seat]
         return np.asarray(stays if link.stays_if_pinned else stays & self._is_spread[source_seat])
 

@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from planner.topic_admin import configure_topics
-from topology.cluster.connection import Cluster
+from planner.deploy.topic_admin import configure_topics
+from topology.kafka.connection import Cluster
 
 _SPREADING_SECONDS = 2.0
 """A setting reaches each broker in its own time."""

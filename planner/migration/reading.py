@@ -5,24 +5,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
-from topology.application import DYNAMIC
-from topology.cluster.connection import Cluster, Partition
-from topology.cluster.deployment import Deployment
-from topology.cluster.outboxes import undelivered_counts
-from topology.cluster.progress import Observer
-from topology.cluster.reading import Fetched, Reader
-from topology.cluster.strays import is_history, is_state, message_in, stamp_of
-from topology.compiled import CompiledApplication
+from topology.formats.records import ANY_LAYOUT, Codec, StateKind
+from topology.kafka.connection import Cluster, Partition
+from topology.kafka.deployment import Deployment
+from topology.kafka.outboxes import undelivered_counts
+from topology.kafka.progress import Observer
+from topology.kafka.reading import Fetched, Reader
+from topology.kafka.strays import is_history, is_state, message_in, seqno_of
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
-from topology.plan import Address, Plan
-from topology.records import ANY_LAYOUT, Codec, StateKind
+from topology.model.application import DYNAMIC
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address, Plan
 
 
-class Source:
+class OldDeployment:
     def __init__(self, cluster: Cluster, deployment: Deployment) -> None:
         self._cluster = cluster
         self._deployment = deployment
@@ -47,8 +47,8 @@ class Source:
             if task.group == placements[queue].group
         }
         for task, record in self._records(owners, {}):
-            if (stamp := stamp_of(record)) is not None and is_history(record, self._codec, held[record.topic]):
-                snapshot.put_history(task, stamp, record.value)
+            if (seqno := seqno_of(record)) is not None and is_history(record, self._codec, held[record.topic]):
+                snapshot.put_history(task, seqno, record.value)
 
     def read_states(self, snapshot: Snapshot) -> dict[Address, int]:
         """Gives each task's position in its inbox."""
@@ -112,7 +112,7 @@ def foreseen_losses(
 ) -> list[Loss]:
     """What a change would lose if it were made now. It can be told while the deployment runs."""
     may_lose_classes = change.removes_classes or (change.old.terms is None and DYNAMIC in change.old.queues)
-    with scratch_database() as scratch, Source(cluster, deployment) as source:
+    with scratch_database() as scratch, OldDeployment(cluster, deployment) as source:
         source.rule_out_unchanged_retentions(change)
         histories = [
             queue

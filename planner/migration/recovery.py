@@ -6,20 +6,20 @@ from collections.abc import Collection, Mapping
 from confluent_kafka.cimpl import NewPartitions
 from msgspec.structs import replace
 
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
-from topology.cluster.connection import TIMEOUT, Cluster
-from topology.cluster.deployment import Deployment
-from topology.cluster.integrity import Damage, TopicsDamaged
-from topology.cluster.outboxes import bookmark, read_position
-from topology.cluster.reading import Reader
-from topology.cluster.record_limit import RECORD_LIMIT
-from topology.cluster.strays import last_progress
-from topology.cluster.writing import Sender
-from topology.limits import Limits
-from topology.plan import Address, Plan
-from topology.records import Codec, StateKind
-from topology.topics import Topics
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
+from topology.formats.records import Codec, StateKind
+from topology.kafka.connection import TIMEOUT, Cluster
+from topology.kafka.deployment import Deployment
+from topology.kafka.integrity import Damage, TopicsDamaged
+from topology.kafka.outboxes import bookmark, read_position
+from topology.kafka.reading import Reader
+from topology.kafka.record_limit import RECORD_LIMIT
+from topology.kafka.strays import last_progress
+from topology.kafka.writing import Sender
+from topology.model.limits import Limits
+from topology.plans.plan import Address, Plan
+from topology.plans.topics import Topics
 
 
 def make_readable(cluster: Cluster, old: Deployment, damage: Collection[Damage], limits: Limits) -> None:

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import KafkaError, Producer
 
-from planner.topic_admin import configure_topics
-from topology.cluster.connection import TIMEOUT, Cluster, ClusterError, Partition
-from topology.cluster.deployment import Deployment
-from topology.cluster.library_log import library_log
-from topology.cluster.record_limit import RECORD_LIMIT, SEALED_BYTES
-from topology.cluster.writing import TransactionalWriter
-from topology.limits import Limits
+from planner.deploy.topic_admin import configure_topics
+from topology.kafka.connection import TIMEOUT, Cluster, ClusterError, Partition
+from topology.kafka.deployment import Deployment
+from topology.kafka.library_log import library_log
+from topology.kafka.record_limit import RECORD_LIMIT, SEALED_BYTES
+from topology.kafka.writing import TransactionalWriter
+from topology.model.limits import Limits
 
 _FENCED_AT_ONCE = 8
 

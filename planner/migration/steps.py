@@ -7,27 +7,27 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from dqlang.errors import Error
-from planner.difference import Difference
+from planner.deploy.difference import Difference
+from planner.deploy.topic_admin import create_topics, delete_topics
 from planner.migration.ages import keeping_timestamps
-from planner.migration.reading import Source
+from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
-from planner.topic_admin import create_topics, delete_topics
-from topology.application import Application
-from topology.cluster.connection import Cluster, ClusterError
-from topology.cluster.deployment import NOTICE_SECONDS, Deployment, Stage, find_deployment
-from topology.cluster.integrity import Inspection, refuse_damage
-from topology.cluster.progress import NotDrained, Observer
-from topology.cluster.reading import Reader
-from topology.cluster.writing import Fenced, TransactionalWriter
-from topology.limits import MEBIBYTE
+from topology.formats.records import Codec, Record, history_key
+from topology.kafka.connection import Cluster, ClusterError
+from topology.kafka.deployment import NOTICE_SECONDS, Deployment, Stage, find_deployment
+from topology.kafka.integrity import Inspection, refuse_damage
+from topology.kafka.progress import NotDrained, Observer
+from topology.kafka.reading import Reader
+from topology.kafka.writing import Fenced, TransactionalWriter
 from topology.migration.change import Change
 from topology.migration.losses import require_consent
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
-from topology.records import Codec, Record, history_key
-from topology.topics import Topics
+from topology.model.application import Application
+from topology.model.limits import MEBIBYTE
+from topology.plans.topics import Topics
 
 DRAIN_SECONDS = 60.0
 _STALL_SECONDS = 3.0
@@ -106,7 +106,7 @@ def _copy(
     changes: Difference, old: Deployment, cluster: Cluster, journal: Journal, report: Callable[[str], object]
 ) -> None:
     change = Change(old.outline, changes.compiled)
-    with scratch_database() as scratch, Source(cluster, old) as source:
+    with scratch_database() as scratch, OldDeployment(cluster, old) as source:
         report("reading history and state")
         snapshot = Snapshot(scratch)
         source.rule_out_unchanged_retentions(change)

@@ -6,9 +6,9 @@ from planner.output.text import applied_rewrites, counted, headline, page, parag
 from planner.planning import Planned
 from planner.rewrites import advise
 from planner.rewrites.advice import Advice
-from topology.fragments import Fragment
-from topology.locality import Obstacle, describe
-from topology.profile import NO_KEY, ROUTE
+from topology.analysis.fragments import Fragment
+from topology.analysis.locality import Obstacle, describe
+from topology.plans.profile import NO_KEY, ROUTE
 
 _BALANCED = 0.85
 """A layout whose workers' mean load is this share of the highest has no bottleneck worth the name."""

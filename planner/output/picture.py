@@ -9,10 +9,10 @@ from dqlang.errors import Error
 from planner.output.report import placed_by
 from planner.output.text import counted, percent
 from planner.planning import Planned
-from topology.application import DYNAMIC, ERRORS, Queue
-from topology.failures import printable
-from topology.graph import OUTSIDE, accesses, flows
-from topology.plan import Group
+from topology.messages.failures import printable
+from topology.model.application import DYNAMIC, ERRORS, Queue
+from topology.model.graph import OUTSIDE, accesses, flows
+from topology.plans.plan import Group
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
 _ACCESS = {"style": "dashed", "color": "#c62828"}

@@ -7,12 +7,12 @@ import msgspec
 
 from planner.output.text import applied_rewrites, headline, page, paragraph, percent, table
 from planner.planning import Planned
-from topology.application import DYNAMIC, ERRORS
-from topology.graph import OUTSIDE
-from topology.json_files import json_text
-from topology.locality import describe
-from topology.plan import Group
-from topology.topics import Topics
+from topology.analysis.locality import describe
+from topology.formats.json_files import json_text
+from topology.model.application import DYNAMIC, ERRORS
+from topology.model.graph import OUTSIDE
+from topology.plans.plan import Group
+from topology.plans.topics import Topics
 
 _SHOWN_FLOWS = 10
 

@@ -9,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from planner.estimate import ASSUMPTIONS
+from planner.allocation.estimate import ASSUMPTIONS
 from planner.planning import Planned
 from planner.rewrites.sites import Rewrite
 

@@ -3,6 +3,6 @@
 from planner.rewrites.advice import Advice, advise
 from planner.rewrites.catalogue import Rewritten
 from planner.rewrites.choice import rewrite
-from planner.rewrites.sites import Refused, Site
+from planner.rewrites.sites import Refused, RewriteSite
 
-__all__ = ["Advice", "Refused", "Rewritten", "Site", "advise", "rewrite"]
+__all__ = ["Advice", "Refused", "RewriteSite", "Rewritten", "advise", "rewrite"]

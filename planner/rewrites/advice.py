@@ -5,9 +5,9 @@ from typing import NamedTuple
 from planner.rewrites.catalogue import Rewritten
 from planner.rewrites.choice import ALL
 from planner.rewrites.search import Search
-from planner.rewrites.sites import Rewrite, Site
-from topology.application import Application
-from topology.profile import Profile
+from planner.rewrites.sites import Rewrite, RewriteSite
+from topology.model.application import Application
+from topology.plans.profile import Profile
 
 
 class Advice(NamedTuple):
@@ -28,7 +28,7 @@ def advise(application: Application, profile: Profile, hosts: int) -> list[Advic
     search = Search(Rewritten(application, profile), hosts)
     best = search.best().applied
 
-    def advice(site: Site) -> Advice:
+    def advice(site: RewriteSite) -> Advice:
         others = set(best) - {site} if site in best else set()
         gain = search.speedup({*others, site}) - search.speedup(others)
         return Advice(site.name, search.speedup([site]), gain, site in best, site.rewrite)

@@ -7,7 +7,7 @@ from planner.rewrites.editing import Editor
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, queue_at
-from topology.application import DYNAMIC, Application
+from topology.model.application import DYNAMIC, Application
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:

@@ -9,10 +9,10 @@ from planner.rewrites.forecast import Forecast
 from planner.rewrites.pack import PACK
 from planner.rewrites.replicate import REPLICATE
 from planner.rewrites.ship import SHIP
-from planner.rewrites.sites import Site
-from topology.application import Application
-from topology.checking import check
-from topology.profile import Profile
+from planner.rewrites.sites import RewriteSite
+from topology.model.application import Application
+from topology.model.checking import check
+from topology.plans.profile import Profile
 
 REWRITES = (REPLICATE, CHAIN, PACK, SHIP, BROADCAST)
 """`replicate` moves rules that the next three may take further. `broadcast` names the rules as these leave them."""
@@ -22,19 +22,19 @@ class Rewritten(NamedTuple):
     application: Application
     profile: Profile
     """What the original's profile makes one expect of this application."""
-    applied: tuple[Site, ...] = ()
+    applied: tuple[RewriteSite, ...] = ()
 
-    def after(self, site: Site) -> "Rewritten":
+    def after(self, site: RewriteSite) -> "Rewritten":
         """Raises `Refused`."""
         forecast = Forecast(self.profile)
         program = site.rewrite.apply(self.application, site.place, forecast)
         return Rewritten(check(program), forecast.profile, (*self.applied, site))
 
 
-def sites_of(application: Application) -> dict[Site, str]:
+def sites_of(application: Application) -> dict[RewriteSite, str]:
     """Each with a queue of the fragment that it is in."""
-    return {Site(rewrite, place): queue for rewrite in REWRITES for place, queue in rewrite.places(application)}
+    return {RewriteSite(rewrite, place): queue for rewrite in REWRITES for place, queue in rewrite.places(application)}
 
 
-def in_order(sites: Iterable[Site]) -> tuple[Site, ...]:
+def in_order(sites: Iterable[RewriteSite]) -> tuple[RewriteSite, ...]:
     return tuple(sorted(set(sites), key=lambda site: (REWRITES.index(site.rewrite), site.place)))

@@ -8,7 +8,7 @@ from planner.rewrites.editing import Editor
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.safety import Safety
 from planner.rewrites.sites import Refused, Rewrite, rule_at
-from topology.application import Application, Rule
+from topology.model.application import Application, Rule
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dqlang.errors import Error, suggestion
 from planner.rewrites.catalogue import REWRITES, Rewritten, in_order, sites_of
 from planner.rewrites.search import Search
-from planner.rewrites.sites import Refused, Rewrite, Site
-from topology.application import Application
-from topology.profile import Profile
+from planner.rewrites.sites import Refused, Rewrite, RewriteSite
+from topology.model.application import Application
+from topology.plans.profile import Profile
 
 ALL = "all"
 
@@ -23,7 +23,7 @@ def rewrite(application: Application, profile: Profile, hosts: int, choices: Seq
     named = {site for site in parsed if site.place}
     everywhere = [site.rewrite for site in parsed if not site.place]
     found = (site for site in sites_of(application) if site.rewrite in everywhere) if everywhere else ()
-    refusals: dict[Site, str] = {}
+    refusals: dict[RewriteSite, str] = {}
     for site in in_order([*named, *found]):
         try:
             form = form.after(site)
@@ -37,13 +37,13 @@ def rewrite(application: Application, profile: Profile, hosts: int, choices: Seq
     return form
 
 
-def _parsed(choice: str) -> Site:
+def _parsed(choice: str) -> RewriteSite:
     name, _, place = choice.strip().partition(":")
     by_name = {rewrite.name: rewrite for rewrite in REWRITES}
     if name not in by_name:
         known = [*by_name, ALL]
         raise Error(f'there is no rewrite "{name}", only {", ".join(known)}{suggestion(name, known)}')
-    return Site(by_name[name], place)
+    return RewriteSite(by_name[name], place)
 
 
 def _nowhere(rewrite: Rewrite, reasons: Sequence[str]) -> Refused:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dqlang import ast
 from dqlang.errors import Position
 from dqlang.syntax import parse_expression
-from topology.application import Application
+from topology.model.application import Application
 
 _MAX_STEM_CHARACTERS = 90
 _parsed = functools.lru_cache(maxsize=256)(parse_expression)

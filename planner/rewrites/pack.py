@@ -7,8 +7,8 @@ from planner.rewrites.forecast import Forecast
 from planner.rewrites.packages import Packing
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, listed, rule_at
-from topology.application import Application, Rule
-from topology.reach import Reach
+from topology.model.application import Application, Rule
+from topology.model.reach import Reach
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:

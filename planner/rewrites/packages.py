@@ -10,9 +10,9 @@ from planner.rewrites.editing import Editor, sequence, template
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.sites import Refused, listed
 from planner.rewrites.slice_keys import Lookups
-from topology.application import ERRORS, Application, Rule
-from topology.graph import error_queue, error_queues
-from topology.reach import Reach
+from topology.model.application import ERRORS, Application, Rule
+from topology.model.graph import error_queue, error_queues
+from topology.model.reach import Reach
 
 
 class Packing:

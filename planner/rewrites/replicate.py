@@ -8,8 +8,8 @@ from planner.rewrites.editing import Editor
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, listed, queue_at
-from topology.application import Application, Queue, Rule, Slicing
-from topology.reach import Reach
+from topology.model.application import Application, Queue, Rule, Slicing
+from topology.model.reach import Reach
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:

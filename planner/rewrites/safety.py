@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from planner.rewrites.sites import Refused, listed
-from topology.application import DYNAMIC, Application, Rule
-from topology.chains import CLOCK, Chains, Kind
-from topology.footprints import Footprint, union
+from topology.analysis.chains import CLOCK, Chains, Kind
+from topology.analysis.footprints import Footprint, union
+from topology.analysis.races import cause
 from topology.keys.proofs import Proofs
-from topology.races import cause
-from topology.reach import Reach, looks_up_functions
+from topology.model.application import DYNAMIC, Application, Rule
+from topology.model.reach import Reach, looks_up_functions
 
 
 def require_named_reads(application: Application, rule: Rule) -> None:

@@ -6,16 +6,16 @@ best one again and again gets nowhere. The search starts from all of them instea
 
 from collections.abc import Iterable
 
-from planner.layout import lay_out
+from planner.allocation.layout import lay_out
 from planner.rewrites.catalogue import Rewritten, in_order, sites_of
-from planner.rewrites.sites import Refused, Site
+from planner.rewrites.sites import Refused, RewriteSite
 
 LEAST_GAIN = 0.02
 """What a rewrite must add to the speed-up to be worth its guarantee."""
 MAX_SITES = 32
 """Of the heaviest fragments that cannot be partitioned. The search takes time in the square of this."""
 
-_Sites = tuple[Site, ...]
+_Sites = tuple[RewriteSite, ...]
 
 
 class Search:
@@ -24,8 +24,8 @@ class Search:
         self._layout = lay_out(original.application, original.profile, hosts, quick=True)
         self._forms: dict[_Sites, Rewritten] = {(): original}
         self._busiest: dict[_Sites, float] = {(): self._layout.busiest}
-        self.refusals: dict[Site, str] = {}
-        self.candidates: list[Site] = []
+        self.refusals: dict[RewriteSite, str] = {}
+        self.candidates: list[RewriteSite] = []
         for site in self._promising(original):
             try:
                 self._forms[site,] = original.after(site)
@@ -42,14 +42,14 @@ class Search:
             chosen = improved
         return self.form(max((), chosen, key=self._merit))
 
-    def speedup(self, sites: Iterable[Site]) -> float:
+    def speedup(self, sites: Iterable[RewriteSite]) -> float:
         """Over the original on one worker."""
         application, profile, applied = self.form(sites)
         if applied not in self._busiest:
             self._busiest[applied] = lay_out(application, profile, self._hosts, quick=True).busiest
         return self._layout.single / self._busiest[applied] if self._busiest[applied] else 1.0
 
-    def form(self, sites: Iterable[Site]) -> Rewritten:
+    def form(self, sites: Iterable[RewriteSite]) -> Rewritten:
         """Without those sites that an earlier one has made impossible."""
         form = self._forms[()]
         for site in in_order(sites):
@@ -62,7 +62,7 @@ class Search:
             form = self._forms[step]
         return form
 
-    def _promising(self, original: Rewritten) -> list[Site]:
+    def _promising(self, original: Rewritten) -> list[RewriteSite]:
         stuck = (fragment for fragment in self._layout.fragments if not fragment.is_local)
         work = {queue: self._layout.work[fragment.name] for fragment in stuck for queue in fragment.queues}
         sites = {site: work[queue] for site, queue in sites_of(original.application).items() if queue in work}
@@ -71,7 +71,7 @@ class Search:
     def _merit(self, sites: _Sites) -> float:
         return self.speedup(sites) / (1 + LEAST_GAIN) ** len(sites)
 
-    def _toggled(self, chosen: _Sites, site: Site) -> _Sites:
+    def _toggled(self, chosen: _Sites, site: RewriteSite) -> _Sites:
         return self.form(set(chosen) ^ {site}).applied
 
     def _improved(self, chosen: _Sites) -> _Sites:

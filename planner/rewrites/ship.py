@@ -11,9 +11,9 @@ from planner.rewrites.forecast import KEYS_IN_A_LOOP, Forecast
 from planner.rewrites.packages import Packing
 from planner.rewrites.safety import Safety, require_named_reads, require_no_feedback
 from planner.rewrites.sites import Refused, Rewrite, rule_at
-from topology.application import Application, Rule
 from topology.keys.proofs import Proofs
-from topology.reach import Reach
+from topology.model.application import Application, Rule
+from topology.model.reach import Reach
 
 _ASK_BYTES = 120
 

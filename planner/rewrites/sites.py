@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import Error, suggestion
 from planner.rewrites.forecast import Forecast
-from topology.application import Application, Queue, Rule
+from topology.model.application import Application, Queue, Rule
 
 
 class Refused(Error):
@@ -27,7 +27,7 @@ class Rewrite:
     """Rewrites one place and tells the forecast what that costs, or raises `Refused`."""
 
 
-class Site(NamedTuple):
+class RewriteSite(NamedTuple):
     rewrite: Rewrite
     place: str
 

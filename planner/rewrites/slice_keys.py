@@ -19,7 +19,7 @@ from planner.rewrites.editing import Editor, sequence, template
 from planner.rewrites.guards import guarded, tolerant, tolerant_clause
 from planner.rewrites.sites import Refused
 from topology.keys.stability import is_repeatable
-from topology.reach import Call, Reach
+from topology.model.reach import Call, Reach
 
 _NOTHING = ast.SequenceExpr()
 _FOCUS = ("", ".")

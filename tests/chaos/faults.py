@@ -8,8 +8,8 @@ import time
 
 from confluent_kafka import Producer, TopicCollection
 
-from planner.topic_admin import configure_topics
-from topology.cluster.reading import Reader
+from planner.deploy.topic_admin import configure_topics
+from topology.kafka.reading import Reader
 
 _EAGER = {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}
 _DELETE = """

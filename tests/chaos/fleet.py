@@ -3,7 +3,7 @@
 import shutil
 from functools import partial
 
-from workers.broker import free_port
+from demaq.tools.broker import free_port
 
 
 class Process:

@@ -9,12 +9,12 @@ from tests.chaos.load import Load
 from tests.ledger.checker import Outcome
 from tests.ledger.traffic import Traffic
 from tests.support.waiting import eventually
-from topology.cluster.connection import ClusterError
-from topology.cluster.deployment import require_deployment
-from topology.cluster.progress import NotDrained
-from topology.cluster.reading import Reader
-from topology.records import Codec
-from workers.task import wall_clock
+from topology.formats.records import Codec
+from topology.kafka.connection import ClusterError
+from topology.kafka.deployment import require_deployment
+from topology.kafka.progress import NotDrained
+from topology.kafka.reading import Reader
+from workers.engine.task import wall_clock
 
 _ACCOUNTS = 2000
 _HOLDS = (*[0] * 28, 1, 3)
@@ -65,7 +65,7 @@ class Site:
             for partition, end in self.cluster.stable_ends(ends).items():
                 record = reader.last(partition, end) if end > ends[partition] else None
                 ends[partition] = end
-                if record and record.key == b"p" and Codec().progress(record.value).stamp > since:
+                if record and record.key == b"p" and Codec().progress(record.value).seqno > since:
                     del ends[partition]
             return not ends
 

@@ -9,13 +9,13 @@ import pytest
 from typer.testing import CliRunner
 
 import demaq.cli
+from demaq.tools.broker import free_port
+from demaq.tools.children import Child
 from planner.planning import write_plan
 from tests.deploy.containers import fetch
 from tests.support.commands import command_line, run
 from tests.support.files import files_in
 from tests.support.waiting import eventually
-from workers.broker import free_port
-from workers.children import Child
 
 APP = """
     create queue orders kind incoming mode persistent;

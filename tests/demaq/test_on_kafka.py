@@ -10,8 +10,8 @@ from lxml import etree
 
 import demaq
 from benchmarks.workloads import Totals
+from demaq.tools.scenarios.comparison import differences
 from tests.support.waiting import eventually
-from workers.scenarios.comparison import differences
 
 MEBIBYTE = 1024 * 1024
 COPY = """

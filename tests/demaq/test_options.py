@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 from demaq.cli import command
+from demaq.tools.broker import free_port
 from tests.support.commands import run
 from tests.support.requirements import ROOT
-from workers.broker import free_port
 from workers.metrics.server import serve_metrics
 
 

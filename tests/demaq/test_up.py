@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import demaq
+from demaq.tools.broker import free_port
+from demaq.tools.children import Child
 from tests.support.commands import command_line, run
 from tests.support.files import files_in
 from tests.support.requirements import ROOT
 from tests.support.waiting import eventually
-from workers.broker import free_port
-from workers.children import Child
 
 
 def children_of(pid):

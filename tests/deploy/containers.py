@@ -7,8 +7,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from workers.broker import free_port
-from workers.children import Child
+from demaq.tools.broker import free_port
+from demaq.tools.children import Child
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

@@ -10,11 +10,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+from demaq.tools.broker import free_port
+from demaq.tools.children import Child
 from tests.deploy.containers import Container
 from tests.support.requirements import require_program
 from tests.support.waiting import eventually
-from workers.broker import free_port
-from workers.children import Child
 
 NAMESPACE = "shop"
 _PREFIXES = {"statefulsets": "apis/apps/v1", "deployments": "apis/apps/v1", "jobs": "apis/batch/v1"}

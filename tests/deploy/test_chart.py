@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from planner.chart_values import MAX_CARRIED_BYTES, write_values
+from planner.packaging.chart_values import MAX_CARRIED_BYTES, write_values
 from planner.planning import write_plan
 from tests.support.commands import run
 from tests.support.requirements import ROOT, require_program

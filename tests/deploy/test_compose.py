@@ -12,11 +12,11 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
+from demaq.tools.broker import free_port
 from tests.deploy.containers import Container, fetch
 from tests.support import plain_clients
 from tests.support.requirements import ROOT, require_program
 from tests.support.waiting import eventually
-from workers.broker import free_port
 
 COMPOSE = yaml.safe_load((ROOT / "docker" / "compose.yaml").read_text())
 SERVICES = COMPOSE["services"]

@@ -7,7 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 import demaq.cli
-import planner.cli
+import demaq.cli.planner
 from tests.docs.blocks import blocks_of
 from tests.support.requirements import ROOT
 
@@ -43,7 +43,9 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize(("program", "commands"), [("demaq", demaq.cli.command), ("planner", planner.cli.command)])
+@pytest.mark.parametrize(
+    ("program", "commands"), [("demaq", demaq.cli.command), ("planner", demaq.cli.planner.command)]
+)
 def test_the_reference_has_every_command_with_exactly_its_options(program, commands):
     reference = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
     shorthands = dict(re.findall(r"^\| `([A-Z]+)` \| (.*)$", reference, re.M))
@@ -56,7 +58,8 @@ def test_the_reference_has_every_command_with_exactly_its_options(program, comma
 
 def test_the_manual_lists_the_metrics_and_alerts_that_exist():
     page = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
-    source = "".join(file.read_text() for file in (ROOT / "workers" / "metrics").glob("*.py"))
+    files = [*(ROOT / "workers" / "metrics").glob("*.py"), ROOT / "demaq" / "gateways" / "metrics.py"]
+    source = "".join(file.read_text() for file in files)
     listed = {name.removesuffix("_total") for name in re.findall(r"^\| `(demaq_\w+)`", page, re.M)}
     assert listed == set(re.findall(r'"(demaq_\w+)"', source))
     alerts = (ROOT / "helm" / "demaq" / "files" / "alerts.yaml").read_text()

@@ -9,11 +9,11 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from demaq.tools.broker import free_port
+from demaq.tools.children import Child
 from tests.docs.blocks import blocks_of
 from tests.support.requirements import ROOT, require_program
 from tests.support.waiting import eventually
-from workers.broker import free_port
-from workers.children import Child
 
 ID = r"\b[0-9a-f]{12}(?:[0-9a-f]{20})?\b"
 TIME = r"\d{4}-\d\d-\d\d[T ][\d:.,]+Z?"

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqlang import documents
-from dqlang.xdm import axes, construction, nodes, order, trees
+from dqlang.xdm import axes, construction, documents, nodes, order, trees
 from dqlang.xdm.atomic import QName
 from dqlang.xdm.axes import ANY_NODE, NodeTest
 from dqlang.xdm.nodes import Attribute, Document
@@ -92,7 +91,7 @@ def test_sorting_restores_document_order(root, random):
     assert order.document_order(shuffled) == [node for node, _ in lineages(root)]
 
 
-def test_messages_come_in_stamp_order_and_before_constructed_nodes():
+def test_messages_come_in_seqno_order_and_before_constructed_nodes():
     constructed = construction.comment("first made")
     late, early = parsed("<late/>"), parsed("<early/>")
     assert order.precedes(late, constructed)

@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dqlang import documents
 from dqlang.serialization.body import message_body
-from dqlang.xdm import construction, markup, nodes
+from dqlang.xdm import construction, documents, markup, nodes
 from dqlang.xdm.atomic import QName
 from dqlang.xdm.construction import Mode, draft, to_element, to_markup
 from dqlang.xdm.items import Array, Map

@@ -6,13 +6,14 @@ from random import Random
 import pytest
 from lxml import etree
 
-from dqlang import ast, documents, shapes, syntax
+from dqlang import ast, syntax
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.program import compile_program
-from dqlang.shapes import Matched, Shapes
+from dqlang.xdm import documents, shapes
+from dqlang.xdm.shapes import Matched, Shapes
 from tests.support.queries import PROLOG, random_expression
-from topology.records import Envelope
+from topology.formats.records import Message
 
 ORDER = """<?xml version="1.0"?>\r
 <o xmlns:p="urn:p" id="7" kind = 'a&amp;b > "c"' xml:lang="de">\r
@@ -59,7 +60,7 @@ def rule(expression, *, optimize):
 
 
 def outcome(program, body):
-    evaluation = Evaluation(Envelope("id", "q", body, {}, {}, "id", 0), None, 0)
+    evaluation = Evaluation(Message("id", "q", body, {}, {}, "id", 0), None, 0)
     try:
         [update] = program.rules["r"](evaluation)
     except XQueryError as error:

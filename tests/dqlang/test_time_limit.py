@@ -15,7 +15,7 @@ from dqlang.functions import regex_matching
 from dqlang.program import compile_program
 from dqlang.xdm import sorting
 from dqlang.xdm.collations import CODEPOINT
-from topology.records import Envelope
+from topology.formats.records import Message
 
 SECONDS = 0.1
 PROLOG = """
@@ -110,7 +110,7 @@ def test_the_time_of_other_threads_does_not_count(on_trace):
 def test_all_suffixes_that_a_condition_is_tried_on_share_one_limit(on_trace):
     source = "create slicing s queue q value 1 require trace(count(qs:history())) lt 0;"
     program = compile_program(ast.Program("app", (syntax.parse_module(source, "app.dq"),)), {}, rule_seconds=SECONDS)
-    messages = [Envelope("id", "q", b"<a/>", {}, {}, "id", 0)] * 1000
+    messages = [Message("id", "q", b"<a/>", {}, {}, "id", 0)] * 1000
     on_trace(lambda: burn(SECONDS / 20))
     with pytest.raises(XQueryError, match="DQLM0001"):
         program.keepers["s"](Evaluation(messages[0], None, 0), messages)

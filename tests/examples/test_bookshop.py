@@ -8,9 +8,9 @@ import pytest
 from lxml import etree
 
 import demaq
+from demaq.tools.load.workload import read_workload
 from planner.planning import write_plan
 from tests.support.requirements import ROOT
-from workers.load.workload import read_workload
 
 WORKLOAD = ROOT / "examples" / "bookshop" / "workload.xml"
 REQUESTS = 400

@@ -6,10 +6,10 @@ from typer.testing import CliRunner
 
 import demaq
 from demaq.cli import command
+from demaq.tools.scenarios import run_scenario
+from demaq.tools.scenarios.steps import read_scenario
 from planner.planning import write_plan
 from tests.support.requirements import ROOT
-from workers.scenarios import run_scenario
-from workers.scenarios.steps import read_scenario
 
 EXAMPLES = ROOT / "examples"
 SCENARIOS = {

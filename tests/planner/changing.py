@@ -1,8 +1,8 @@
 """Takes a `Deployed` from one plan to the next."""
 
-from planner.apply import difference
+from planner.deploy.apply import difference
 from planner.planning import write_plan
-from topology.plan_folder import PlanFolder
+from topology.plans.folder import PlanFolder
 
 
 def replan(deployed, source=None, **planning):

@@ -8,9 +8,9 @@ import pytest
 
 from planner.allocation import Strategy
 from planner.allocation.heuristics import bond_energy, bond_energy_order, fiedler_order, first_fit, spectral
-from planner.allocation.model import Allocation, Graph, Link, Model, Seat, Vertex, task_loads
+from planner.allocation.model import Allocation, Graph, Model, Seat, Traffic, Vertex, task_loads
 from planner.allocation.strategies import allocate
-from topology.profile import NO_KEY
+from topology.plans.profile import NO_KEY
 
 PAPERS = [Strategy.FIRST_FIT, Strategy.BOND_ENERGY, Strategy.SPECTRAL]
 
@@ -33,9 +33,11 @@ def random_graph(seed):
     for _ in range(chance.randint(size - 1, 2 * size)):
         source, target, cost = chance.randrange(size + 1), chance.randrange(size), chance.uniform(0, hop)
         if kinds[target] == "free":
-            links.append(Link(source, target, cost / 2, cost, chance.uniform(0, 2), True, chance.random() < 0.5))
+            links.append(Traffic(source, target, cost / 2, cost, chance.uniform(0, 2), True, chance.random() < 0.5))
         else:
-            links.append(Link(source, target, cost / 2, cost, stays=kinds[target] == "keyed" and chance.random() < 0.3))
+            links.append(
+                Traffic(source, target, cost / 2, cost, stays=kinds[target] == "keyed" and chance.random() < 0.3)
+            )
     return Graph([*vertices, Vertex(chance.uniform(0, 3), is_local=True, is_intake=True)], links)
 
 
@@ -101,15 +103,15 @@ def test_a_local_fragment_gets_replicas_by_its_load(strategy):
 
 
 def test_a_hop_costs_its_sender_and_its_receiver():
-    graph = Graph([Vertex(10), Vertex(20)], [Link(0, 1, send=1, receive=2)])
+    graph = Graph([Vertex(10), Vertex(20)], [Traffic(0, 1, send=1, receive=2)])
     assert task_loads(graph, Allocation((1, 1), (Seat(0, None), Seat(1, None)))).tolist() == [11, 22]
     assert task_loads(graph, Allocation((2,), (Seat(0, 1), Seat(0, 1)))).tolist() == [0, 30]
 
 
 def test_spread_fragments_hop_unless_the_key_stays():
     both, vertices = Allocation((4,), (Seat(0, None), Seat(0, None))), [Vertex(8, True), Vertex(8, True)]
-    assert task_loads(Graph(vertices, [Link(0, 1, 8, 8)]), both).tolist() == [4 + 3] * 4
-    assert task_loads(Graph(vertices, [Link(0, 1, 8, 8, stays=True)]), both).tolist() == [4] * 4
+    assert task_loads(Graph(vertices, [Traffic(0, 1, 8, 8)]), both).tolist() == [4 + 3] * 4
+    assert task_loads(Graph(vertices, [Traffic(0, 1, 8, 8, stays=True)]), both).tolist() == [4] * 4
 
 
 def test_a_hot_key_and_missing_keys_load_their_partitions():

@@ -7,13 +7,13 @@ from contextlib import suppress
 import pytest
 
 import demaq
-from planner.apply import apply
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.waiting import eventually
-from topology.cluster import deployment as deployments
-from topology.cluster.deployment import Stage, find_deployment
+from topology.kafka import deployment as deployments
+from topology.kafka.deployment import Stage, find_deployment
 
 BASE = """
 create queue events kind incoming mode persistent;

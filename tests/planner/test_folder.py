@@ -13,8 +13,8 @@ from dqlang.errors import Error
 from planner.allocation import Strategy
 from planner.planning import write_plan
 from tests.support.requirements import ROOT
-from topology.interfaces import REMOTE
-from topology.plan_folder import PlanFolder
+from topology.model.interfaces import REMOTE
+from topology.plans.folder import PlanFolder
 
 BOOKSHOP = ROOT / "examples" / "bookshop" / "bookshop.dq"
 SCHEMA = '<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema">{}</xs:schema>'

@@ -10,14 +10,14 @@ from decimal import Decimal
 from lxml import etree
 
 import demaq
-from planner.apply import apply
+from demaq.tools.load.workload import read_workload
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support.requirements import ROOT
 from tests.support.waiting import eventually
-from topology.cluster.deployment import find_deployment
-from topology.cluster.progress import Observer
-from topology.cluster.reading import Reader
-from workers.load.workload import read_workload
+from topology.kafka.deployment import find_deployment
+from topology.kafka.progress import Observer
+from topology.kafka.reading import Reader
 
 BOOKSHOP = ROOT / "examples" / "bookshop"
 

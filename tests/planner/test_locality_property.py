@@ -9,8 +9,8 @@ from lxml import etree
 from planner.allocation import Strategy
 from planner.planning import write_plan
 from tests.planner import random_applications
-from topology.application import DYNAMIC
-from workers.runtime import open_embedded
+from topology.model.application import DYNAMIC
+from workers.embedded.opening import open_embedded
 
 
 def run(seed, folder):
@@ -27,7 +27,7 @@ def run(seed, folder):
     with closing(open_embedded(app_file, folder / "data", plan=folder / "plan")) as app:
         app.observers.append(lambda task, effects: admitted.extend((task, message) for message in effects.admitted))
         bodies = [(queue, random_applications.message(chance).encode()) for _ in range(10) for queue in incoming]
-        app.submit([app.intake.gate.receive(queue, body, app.now()) for queue, body in bodies])
+        app.submit([app.intake.validator.receive(queue, body, app.now()) for queue, body in bodies])
         app.drain()
         app.advance(2)
         app.drain()

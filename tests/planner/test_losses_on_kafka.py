@@ -3,11 +3,11 @@
 import pytest
 
 import demaq
-from planner.apply import apply
+from demaq.tools.broker import free_port
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support.commands import run
 from tests.support.waiting import eventually
-from workers.broker import free_port
 
 QUEUES = """
 create queue events kind incoming mode persistent retain "P1Y";

@@ -8,17 +8,17 @@ from contextlib import closing, suppress
 import pytest
 
 from planner.allocation import Strategy
-from planner.estimate import estimate
-from planner.folder import write_folder
+from planner.allocation.estimate import estimate
+from planner.packaging.folder import write_folder
 from planner.planning import plan_application
 from planner.rewrites import Refused
 from planner.rewrites.catalogue import Rewritten, in_order, sites_of
 from tests.planner import racing_applications
-from topology.checking import load_application
-from topology.records import derived_id
-from topology.retention import SECOND
-from workers import embedded
-from workers.runtime import open_embedded
+from topology.formats.records import derived_id
+from topology.model.checking import load_application
+from topology.model.retention import SECOND
+from workers.embedded import runtime as embedded
+from workers.embedded.opening import open_embedded
 
 _START = 1_800_000_000 * SECOND
 
@@ -36,7 +36,7 @@ def results(app_file, inputs, plan, chance):
     data = app_file.parent / ("planned" if plan else "single")
     with closing(open_embedded(app_file, data, plan=plan, clock=itertools.count(_START).__next__)) as app:
         for number, (queue, body) in enumerate(inputs):
-            app.submit([app.intake.gate.receive(queue, body.encode(), app.now(), id=derived_id(str(number)))])
+            app.submit([app.intake.validator.receive(queue, body.encode(), app.now(), id=derived_id(str(number)))])
             drain_unevenly(app, chance)
             while any(progress.timers for progress, _ in app.progress().values()):
                 app.advance(3)

@@ -7,17 +7,17 @@ from contextlib import closing
 import pytest
 
 from dqlang.errors import Error
+from planner.allocation.costs import Costs
+from planner.allocation.layout import lay_out
 from planner.allocation.model import Allocation, Seat, task_loads
-from planner.costs import Costs
-from planner.layout import lay_out
+from planner.allocation.weighing import Weighing
 from planner.output.explanation import explanation
 from planner.planning import plan_application, write_plan
-from planner.weighing import Weighing
-from topology.checking import load_application
-from topology.profile import NO_KEY, ROUTE, read_profiles
-from topology.routing import murmur2
-from workers.profiling import Profiler
-from workers.runtime import open_embedded
+from topology.messages.routing import murmur2
+from topology.model.checking import load_application
+from topology.plans.profile import NO_KEY, ROUTE, read_profiles
+from workers.embedded.opening import open_embedded
+from workers.metrics.profiling import Profiler
 
 SOURCE = """
 create queue asks kind incoming mode transient interface "http";
@@ -44,7 +44,7 @@ def app_file(tmp_path_factory):
 def run(app_file, data, observer, plan=None):
     with closing(open_embedded(app_file, data, plan=plan)) as app:
         app.observers.append(observer)
-        app.submit([app.intake.gate.receive("asks", body, app.now()) for body in ASKS])
+        app.submit([app.intake.validator.receive("asks", body, app.now()) for body in ASKS])
         app.drain()
 
 

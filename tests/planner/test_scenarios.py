@@ -5,13 +5,13 @@ from itertools import product
 
 import pytest
 
+from demaq.tools.scenarios import run_scenario
 from planner.allocation import Strategy
 from planner.planning import write_plan
 from tests.support.requirements import ROOT
-from topology.plan_folder import PlanFolder
-from workers import runtime
-from workers.host import Host
-from workers.scenarios import run_scenario
+from topology.plans.folder import PlanFolder
+from workers.embedded import opening as runtime
+from workers.engine.context import TaskContext
 
 BOOKSHOP = ROOT / "examples" / "bookshop"
 CASES = ["baskets", "catalog", "deadlines", "faults", "invoices", "loyalty", "stock"]
@@ -42,10 +42,10 @@ def compile_once(patch):
 
     def host(application, *arguments, **options):
         if id(application) not in hosts:
-            hosts[id(application)] = Host(application, *arguments, **options)
+            hosts[id(application)] = TaskContext(application, *arguments, **options)
         return hosts[id(application)]
 
-    patch.setattr(runtime, "Host", host)
+    patch.setattr(runtime, "TaskContext", host)
     patch.setattr(runtime, "plan_for", cache(runtime.plan_for))
     patch.setattr(PlanFolder, "host_program", cache(PlanFolder.host_program))
 

@@ -3,20 +3,20 @@
 import pytest
 
 import demaq
+from demaq.tools.broker import free_port
 from dqlang.errors import Error
-from planner.apply import difference
-from planner.folder import write_folder
+from planner.deploy.apply import difference
+from planner.packaging.folder import write_folder
 from planner.planning import write_plan
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.deployments import Deployed
-from topology.checking import load_application
-from topology.cluster.connection import Cluster
-from topology.compiled import CompiledApplication
-from topology.plan import single_task_plan
-from topology.plan_folder import PlanFolder
-from topology.withholding import secrets_to_set, with_secrets
-from workers.broker import free_port
+from topology.kafka.connection import Cluster
+from topology.model.checking import load_application
+from topology.model.compiled import CompiledApplication
+from topology.plans.folder import PlanFolder
+from topology.plans.plan import single_task_plan
+from topology.plans.secrets import secrets_to_set, with_secrets
 
 SECRET = "hunter2x"
 KEY = f"4fZ9q7Lm{SECRET}T1b8"

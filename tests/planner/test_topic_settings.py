@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 
 import demaq
-from planner.apply import apply
+from demaq.tools import broker as brokers
+from demaq.tools.broker import Broker
+from demaq.tools.jars import fetch_jars
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.clusters import bootstrap_of, three_nodes
@@ -16,12 +19,9 @@ from tests.support.commands import run
 from tests.support.deployments import Deployed
 from tests.support.requirements import unavailable
 from tests.workers.kafka.topics import configure, recreate
-from topology.cluster.deployment import Deployment, Replication, find_deployment
-from topology.cluster.writing import Sender
-from topology.limits import MEBIBYTE, Limits
-from workers import broker as brokers
-from workers.broker import Broker
-from workers.jars import fetch_jars
+from topology.kafka.deployment import Deployment, Replication, find_deployment
+from topology.kafka.writing import Sender
+from topology.model.limits import MEBIBYTE, Limits
 
 APP = """
 create queue in kind incoming mode persistent;

@@ -3,15 +3,15 @@
 from unittest.mock import patch
 
 from tests.simulation.kafka import Entry
-from workers import replicated
+from workers.engine.turns import Turns
+from workers.kafka import changelogged_task as replicated
+from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.kafka.feed import Feed
-from workers.replicated import ReplicatedTask
 from workers.store.history import History
-from workers.store.state import Line
-from workers.turns import Turns
+from workers.store.state import PendingQueue
 
 
-def in_a_second_transaction(is_late, commit=ReplicatedTask.commit):
+def in_a_second_transaction(is_late, commit=ChangeloggedTask.commit):
     """The records for which `is_late(replica, record)` holds follow the rest of their transaction."""
 
     def commit_apart(self):
@@ -27,19 +27,19 @@ def in_a_second_transaction(is_late, commit=ReplicatedTask.commit):
         with patch.object(self._log, "commit", apart):
             return commit(self)
 
-    return patch.object(ReplicatedTask, "commit", commit_apart)
+    return patch.object(ChangeloggedTask, "commit", commit_apart)
 
 
 def is_hop(replica, record):
     return record.topic in replica._inboxes.values()
 
 
-def _store_before_log(self, effects, records=ReplicatedTask._records):
+def _store_before_log(self, effects, records=ChangeloggedTask._records):
     self._write_store()
     return records(self, effects)
 
 
-def _fence_after_restoring(self, restore=ReplicatedTask.restore):
+def _fence_after_restoring(self, restore=ChangeloggedTask.restore):
     fence, self._log.fence = self._log.fence, lambda: None
     yield from restore(self)
     fence()
@@ -59,14 +59,14 @@ def _restore_only_the_messages(self, message, put=History.put):
 
 
 BUGS = {
-    "store-before-log": patch.object(ReplicatedTask, "_records", _store_before_log),
+    "store-before-log": patch.object(ChangeloggedTask, "_records", _store_before_log),
     "state-apart": in_a_second_transaction(lambda replica, record: record.topic == replica._state_topic),
     "hops-apart": in_a_second_transaction(is_hop),
-    "late-fence": patch.object(ReplicatedTask, "restore", _fence_after_restoring),
+    "late-fence": patch.object(ChangeloggedTask, "restore", _fence_after_restoring),
     "read-uncommitted": patch.object(Entry, "is_committed", True),
     "trust-old-stores": patch.object(replicated, "TOMBSTONE_SECONDS", 10**9),
-    "unsaved-line": patch.object(Line, "save", lambda self: None),
-    "no-going-ahead": patch.object(Line, "jump", Line.join),
+    "unsaved-line": patch.object(PendingQueue, "save", lambda self: None),
+    "no-going-ahead": patch.object(PendingQueue, "jump", PendingQueue.join),
     "foreign-overtakes": patch.object(Feed, "_begin_round", _round_without_the_inbox),
     "reversed-hops": patch.object(Turns, "hop", _last_hop_first),
     "unindexed-restore": patch.object(History, "put", _restore_only_the_messages),

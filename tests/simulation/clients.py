@@ -1,6 +1,6 @@
 """What producers, gateways and operators write to the model of Kafka, and what they can read from it."""
 
-from topology.records import Codec, Record
+from topology.formats.records import Codec, Record
 
 
 class Clients:
@@ -29,7 +29,7 @@ class Clients:
 
     def post(self, queue, xml):
         """As a gateway does, whose caller may repeat a request under the same idempotency key."""
-        message, root = self.host.gate.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
+        message, root = self.host.validator.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
         message.once = not self._world.has_outages and self.random.random() < 0.3  # Keys are forgotten after days.
         for _ in range(1 + message.once):
             self.submit(message, root)
@@ -63,7 +63,7 @@ class Clients:
 
     def history(self, queue):
         """What is left in it, mirrors included."""
-        return sorted(filter(None, dict(self.appended(queue)).values()), key=lambda message: message.stamp)
+        return sorted(filter(None, dict(self.appended(queue)).values()), key=lambda message: message.seqno)
 
     def state_keys(self, kind):
         """Those of this kind that all tasks hold, without the kind."""

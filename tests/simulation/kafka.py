@@ -7,13 +7,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
-from topology.cluster.connection import ClusterError
-from topology.cluster.reading import Fetched
-from topology.cluster.writing import Fenced
-from topology.records import Record
-from topology.retention import SECOND
-from topology.routing import partition_of
-from topology.topics import TOMBSTONE_SECONDS
+from topology.formats.records import Record
+from topology.kafka.connection import ClusterError
+from topology.kafka.reading import Fetched
+from topology.kafka.writing import Fenced
+from topology.messages.routing import partition_of
+from topology.model.retention import SECOND
+from topology.plans.topics import TOMBSTONE_SECONDS
 
 
 class Transaction:

@@ -1,9 +1,9 @@
 """Turns the placements of an application into what workers run."""
 
-from topology.cluster.deployment import Deployment
-from topology.plan import Group, make_plan, source_digest
-from topology.records import FORMAT_VERSION
-from workers.host import Host
+from topology.formats.records import FORMAT_VERSION
+from topology.kafka.deployment import Deployment
+from topology.plans.plan import Group, make_plan, source_digest
+from workers.engine.context import TaskContext
 
 
 def deployed(application, partitions, placements, intake):
@@ -14,4 +14,6 @@ def deployed(application, partitions, placements, intake):
         if count
     ]
     plan = make_plan(application, groups, placements, intake, source_digest(application))
-    return Deployment(FORMAT_VERSION, plan, "", "simulated"), Host(application, plan, {"partner": "never called"})
+    return Deployment(FORMAT_VERSION, plan, "", "simulated"), TaskContext(
+        application, plan, {"partner": "never called"}
+    )

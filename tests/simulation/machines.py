@@ -5,9 +5,9 @@ from functools import partial
 
 from tests.simulation.disk import Disk
 from tests.simulation.kafka import Client
-from topology.cluster.connection import ClusterError
-from workers.crashes import CrashMarks
-from workers.kafka.tenure import Surroundings, Tenure
+from topology.kafka.connection import ClusterError
+from workers.engine.crashes import CrashMarks
+from workers.kafka.active_task import ActiveTask, WorkerContext
 
 
 class Killed(BaseException):
@@ -31,7 +31,7 @@ class Machine:
         disk, host = Disk(rows, self.step), world.host
         bounds = {"transaction_seconds": math.inf, "transaction_bytes": world.random.choice((0, 300, 1500, 10**6))}
         self.surroundings = {
-            group.name: Surroundings(
+            group.name: WorkerContext(
                 world.deployment,
                 group.name,
                 host,
@@ -77,7 +77,7 @@ class Run:
         world = self._world
         id = world.deployment.topics.transactional_id(self.address)
         client = Client(world.kafka, id, world.random, self.machine.step)
-        tenure = Tenure(self.machine.surroundings[self.address.group], self.address, world.outside, client)
+        tenure = ActiveTask(self.machine.surroundings[self.address.group], self.address, world.outside, client)
         for _ in tenure.restore():
             yield
             if self.is_revoked:

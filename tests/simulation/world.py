@@ -12,10 +12,10 @@ from tests.simulation.kafka import Kafka
 from tests.simulation.ledger import Ledger
 from tests.simulation.machines import Killed, Machine, Run
 from tests.simulation.market.workload import Market
-from topology.cluster.connection import ClusterError
-from topology.retention import SECOND
-from topology.topics import TOMBSTONE_SECONDS
-from workers.kafka.outside import Outside
+from topology.kafka.connection import ClusterError
+from topology.model.retention import SECOND
+from topology.plans.topics import TOMBSTONE_SECONDS
+from workers.kafka.cluster_watch import ClusterState
 
 _MACHINES = 3
 _SKEW_SECONDS = 2
@@ -38,7 +38,7 @@ class World:
         self._addresses = list(self.host.plan.addresses())
         incoming, outgoing = (self.topics.foreign(self.host.compiled, kind) for kind in ("incoming", "outgoing"))
         counts = {topic: random.randint(1, 5) for topic in (*incoming.values(), *outgoing.values())}
-        self.outside = Outside(counts, dict.fromkeys(outgoing.values(), 1_000_000))
+        self.outside = ClusterState(counts, dict.fromkeys(outgoing.values(), 1_000_000))
         self.kafka = Kafka(lambda: self.now, counts)
         self._workload = workload(Clients(self))
         self._unsent = workload.sends

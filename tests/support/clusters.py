@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, contextmanager
 
-from workers.broker import Broker
+from demaq.tools.broker import Broker
 
 _REPLICATED = {
     "default.replication.factor": 3,

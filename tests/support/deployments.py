@@ -9,14 +9,14 @@ from pathlib import Path
 from lxml import etree
 
 import demaq
-from planner.apply import apply, difference
+from demaq.tools.children import Child
+from demaq.tools.scenarios import run_scenario
+from planner.deploy.apply import apply, difference
 from planner.planning import write_plan
 from tests.support import plain_clients
 from tests.support.commands import command_line
-from topology.cluster.connection import Cluster
-from topology.plan_folder import PlanFolder
-from workers.children import Child
-from workers.scenarios import run_scenario
+from topology.kafka.connection import Cluster
+from topology.plans.folder import PlanFolder
 
 
 class Deployed:

@@ -1,13 +1,13 @@
 """An application that takes the operations' requests in this process: embedded, or with workers on Kafka."""
 
+from demaq.client.kafka import Client
+from demaq.operations.embedded import EmbeddedSite
+from demaq.operations.kafka import KafkaSite
+from demaq.operations.perform import perform
+from demaq.operations.protocol import History, Send
 from planner.planning import write_plan
-from topology.plan_folder import PlanFolder
-from workers.kafka.client import Client
-from workers.operations.embedded import EmbeddedSite
-from workers.operations.kafka import KafkaSite
-from workers.operations.perform import perform
-from workers.operations.protocol import History, Send
-from workers.runtime import open_embedded
+from topology.plans.folder import PlanFolder
+from workers.embedded.opening import open_embedded
 
 
 class _Place:

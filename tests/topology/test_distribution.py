@@ -5,7 +5,7 @@ import pytest
 from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.syntax import parse_module
-from topology.checking import check, unfed_queues
+from topology.model.checking import check, unfed_queues
 
 PROLOG = """
 create queue a kind incoming mode persistent;

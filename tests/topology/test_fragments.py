@@ -3,10 +3,10 @@
 import pytest
 
 from dqlang import ast, syntax
-from topology.checking import check
-from topology.fragments import Fragmentation
-from topology.graph import Flow
-from topology.locality import describe
+from topology.analysis.fragments import Fragmentation
+from topology.analysis.locality import describe
+from topology.model.checking import check
+from topology.model.graph import MessageFlow
 
 SHOP = """
 create queue asks kind incoming mode transient;
@@ -243,8 +243,8 @@ def test_a_flow_keeps_its_key_only_if_the_new_message_provably_has_it():
         create rule same for asks enqueue message <stock>{{/ask/@sku}}</stock> into stock;
         create rule other for asks enqueue message <stock sku="{{/ask/@to}}"/> into stock;"""
     )
-    assert found.keeps_key(Flow("asks", "stock", "same"))
-    assert not found.keeps_key(Flow("asks", "stock", "other"))
+    assert found.keeps_key(MessageFlow("asks", "stock", "same"))
+    assert not found.keeps_key(MessageFlow("asks", "stock", "other"))
 
 
 def test_variables_and_functions_that_double_at_each_step_do_not_blow_up():

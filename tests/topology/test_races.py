@@ -3,7 +3,7 @@
 import pytest
 
 from tests.topology.test_fragments import fragmentation
-from topology.locality import describe
+from topology.analysis.locality import describe
 
 PROLOG = """
 create queue start kind incoming mode transient;

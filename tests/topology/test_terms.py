@@ -3,10 +3,10 @@
 import pytest
 
 from planner.planning import write_plan
-from topology.compiled import CompiledApplication
-from topology.plan_folder import PlanFolder
-from topology.records import FormatMismatch
-from topology.terms import require_same_terms, stored_outline
+from topology.fingerprints.terms import require_same_terms, stored_outline
+from topology.formats.records import FormatMismatch
+from topology.model.compiled import CompiledApplication
+from topology.plans.folder import PlanFolder
 
 SOURCE = """declare variable $first external := "P1D"; declare variable $second external := "P2D";
 create queue orders kind incoming mode persistent retain $first;

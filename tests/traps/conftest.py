@@ -4,7 +4,7 @@ import pytest
 from confluent_kafka.admin import NewTopic
 
 from tests.support.waiting import eventually
-from topology.cluster.connection import Cluster, ClusterError
+from topology.kafka.connection import Cluster, ClusterError
 
 
 @pytest.fixture(scope="module")

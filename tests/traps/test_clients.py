@@ -8,19 +8,19 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import OFFSET_INVALID, Consumer, KafkaException, Producer, TopicPartition
 
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from demaq.tools.broker import Broker
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.clusters import bootstrap_of, three_nodes
 from tests.support.waiting import eventually
-from topology.cluster import connection
-from topology.cluster.connection import Cluster, ClusterError
-from topology.cluster.reading import Reader
-from topology.cluster.writing import Sender, TransactionalWriter
-from topology.limits import Limits
-from topology.records import Record
-from topology.routing import partition_of
-from workers.broker import Broker
+from topology.formats.records import Record
+from topology.kafka import connection
+from topology.kafka.connection import Cluster, ClusterError
+from topology.kafka.reading import Reader
+from topology.kafka.writing import Sender, TransactionalWriter
+from topology.messages.routing import partition_of
+from topology.model.limits import Limits
 
 KEYS = [f"key {number}".encode() for number in range(30)]
 

@@ -6,7 +6,7 @@ import pytest
 from lxml import etree
 
 import demaq
-from dqlang import documents
+from dqlang.xdm import documents
 
 TYPED = b'<a xmlns:t="urn:t" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><b xsi:type="t:B"/>tail</a>'
 

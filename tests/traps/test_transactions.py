@@ -6,17 +6,17 @@ from contextlib import contextmanager
 import pytest
 from confluent_kafka import KafkaException, Producer
 
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from demaq.tools.broker import Broker
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.waiting import eventually
-from topology.cluster import writing
-from topology.cluster.connection import Cluster, ClusterError
-from topology.cluster.reading import Reader
-from topology.cluster.writing import Fenced, TransactionalWriter
-from topology.limits import Limits
-from topology.records import Record
-from workers.broker import Broker
+from topology.formats.records import Record
+from topology.kafka import writing
+from topology.kafka.connection import Cluster, ClusterError
+from topology.kafka.reading import Reader
+from topology.kafka.writing import Fenced, TransactionalWriter
+from topology.model.limits import Limits
 
 
 @pytest.fixture(scope="module")

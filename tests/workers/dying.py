@@ -11,8 +11,8 @@ import signal
 import sys
 
 from demaq.cli import main
-from workers.engine import Engine
-from workers.task import Task
+from workers.engine.rules import Engine
+from workers.engine.task import Task
 
 WHERE = sys.argv.pop(1)
 POISON = b"<poison/>"

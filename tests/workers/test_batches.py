@@ -4,14 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from topology.checking import load_application
-from topology.limits import MEBIBYTE
-from topology.plan import Group, Placement, make_plan
-from topology.routing import partition_of
-from workers import embedded
-from workers.data_folder import Setup
-from workers.embedded import Embedded
-from workers.host import Host
+from topology.messages.routing import partition_of
+from topology.model.checking import load_application
+from topology.model.limits import MEBIBYTE
+from topology.plans.plan import Group, Placement, make_plan
+from workers.embedded import runtime as embedded
+from workers.embedded.data_folder import Setup
+from workers.embedded.runtime import Embedded
+from workers.engine.context import TaskContext
 
 SOURCE = """
     create queue orders kind incoming mode transient;
@@ -40,14 +40,14 @@ def open_shop(tmp_path):
         rest = tuple(name for name in application.queues if name != "orders")
         groups = [Group("front", 2, 1, ("orders",)), Group("back", 1, 1, rest)]
         placements = {"orders": Placement("front", "even"), **dict.fromkeys(rest, Placement("back", "fixed"))}
-        host = Host(application, make_plan(application, groups, placements, "front", ""), None)
+        host = TaskContext(application, make_plan(application, groups, placements, "front", ""), None)
         return closing(Embedded(Setup(host, {"front": host, "back": host}, tmp_path), tmp_path / "data"))
 
     return open_shop
 
 
 def send(shop, queue, xml):
-    shop.submit([shop.intake.gate.receive(queue, xml.encode(), shop.now())])
+    shop.submit([shop.intake.validator.receive(queue, xml.encode(), shop.now())])
 
 
 def totals(shop):
@@ -82,7 +82,7 @@ def test_the_records_of_other_writers_may_stand_between_them(open_shop):
         for id in "12":
             send(shop, "orders", f'<order id="{id}"/>')
             shop.step()
-        lone = shop.intake.gate.receive("lines", b'<line order="3"/>', shop.now()).message
+        lone = shop.intake.validator.receive("lines", b'<line order="3"/>', shop.now()).message
         first, second = batches
         records = [first[0], second[0], first[1], lone, *second[1:], *first[2:]]
         admitted = []

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from tests.support.waiting import eventually
-from topology.limits import MEBIBYTE
-from workers.task import TRANSACTION_BYTES
+from topology.model.limits import MEBIBYTE
+from workers.engine.task import TRANSACTION_BYTES
 
 BIG = f"<m>{'x' * (MEBIBYTE // 4)}</m>"
 QUEUES = """
@@ -114,7 +114,7 @@ def test_a_line_that_grows_moves_out_of_memory_and_is_not_loaded_at_the_start(in
     """
     place = in_folder(source)
     runtime = place.runtime
-    runtime.submit([runtime.intake.gate.receive("in", BIG.encode(), runtime.now())])
+    runtime.submit([runtime.intake.validator.receive("in", BIG.encode(), runtime.now())])
     seen = transactions(place)
     while runtime.backlog < 50:
         assert runtime.step()
@@ -145,7 +145,7 @@ def test_a_broadcast_counts_once_for_each_mirror(in_folder):
 def test_a_dropped_duplicate_that_waited_in_the_line_is_committed(in_folder):
     place = in_folder(QUEUES)
     runtime = place.runtime
-    message, _ = checked = runtime.intake.gate.receive("in", b"<m/>", runtime.now())
+    message, _ = checked = runtime.intake.validator.receive("in", b"<m/>", runtime.now())
     message.once = True
     runtime.submit([checked])
     runtime.drain()

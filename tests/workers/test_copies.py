@@ -2,12 +2,12 @@ from contextlib import closing
 
 import pytest
 
-from planner.host_programs import host_program
-from topology.checking import check, load_application
-from topology.plan import Group, Placement, make_plan
-from workers.data_folder import Setup
-from workers.embedded import Embedded
-from workers.host import Host
+from planner.packaging.host_programs import host_program
+from topology.model.checking import check, load_application
+from topology.plans.plan import Group, Placement, make_plan
+from workers.embedded.data_folder import Setup
+from workers.embedded.runtime import Embedded
+from workers.engine.context import TaskContext
 
 SOURCE = """
     create queue orders kind incoming mode persistent;
@@ -25,8 +25,10 @@ def test_a_copy_in_another_group_takes_a_message_without_a_key_only_for_a_rule_o
     groups = [Group("front", 1, 1, ("orders", "errors")), Group("back", 1, 1, ("copies", "seen"))]
     placements = {queue: Placement(group.name, "fixed") for group in groups for queue in group.queues}
     plan = make_plan(application, groups, placements, "front", "")
-    hosts = {group.name: Host(check(host_program(application, plan, group)), plan, None) for group in groups}
-    with closing(Embedded(Setup(Host(application, plan, None), hosts, tmp_path), tmp_path / "data")) as app:
-        app.submit(app.intake.gate.receive("orders", body, app.now()) for body in (b"<order/>", b'<order shop="a"/>'))
+    hosts = {group.name: TaskContext(check(host_program(application, plan, group)), plan, None) for group in groups}
+    with closing(Embedded(Setup(TaskContext(application, plan, None), hosts, tmp_path), tmp_path / "data")) as app:
+        app.submit(
+            app.intake.validator.receive("orders", body, app.now()) for body in (b"<order/>", b'<order shop="a"/>')
+        )
         app.drain()
         assert len(app.messages("seen")) == len(app.messages("copies")) == count

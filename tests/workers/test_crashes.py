@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from demaq.operations.protocol import History, Retry
+from demaq.tools.children import Child
 from tests.support.sites import OnKafka
 from tests.support.waiting import eventually
-from workers.children import Child
-from workers.crashes import SINGLE_TURNS, CrashMarks
-from workers.operations.protocol import History, Retry
+from workers.engine.crashes import SINGLE_TURNS, CrashMarks
 
 DYING = [sys.executable, str(Path(__file__).with_name("dying.py"))]
 SOURCE = """
@@ -26,7 +26,7 @@ MESSAGES = [f'<m k="{key}">{"<poison/>" if key == 3 else "<fine/>"}</m>' for key
 
 
 def submit(runtime, messages):
-    checked = [runtime.intake.gate.receive("in", xml.encode(), runtime.now()) for xml in messages]
+    checked = [runtime.intake.validator.receive("in", xml.encode(), runtime.now()) for xml in messages]
     runtime.submit(checked)
     return [message.id for message, _ in checked]
 

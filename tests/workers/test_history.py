@@ -5,10 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from topology.checking import load_application
-from topology.plan import Address
-from topology.records import Codec, Envelope
-from workers.store import stamps
+from topology.formats.records import Codec, Message
+from topology.model.checking import load_application
+from topology.plans.plan import Address
+from workers.store import seqnos
 from workers.store.database import Database, Store
 from workers.store.history import History
 
@@ -38,20 +38,20 @@ def reopen(tmp_path, database):
     return reopen
 
 
-def message(stamp, key):
-    return Envelope(f"{stamp:032x}", "q", b"<m/>", {}, {"s": key}, "", 0, stamp=stamp)
+def message(seqno, key):
+    return Message(f"{seqno:032x}", "q", b"<m/>", {}, {"s": key}, "", 0, seqno=seqno)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_slices_follow_appends_removals_and_cuts(reopen, monkeypatch, seed):
-    monkeypatch.setattr(stamps, "PAGE_SIZE", 4)
+    monkeypatch.setattr(seqnos, "PAGE_SIZE", 4)
     dice, history, model = random.Random(seed), reopen(), {"a": [], "ab": []}
-    for stamp in range(1, 600):
+    for seqno in range(1, 600):
         key, roll = dice.choice(list(model)), dice.random()
         held = model[key]
         if roll < 0.7 or not held:
-            history.append(message(stamp, key))
-            held.append(stamp)
+            history.append(message(seqno, key))
+            held.append(seqno)
         elif roll < 0.9:
             history.remove(held.pop(dice.randrange(len(held))))
         elif roll < 0.92:
@@ -60,29 +60,29 @@ def test_slices_follow_appends_removals_and_cuts(reopen, monkeypatch, seed):
         else:
             history = reopen()
         found = history.slice("s", key)
-        assert [each.stamp for each in found] == [found[place].stamp for place in range(len(found))] == held
-        assert [each.stamp for each in found[-9:]] == held[-9:]
-    assert [each.stamp for each in reopen().queue("q")] == sorted(model["a"] + model["ab"])
+        assert [each.seqno for each in found] == [found[place].seqno for place in range(len(found))] == held
+        assert [each.seqno for each in found[-9:]] == held[-9:]
+    assert [each.seqno for each in reopen().queue("q")] == sorted(model["a"] + model["ab"])
 
 
 def test_reading_a_slice_touches_no_other_message(reopen, monkeypatch):
     history = reopen()
-    for stamp in range(1, 3000):
-        history.append(message(stamp, "rare" if stamp % 1000 == 0 else "common"))
+    for seqno in range(1, 3000):
+        history.append(message(seqno, "rare" if seqno % 1000 == 0 else "common"))
     history, reads, get = reopen(), [], Store.get
     monkeypatch.setattr(Store, "get", lambda store, key: reads.append(key) or get(store, key))
     monkeypatch.delattr(Store, "scan")
-    assert [each.stamp for each in history.slice("s", "rare")] == [1000, 2000]
+    assert [each.seqno for each in history.slice("s", "rare")] == [1000, 2000]
     assert len(reads) <= 3
 
 
 def test_an_emptied_history_leaves_no_row(reopen, database):
     history = reopen()
-    for stamp in range(1, 1000):
-        history.append(message(stamp, "a"))
+    for seqno in range(1, 1000):
+        history.append(message(seqno, "a"))
     history = reopen()
     assert next(database.store(TASK).scan(b""))
-    for stamp in range(1, 1000):
-        history.remove(stamp)
+    for seqno in range(1, 1000):
+        history.remove(seqno)
     reopen()
     assert list(database.store(TASK).scan(b"")) == []

@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 
+from demaq.operations.perform import perform
+from demaq.operations.protocol import History, Retry
+from demaq.operations.retry_marks import retry_marks
 from tests.support.sites import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
-from topology.records import StateKind
-from workers.operations.perform import perform
-from workers.operations.protocol import History, Retry
-from workers.operations.retry_marks import retry_marks
+from topology.formats.records import StateKind
 from workers.store.database import Row
 
 FAILING = """
@@ -85,7 +85,7 @@ def test_the_marks_of_errors_that_left_unannounced_go_at_the_start(in_folder):
 
 
 def test_on_kafka_a_retry_removes_the_marks_of_errors_that_kafka_has_dropped(deploy, working, monkeypatch):
-    monkeypatch.setattr("workers.marks.REMEMBER_RETRIES", 0)
+    monkeypatch.setattr("workers.engine.marks.REMEMBER_RETRIES", 0)
     deployed = deploy(FAILING)
     with working(deployed), closing(OnKafka(deployed)) as place:
         client, cluster = place.runtime, deployed.cluster

@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 import pytest
 
 from planner.planning import write_plan
+from topology.formats.records import derived_id
 from topology.migration.losses import WouldLoseMessages
-from topology.records import derived_id
-from topology.retention import SECOND
-from workers.data_folder import FolderChange
-from workers.embedded import Embedded
-from workers.runtime import set_up
+from topology.model.retention import SECOND
+from workers.embedded.data_folder import FolderChange
+from workers.embedded.opening import set_up
+from workers.embedded.runtime import Embedded
 from workers.store.database import Database
 
 KEYS = ["/m/@a", "/m/@b", "/m/@n", "/m/@a[. = 0]", "'all'", "/m/@n idiv $size", "local:key(/m/@a, /m/@b)"]
@@ -144,7 +144,9 @@ def fill(app, model, chance):
     waiting = chance.choice([0, 0, 2])
     for n in range(12 + waiting):
         body = f'<m n="{n}" a="{chance.randrange(3)}" b="{chance.randrange(2)}"/>'.encode()
-        app.submit([app.intake.gate.receive(chance.choice(model.queues).name, body, app.now(), id=derived_id(str(n)))])
+        app.submit(
+            [app.intake.validator.receive(chance.choice(model.queues).name, body, app.now(), id=derived_id(str(n)))]
+        )
         if n < 12:
             app.drain()
             app.advance(DAY / 2 if n < 11 else 60)

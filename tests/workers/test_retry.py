@@ -2,15 +2,15 @@ from contextlib import closing
 
 import pytest
 
+from demaq.operations.perform import perform
+from demaq.operations.protocol import History, Retry, Status, Trace
 from dqlang.errors import Error
+from tests.demaq.gateways.partners import Partner
+from tests.demaq.gateways.running import start_gateway
 from tests.support.sites import OnKafka
 from tests.support.waiting import eventually
-from tests.workers.gateways.partners import Partner
-from tests.workers.gateways.running import start_gateway
-from topology.gate import from_outside
-from workers.answers import undelivered
-from workers.operations.perform import perform
-from workers.operations.protocol import History, Retry, Status, Trace
+from topology.messages.validator import from_outside
+from workers.engine.answers import undelivered
 
 ORDERS = """
     create queue orders kind incoming mode MODE;
@@ -162,7 +162,7 @@ def test_a_refused_message_enters_with_its_original_bytes_once_it_passes(in_fold
     intake, body = place.runtime.intake, '<order sum="1"><a><é/></a></order>'.encode("utf-16")
     for refused in (from_outside("orders", text, place.runtime.now()) for text in (body, b"<order")):
         with pytest.raises(Error) as refusal:
-            intake.gate.check(refused, trusted=False)
+            intake.validator.check(refused, trusted=False)
         place.runtime.submit([intake.failures.report(refused, refusal.value)])
     place.runtime.drain()
     assert outcomes(place) == ["impossible"] * 2

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from demaq.operations.embedded import EmbeddedSite
+from demaq.operations.protocol import History, Retry
 from tests.support.sites import InFolder, OnKafka
-from workers.operations.embedded import EmbeddedSite
-from workers.operations.protocol import History, Retry
-from workers.runtime import open_embedded
+from workers.embedded.opening import open_embedded
 
 BOOKING = """
     create queue payments kind incoming mode persistent;
@@ -180,7 +180,7 @@ def test_a_run_of_retries_gives_each_its_own_running_sum(in_folder):
 
 
 @pytest.mark.parametrize("require", ["", "require count(qs:history()) eq 1"])
-def test_after_a_migration_has_moved_the_stamps_it_sees_and_deletes_the_right_messages(tmp_path, require):
+def test_after_a_migration_has_moved_the_seqnos_it_sees_and_deletes_the_right_messages(tmp_path, require):
     source = f"""
         create queue a kind incoming mode persistent;
         create queue out kind basic mode persistent;
@@ -190,11 +190,11 @@ def test_after_a_migration_has_moved_the_stamps_it_sees_and_deletes_the_right_me
         ) else ();
     """
     with closing(InFolder(source, tmp_path, hosts=4)) as place:
-        place.runtime._base_clock = lambda: 1_000_000  # All tasks then give the same stamps.
+        place.runtime._base_clock = lambda: 1_000_000  # All tasks then give the same seqnos.
         for n in range(3):
             place.send("a", *(f'<m k="{k}" n="{n}"/>' for k in "abcdefgh"))
     with closing(InFolder(source.replace(", 1 idiv 0", ""), tmp_path)) as place:
-        assert any(message.stamp != message.time for message in place.runtime.messages("a"))
+        assert any(message.seqno != message.time for message in place.runtime.messages("a"))
         retry_all(place)
         assert sorted(place.xml("out")) == [f'<o k="{k}">{"1" if require else "0 1"}</o>' for k in "abcdefgh"]
         kept = sorted(f'<m k="{k}" n="{n}"/>' for k in "abcdefgh" for n in ([2] if require else [0, 2]))

@@ -7,11 +7,11 @@ from random import Random
 import pytest
 from lxml import etree
 
-from dqlang import documents
-from topology.checking import load_application
-from topology.compiled import CompiledApplication
-from topology.explaining import readings, scans
-from workers.runtime import open_embedded
+from dqlang.xdm import documents
+from topology.model.checking import load_application
+from topology.model.compiled import CompiledApplication
+from topology.model.explaining import readings, scans
+from workers.embedded.opening import open_embedded
 
 DECLARATIONS = """
     declare variable $kinds := <kinds><kind t="x" n="1"/><kind t="y" n="10"/><kind t="z" n="100"/></kinds>;
@@ -68,7 +68,7 @@ def random_message(random, faulty):
 
 
 def send(runtime, queue, xml):
-    runtime.submit([runtime.intake.gate.receive(queue, xml.encode(), runtime.now())])
+    runtime.submit([runtime.intake.validator.receive(queue, xml.encode(), runtime.now())])
 
 
 def results(file, data, seed, *, optimize):

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
+from demaq.operations.protocol import History, Retry
 from tests.support.sites import OnKafka
-from workers.answers import answered
-from workers.operations.protocol import History, Retry
+from workers.engine.answers import answered
 
 FORGETFUL = """
     create queue orders kind incoming mode transient;

@@ -4,7 +4,7 @@ from elementpath.datatypes import DayTimeDuration
 
 from dqlang import ast
 from topology.keys.terms import is_call
-from topology.reach import Reach
+from topology.model.reach import Reach
 
 
 def least_seconds(delay: ast.Expr | None, reach: Reach) -> float:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from dqlang import ast
-from topology.application import DYNAMIC, Application, Rule
 from topology.keys.projection import possible_keys
 from topology.keys.terms import (
     TRIGGER,
@@ -21,7 +20,8 @@ from topology.keys.terms import (
     unwrapped,
 )
 from topology.keys.tracing import Trace, Tracer, Write
-from topology.reach import Reach
+from topology.model.application import DYNAMIC, Application, Rule
+from topology.model.reach import Reach
 
 
 class Key(NamedTuple):

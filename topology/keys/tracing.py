@@ -9,7 +9,6 @@ from typing import NamedTuple, TypeVar
 
 from dqlang import ast
 from dqlang.errors import Position
-from topology.application import DYNAMIC
 from topology.keys.binding import bound_by, is_in_trigger, only_items, relative_to
 from topology.keys.conditions import Conditions
 from topology.keys.constructors import as_direct
@@ -28,7 +27,8 @@ from topology.keys.terms import (
     plain_steps,
     qs,
 )
-from topology.reach import Definition, Reach, looks_up_functions
+from topology.model.application import DYNAMIC
+from topology.model.reach import Definition, Reach, looks_up_functions
 
 _MAX_INLINED_CALLS = 200
 _MAX_CALL_DEPTH = 8

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from topology.claims import claimed_files, release_claims
-from topology.compiled import CompiledApplication
+from topology.files.claims import claimed_files, release_claims
+from topology.fingerprints.outline import Outline
+from topology.fingerprints.terms import changed_slicings, has_stale_keys, stored_outline
+from topology.formats.records import Action, Message
 from topology.migration.losses import Loss
-from topology.outline import Outline
-from topology.records import Action, Envelope
-from topology.retention import Retention
-from topology.terms import changed_slicings, has_stale_keys, stored_outline
-from topology.topics import Topics
+from topology.model.compiled import CompiledApplication
+from topology.model.retention import Retention
+from topology.plans.topics import Topics
 
 _log = logging.getLogger("demaq.change")
 
@@ -64,7 +64,7 @@ class Change:
         cuts = any(name in self.old.slicings or name in self._terms.cuts for name in self.slicings)
         return queue in self.shortened or (cuts and bool(self._queues[queue].slicings + self._queues[queue].copies))
 
-    def expires_early(self, message: Envelope, now: int, next_expiry: float) -> bool:
+    def expires_early(self, message: Message, now: int, next_expiry: float) -> bool:
         """Whether only the new `retain` has run out for it. Under the old, nothing expired before `next_expiry`."""
         if message.queue not in self.shortened:
             return False
@@ -74,7 +74,7 @@ class Change:
         before = self.old.terms.retentions.get(message.queue)
         return expiry <= now and (before is None or before.expiry(message.time) > now)
 
-    def keeps(self, message: Envelope) -> bool:
+    def keeps(self, message: Message) -> bool:
         """For a timer or a message whose turn is still to come."""
         queue = self._queues.get(message.queue)
         if queue is None or self.is_derived(message):
@@ -87,7 +87,7 @@ class Change:
             return queue.kind == "outgoing"
         return message.due is None or queue.kind == "echo"
 
-    def is_derived(self, message: Envelope) -> bool:
+    def is_derived(self, message: Message) -> bool:
         """Whether it only keeps a copy, a mirror or a mark in step, which a migration makes anew."""
         if message.action >= Action.MIRROR:
             return True

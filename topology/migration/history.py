@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
-from topology.application import DYNAMIC
-from topology.compiled import CompiledApplication
+from topology.formats.records import ANY_LAYOUT, Message
 from topology.migration.losses import Loss
-from topology.plan import Address
-from topology.records import ANY_LAYOUT, Envelope
+from topology.model.application import DYNAMIC
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address
 
 _TABLES = """
 CREATE TABLE placed (
@@ -26,7 +26,7 @@ _REASONS = {True: "in no slice after the change to {}", False: "cut from their s
 
 class _Row(NamedTuple):
     task: Address
-    message: Envelope
+    message: Message
     is_gone: bool
     culprit: str | None
     """The changed slicing that takes it out of the history, or out of a slice that it was in."""
@@ -44,7 +44,7 @@ class NewHistory:
         self._conditions = {name: holds for name, holds in compiled.code.requires.items() if name in due}
         scratch.executescript(_TABLES)
 
-    def append(self, task: Address, message: Envelope, held: Collection[str]) -> None:
+    def append(self, task: Address, message: Message, held: Collection[str]) -> None:
         """`held` names the slicings in whose slices the message was before the change."""
         row = (*task, " ".join(self._changed.intersection(held)), bool(message.left), ANY_LAYOUT.encode(message))
         place = self._scratch.execute("INSERT INTO placed VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
@@ -64,7 +64,7 @@ class NewHistory:
             for (queue, slicing, is_gone), number in numbers.items()
         ]
 
-    def remaining(self) -> Iterator[tuple[Address, Envelope]]:
+    def remaining(self) -> Iterator[tuple[Address, Message]]:
         return ((row.task, row.message) for row in self._rows("ORDER BY place") if not row.is_gone)
 
     def _rows(self, clause: str) -> Iterator[_Row]:
@@ -88,7 +88,7 @@ class NewHistory:
 
     def _find_suffix(self, slicing: str, newest_first: Iterable[int]) -> bool:
         """Takes places until the condition holds for their messages. A slice whose condition fails stays whole."""
-        suffix: list[Envelope] = []
+        suffix: list[Message] = []
         evaluation = None
         for place in newest_first:
             suffix.insert(0, self._load(place))
@@ -100,8 +100,8 @@ class NewHistory:
                 break  # The next append meets the same error, and reports it.
         return False
 
-    def _load(self, place: int) -> Envelope:
+    def _load(self, place: int) -> Message:
         (record,) = self._scratch.execute("SELECT record FROM placed WHERE place = ?", (place,)).fetchone()
         message = ANY_LAYOUT.envelope(record)
-        message.stamp = place  # An evaluation tells messages apart by their stamps, which old tasks may share.
+        message.seqno = place  # An evaluation tells messages apart by their seqnos, which old tasks may share.
         return message

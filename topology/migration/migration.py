@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from topology.application import DYNAMIC
-from topology.batches import mark_batches, whole_batches
-from topology.compiled import CompiledApplication
+from topology.formats.records import ANY_LAYOUT, Action, Codec, Message, Progress, StateKind, ordered
+from topology.messages.batches import mark_batches, whole_batches
 from topology.migration.change import Change
 from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
 from topology.migration.snapshot import Snapshot
-from topology.plan import Address, Plan
-from topology.records import ANY_LAYOUT, Action, Codec, Envelope, Progress, StateKind, ordered
+from topology.model.application import DYNAMIC
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address, Plan
 
 _MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
 
@@ -44,7 +44,7 @@ class Migration:
         self._plan = plan
         self._codec = Codec(plan.epoch)
         self._placer = Placer(compiled, plan, change.slicings)
-        self._last_stamps = dict.fromkeys(plan.addresses(), 0)
+        self._last_seqnos = dict.fromkeys(plan.addresses(), 0)
         self._history = NewHistory(scratch, compiled, change.slicings)
         self._progress = {task: Progress() for task in plan.addresses()}
         classes = (ANY_LAYOUT.text(value) for _, value in snapshot.state(StateKind.DYNAMIC_QUEUE))
@@ -59,7 +59,7 @@ class Migration:
         ]
         """All in the snapshot that the new layout lacks."""
 
-    def history(self) -> Iterator[tuple[Address, Envelope]]:
+    def history(self) -> Iterator[tuple[Address, Message]]:
         """For each task in history order.
 
         Stamps of different old tasks may meet in a new one. The later then moves up, and keeps its timestamp.
@@ -68,13 +68,13 @@ class Migration:
         unprocessed = filter(self._change.keeps, self._snapshot.unprocessed())
         copies_under_way = {(m.queue, m.id) for m in unprocessed if self._change.was_copy(m.queue)}
         for home, original in self._history.remaining():
-            stamp = original.stamp
+            seqno = original.seqno
             for task, message in self._placer.with_followers(home, original):
                 if (message.queue, message.id) not in copies_under_way:
-                    message.stamp = self._last_stamps[task] = max(stamp, self._last_stamps[task] + 1)
+                    message.seqno = self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
                     yield task, message
 
-    def inboxes(self) -> Iterator[tuple[Address, Envelope]]:
+    def inboxes(self) -> Iterator[tuple[Address, Message]]:
         for batch in whole_batches(self._snapshot.unread()):
             hops = [self._placer.place_waiting(message) for message in batch if self._change.keeps(message)]
             mark_batches(hops)
@@ -115,11 +115,11 @@ class Migration:
             *self._history.cut(),
         ]
 
-    def _lost(self, messages: Iterable[Envelope]) -> Counter[str]:
+    def _lost(self, messages: Iterable[Message]) -> Counter[str]:
         change = self._change
         return Counter(self._owner(m) for m in messages if not change.keeps(m) and not change.is_derived(m))
 
-    def _owner(self, message: Envelope) -> str:
+    def _owner(self, message: Message) -> str:
         """The queue that the message is stored under or, for a dynamic queue, the class."""
         if message.queue != DYNAMIC:
             return message.queue
@@ -162,9 +162,9 @@ class Migration:
         old = self._snapshot.progress()
         for progress in old:
             self._inherit_foreign_positions(progress)
-        stamp = max([*(progress.stamp for progress in old), *self._last_stamps.values()])
+        seqno = max([*(progress.seqno for progress in old), *self._last_seqnos.values()])
         for task, progress in self._progress.items():
-            progress.stamp = stamp
+            progress.seqno = seqno
             yield StateRow(task, StateKind.PROGRESS, self._codec.encode(progress))
 
     def _inherit_foreign_positions(self, old: Progress) -> None:

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError
-from topology.application import DYNAMIC
-from topology.compiled import CompiledApplication
-from topology.copies import copies_of
-from topology.failures import Failures
-from topology.gate import Gate
-from topology.plan import Address, Plan
-from topology.records import Envelope
-from topology.retries import failed_message
-from topology.routing import Router
+from topology.formats.records import Message
+from topology.messages.copies import copies_of
+from topology.messages.failures import Failures
+from topology.messages.retries import failed_message
+from topology.messages.routing import Router
+from topology.messages.validator import Validator
+from topology.model.application import DYNAMIC
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address, Plan
 
 _log = logging.getLogger("demaq.change")
 
@@ -32,15 +32,15 @@ class Placer:
         self._keys = compiled.code.keys
         self._router = Router(compiled, plan)
         self._application = compiled.application
-        self._gate = Gate(compiled)
-        self._failures = Failures(compiled.application, self._gate)
+        self._validator = Validator(compiled)
+        self._failures = Failures(compiled.application, self._validator)
         self._mirrors = {
             task: [other for other in plan.addresses() if other.group == task.group and other != task]
             for task in {Address(placement.group, placement.partition) for placement in plan.placements.values()}
         }
         self._keyless: Counter[tuple[str, str, str]] = Counter()
 
-    def place_admitted(self, message: Envelope) -> Address:
+    def place_admitted(self, message: Message) -> Address:
         """For a message that has had its turn. Where its key fails, it is in no slice.
 
         It does not come back into a slice that it has left, as it would stand there without those that are gone.
@@ -56,7 +56,7 @@ class Placer:
         message.former_cuts = tuple(sorted(cuts - keys))
         return self._router.address(message, root)
 
-    def place_waiting(self, message: Envelope) -> tuple[Address, Envelope]:
+    def place_waiting(self, message: Message) -> tuple[Address, Message]:
         """For a message whose turn is still to come. If its key fails, the error that holds it takes its place."""
         if message.packed:  # Its keys name the slices in its package.
             return self._router.address(message), message
@@ -70,12 +70,12 @@ class Placer:
         self._rekey_failed(message)
         message.keys = message.dynamic_key()
         try:
-            self._gate.assign_keys(message)
+            self._validator.assign_keys(message)
         except InvalidMessage as refusal:
             message = self._failures.report(message, refusal).message
         return self._router.address(message), message
 
-    def with_followers(self, task: Address, message: Envelope) -> Iterator[tuple[Address, Envelope]]:
+    def with_followers(self, task: Address, message: Message) -> Iterator[tuple[Address, Message]]:
         """A stored message, and then its mirrors and its copies."""
         yield task, message
         if self._queues[message.queue].is_broadcast:
@@ -85,23 +85,23 @@ class Placer:
                 yield from self.with_followers(self._router.address(copy), copy)
 
     def place_dynamic_queue(self, name: str) -> Address:
-        return self._router.address(Envelope("", DYNAMIC, b"", {"queue": name}, {DYNAMIC: name}, "0", 0))
+        return self._router.address(Message("", DYNAMIC, b"", {"queue": name}, {DYNAMIC: name}, "0", 0))
 
     def warn_of_failed_keys(self) -> None:
         for (slicing, queue, code), number in self._keyless.items():
             _log.warning("the key of %s fails with %s for %d of %s; they are in no slice", slicing, code, number, queue)
 
-    def _rekey_failed(self, error: Envelope) -> None:
+    def _rekey_failed(self, error: Message) -> None:
         """`history` and `retry --key` find an error by the keys of the message that failed in its turn."""
         kept = error.failed
-        if kept is None or not kept.stamp or kept.packed is not None or kept.queue not in self._queues:
+        if kept is None or not kept.seqno or kept.packed is not None or kept.queue not in self._queues:
             return
         if (failed := failed_message(error)) and failed.body:
             failed.queue = self._queues[kept.queue].original or kept.queue
             self._rekey(failed, Counter())
             kept.keys = failed.keys
 
-    def _rekey(self, message: Envelope, keyless: Counter[tuple[str, str, str]]) -> etree._Element | None:
+    def _rekey(self, message: Message, keyless: Counter[tuple[str, str, str]]) -> etree._Element | None:
         message.keys = message.dynamic_key()
         members = (message.queue, *self._queues[message.queue].copies)
         slicings = [(slicing, member) for member in members for slicing in self._queues[member].slicings]

@@ -5,11 +5,11 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from topology.plan import Address
-from topology.records import ANY_LAYOUT, Envelope, Progress, StateKind
+from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind
+from topology.plans.plan import Address
 
 _TABLES = """
-CREATE TABLE history (stamp INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (stamp, task));
+CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));
 CREATE TABLE state (key BLOB, task TEXT, value BLOB, UNIQUE (key, task));
 CREATE TABLE inbox (task TEXT, record BLOB);
 CREATE INDEX inbox_by_task ON inbox (task);
@@ -23,11 +23,11 @@ class Snapshot:
         self._scratch = scratch
         scratch.executescript(_TABLES)
 
-    def put_history(self, task: Address, stamp: int, record: bytes | None) -> None:
+    def put_history(self, task: Address, seqno: int, record: bytes | None) -> None:
         if record is None:
-            self._scratch.execute("DELETE FROM history WHERE stamp = ? AND task = ?", (stamp, str(task)))
+            self._scratch.execute("DELETE FROM history WHERE seqno = ? AND task = ?", (seqno, str(task)))
         elif not (message := ANY_LAYOUT.envelope(record)).is_mirror:
-            self._scratch.execute("REPLACE INTO history VALUES (?, ?, ?, ?)", (stamp, str(task), message.queue, record))
+            self._scratch.execute("REPLACE INTO history VALUES (?, ?, ?, ?)", (seqno, str(task), message.queue, record))
 
     def put_state(self, task: Address, key: bytes, value: bytes | None) -> None:
         if value is None:
@@ -42,9 +42,9 @@ class Snapshot:
     def history_sizes(self) -> dict[str, int]:
         return dict(self._scratch.execute("SELECT queue, count(*) FROM history GROUP BY queue"))
 
-    def history(self) -> Iterator[Envelope]:
-        """Of all tasks, by stamp, without mirrors."""
-        return _messages(self._scratch.execute("SELECT record FROM history ORDER BY stamp, task"))
+    def history(self) -> Iterator[Message]:
+        """Of all tasks, by seqno, without mirrors."""
+        return _messages(self._scratch.execute("SELECT record FROM history ORDER BY seqno, task"))
 
     def state(self, kind: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The keys and values of one `StateKind`, of all tasks, by key."""
@@ -59,21 +59,21 @@ class Snapshot:
     def progress(self) -> list[Progress]:
         return [ANY_LAYOUT.progress(value) for _, value in self.state(StateKind.PROGRESS)]
 
-    def timers(self) -> Iterator[Envelope]:
+    def timers(self) -> Iterator[Message]:
         """In the order in which they fire."""
         return (ANY_LAYOUT.envelope(value) for _, value in self.state(StateKind.TIMER))
 
-    def waiting(self) -> Iterator[Envelope]:
+    def waiting(self) -> Iterator[Message]:
         """The lines of all tasks as one."""
         query = "SELECT value FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
         bounds = _range_of(StateKind.WAITING)
         tasks = self._scratch.execute("SELECT DISTINCT task FROM state WHERE key >= ? AND key < ?", bounds)
         return _interleaved(self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
 
-    def unprocessed(self) -> Iterator[Envelope]:
+    def unprocessed(self) -> Iterator[Message]:
         return chain(self.waiting(), self.unread())
 
-    def unread(self) -> Iterator[Envelope]:
+    def unread(self) -> Iterator[Message]:
         """The inboxes of all tasks as one, behind the first parts of the batches that they have begun to read."""
         arriving = (ANY_LAYOUT.envelope(value) for _, value in self.state(StateKind.ARRIVING))
         query = "SELECT record FROM inbox WHERE task = ? ORDER BY rowid"
@@ -81,13 +81,13 @@ class Snapshot:
         return chain(arriving, _interleaved(self._scratch.execute(query, task) for task in sorted(tasks)))
 
 
-def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[Envelope]:
+def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[Message]:
     """Keeps the order of each, and so that of the guarantee: all that stands before x was sent before x was
     acknowledged, and so goes before any y whose cause was sent after that."""
     return heapq.merge(*map(_messages, sequences), key=lambda message: message.sent)
 
 
-def _messages(rows: sqlite3.Cursor) -> Iterator[Envelope]:
+def _messages(rows: sqlite3.Cursor) -> Iterator[Message]:
     return (ANY_LAYOUT.envelope(record) for (record,) in rows)
 
 

@@ -4,18 +4,18 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Protocol
 
-from topology.cluster.connection import ClusterError, Partition
-from topology.cluster.inputs import Offsets
-from topology.cluster.reading import Fetched
-from topology.limits import MEBIBYTE
-from workers.foreign import CLOCK_SKEW
+from topology.kafka.connection import ClusterError, Partition
+from topology.kafka.inputs import Offsets
+from topology.kafka.reading import Fetched
+from topology.model.limits import MEBIBYTE
+from workers.kafka.foreign import CLOCK_SKEW
 
 _BUFFERED_BYTES = 4 * MEBIBYTE
 _RECORD_OVERHEAD_BYTES = 300
 _FIRST_CATCH_UP_WAIT = 0.001
 
 
-class Source(Protocol):
+class RecordSource(Protocol):
     """What a feed asks of a `Reader`."""
 
     def assign(self, starts: Mapping[Partition, int]) -> None: ...
@@ -32,7 +32,9 @@ class Feed:
     When the inbox has been taken up to that end, the foreign records below theirs follow, oldest first.
     """
 
-    def __init__(self, offsets: Offsets, source: Source, inbox: Partition, starts: Mapping[Partition, int]) -> None:
+    def __init__(
+        self, offsets: Offsets, source: RecordSource, inbox: Partition, starts: Mapping[Partition, int]
+    ) -> None:
         """`starts` has the next offset of the inbox and of each foreign partition."""
         self._offsets = offsets
         self._source = source

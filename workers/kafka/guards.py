@@ -3,21 +3,23 @@
 import threading
 from collections.abc import Iterable, Mapping
 
-from topology.cluster.connection import Cluster, ClusterError
-from topology.cluster.deployment import Deployment, DeploymentWatch
-from topology.cluster.integrity import Inspection, refuse_damage
-from topology.cluster.record_limit import within_record_limit
-from topology.plan import Address
-from workers.host import Host
+from topology.kafka.connection import Cluster, ClusterError
+from topology.kafka.deployment import Deployment, DeploymentWatch
+from topology.kafka.integrity import Inspection, refuse_damage
+from topology.kafka.record_limit import within_record_limit
+from topology.plans.plan import Address
+from workers.engine.context import TaskContext
 
 
-def fitted(host: Host, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None) -> Host:
+def fitted(
+    host: TaskContext, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None
+) -> TaskContext:
     """The host with limits that the topics can hold. A larger message would fail every try of its transaction."""
     application = within_record_limit(host.application, cluster, deployment)
-    return host if application is host.application else Host(application, host.plan, variables)
+    return host if application is host.application else TaskContext(application, host.plan, variables)
 
 
-def require_histories(host: Host, group: str, deployment: Deployment) -> None:
+def require_histories(host: TaskContext, group: str, deployment: Deployment) -> None:
     if lacking := host.histories(group) - {*deployment.histories, *deployment.former_histories}:
         raise ClusterError(f"{min(lacking)} has no topic for its history yet; run `planner apply` with this plan first")
 
@@ -25,7 +27,7 @@ def require_histories(host: Host, group: str, deployment: Deployment) -> None:
 def require_intact(
     cluster: Cluster,
     watch: DeploymentWatch,
-    host: Host,
+    host: TaskContext,
     tasks: Iterable[Address],
     stopping: threading.Event,
     *,

@@ -2,21 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 
-from topology.cluster.connection import ClusterError, Partition
-from topology.cluster.deployment import Deployment
-from topology.cluster.inputs import Offsets, cursor_of, resume
-from topology.cluster.reading import Fetched
-from workers.foreign import from_record, lost_input
-from workers.host import Host
-from workers.kafka.outside import Outside
-from workers.task import Task
+from topology.kafka.connection import ClusterError, Partition
+from topology.kafka.deployment import Deployment
+from topology.kafka.inputs import Offsets, cursor_of, resume
+from topology.kafka.reading import Fetched
+from workers.engine.context import TaskContext
+from workers.engine.task import Task
+from workers.kafka.cluster_watch import ClusterState
+from workers.kafka.foreign import from_record, lost_input
 
 
 class TaskInputs:
     """Partition n of every topic goes to the same task, which can so take a backlog oldest first."""
 
     def __init__(
-        self, task: Task, intake: Host, queues: Mapping[str, Sequence[str]], outside: Outside, offsets: Offsets
+        self,
+        task: Task,
+        intake: TaskContext,
+        queues: Mapping[str, Sequence[str]],
+        outside: ClusterState,
+        offsets: Offsets,
     ) -> None:
         """`queues` has the queues that each topic feeds."""
         tasks, counts = intake.plan.group(task.address.group).partitions, outside.partition_counts

@@ -2,20 +2,22 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from topology.cluster.connection import Cluster, Partition
-from topology.cluster.reading import Fetched, Reader
-from topology.cluster.writing import TransactionalWriter
-from topology.limits import Limits
-from topology.plan import Address
-from topology.records import Record
-from topology.topics import Topics
-from workers.kafka.outside import Outside
+from topology.formats.records import Record
+from topology.kafka.connection import Cluster, Partition
+from topology.kafka.reading import Fetched, Reader
+from topology.kafka.writing import TransactionalWriter
+from topology.model.limits import Limits
+from topology.plans.plan import Address
+from topology.plans.topics import Topics
+from workers.kafka.cluster_watch import ClusterState
 
 _BATCH_BYTES = 512 * 1024
 
 
 class KafkaLog:
-    def __init__(self, cluster: Cluster, topics: Topics, address: Address, limits: Limits, outside: Outside) -> None:
+    def __init__(
+        self, cluster: Cluster, topics: Topics, address: Address, limits: Limits, outside: ClusterState
+    ) -> None:
         self._cluster = cluster
         self._group = topics.consumer_group(address.group)
         # A topic's limit holds for a whole batch, and the client does not split one that is refused.

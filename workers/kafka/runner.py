@@ -6,16 +6,16 @@ import threading
 from time import monotonic
 from typing import NamedTuple
 
-from topology.cluster.connection import Cluster, ClusterError, Partition
-from topology.cluster.deployment import DeploymentWatch
-from topology.cluster.reading import Reader
-from topology.cluster.rolling import Roller
-from topology.plan import Address
-from topology.records import Progress
+from topology.formats.records import Progress
+from topology.kafka.connection import Cluster, ClusterError, Partition
+from topology.kafka.deployment import DeploymentWatch
+from topology.kafka.reading import Reader
+from topology.kafka.rolling import Roller
+from topology.plans.plan import Address
+from workers.kafka.active_task import ActiveTask, WorkerContext
+from workers.kafka.cluster_watch import ClusterState
 from workers.kafka.guards import require_intact
 from workers.kafka.log import KafkaLog
-from workers.kafka.outside import Outside
-from workers.kafka.tenure import Surroundings, Tenure
 
 _IDLE_WAIT = 0.5
 _RECOVERY_PAUSE = 1.0
@@ -43,7 +43,7 @@ class Runner(threading.Thread):
     """Only its own thread writes its attributes. Any thread may read them."""
 
     def __init__(
-        self, cluster: Cluster, watch: DeploymentWatch, shared: Surroundings, address: Address, outside: Outside
+        self, cluster: Cluster, watch: DeploymentWatch, shared: WorkerContext, address: Address, outside: ClusterState
     ) -> None:
         super().__init__(name=f"task {address}", daemon=True)
         self.address = address
@@ -99,13 +99,13 @@ class Runner(threading.Thread):
             return
         topics = self._shared.deployment.topics
         log = KafkaLog(self._cluster, topics, self.address, host.application.limits, self._outside)
-        tenure = Tenure(self._shared, self.address, self._outside, log)
+        tenure = ActiveTask(self._shared, self.address, self._outside, log)
         self._restore(tenure)
         if not self._stopping.is_set():
             with Reader(self._cluster, topics.consumer_group(self.address.group), follows=True) as reader:
                 self._serve(tenure, log, reader)
 
-    def _restore(self, tenure: Tenure) -> None:
+    def _restore(self, tenure: ActiveTask) -> None:
         started, before = monotonic(), self.restored_records
         for count, self.restore_remaining in tenure.restore():
             if self._stopping.is_set():
@@ -116,7 +116,7 @@ class Runner(threading.Thread):
         restored, self.restore_remaining = self.restored_records - before, 0
         _log.info("task %s has restored %d records in %.2f s", self.address, restored, monotonic() - started)
 
-    def _serve(self, tenure: Tenure, log: KafkaLog, reader: Reader) -> None:
+    def _serve(self, tenure: ActiveTask, log: KafkaLog, reader: Reader) -> None:
         feed = tenure.open_feed(self._cluster, reader)
         self.committed, self.progress, self.phase = tenure.positions(), tenure.progress, Phase.RUNNING
         rolled = self._rolled_partitions()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from time import monotonic
 
 from dqlang.errors import Error
-from topology.cluster.connection import Partition
+from topology.kafka.connection import Partition
 from workers.kafka.runner import Runner
 
 STALL_SECONDS = 300.0

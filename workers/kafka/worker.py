@@ -14,22 +14,22 @@ from time import monotonic
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from dqlang.errors import Error, suggestion
-from topology.cluster.connection import Cluster, ClusterError, Partition
-from topology.cluster.deployment import DeploymentWatch, require_deployment
-from topology.cluster.trimming import InputTrimmer
-from topology.plan import Address
-from topology.plan_folder import PlanFolder
-from topology.terms import require_same_terms
-from topology.withholding import require_secrets
-from workers.crashes import CrashMarks
-from workers.host import Host
+from topology.fingerprints.terms import require_same_terms
+from topology.kafka.connection import Cluster, ClusterError, Partition
+from topology.kafka.deployment import DeploymentWatch, require_deployment
+from topology.kafka.trimming import InputTrimmer
+from topology.plans.folder import PlanFolder
+from topology.plans.plan import Address
+from topology.plans.secrets import require_secrets
+from workers.engine.context import TaskContext
+from workers.engine.crashes import CrashMarks
+from workers.engine.task import Observer
+from workers.kafka.active_task import WorkerContext
+from workers.kafka.changelogged_task import open_copies
+from workers.kafka.cluster_watch import ClusterState, survey
 from workers.kafka.guards import fitted, require_histories, require_intact
-from workers.kafka.outside import Outside, survey
 from workers.kafka.runner import Phase, Runner
-from workers.kafka.tenure import Surroundings
 from workers.kafka.watchdog import STALL_SECONDS, Stalled, Watchdog
-from workers.replicated import open_copies
-from workers.task import Observer
 
 _POLL_SECONDS = 0.25
 _HOUSEKEEPING_SECONDS = 5
@@ -55,8 +55,8 @@ class Worker:
         plan = folder.plan
         if group not in (names := [known.name for known in plan.groups]):
             raise Error(f"the plan has no group {group}, only {', '.join(names)}{suggestion(group, names)}")
-        host = Host(folder.host_program(group), plan, variables)
-        intake = Host(folder.application, plan, variables) if group == plan.intake else host
+        host = TaskContext(folder.host_program(group), plan, variables)
+        intake = TaskContext(folder.application, plan, variables) if group == plan.intake else host
         require_secrets(host.compiled, runs_rules=True)
         require_secrets(intake.compiled, runs_rules=False)
         self.group = group
@@ -68,11 +68,11 @@ class Worker:
         self.cluster = cluster
         self._inbox = self.deployment.topics.inbox(group)
         database, self._crash_marks = open_copies(data), CrashMarks(data)
-        self._shared = Surroundings(
+        self._shared = WorkerContext(
             self.deployment, group, host, intake, database, observers, crash_marks=self._crash_marks
         )
         self._watch = DeploymentWatch(cluster, self.deployment)
-        self._outside = Outside({}, {})
+        self._outside = ClusterState({}, {})
         self._published: dict[Partition, int] = {}
         self._published_at = monotonic()
         self._trimmed: dict[Partition, int] = {}
@@ -177,7 +177,7 @@ class Worker:
         outside = survey(self.cluster, watch.latest, self.group, shared.in_topics, shared.out_topics.values())
         self._adapt(outside._replace(is_draining=watch.is_draining()))
 
-    def _adapt(self, outside: Outside) -> None:
+    def _adapt(self, outside: ClusterState) -> None:
         if outside != self._outside:
             self._outside, owned = outside, list(self.runners)
             self._stop_tasks(owned)

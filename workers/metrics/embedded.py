@@ -5,7 +5,7 @@ from pathlib import Path
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
-from workers.embedded import Embedded
+from workers.embedded.runtime import Embedded
 from workers.metrics.tasks import TaskMetrics, holdings
 
 

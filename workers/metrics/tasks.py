@@ -12,13 +12,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import INF, floatToGoString
 
-from topology.application import Application
-from topology.plan import Address
-from topology.records import Progress
-from topology.retention import SECOND
-from workers.engine import Tally
-from workers.foreign import is_lost_input
-from workers.task import Clock, Effects
+from topology.formats.records import Progress
+from topology.model.application import Application
+from topology.model.retention import SECOND
+from topology.plans.plan import Address
+from workers.engine.rules import Tally
+from workers.engine.task import Clock, Effects
+from workers.kafka.foreign import is_lost_input
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, INF)
 

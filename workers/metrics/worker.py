@@ -9,12 +9,12 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from topology.cluster.connection import ClusterError, Partition
-from topology.plan import Address
+from topology.kafka.connection import ClusterError, Partition
+from topology.plans.plan import Address
+from workers.engine.task import wall_clock
 from workers.kafka.runner import Phase, Runner
 from workers.kafka.worker import Worker
 from workers.metrics.tasks import holdings, task_gauge
-from workers.task import wall_clock
 
 _KAFKA_PATIENCE_SECONDS = 3
 """Well below Prometheus's timeout: the other metrics matter most when Kafka does not answer."""

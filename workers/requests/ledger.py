@@ -8,12 +8,12 @@ from typing import Protocol
 import msgspec
 from msgspec import msgpack
 
-from topology.answering import KEY_SECONDS
-from topology.records import Envelope, ordered, unordered
-from topology.retention import SECOND
+from topology.analysis.answering import KEY_SECONDS
+from topology.formats.records import Message, ordered, unordered
+from topology.model.retention import SECOND
 from workers.requests.ids import KEYED, marked_id
 from workers.requests.outcome import News, Outcome, request_of
-from workers.requests.tracking import Report
+from workers.requests.tracking import RequestReport
 from workers.store.database import Row, Store
 
 LIFETIME = KEY_SECONDS * SECOND
@@ -38,7 +38,7 @@ class Claim(msgspec.Struct, array_like=True, frozen=True):
     time: int
 
 
-def digest_of(message: Envelope) -> bytes:
+def digest_of(message: Message) -> bytes:
     """Covers all that the caller has sent. A SOAP header may be what tells two callers apart."""
     labels = sorted(item for item in message.properties.items() if item[0] != "correlation")
     digest = hashlib.blake2b(msgpack.encode(labels), digest_size=16)
@@ -114,7 +114,7 @@ class Ledger:
         for each in news:
             if not (request := request_of(each)).endswith(KEYED):
                 continue
-            if isinstance(each, Report):
+            if isinstance(each, RequestReport):
                 self._sum_up(each, now)
             elif self._rows.get(row := _REPLY + f"{request} {each.queue}".encode()) is None:
                 self._add(row, each if offset is None else offset, now)
@@ -123,9 +123,9 @@ class Ledger:
         stored = self._rows.get(_OUTCOME + request.encode())
         return msgpack.decode(stored, type=Outcome) if stored else Outcome()
 
-    def reply(self, request: str, queue: str) -> Envelope | int | None:
+    def reply(self, request: str, queue: str) -> Message | int | None:
         stored = self._rows.get(_REPLY + f"{request} {queue}".encode())
-        reply: Envelope | int | None = msgpack.decode(stored, type=Envelope | int) if stored else None
+        reply: Message | int | None = msgpack.decode(stored, type=Message | int) if stored else None
         return reply
 
     def forget(self, now: int) -> bool:
@@ -148,7 +148,7 @@ class Ledger:
         stored = self._rows.get(_CLAIM + key.encode())
         return msgpack.decode(stored, type=Claim) if stored else None
 
-    def _sum_up(self, report: Report, now: int) -> None:
+    def _sum_up(self, report: RequestReport, now: int) -> None:
         row, outcome = _OUTCOME + report.request.encode(), self.outcome(report.request)
         outcome.add(report)
         if self._rows.get(row) is None:

@@ -2,15 +2,15 @@
 
 import msgspec
 
-from topology.records import Envelope
-from workers.requests.tracking import MAX_FAILURES, Failure, Report
+from topology.formats.records import Message
+from workers.requests.tracking import MAX_FAILURES, RequestFailure, RequestReport
 
-News = Envelope | Report
+News = Message | RequestReport
 """A message in a reply queue, or a report."""
 
 
 def request_of(news: News) -> str:
-    return news.request if isinstance(news, Report) else news.properties["correlation"]
+    return news.request if isinstance(news, RequestReport) else news.properties["correlation"]
 
 
 class Outcome(msgspec.Struct, array_like=True):
@@ -18,12 +18,12 @@ class Outcome(msgspec.Struct, array_like=True):
 
     pending: int = 1
     """How many of its messages can still lead to a reply."""
-    failures: dict[str, Failure] = {}
+    failures: dict[str, RequestFailure] = {}
     """The open errors by their ids, oldest first."""
     retried: list[str] = []
     """The latest errors that have been closed. News of one of them may still come."""
 
-    def add(self, report: Report) -> None:
+    def add(self, report: RequestReport) -> None:
         self.pending += report.pending
         self.retried = (self.retried + report.retried)[-MAX_FAILURES:]
         closed = {*self.retried, *report.retried}

@@ -5,15 +5,15 @@ from typing import TypeVar
 
 import msgspec
 
-from topology.cluster.deployment import Deployment
-from topology.cluster.reading import Fetched
-from topology.cluster.strays import message_in
-from topology.records import ANY_LAYOUT, FORMAT_VERSION, Envelope, Record
-from topology.topics import Topics
+from topology.formats.records import ANY_LAYOUT, FORMAT_VERSION, Message, Record
+from topology.kafka.deployment import Deployment
+from topology.kafka.reading import Fetched
+from topology.kafka.strays import message_in
+from topology.plans.topics import Topics
 from workers.requests.ids import KEYED
 from workers.requests.ledger import Claim
 from workers.requests.outcome import News
-from workers.requests.tracking import Report
+from workers.requests.tracking import RequestReport
 
 CLAIMS, OUTCOMES = 0, 1
 """The partitions of the topic of requests. Claims have their own, where no open transaction holds a reader up."""
@@ -24,7 +24,9 @@ _REPORTS_PER_RECORD = 50
 _Value = TypeVar("_Value")
 
 
-def outcome_records(deployment: Deployment, replies: Iterable[Envelope], reports: Sequence[Report]) -> list[Record]:
+def outcome_records(
+    deployment: Deployment, replies: Iterable[Message], reports: Sequence[RequestReport]
+) -> list[Record]:
     """What concerns a request with a key goes to the topic of requests, which keeps it for as long as the key.
 
     `replies` are in the topic of replies already. They come first, or a request would seem to have ended unanswered.
@@ -53,7 +55,7 @@ def news_in_record(record: Fetched, queues: Collection[str]) -> Sequence[News]:
     """A stray record has none."""
     if (message := message_in(record, ANY_LAYOUT, (*queues, _REPORTS))) is None:
         return ()
-    return (_decoded(message.body, list[Report]) or ()) if message.queue == _REPORTS else [message]
+    return (_decoded(message.body, list[RequestReport]) or ()) if message.queue == _REPORTS else [message]
 
 
 def _decoded(data: bytes, kind: type[_Value]) -> _Value | None:
@@ -63,8 +65,8 @@ def _decoded(data: bytes, kind: type[_Value]) -> _Value | None:
         return None
 
 
-def _records(topic: str, partition: int, reports: Sequence[Report]) -> Iterator[Record]:
+def _records(topic: str, partition: int, reports: Sequence[RequestReport]) -> Iterator[Record]:
     for start in range(0, len(reports), _REPORTS_PER_RECORD):
         body = msgspec.msgpack.encode(reports[start : start + _REPORTS_PER_RECORD])
-        holder = Envelope("", _REPORTS, body, {"correlation": ""}, {}, "", 0)
+        holder = Message("", _REPORTS, body, {"correlation": ""}, {}, "", 0)
         yield Record(topic, partition, None, ANY_LAYOUT.encode(holder))

@@ -2,31 +2,33 @@
 
 from collections.abc import Iterable
 
-from dqlang import documents
-from topology.application import ERRORS, Application
-from topology.records import Envelope
-from workers.gateways.soap import read_fault
+from dqlang.xdm import documents
+from topology.formats.records import Message
+from topology.messages.soap import read_fault
+from topology.model.application import ERRORS, Application
 from workers.requests.ids import MARKS
 from workers.requests.outcome import News, request_of
-from workers.requests.tracking import Failure, Report, failure_of
+from workers.requests.tracking import RequestFailure, RequestReport, failure_of
 
 PARTNER_FAULT = "DQGW0011"
 
 
-def news_in(admitted: Iterable[Envelope], reports: Iterable[Report], application: Application) -> list[News]:
+def news_in(admitted: Iterable[Message], reports: Iterable[RequestReport], application: Application) -> list[News]:
     """What one transaction has for callers. Replies come first, or a request would seem to have ended unanswered."""
     replies = (message for message in admitted if message.queue in application.reply_queues)
     return [*(as_news(message, application) for message in replies if request_of(message).endswith(MARKS)), *reports]
 
 
-def as_news(message: Envelope, application: Application) -> News:
+def as_news(message: Message, application: Application) -> News:
     """The message itself if it may be a reply. Otherwise, the report of a failure."""
     if message.is_error or (message.queue == ERRORS and not _answers_callers(ERRORS, application)):
-        return Report(request_of(message), failures={message.id: failure_of(message)})
+        return RequestReport(request_of(message), failures={message.id: failure_of(message)})
     source = application.queues.get(message.source)
     is_from_partner = source is not None and source.has_outbox and not message.rule
     if is_from_partner and b"Fault" in message.body and read_fault(documents.parse(message.body)):
-        return Report(request_of(message), failures={message.id: Failure(PARTNER_FAULT, "", message.source)})
+        return RequestReport(
+            request_of(message), failures={message.id: RequestFailure(PARTNER_FAULT, "", message.source)}
+        )
     return message
 
 

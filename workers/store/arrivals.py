@@ -1,24 +1,24 @@
-"""Holds back the hops of a batch until its last one has arrived; see `topology.batches`."""
+"""Holds back the hops of a batch until its last one has arrived; see `topology.messages.batches`."""
 
 from collections import Counter, defaultdict
 
-from topology.records import Codec, Envelope, StateKind, ordered
-from workers.store.state import State
+from topology.formats.records import Codec, Message, StateKind, ordered
+from workers.store.state import StateStore
 
 
 class Arrivals:
     """Most batches arrive within one transaction. Only those that are incomplete at a commit go into the state."""
 
-    def __init__(self, state: State, codec: Codec) -> None:
+    def __init__(self, state: StateStore, codec: Codec) -> None:
         self._state = state
         self._codec = codec
         self._saved = Counter(key[: -len(ordered(0))].decode() for key, _ in state.scan(StateKind.ARRIVING))
-        self._unsaved: defaultdict[str, list[Envelope]] = defaultdict(list)
+        self._unsaved: defaultdict[str, list[Message]] = defaultdict(list)
 
     def __len__(self) -> int:
         return self._saved.total() + sum(map(len, self._unsaved.values()))
 
-    def add(self, message: Envelope) -> list[Envelope]:
+    def add(self, message: Message) -> list[Message]:
         """Gives the whole batch, without its marks, if this hop completes it."""
         assert message.batch, "it is part of a batch"
         id, is_last = message.batch

@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 from rocksdict import AccessType, BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch, WriteOptions
 
 from dqlang.errors import Error
-from topology.limits import MEBIBYTE
-from topology.plan import Address
-from topology.syncing import make_folder
+from topology.files.syncing import make_folder
+from topology.model.limits import MEBIBYTE
+from topology.plans.plan import Address
 
 _SUBFOLDER = "rocksdb"
 
@@ -24,8 +24,8 @@ class Row:
     """The first byte of a key in a store, and what follows it."""
 
     CHECKPOINT = b"c"  # nothing
-    MESSAGE = b"m"  # stamp
-    INDEX = b"x"  # a list of stamps; see StampList
+    MESSAGE = b"m"  # seqno
+    INDEX = b"x"  # a list of seqnos; see SeqnoList
     STATE = b"s"  # a key of the task's state
     INBOX = b"i"  # embedded only: sequence number
     OUTBOX = b"o"  # embedded only: queue, NUL, number

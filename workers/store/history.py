@@ -1,4 +1,4 @@
-"""A task's message history: the messages by stamp, and an index for each slice and each queue."""
+"""A task's message history: the messages by seqno, and an index for each slice and each queue."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
-from topology.application import DYNAMIC, Application
-from topology.limits import MEBIBYTE
-from topology.records import Codec, Envelope, ordered
+from topology.formats.records import Codec, Message, ordered
+from topology.model.application import DYNAMIC, Application
+from topology.model.limits import MEBIBYTE
 from workers.store.database import Row, Store
-from workers.store.stamps import Lists, StampList
-from workers.store.summaries import Indexes, Summaries
+from workers.store.seqnos import Lists, SeqnoList
+from workers.store.summaries import Indexes, SummaryStore
 
 # What all tasks of a process may keep in memory together.
 _CACHED_LISTS = 40_000
@@ -24,7 +24,7 @@ _CACHED_SUMMARY_BYTES = 128 * MEBIBYTE
 _ENVELOPE_OVERHEAD_BYTES = 1000
 _NEAR_THE_END = 256
 
-Change = tuple[Envelope, bytes | None]
+Change = tuple[Message, bytes | None]
 """A message with its new record, or with `None` if it has left the history. It may then lack its body."""
 
 
@@ -52,13 +52,13 @@ class History:
         """Roughly the size of all messages that have so far left the history or a slice."""
         self._lists = Lists(store)
         self._index = self._lists.get
-        self._summaries = Summaries(self._lists, self._load, derived)
+        self._summaries = SummaryStore(self._lists, self._load, derived)
         self._searches = Indexes(self._lists, self._load, derived)
         self.summary = self._summaries.state
         names = {each.name for each in derived}
         self.digested = {name for name, queue in application.queues.items() if names & {name, *queue.slicings}}
         """The queues whose messages `digest` has a use for."""
-        self._messages: dict[int, Envelope] = {}
+        self._messages: dict[int, Message] = {}
         self._message_bytes = 0
         if self.stored:
             self._sharing_memory.add(self)
@@ -74,18 +74,18 @@ class History:
     def dynamic_queue(self, name: str) -> "Messages":
         return Messages(self._index(DYNAMIC, name), self._load) if name else Messages(self._index("", ""), self._load)
 
-    def with_stamps(self, stamps: Iterable[int]) -> list[Envelope]:
+    def with_seqnos(self, seqnos: Iterable[int]) -> list[Message]:
         """Those of them that are in the history."""
-        return [message for stamp in dict.fromkeys(stamps) if (message := self.find(stamp))]
+        return [message for seqno in dict.fromkeys(seqnos) if (message := self.find(seqno))]
 
-    def indexed(self, index: Index, entries: Collection[str], ev: Evaluation) -> list[Envelope]:
-        stamps = self._searches.stamps(index, entries, ev)
-        messages = self.with_stamps(stamps)
-        if len(messages) < len(stamps):  # A restore removes messages without computing their entries.
-            self._searches.discard(index, entries, set(stamps).difference(message.stamp for message in messages))
+    def indexed(self, index: Index, entries: Collection[str], ev: Evaluation) -> list[Message]:
+        seqnos = self._searches.seqnos(index, entries, ev)
+        messages = self.with_seqnos(seqnos)
+        if len(messages) < len(seqnos):  # A restore removes messages without computing their entries.
+            self._searches.discard(index, entries, set(seqnos).difference(message.seqno for message in messages))
         return messages
 
-    def digest(self, message: Envelope, ev: Evaluation) -> None:
+    def digest(self, message: Message, ev: Evaluation) -> None:
         """Brings the summaries and indexes of the trigger's lists up to date, which saves parsing it again."""
         summaries = self._summaries
         if message.queue in summaries.names:
@@ -96,37 +96,37 @@ class History:
         for index in self._searches.by_queue.get(message.queue, ()):
             self._searches.catch_up(index, ev)
 
-    def with_id(self, queue: str, id: str) -> Envelope | None:
+    def with_id(self, queue: str, id: str) -> Message | None:
         """Finds only what other tasks send changes for: a mirror, or a message whose copy is in a slice."""
         index = self._index(queue, id)
         return self._load(index.first()) if index.size else None
 
-    def slices_of(self, message: Envelope) -> Iterable[tuple[str, str]]:
+    def slices_of(self, message: Message) -> Iterable[tuple[str, str]]:
         """The slicings and keys of the slices that hold the message itself."""
         if not message.left and message.queue not in self._copy_slicings:
             return message.keys.items()
         outside = message.left + self._copy_slicings.get(message.queue, ())
         return [entry for entry in message.keys.items() if entry[0] not in outside]
 
-    def append(self, message: Envelope) -> None:
-        """Adds a message whose stamp is the highest so far."""
+    def append(self, message: Message) -> None:
+        """Adds a message whose seqno is the highest so far."""
         self._write(message)
         self._remember(message)
-        stamp, append, summaries = message.stamp, self._lists.append, self._summaries
+        seqno, append, summaries = message.seqno, self._lists.append, self._summaries
         for name, key in self._indexes_of(message):
-            append(name, key, stamp)
+            append(name, key, seqno)
             if name in summaries.names:
                 summaries.changed(name, key)
 
-    def remove(self, stamp: int) -> None:
+    def remove(self, seqno: int) -> None:
         """Takes a message out of its queue and all its slices, if it is still there."""
-        if (message := self.find(stamp)) is not None:
+        if (message := self.find(seqno)) is not None:
             for name, key in self._indexes_of(message):
                 self._discard(name, key, message)
             if message.queue in self._searches.by_queue:
                 self._searches.take_out(message)
-            self._store.overlay[Row.MESSAGE + ordered(stamp)] = None
-            self._messages.pop(stamp, None)
+            self._store.overlay[Row.MESSAGE + ordered(seqno)] = None
+            self._messages.pop(seqno, None)
             self.cut_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
             if len(message.body) > _ENVELOPE_OVERHEAD_BYTES and message.queue not in self._copies:
                 # One rule may remove more than fits into memory. Only a copy's body is needed, to find its original.
@@ -136,13 +136,13 @@ class History:
     def shorten(self, slicing: str, key: str, length: int) -> None:
         """Cuts a slice down to its last `length` messages."""
         index = self._index(slicing, key)
-        for stamp in index.oldest(index.size - length):
-            self.leave(self._load(stamp), (slicing,))
+        for seqno in index.oldest(index.size - length):
+            self.leave(self._load(seqno), (slicing,))
 
-    def leave(self, message: Envelope, slicings: Collection[str]) -> None:
+    def leave(self, message: Message, slicings: Collection[str]) -> None:
         """Takes a message out of its slices in these slicings. If it is then in none, it leaves the history."""
         if not message.keys.keys() - {DYNAMIC, *slicings, *message.left}:
-            self.remove(message.stamp)
+            self.remove(message.seqno)
             return
         for slicing, key in self.slices_of(message):
             if slicing in slicings:
@@ -151,21 +151,21 @@ class History:
         self.cut_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
         self._write(message)
 
-    def put(self, message: Envelope) -> None:
+    def put(self, message: Message) -> None:
         """Adds or replaces a message at any place in the history, as a restore does."""
         self._write(message)
-        self._messages.pop(message.stamp, None)
+        self._messages.pop(message.seqno, None)
         for name, key in self._indexes_of(message):
-            stamps = self._changing(name, key)
-            stamps.add(message.stamp)
-            if stamps.memos:
-                stamps.memos = {digest: memo for digest, memo in stamps.memos.items() if memo[0] < message.stamp}
+            seqnos = self._changing(name, key)
+            seqnos.add(message.seqno)
+            if seqnos.memos:
+                seqnos.memos = {digest: memo for digest, memo in seqnos.memos.items() if memo[0] < message.seqno}
         for slicing in message.keys.keys() & message.left:
             self._discard(slicing, message.keys[slicing], message)
 
-    def find(self, stamp: int) -> Envelope | None:
-        message = self._messages.get(stamp)
-        if message is None and (record := self._store.get(Row.MESSAGE + ordered(stamp))):
+    def find(self, seqno: int) -> Message | None:
+        message = self._messages.get(seqno)
+        if message is None and (record := self._store.get(Row.MESSAGE + ordered(seqno))):
             message = self._codec.envelope(record)
             self._remember(message)
         return message
@@ -181,51 +181,51 @@ class History:
         changes, self.changes = self.changes, []
         return changes
 
-    def _indexes_of(self, message: Envelope) -> list[tuple[str, str]]:
+    def _indexes_of(self, message: Message) -> list[tuple[str, str]]:
         indexes = [(message.queue, ""), *self.slices_of(message)]
         if message.is_mirror or message.queue in self._copy_slicings:
             indexes.append((message.queue, message.id))
         return indexes
 
-    def _load(self, stamp: int) -> Envelope:
-        message = self.find(stamp)
+    def _load(self, seqno: int) -> Message:
+        message = self.find(seqno)
         assert message is not None, "an index lists only stored messages"
         return message
 
-    def _write(self, message: Envelope) -> None:
-        record = self._store.overlay[Row.MESSAGE + ordered(message.stamp)] = self._codec.encode(message)
+    def _write(self, message: Message) -> None:
+        record = self._store.overlay[Row.MESSAGE + ordered(message.seqno)] = self._codec.encode(message)
         self.changes.append((message, record))
 
-    def _remember(self, message: Envelope) -> None:
+    def _remember(self, message: Message) -> None:
         self._message_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
         if self._message_bytes > _CACHED_MESSAGE_BYTES:
             self._forget_messages()
-        self._messages[message.stamp] = message
+        self._messages[message.seqno] = message
 
     def _forget_messages(self) -> None:
         self._messages.clear()
         self._message_bytes = 0
 
-    def _changing(self, name: str, key: str) -> StampList:
-        self._lists.unsaved.add(stamps := self._index(name, key))
+    def _changing(self, name: str, key: str) -> SeqnoList:
+        self._lists.unsaved.add(seqnos := self._index(name, key))
         if name in self._summaries.names:
             self._summaries.changed(name, key)
-        return stamps
+        return seqnos
 
-    def _discard(self, name: str, key: str, message: Envelope) -> None:
-        stamps = self._changing(name, key)
-        size = stamps.size
-        stamps.discard(message.stamp)
-        if stamps.memos and stamps.size < size:
-            self._summaries.take_out(stamps, message)
+    def _discard(self, name: str, key: str, message: Message) -> None:
+        seqnos = self._changing(name, key)
+        size = seqnos.size
+        seqnos.discard(message.seqno)
+        if seqnos.memos and seqnos.size < size:
+            self._summaries.take_out(seqnos, message)
 
 
-class Messages(Sequence[Envelope]):
+class Messages(Sequence[Message]):
     """A slice or a queue, oldest first, read as it is used. Valid until the history changes."""
 
     __slots__ = ("_all", "_index", "_load")
 
-    def __init__(self, index: StampList, load: Callable[[int], Envelope]) -> None:
+    def __init__(self, index: SeqnoList, load: Callable[[int], Message]) -> None:
         self._index = index
         self._load = load
         self._all: list[int] | None = None
@@ -233,21 +233,21 @@ class Messages(Sequence[Envelope]):
     def __len__(self) -> int:
         return self._index.size
 
-    def __iter__(self) -> Iterator[Envelope]:
+    def __iter__(self) -> Iterator[Message]:
         return map(self._load, self._index)
 
-    def since(self, stamp: int) -> Iterator[Envelope]:
-        """Those with this stamp or a higher one."""
-        return map(self._load, self._index.after(stamp - 1))
+    def since(self, seqno: int) -> Iterator[Message]:
+        """Those with this seqno or a higher one."""
+        return map(self._load, self._index.after(seqno - 1))
 
-    def stamps_below(self, bound: int | None) -> list[int]:
+    def seqnos_below(self, bound: int | None) -> list[int]:
         return list(self._index if bound is None else takewhile(bound.__gt__, self._index))
 
     @overload
-    def __getitem__(self, at: int) -> Envelope: ...
+    def __getitem__(self, at: int) -> Message: ...
     @overload
-    def __getitem__(self, at: slice) -> list[Envelope]: ...
-    def __getitem__(self, at: int | slice) -> Envelope | list[Envelope]:
+    def __getitem__(self, at: slice) -> list[Message]: ...
+    def __getitem__(self, at: int | slice) -> Message | list[Message]:
         size = self._index.size
         if isinstance(at, slice):
             wanted = range(size)[at]

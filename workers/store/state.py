@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from dqlang.shapes import Content
-from topology.limits import MEBIBYTE
-from topology.records import Codec, Envelope, StateKind, ordered, unordered
+from dqlang.xdm.shapes import Content
+from topology.formats.records import Codec, Message, StateKind, ordered, unordered
+from topology.model.limits import MEBIBYTE
 from workers.store.database import Row, Store
 
 _KEPT_TREES = 1000
@@ -12,10 +12,10 @@ _KEPT_TREE_BYTES = 4 * MEBIBYTE
 """Of the text. A tree takes several times as much."""
 _ROW_OVERHEAD_BYTES = 1000
 
-Entry = tuple[Envelope, Content | None]
+Entry = tuple[Message, Content | None]
 
 
-class State:
+class StateStore:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._changes: dict[bytes, bytes | None] = {}
@@ -41,10 +41,10 @@ class State:
         return changes
 
 
-class Agenda:
+class TimerStore:
     """Values of one kind, each with a time at which it is due."""
 
-    def __init__(self, state: State, kind: bytes) -> None:
+    def __init__(self, state: StateStore, kind: bytes) -> None:
         self._state = state
         self._kind = kind
         self.next_due = next((unordered(key) for key, _ in state.scan(kind)), None)
@@ -72,13 +72,13 @@ class Agenda:
         return taken
 
 
-class Line:
+class PendingQueue:
     """The messages that a task has made for itself and not yet processed, each at a numbered place.
 
     Most come and go within one transaction. Those that are left at a commit move from memory into the state.
     """
 
-    def __init__(self, state: State, codec: Codec) -> None:
+    def __init__(self, state: StateStore, codec: Codec) -> None:
         self._state = state
         self._codec = codec
         self._unsaved: dict[int, Entry] = {}
@@ -89,13 +89,13 @@ class Line:
             self._end = unordered(key) + 1
             self.size += 1
 
-    def join(self, message: Envelope, content: Content | None) -> None:
+    def join(self, message: Message, content: Content | None) -> None:
         self._unsaved[self._end] = message, None if content is None or self._is_crowded() else content
         self._end += 1
         self.size += 1
         self.unsaved_bytes += len(message.body)
 
-    def jump(self, message: Envelope, content: Content | None) -> None:
+    def jump(self, message: Message, content: Content | None) -> None:
         self._front -= 1
         self._unsaved[self._front] = message, None if content is None or self._is_crowded() else content
         self.size += 1
@@ -113,7 +113,7 @@ class Line:
         self._front += 1
         return entry
 
-    def take_predecessors(self, update: Envelope, trigger: Envelope) -> Iterable[Entry]:
+    def take_predecessors(self, update: Message, trigger: Message) -> Iterable[Entry]:
         """Takes out the messages that `update` must not overtake when it goes to the front."""
         return ()
 
@@ -139,5 +139,5 @@ class Line:
         self.size -= 1
         return entry
 
-    def _saved(self) -> Iterator[tuple[int, Envelope]]:
+    def _saved(self) -> Iterator[tuple[int, Message]]:
         return ((unordered(key), self._codec.envelope(value)) for key, value in self._state.scan(StateKind.WAITING))

@@ -7,18 +7,18 @@ from contextlib import suppress
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.runtime.summaries import Derived, Index, State, Summary
-from topology.records import Envelope
+from topology.formats.records import Message
 from workers.store.database import Store
-from workers.store.stamps import Lists, StampList, list_name, names_from
+from workers.store.seqnos import Lists, SeqnoList, list_name, names_from
 
 
-class Summaries:
-    """A summary's state stands with its list of stamps, as a memo of the last stamp that it covers.
+class SummaryStore:
+    """A summary's state stands with its list of seqnos, as a memo of the last seqno that it covers.
 
     Catching up is all that an append needs, so that may wait. A removal must be applied at once, or drop the memo.
     """
 
-    def __init__(self, lists: Lists, load: Callable[[int], Envelope], derived: Iterable[Derived]) -> None:
+    def __init__(self, lists: Lists, load: Callable[[int], Message], derived: Iterable[Derived]) -> None:
         self._lists = lists
         self._load = load
         self._by_digest = {each.digest: each for each in derived if isinstance(each, Summary)}
@@ -40,61 +40,61 @@ class Summaries:
 
     def refresh(self, name: str, key: str, ev: Evaluation) -> None:
         """Takes in the trigger while its tree is at hand. An error, or more to catch up, is for the rule that asks."""
-        stamps = self._lists.get(name, key)
+        seqnos = self._lists.get(name, key)
         for summary in self._by_name[name]:
-            if stamps.size > summary.max_messages or key in self._current[summary]:
+            if seqnos.size > summary.max_messages or key in self._current[summary]:
                 continue
-            memo = stamps.memos.get(summary.digest)
-            if stamps.size == 1 or (memo and stamps.is_last_but_one(memo[0])):
+            memo = seqnos.memos.get(summary.digest)
+            if seqnos.size == 1 or (memo and seqnos.is_last_but_one(memo[0])):
                 try:
-                    self._caught_up(summary, key, stamps, ev)
+                    self._caught_up(summary, key, seqnos, ev)
                 except XQueryError:
                     continue
 
-    def take_out(self, stamps: StampList, message: Envelope) -> None:
-        for digest, memo in list(stamps.memos.items()):
-            if message.stamp <= memo[0]:
-                del stamps.memos[digest]
+    def take_out(self, seqnos: SeqnoList, message: Message) -> None:
+        for digest, memo in list(seqnos.memos.items()):
+            if message.seqno <= memo[0]:
+                del seqnos.memos[digest]
                 summary = self._by_digest.get(digest)
                 with suppress(XQueryError):
                     if summary and (kept := summary.removed(memo, message)):
-                        stamps.memos[digest] = kept
+                        seqnos.memos[digest] = kept
 
     def forget(self) -> None:
         for states in self._current.values():
             states.clear()
         self.cached_bytes = 0
 
-    def _caught_up(self, summary: Summary, key: str, stamps: StampList, ev: Evaluation) -> State:
-        if stamps.size > summary.max_messages:
-            return summary.over(map(self._load, stamps), ev)
-        covered, state = stamps.memos.get(summary.digest) or (0, summary.empty)
+    def _caught_up(self, summary: Summary, key: str, seqnos: SeqnoList, ev: Evaluation) -> State:
+        if seqnos.size > summary.max_messages:
+            return summary.over(map(self._load, seqnos), ev)
+        covered, state = seqnos.memos.get(summary.digest) or (0, summary.empty)
         before = covered
         try:
-            for stamp in stamps.after(covered):
+            for seqno in seqnos.after(covered):
                 if summary.is_final(state):
                     break
-                state, covered = summary.added(state, self._load(stamp), ev), stamp
+                state, covered = summary.added(state, self._load(seqno), ev), seqno
         finally:
             weight = summary.weight(state)
             if covered != before and weight is not None:
-                self._remember(stamps, summary, covered, state)
+                self._remember(seqnos, summary, covered, state)
         if weight is not None:
             self._current[summary][key] = state
             self.cached_bytes += weight + len(key)
         return state
 
-    def _remember(self, stamps: StampList, summary: Summary, covered: int, state: State) -> None:
-        if summary.digest not in stamps.memos:  # Then the application has changed, if there are others.
-            stamps.memos = {digest: memo for digest, memo in stamps.memos.items() if digest in self._by_digest}
-        stamps.memos[summary.digest] = (covered, state)
-        self._lists.unsaved.add(stamps)
+    def _remember(self, seqnos: SeqnoList, summary: Summary, covered: int, state: State) -> None:
+        if summary.digest not in seqnos.memos:  # Then the application has changed, if there are others.
+            seqnos.memos = {digest: memo for digest, memo in seqnos.memos.items() if digest in self._by_digest}
+        seqnos.memos[summary.digest] = (covered, state)
+        self._lists.unsaved.add(seqnos)
 
 
 class Indexes:
-    """An index is a list of stamps for each value. A list may hold too many, since the rule tests each message."""
+    """An index is a list of seqnos for each value. A list may hold too many, since the rule tests each message."""
 
-    def __init__(self, lists: Lists, load: Callable[[int], Envelope], derived: Iterable[Derived]) -> None:
+    def __init__(self, lists: Lists, load: Callable[[int], Message], derived: Iterable[Derived]) -> None:
         self._lists = lists
         self._load = load
         self.by_queue: dict[str, list[Index]] = {}
@@ -102,34 +102,34 @@ class Indexes:
             if isinstance(index, Index):
                 self.by_queue.setdefault(index.name, []).append(index)
 
-    def stamps(self, index: Index, entries: Iterable[str], ev: Evaluation) -> list[int]:
+    def seqnos(self, index: Index, entries: Iterable[str], ev: Evaluation) -> list[int]:
         self.catch_up(index, ev)
-        return sorted({stamp for entry in entries for stamp in self._list(index, entry)})
+        return sorted({seqno for entry in entries for seqno in self._list(index, entry)})
 
     def catch_up(self, index: Index, ev: Evaluation) -> None:
         progress = self._list(index, "")
         covered, _ = progress.memos.get(index.digest) or (0, None)
-        for stamp in self._lists.get(index.name, "").after(covered):
-            for entry in index.entries(self._load(stamp), ev):
-                self._changing(index, entry).add(stamp)
-            self._changing(index, "").memos = {index.digest: (stamp, None)}
+        for seqno in self._lists.get(index.name, "").after(covered):
+            for entry in index.entries(self._load(seqno), ev):
+                self._changing(index, entry).add(seqno)
+            self._changing(index, "").memos = {index.digest: (seqno, None)}
 
-    def take_out(self, message: Envelope) -> None:
+    def take_out(self, message: Message) -> None:
         for index in self.by_queue[message.queue]:
             for entry in index.entries(message, None):
-                self._changing(index, entry).discard(message.stamp)
+                self._changing(index, entry).discard(message.seqno)
 
-    def discard(self, index: Index, entries: Iterable[str], stamps: Collection[int]) -> None:
+    def discard(self, index: Index, entries: Iterable[str], seqnos: Collection[int]) -> None:
         for entry in entries:
-            for stamp in stamps:
-                self._changing(index, entry).discard(stamp)
+            for seqno in seqnos:
+                self._changing(index, entry).discard(seqno)
 
-    def _list(self, index: Index, entry: str) -> StampList:
+    def _list(self, index: Index, entry: str) -> SeqnoList:
         return self._lists.get(index.name, _key_prefix(index) + entry)
 
-    def _changing(self, index: Index, entry: str) -> StampList:
-        self._lists.unsaved.add(stamps := self._list(index, entry))
-        return stamps
+    def _changing(self, index: Index, entry: str) -> SeqnoList:
+        self._lists.unsaved.add(seqnos := self._list(index, entry))
+        return seqnos
 
 
 class FormerIndexes:
@@ -159,7 +159,7 @@ class FormerIndexes:
             if count == limit:
                 self._gaps.append((name, end))
                 return
-            StampList(self._store, name).delete()
+            SeqnoList(self._store, name).delete()
 
 
 def _key_prefix(index: Index) -> str:

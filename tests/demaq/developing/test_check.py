@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from dqlang import printer, syntax
-from topology.checking import load_application
-from topology.compiled import CompiledApplication
+from topology.model.checking import load_application
+from topology.model.compiled import CompiledApplication
 
 
 def rule(value):

@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from workers import embedded
+from workers.embedded import runtime as embedded
 
 CARTS = """
     create class cart mode persistent;

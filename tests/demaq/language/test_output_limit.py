@@ -3,7 +3,7 @@
 import pytest
 
 from dqlang.limits import UPDATE_BYTES
-from topology.checking import load_application
+from topology.model.checking import load_application
 
 LIMIT = 'declare option qs:max-output-bytes "100000"; create class c mode persistent;'
 LARGE = f"<a>{'x' * 30_000}</a>"

@@ -5,11 +5,11 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from topology.checking import load_application
-from topology.records import derived_id
-from topology.retention import SECOND
-from workers.load.workload import read_workload
-from workers.runtime import open_embedded
+from demaq.tools.load.workload import read_workload
+from topology.formats.records import derived_id
+from topology.model.checking import load_application
+from topology.model.retention import SECOND
+from workers.embedded.opening import open_embedded
 
 FIXTURES = Path(__file__).with_name("fixtures")
 _START = 1_800_000_000 * SECOND
@@ -30,7 +30,7 @@ def histories(app_file, inputs, plan=None, variables=None):
     ):
         for number, (queue, body) in enumerate(inputs):
             properties, id = {"via": f"door {number % 3}"}, derived_id(str(number))
-            app.submit([app.intake.gate.receive(queue, body, app.now(), properties, id)])
+            app.submit([app.intake.validator.receive(queue, body, app.now(), properties, id)])
             app.drain()
             app.advance(1)
         return {

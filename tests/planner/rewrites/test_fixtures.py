@@ -3,11 +3,11 @@
 import pytest
 
 from dqlang.printer import print_module
-from planner.estimate import estimate
+from planner.allocation.estimate import estimate
 from planner.planning import write_plan
 from planner.rewrites import rewrite
 from tests.planner.rewrites.comparing import FIXTURES, histories, inputs_for
-from topology.checking import load_application
+from topology.model.checking import load_application
 
 SITES = {
     "chain": "chain:weigh",

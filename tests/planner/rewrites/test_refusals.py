@@ -3,9 +3,9 @@
 import pytest
 
 from dqlang.errors import Error
-from planner.estimate import estimate
+from planner.allocation.estimate import estimate
 from planner.rewrites import rewrite
-from topology.checking import load_application
+from topology.model.checking import load_application
 
 PROLOG = """
 create class shelves mode persistent;

@@ -4,14 +4,14 @@ import itertools
 
 import pytest
 
-from planner.estimate import estimate
+from demaq.tools.load.workload import read_workload
+from demaq.tools.scenarios import run_scenario
+from planner.allocation.estimate import estimate
 from planner.planning import plan_application, write_plan
 from planner.rewrites import advise, rewrite
 from tests.planner.rewrites.comparing import FIXTURES, histories
 from tests.support.requirements import ROOT
-from topology.checking import load_application
-from workers.load.workload import read_workload
-from workers.scenarios import run_scenario
+from topology.model.checking import load_application
 
 BOOKSHOP = ROOT / "examples" / "bookshop"
 CASES = ["baskets", "catalog", "deadlines", "faults", "invoices", "loyalty", "stock"]

@@ -9,8 +9,8 @@ from planner.rewrites import Refused
 from planner.rewrites.editing import Editor
 from planner.rewrites.slice_keys import Lookups
 from tests.planner.rewrites.comparing import histories, inputs_for
-from topology.checking import load_application
-from topology.reach import Reach
+from topology.model.checking import load_application
+from topology.model.reach import Reach
 
 PROLOG = """
 create queue books kind incoming mode persistent;

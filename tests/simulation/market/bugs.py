@@ -6,14 +6,14 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from tests.simulation.bugs import in_a_second_transaction, is_hop
-from topology import copies
-from topology.records import ANY_LAYOUT, Action, StateKind
-from workers.followers import Followers
-from workers.replicated import ReplicatedTask
+from topology.formats.records import ANY_LAYOUT, Action, StateKind
+from topology.messages import copies
+from workers.engine.mirrors import MirrorPublisher
+from workers.engine.task import Task
+from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.store.history import History
 from workers.store.retry_view import RetryView
-from workers.store.state import Line
-from workers.task import Task
+from workers.store.state import PendingQueue
 
 
 def _changed_effects(change, take=Task.take_effects):
@@ -40,7 +40,7 @@ def _news_last(effects):
     return replaced(effects, hops=sorted(effects.hops, key=lambda hop: hop[1].action == Action.MIRROR))
 
 
-def _nothing_told_yet(self, host, address, stamp, start=Followers.__init__):
+def _nothing_told_yet(self, host, address, seqno, start=MirrorPublisher.__init__):
     start(self, host, address, 0)
 
 
@@ -52,12 +52,12 @@ def _restore_into_all_slices(self, message, put=History.put):
     put(self, replace(message, left=()))
 
 
-def _save_without_slices(self, save=Line.save):
+def _save_without_slices(self, save=PendingQueue.save):
     self._unsaved = {place: (replace(message, packed=None), None) for place, (message, _) in self._unsaved.items()}
     save(self)
 
 
-def _restore_no_removal(self, record, history, apply=ReplicatedTask._apply):
+def _restore_no_removal(self, record, history, apply=ChangeloggedTask._apply):
     if record.value is not None or record.topic == self._state_topic:
         apply(self, record, history)
 
@@ -69,7 +69,7 @@ def _unlogged_removals(effects):
 BUGS = {
     "broadcasts": {
         "mirrors-last": _changed_effects(_news_last),
-        "mirrors-told-again": patch.object(Followers, "__init__", _nothing_told_yet),
+        "mirrors-told-again": patch.object(MirrorPublisher, "__init__", _nothing_told_yet),
     },
     "copies": {
         "departures-apart": _apart(Action.LEAVE),
@@ -77,14 +77,14 @@ BUGS = {
         "restore-into-all-slices": patch.object(History, "put", _restore_into_all_slices),
     },
     "packages": {
-        "saved-without-slices": patch.object(Line, "save", _save_without_slices),
+        "saved-without-slices": patch.object(PendingQueue, "save", _save_without_slices),
         "parts-apart": _apart(Action.ENQUEUE),
         "unlogged-removals": _changed_effects(_unlogged_removals),
     },
     "dynamic-queues": {
         "unlogged-queues": _kept_off_the_log(StateKind.DYNAMIC_QUEUE),
         "destructions-apart": _apart(Action.DESTROY_QUEUE),
-        "restore-no-removal": patch.object(ReplicatedTask, "_apply", _restore_no_removal),
+        "restore-no-removal": patch.object(ChangeloggedTask, "_apply", _restore_no_removal),
     },
     "retries": {
         "unlogged-retry-marks": _kept_off_the_log(StateKind.RETRIED),

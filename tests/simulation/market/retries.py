@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from lxml import etree
 
 from tests.simulation.market.part import Part, expect, expect_each_once, grouped, ids
-from topology.records import StateKind
-from topology.retention import SECOND
-from topology.retries import failed_message, retry_of
-from workers.answers import UNDELIVERED, undelivered
-from workers.marks import REMEMBER_RETRIES
+from topology.formats.records import StateKind
+from topology.messages.retries import failed_message, retry_of
+from topology.model.retention import SECOND
+from workers.engine.answers import UNDELIVERED, undelivered
+from workers.engine.marks import REMEMBER_RETRIES
 
 _REFERENCES = 5
 _KEPT = 3
@@ -86,7 +86,7 @@ class Retries(Part):
         if not (errors := [error] if error else self._errors()):
             return
         error, host = self.random.choice(errors), self.clients.host
-        self.clients.submit(*retry_of(error, host.compiled, host.gate, self.clients.now))
+        self.clients.submit(*retry_of(error, host.compiled, host.validator, self.clients.now))
         if error.id not in self._retried:
             self._retried.add(error.id)
             booking = _booking(failed_message(error))

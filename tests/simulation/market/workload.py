@@ -11,10 +11,10 @@ from tests.simulation.market.dynamic_queues import DynamicQueues
 from tests.simulation.market.packages import Packages
 from tests.simulation.market.part import expect
 from tests.simulation.market.retries import Retries
-from topology.application import DYNAMIC, ERRORS
-from topology.checking import check
-from topology.fragments import Fragmentation
-from topology.plan import Placement
+from topology.analysis.fragments import Fragmentation
+from topology.model.application import DYNAMIC, ERRORS
+from topology.model.checking import check
+from topology.plans.plan import Placement
 
 PARTS = {
     "broadcasts": Broadcasts,

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.waiting import eventually
-from topology.plan_folder import PlanFolder
+from topology.plans.folder import PlanFolder
 from workers.kafka import worker as worker_module
 from workers.kafka.worker import Worker
 

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from planner.topic_admin import configure_topics
+from planner.deploy.topic_admin import configure_topics
 from tests.support import plain_clients
 from tests.support.waiting import eventually
-from topology.topics import Topics
+from topology.plans.topics import Topics
 from workers.store.database import Database
 
 GAUGES = """

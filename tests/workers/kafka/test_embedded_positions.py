@@ -6,17 +6,17 @@ import pytest
 from confluent_kafka import TopicPartition
 
 import demaq
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.workers.kafka.topics import drop_below, recreate, start_of
-from topology.cluster.connection import Cluster
-from topology.cluster.inputs import NOTE_PREFIX, unread_records
-from topology.cluster.reading import Reader
-from topology.records import new_id
-from workers.foreign import from_record
-from workers.runtime import open_embedded
+from topology.formats.records import new_id
+from topology.kafka.connection import Cluster
+from topology.kafka.inputs import NOTE_PREFIX, unread_records
+from topology.kafka.reading import Reader
+from workers.embedded.opening import open_embedded
+from workers.kafka.foreign import from_record
 
 
 class Local:

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
+from demaq.tools.broker import Broker
+from tests.demaq.gateways.partners import Partner
+from tests.demaq.gateways.running import start_gateway
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
-from tests.workers.gateways.partners import Partner
-from tests.workers.gateways.running import start_gateway
 from tests.workers.kafka.topics import configure
-from workers.broker import Broker
 
 APP = """
 declare variable $partner external := "http://127.0.0.1:1";

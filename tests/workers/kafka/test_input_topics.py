@@ -5,18 +5,18 @@ from contextlib import closing
 from confluent_kafka import Producer, TopicPartition
 from prometheus_client import CollectorRegistry
 
-from planner.apply import apply
-from planner.topic_admin import create_topics
-from planner.topic_specs import TopicSpec
+from planner.deploy.apply import apply
+from planner.deploy.topic_admin import create_topics
+from planner.deploy.topic_specs import TopicSpec
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from tests.workers.kafka.topics import drop_below, recreate, start_of
-from topology.cluster.connection import Cluster
-from topology.plan_folder import PlanFolder
-from topology.records import new_id
+from topology.formats.records import new_id
+from topology.kafka.connection import Cluster
+from topology.plans.folder import PlanFolder
+from workers.engine.task import wall_clock
 from workers.metrics.tasks import TaskMetrics
-from workers.task import wall_clock
 
 RELAY = """
 create queue in kind incoming mode transient {};

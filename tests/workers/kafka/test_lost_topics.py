@@ -6,17 +6,17 @@ from contextlib import ExitStack, closing
 import pytest
 
 import demaq
-from planner.apply import apply
+from demaq.tools.broker import Broker
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of
 from tests.support.commands import run
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
 from tests.workers.kafka.topics import configure, delete, drop_below, recreate
-from topology.cluster.integrity import TopicsDamaged
-from topology.cluster.outboxes import undelivered_counts
-from topology.cluster.reading import Reader
-from topology.topics import Topics
-from workers.broker import Broker
+from topology.kafka.integrity import TopicsDamaged
+from topology.kafka.outboxes import undelivered_counts
+from topology.kafka.reading import Reader
+from topology.plans.topics import Topics
 from workers.store.database import Database
 
 BANK = """

@@ -3,10 +3,10 @@ import threading
 from prometheus_client import CollectorRegistry
 
 from tests.support.waiting import eventually
-from topology.plan_folder import PlanFolder
+from topology.plans.folder import PlanFolder
+from workers.engine.task import wall_clock
 from workers.metrics.tasks import TaskMetrics
 from workers.metrics.worker import WorkerMetrics
-from workers.task import wall_clock
 
 APP = """
     create queue in kind incoming mode persistent;

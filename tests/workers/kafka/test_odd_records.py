@@ -6,12 +6,12 @@ from confluent_kafka import Producer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from planner.apply import apply
+from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.workers.kafka.topics import configure
-from topology.records import Codec, Envelope, Progress
-from workers.foreign import key_bytes, key_text
+from topology.formats.records import Codec, Message, Progress
+from workers.kafka.foreign import key_bytes, key_text
 
 APP = """
 create queue in kind incoming mode persistent;
@@ -82,9 +82,9 @@ def test_a_message_that_no_segment_of_its_topic_can_hold_becomes_an_error(deploy
 def test_stray_records_in_its_own_topics_stop_neither_a_worker_nor_a_migration(deploy, working):
     deployed = deploy(APP)
     codec = Codec(deployed.plan.epoch)
-    whole = codec.encode(Envelope("0", "in", b"<m/>", {"correlation": "0"}, {}, "0", 0))
+    whole = codec.encode(Message("0", "in", b"<m/>", {"correlation": "0"}, {}, "0", 0))
     strays = [b"<m/>", None, b"\1", b"\2 later", b"\x08", whole[:7], whole[:-3], codec.encode(Progress())]
-    strays += [codec.encode(Envelope("0", "elsewhere", b"<m/>", {"correlation": "0"}, {}, "0", 0))]
+    strays += [codec.encode(Message("0", "elsewhere", b"<m/>", {"correlation": "0"}, {}, "0", 0))]
 
     def scatter():
         topics = changes_of(deployed).current.topics

@@ -7,7 +7,7 @@ import demaq
 from tests.support.commands import run
 from tests.support.waiting import eventually
 from tests.workers.kafka.topics import configure
-from topology.topics import Topics
+from topology.plans.topics import Topics
 from workers.kafka.watchdog import Stalled
 from workers.store.database import StorageError
 

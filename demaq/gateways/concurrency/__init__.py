@@ -1,0 +1,1 @@
+"""Sockets and blocking calls on the gateways' event loop."""

@@ -1,0 +1,1 @@
+"""Reads the encodings in which partners send documents."""

@@ -1,0 +1,109 @@
+"""Parses a mail or an MTOM package within limits. Python's parser has none, and some of its costs are quadratic."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from email import policy
+from email.message import Message
+from email.parser import BytesFeedParser
+from typing import Any, cast
+
+from dqlang.errors import InvalidMessage
+from topology.messages.validator import MALFORMED, TOO_DEEP, TOO_LARGE
+from topology.model.limits import MEBIBYTE
+
+MAX_PARTS = 2000
+MAX_DEPTH = 20
+MAX_HEADER_BYTES = MEBIBYTE
+"""For the headers of all parts together."""
+MAX_FIELD_BYTES = 16 * 1024
+"""For each of the fields that are interpreted."""
+MAX_LINES = 1_000_000
+"""There may be more if they are `_USUAL_LINE_BYTES` long on average. A line costs memory however short it is."""
+_USUAL_LINE_BYTES = 32
+_INTERPRETED = ("content-disposition", "content-transfer-encoding", "content-type", "from", "subject")
+_CHUNK_BYTES = 64 * 1024
+
+
+class _Part(Message):
+    depth = 0
+
+    def attach(self, payload: Any) -> None:
+        payload.depth = self.depth + 1
+        if payload.depth > MAX_DEPTH:
+            raise InvalidMessage(TOO_DEEP, f"the MIME parts are nested deeper than {MAX_DEPTH}")
+        super().attach(payload)
+
+
+class _Tally:
+    """What one parse has met so far."""
+
+    def __init__(self) -> None:
+        self._parts = 0
+        self._header_bytes = 0
+
+    def new_part(self, policy: policy.Policy) -> Message:
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise InvalidMessage(TOO_LARGE, f"there are more than {MAX_PARTS:,} MIME parts")
+        return _Part(policy)
+
+    def add_field(self, name: str, size: int) -> None:
+        self._header_bytes += size
+        if size > MAX_FIELD_BYTES and name.lower() in _INTERPRETED:
+            raise InvalidMessage(TOO_LARGE, f"the header {name} has {size:,} bytes; the limit is {MAX_FIELD_BYTES:,}")
+        if self._header_bytes > MAX_HEADER_BYTES:
+            raise InvalidMessage(TOO_LARGE, f"the headers have more than {MAX_HEADER_BYTES:,} bytes")
+
+
+class _Policy(policy.EmailPolicy):
+    """Gives every header as its raw text. The parsers of addresses and parameters crash on some malformed ones."""
+
+    tally: _Tally | None = None
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        assert self.tally
+        self.tally.add_field(sourcelines[0].partition(":")[0], sum(map(len, sourcelines)))
+        return super().header_source_parse(sourcelines)
+
+    def header_fetch_parse(self, name: str, value: str) -> str:
+        unfolded = value.replace("\r", "").replace("\n", "").strip()
+        return unfolded.encode(errors="surrogateescape").decode(errors="replace")
+
+    def register_defect(self, obj: Message, defect: Exception) -> None:
+        """Nobody reads defects, and each line may be one."""
+
+
+def parse(content: bytes) -> Message:
+    """Raises `InvalidMessage` beyond the limits."""
+    lines = content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
+    if lines > (limit := max(MAX_LINES, len(content) // _USUAL_LINE_BYTES)):
+        raise InvalidMessage(TOO_LARGE, f"there are {lines:,} lines; the limit is {limit:,}")
+    tally = _Tally()
+    options: dict[str, Any] = {"tally": tally, "message_factory": tally.new_part}
+    parser = BytesFeedParser(policy=_Policy(linesep="\r\n", refold_source="none", utf8=True, **options))
+    for start in range(0, len(content), _CHUNK_BYTES):
+        parser.feed(content[start : start + _CHUNK_BYTES])
+    return parser.close()
+
+
+@contextmanager
+def refusing_malformed() -> Iterator[None]:
+    """Python's accessors crash on some malformed parameters and encoded words. This raises `InvalidMessage` instead."""
+    try:
+        yield
+    except (TypeError, ValueError):
+        raise InvalidMessage(MALFORMED, "a MIME header is malformed") from None
+
+
+def leaves(entity: Message) -> Iterator[Message]:
+    return (part for part in entity.walk() if not part.is_multipart())
+
+
+def content(part: Message) -> bytes:
+    """The bytes of a leaf, with its transfer encoding undone."""
+    return cast(bytes, part.get_payload(decode=True))
+
+
+def decoded_words(text: str) -> str:
+    """A subject or a file name, with its encoded words (RFC 2047) as the text that they stand for."""
+    return str(policy.default.header_factory("subject", text))

@@ -1,0 +1,142 @@
+"""An incoming `http` queue: one message for each POST."""
+
+import hmac
+import re
+from contextlib import ExitStack
+
+from aiohttp import hdrs, web
+
+from demaq.gateways.content import charsets
+from demaq.gateways.content.media_types import media_type
+from demaq.gateways.incoming.connections import Connection
+from demaq.gateways.incoming.ingress import Ingress, Unavailable
+from demaq.gateways.incoming.refusals import (
+    ID_HEADER,
+    KEY_REUSED,
+    NO_REPLY,
+    UNAVAILABLE,
+    Refusal,
+    failed,
+    told_to_sender,
+    xml_response,
+)
+from demaq.gateways.incoming.replies import Caller, Replies
+from demaq.gateways.incoming.uploads import Uploads
+from demaq.gateways.metrics import count_received
+from demaq.gateways.monitor import log
+from demaq.gateways.settings import Settings
+from dqlang.errors import InvalidMessage
+from topology.formats.records import Message, new_id
+from topology.messages.validator import TOO_LARGE, Checked
+from workers.requests.ids import AWAITED, key_id, marked_id
+from workers.requests.tracking import FAILED
+
+_REPLY_SECONDS = 30
+_MEDIA_TYPES = re.compile(r".*[/+]xml|application/octet-stream|application/x-www-form-urlencoded")
+"""The last two are what clients say when they have not been told a type."""
+
+
+class HttpEndpoint:
+    def __init__(self, settings: Settings, ingress: Ingress, replies: Replies, uploads: Uploads) -> None:
+        self.queue = settings.queue
+        self.path = "/" + settings.text("path", f"queues/{self.queue.name}").strip("/")
+        self._token = settings.token()
+        self._timeout = settings.timeout(_REPLY_SECONDS)
+        self._ingress = ingress
+        self._replies = replies
+        self._uploads = uploads
+
+    async def handle(self, request: web.BaseRequest, connection: Connection) -> web.Response:
+        try:
+            with ExitStack() as waiting:
+                id, caller = await self._enqueue(request, connection, waiting)
+                response = self._replied(request, await self._reply(caller)) if caller else self._accepted(id)
+        except Refusal as refusal:
+            if refusal.status in (400, 401, 413, 415, 422, 503):
+                count_received(self.queue.name, "overloaded" if refusal.status == 503 else "refused")
+            if refusal.status in (400, 413, 415, 422):
+                log.info("%s has refused the request %s: %s", self.queue.name, refusal.id, refusal.__cause__ or refusal)
+            return self._refused(request, refusal)
+        except Exception:
+            unexpected = failed(FAILED)
+            log.exception("%s has failed on the request %s", self.queue.name, unexpected.id)
+            return self._refused(request, unexpected)
+        response.headers[ID_HEADER] = id
+        return response
+
+    def _check(self, request: web.BaseRequest, body: bytes, id: str) -> Checked:
+        return self._ingress.check(self.queue.name, body, {}, id)
+
+    def _accepted(self, id: str) -> web.Response:
+        return xml_response(202, f'<accepted id="{id}"/>'.encode())
+
+    def _replied(self, request: web.BaseRequest, reply: Message) -> web.Response:
+        status = reply.properties.get("status", "")
+        return xml_response(int(status) if re.fullmatch(r"[245][0-9][0-9]", status) else 200, reply.body)
+
+    def _refused(self, request: web.BaseRequest, refusal: Refusal) -> web.Response:
+        return refusal.response()
+
+    async def _enqueue(
+        self, request: web.BaseRequest, connection: Connection, waiting: ExitStack
+    ) -> tuple[str, Caller | None]:
+        """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
+        queue, caller, sent_id = self.queue, None, ""
+        key = request.headers.get("Idempotency-Key", "").strip('"')
+        id = key_id(queue.name, key) if key else marked_id(AWAITED) if queue.response else new_id()
+
+        def check(body: bytes) -> Checked:
+            return self._check(request, charsets.self_describing(body, media_type(request.headers).charset), id)
+
+        try:
+            self._check_head(request)
+            async with self._uploads.received(request, connection, check) as checked:
+                self._ingress.require_room()
+                checked.message.once = bool(key)
+                if key:
+                    await self._claim(checked)
+                sent_id = checked.message.id
+                if queue.response:
+                    caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
+                    waiting.enter_context(connection.on_close(caller.leave))
+                await self._ingress.admit([checked])
+        except InvalidMessage as invalid:
+            status = 413 if invalid.code == TOO_LARGE else 415 if isinstance(invalid, charsets.UnknownCharset) else 400
+            raise Refusal(status, told_to_sender(invalid), invalid.code) from invalid
+        except Unavailable as error:
+            raise Refusal(503, str(error), UNAVAILABLE, sent_id) from None
+        return sent_id, caller
+
+    def _check_head(self, request: web.BaseRequest) -> None:
+        if request.method != hdrs.METH_POST:
+            raise Refusal(405, f"{self.path} takes messages by POST")
+        if self._token and not _bears(request, self._token):
+            raise Refusal(401, "this queue needs the header `Authorization: Bearer TOKEN`, with its token")
+        if not _MEDIA_TYPES.fullmatch(given := media_type(request.headers).name):
+            raise Refusal(415, f"a message is XML, such as application/xml, and not {given}")
+        self._uploads.check_head(request)
+        self._ingress.require_room()
+
+    async def _claim(self, checked: Checked) -> None:
+        """Gives the message the id that goes with its key. A repeat is enqueued too, in case the first never was."""
+        message = checked.message
+        if (claim := await self._replies.claim(message)) is None:
+            raise Refusal(422, "this Idempotency-Key has been used for another message", KEY_REUSED)
+        if claim.request != message.id:
+            message.id = message.cause = message.properties["correlation"] = claim.request
+            message.keys.clear()
+            self._ingress.host.validator.assign_keys(message, checked.content)
+
+    async def _reply(self, caller: Caller) -> Message:
+        result = await self._replies.result(caller, self._timeout)
+        if isinstance(result, Message):
+            return result
+        if result:
+            raise failed(result.code, caller.request)
+        problem = f"no reply within {self._timeout:g} s; the message is enqueued, and its processing goes on"
+        raise Refusal(504, problem, NO_REPLY, caller.request)
+
+
+def _bears(request: web.BaseRequest, token: str) -> bool:
+    scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())

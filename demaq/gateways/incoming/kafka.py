@@ -1,0 +1,118 @@
+"""Incoming foreign topics, for an embedded application. In a deployment, the workers read them."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from time import monotonic
+
+from msgspec.structs import replace
+
+from demaq.client.links import WAIT_SECONDS
+from demaq.client.links.embedded import EmbeddedLink
+from demaq.gateways.concurrency.threads import in_thread
+from demaq.gateways.incoming.ingress import Ingress
+from demaq.gateways.incoming.kafka_cursors import stored_cursors
+from demaq.gateways.incoming.kafka_upkeep import TopicUpkeep
+from demaq.gateways.monitor import log
+from dqlang.errors import Error
+from topology.kafka.connection import Cluster, Partition, TopicInfo
+from topology.kafka.inputs import Cursor, cursor_notes, resume
+from topology.kafka.reading import Fetched, Reader
+from topology.messages.validator import Checked
+from workers.kafka.foreign import from_record, lost_input
+
+_TROUBLE_SECONDS = 1.0
+
+
+class TopicWatch:
+    """The positions are notes in the data folder, written in one transaction with the messages."""
+
+    def __init__(self, topics: Mapping[str, str], cluster: Cluster, group: str, ingress: Ingress) -> None:
+        """`topics` has the topic of each queue."""
+        assert isinstance(ingress.link, EmbeddedLink)
+        self.idle_at = -math.inf
+        """When it last began a look at the topics that found nothing to do."""
+        self._queues = {topic: [queue for queue in topics if topics[queue] == topic] for topic in topics.values()}
+        self._cluster = cluster
+        self._group = group
+        self._ingress = ingress
+        self._link = ingress.link
+        self._upkeep = TopicUpkeep(cluster, group, ingress.link.runtime)
+        self._found: dict[str, TopicInfo] = {}
+        """The topics as they were when the reader was set up."""
+        self._cursors: dict[Partition, Cursor] = {}
+
+    async def run(self) -> None:
+        with closing(self._upkeep):
+            while True:
+                try:
+                    with Reader(self._cluster, self._group, follows=True) as reader:
+                        await self._follow(reader)
+                except Error as error:
+                    log.warning("%s", error)
+                    await asyncio.sleep(_TROUBLE_SECONDS)
+
+    async def _follow(self, reader: Reader) -> None:
+        """Returns when a topic has gained partitions, or has been deleted or created."""
+        await in_thread(self._resume, reader)
+        while True:
+            began = monotonic()
+            if self._ingress.obstacle:
+                await asyncio.sleep(WAIT_SECONDS)
+            elif not await in_thread(self._take, reader, began):
+                return
+
+    def _resume(self, reader: Reader) -> None:
+        """Enqueues an error for each loss, with the position that lies past it."""
+        self._found = self._cluster.describe(self._queues)
+        for topic in sorted(self._queues.keys() - self._found.keys()):
+            log.warning("the topic %s is missing, and is read again once it has been created", topic)
+        partitions = [(topic, number) for topic, info in self._found.items() for number in range(info.partitions)]
+        stored = stored_cursors(self._link.runtime, self._cluster, self._group, partitions, self._queues)
+        resumed = resume(self._cluster, stored, {topic: info.id for topic, info in self._found.items()})
+        host, now = self._ingress.host, self._link.now()
+        losses = [(topic, loss) for (topic, _), (_, loss) in resumed.items() if loss]
+        errors = [lost_input(queue, loss, host, now) for topic, loss in losses for queue in self._queues[topic]]
+        if self._cluster.describe(self._queues) != self._found:
+            raise Error("an input topic has changed while it was being opened")
+        self._cursors = {}
+        self._store(errors, {partition: cursor for partition, (cursor, _) in resumed.items()})
+        reader.assign({partition: cursor.offset for partition, cursor in self._cursors.items()})
+
+    def _take(self, reader: Reader, began: float) -> bool:
+        """Takes the records at hand. Tells whether the topics are still the same; if not, it takes nothing."""
+        records = reader.poll(WAIT_SECONDS)
+        if self._cluster.describe(self._queues) != self._found:
+            return False
+        last = {(record.topic, record.partition): record.time // 1000 for record in records}
+        moved = {
+            partition: replace(cursor, offset=offset, timestamp=last.get(partition, cursor.timestamp))
+            for partition, offset in reader.positions().items()
+            if offset > (cursor := self._cursors[partition]).offset
+        }
+        if moved:
+            self._store([checked for record in records for checked in self._messages(record)], moved)
+        is_idle = not records and self._is_at_end()
+        self._upkeep.tidy(self._cursors, is_idle=is_idle)
+        if is_idle:
+            self.idle_at = began
+        return True
+
+    def _messages(self, record: Fetched) -> list[Checked]:
+        cursor, host = self._cursors[record.topic, record.partition], self._ingress.host
+        is_unsure = record.offset < cursor.unsure_below
+        topic_id = "" if is_unsure else cursor.topic_id
+        messages = [from_record(record, queue, host, topic_id) for queue in self._queues[record.topic]]
+        for message, _ in messages:
+            message.once = is_unsure
+        return messages
+
+    def _store(self, messages: list[Checked], cursors: Mapping[Partition, Cursor]) -> None:
+        self._link.submit(messages, cursor_notes(cursors))
+        self._cursors.update(cursors)
+        self._ingress.count(messages)
+
+    def _is_at_end(self) -> bool:
+        ends = self._cluster.stable_ends(self._cursors)
+        return all(cursor.offset >= ends[partition] for partition, cursor in self._cursors.items())

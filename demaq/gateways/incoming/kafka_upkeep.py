@@ -1,0 +1,63 @@
+"""What an embedded application does for its input topics beside reading: it shows its positions, and trims its own."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+
+from confluent_kafka import KafkaException, TopicPartition
+
+from demaq.gateways.monitor import log
+from topology.formats.records import Record
+from topology.kafka.connection import Cluster, ClusterError, Partition
+from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, Cursor, own_topics
+from topology.kafka.rolling import Roller, segment_seconds
+from topology.kafka.trimming import InputTrimmer
+from topology.kafka.writing import TransactionalWriter
+from workers.embedded.runtime import Embedded
+
+_PAUSE_SECONDS = 5.0
+
+
+class TopicUpkeep:
+    def __init__(self, cluster: Cluster, group: str, runtime: Embedded) -> None:
+        self._cluster = cluster
+        self._group = group
+        self._limits = runtime.intake.application.limits
+        self._is_trial = runtime.note(TRIAL_NOTE) is not None
+        self._own = own_topics(runtime.notes(OWN_PREFIX))
+        # Not the admin client, whose calls for groups fail on a cluster that has never had one.
+        self._member = cluster.consumer(group)
+        self._trimmer = InputTrimmer(cluster, group.__eq__)
+        self._segment_seconds: dict[str, float] = {}
+        self._roller = Roller({})
+        self._tidied: dict[Partition, Cursor] = {}
+        self._tidied_at = -math.inf
+
+    def close(self) -> None:
+        self._member.close()
+
+    def tidy(self, cursors: Mapping[Partition, Cursor], *, is_idle: bool) -> None:
+        """Every few seconds, and before the application may end. What fails is made up for by the next call."""
+        is_due = monotonic() - self._tidied_at > _PAUSE_SECONDS or (is_idle and cursors != self._tidied)
+        if self._is_trial or not (cursors and is_due):
+            return
+        self._tidied, self._tidied_at = dict(cursors), monotonic()
+        positions = {partition: cursor.offset for partition, cursor in cursors.items()}
+        with suppress(KafkaException):
+            offsets = [TopicPartition(*partition, at, FROM_FOLDER) for partition, at in positions.items()]
+            self._member.commit(offsets=offsets, asynchronous=False)
+        own = {topic: at.topic_id for (topic, _), at in cursors.items() if self._own.get(topic) == at.topic_id}
+        try:
+            self._trimmer.trim(positions, own)
+            seconds = {topic: segment_seconds(found) for topic, found in self._cluster.topic_settings(own).items()}
+            if seconds != self._segment_seconds:
+                self._segment_seconds, self._roller = seconds, Roller(seconds)
+            self._roller.roll(positions, self._write_and_abort)
+        except ClusterError as error:
+            log.warning("%s", error)
+
+    def _write_and_abort(self, records: list[Record]) -> None:
+        writer = TransactionalWriter(self._cluster, self._limits, self._group)
+        writer.fence()
+        writer.write_and_abort(records)

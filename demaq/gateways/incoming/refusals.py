@@ -1,0 +1,61 @@
+"""What a caller is told in place of a receipt or a reply: a code, an id, and nothing but what it has sent itself."""
+
+from collections.abc import Mapping
+
+from aiohttp import hdrs, web
+from lxml import etree
+
+from demaq.gateways.content import charsets
+from dqlang.errors import Error, InvalidMessage
+from topology.formats.records import new_id
+from topology.messages.failures import printable
+
+ID_HEADER = "Demaq-Id"
+BAD_REQUEST = "DQGW0012"
+KEY_REUSED = "DQGW0013"
+UNAVAILABLE = "DQGW0014"
+NO_REPLY = "DQGW0015"
+_ADVICE: dict[int, dict[str, str]] = {
+    401: {hdrs.WWW_AUTHENTICATE: "Bearer"},
+    405: {hdrs.ALLOW: "POST"},
+    503: {hdrs.RETRY_AFTER: "1"},
+}
+
+
+class Refusal(Error):
+    def __init__(self, status: int, description: str, code: str = BAD_REQUEST, message_id: str = "") -> None:
+        """`message_id` is there if the message has been enqueued, or may have been."""
+        super().__init__(description)
+        self.status = status
+        self.code = code
+        self.id = message_id or new_id()
+        self.headers: dict[str, str] = {**_ADVICE.get(status, {})}
+        self._attributes = {"code": printable(code), "id": self.id}
+        if message_id:
+            self.headers[ID_HEADER] = self._attributes["message-id"] = message_id
+
+    def element(self) -> bytes:
+        """In the shape of an error message."""
+        error = etree.Element("error", self._attributes)
+        etree.SubElement(error, "description").text = printable(str(self))
+        return etree.tostring(error, encoding="utf-8")
+
+    def response(self) -> web.Response:
+        return xml_response(self.status, self.element(), self.headers)
+
+
+def failed(code: str, message_id: str = "") -> Refusal:
+    """The error itself may quote a partner or stored values, so it is left for `demaq trace` to show."""
+    return Refusal(500, "the message could not be processed", code, message_id)
+
+
+def told_to_sender(invalid: InvalidMessage) -> str:
+    """The error of a key's expression names a slicing, and may quote the application's own values."""
+    is_about_the_message = invalid.position is None and invalid.code.startswith(("DQMS", "DQGW"))
+    return invalid.description if is_about_the_message else "the message has no valid key for a slicing"
+
+
+def xml_response(status: int, body: bytes, headers: Mapping[str, str] | None = None) -> web.Response:
+    return web.Response(
+        status=status, body=body, headers={hdrs.CONTENT_TYPE: charsets.content_type(body), **(headers or {})}
+    )

@@ -1,0 +1,138 @@
+"""Binds idempotency keys to their bodies, and hands each waiting caller its reply or its failure."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+
+from demaq.client.links import Link
+from demaq.client.links.requests import Bid, Requests
+from demaq.gateways.concurrency.threads import GroupCommit, in_thread
+from demaq.gateways.incoming.ingress import Unavailable
+from demaq.gateways.monitor import log
+from dqlang.errors import Error
+from topology.analysis.answering import answering_queues, may_be_answered_by_others
+from topology.formats.records import Message
+from topology.model.application import Application
+from workers.requests.ids import KEYED
+from workers.requests.ledger import Claim, digest_of
+from workers.requests.outcome import News, Outcome, request_of
+from workers.requests.tracking import RequestFailure, RequestReport
+
+_LOOK_UPS_AT_ONCE = 4
+
+
+class Caller:
+    """One request that waits for the first message in its response queue."""
+
+    def __init__(self, request: str, response: str) -> None:
+        self.request = request
+        self.response = response
+        self.reply: Message | None = None
+        self.outcome = Outcome()
+        self.has_left = False
+        self.changed = asyncio.Event()
+
+    def hear(self, news: News) -> None:
+        if isinstance(news, RequestReport):
+            self.outcome.add(news)
+        elif news.queue == self.response:
+            self.reply = self.reply or news
+        self.changed.set()
+
+    def leave(self) -> None:
+        self.has_left = True
+        self.changed.set()
+
+
+class Replies:
+    def __init__(self, application: Application, requests: Requests, waiting: dict[str, set[Caller]]) -> None:
+        """`waiting` has the callers of each request, for whoever brings the news."""
+        self._requests = requests
+        self._claims = GroupCommit(requests.claim)
+        self._application = application
+        self._answering = answering_queues(application)
+        self._open_ended = {name for name in application.reply_queues if may_be_answered_by_others(application, name)}
+        self._waiting = waiting
+        self._look_ups = asyncio.Semaphore(_LOOK_UPS_AT_ONCE)
+
+    async def claim(self, message: Message) -> Claim | None:
+        """The claim on the key that is the message's id, or nothing if another body holds it. Raises `Unavailable`."""
+        bid = Bid(message.id, digest_of(message))
+        try:
+            await self._claims.put([bid])
+        except Error as error:
+            log.warning("cannot claim an idempotency key: %s", error)
+            raise Unavailable("the key could not be stored safely; try again later") from None
+        return bid.holder if bid.holder and bid.holder.digest == bid.digest else None
+
+    @contextmanager
+    def awaiting(self, request: str, response: str) -> Iterator[Caller]:
+        """Enter it before the request is enqueued."""
+        caller = Caller(request, response)
+        callers = self._waiting.setdefault(request, set())
+        callers.add(caller)
+        try:
+            yield caller
+        finally:
+            callers.remove(caller)
+            if not callers:
+                del self._waiting[request]
+
+    async def result(self, caller: Caller, timeout: float) -> Message | RequestFailure | None:
+        """The reply, the failure that has left the request unanswered, or nothing while it may still be answered."""
+        await self._refresh(caller)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while not (caller.reply or caller.has_left or await self._has_failed(caller)):
+                    await caller.changed.wait()
+                    caller.changed.clear()
+                    if not caller.reply:
+                        await self._refresh(caller)
+        return caller.reply or self._failure(caller.outcome)
+
+    async def _has_failed(self, caller: Caller) -> bool:
+        if not caller.outcome.has_failed or caller.response in self._open_ended:
+            return False
+        return await self._refresh(caller, is_exact=True) and bool(caller.reply or caller.outcome.has_failed)
+
+    async def _refresh(self, caller: Caller, *, is_exact: bool = False) -> bool:
+        """A request with a key may have a past, which only the ledger knows. False if that cannot be read."""
+        if not caller.request.endswith(KEYED):
+            return True
+        try:
+            async with self._look_ups:
+                found = await in_thread(self._requests.look_up, caller.request, caller.response, is_exact)
+        except Error as error:
+            log.warning("cannot look up the request %s: %s", caller.request, error)
+            return False
+        if isinstance(found, Outcome):
+            caller.outcome = found
+        else:
+            caller.reply = found
+        return True
+
+    def _failure(self, outcome: Outcome) -> RequestFailure | None:
+        """While a reply may still come, a failure counts only if it lay on the way to one."""
+        failures = outcome.failures.values()
+        return next(filter(self._was_on_the_way, failures), next(iter(failures)) if outcome.has_failed else None)
+
+    def _was_on_the_way(self, failure: RequestFailure) -> bool:
+        rule = self._application.rules.get(failure.rule)
+        return not self._answering.isdisjoint(rule.queues_fed if rule else [failure.queue])
+
+
+@asynccontextmanager
+async def open_replies(link: Link) -> AsyncIterator[Replies]:
+    waiting: dict[str, set[Caller]] = {}
+
+    def spread(heard: Sequence[News]) -> None:
+        for news in heard:
+            for caller in waiting.get(request_of(news), ()):
+                caller.hear(news)
+
+    loop = asyncio.get_running_loop()
+    requests = await in_thread(link.open_requests, lambda heard: loop.call_soon_threadsafe(spread, heard))
+    try:
+        yield Replies(link.intake.application, requests, waiting)
+    finally:
+        await in_thread(requests.close)

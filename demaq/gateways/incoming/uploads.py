@@ -1,0 +1,145 @@
+"""Receives requests' bodies in memory that does not grow with the number of callers.
+
+A large body is spooled to a temporary file as it arrives, so that a slow sender holds up nobody. It is then inflated
+and parsed when it has its turn, since a tree takes up to 50 times the bytes of its markup.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager, suppress
+from tempfile import SpooledTemporaryFile
+from typing import IO, TypeVar
+
+from aiohttp import hdrs, web
+from aiohttp.http import HttpProcessingError
+
+from demaq.gateways.concurrency.streams import explain
+from demaq.gateways.content.compression import BrokenCompression, inflated
+from demaq.gateways.incoming.budget import ByteBudget
+from demaq.gateways.incoming.connections import Connection
+from demaq.gateways.incoming.refusals import UNAVAILABLE, Refusal
+from demaq.gateways.monitor import log
+from topology.messages.validator import TOO_LARGE
+from topology.model.limits import MEBIBYTE
+
+SMALL_BYTES = 64 * 1024
+"""A body of up to this size stays in memory, is checked on the event loop, and waits for no larger one."""
+SPOOLED_BYTES = 1024 * MEBIBYTE
+PARSED_BYTES = 2 * MEBIBYTE
+"""Of the small bodies that are parsed and not yet durable, and again of the large ones. A larger one goes alone."""
+STALL_SECONDS = 20
+UPLOAD_SECONDS = 300
+_ENCODINGS = ("identity", "gzip", "deflate")
+
+_Result = TypeVar("_Result")
+
+
+class Uploads:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._sizes: dict[IO[bytes], int] = {}
+        self._spooled = 0
+        self._small, self._large = ByteBudget(PARSED_BYTES), ByteBudget(PARSED_BYTES)
+        # One thread, because the allocator keeps what a thread has freed for that thread.
+        self._parser = ThreadPoolExecutor(1, "uploads")
+
+    def close(self) -> None:
+        self._parser.shutdown(cancel_futures=True)
+
+    def check_head(self, request: web.BaseRequest) -> None:
+        if _encoding(request) not in _ENCODINGS:
+            raise Refusal(415, "a message may be compressed with gzip or deflate only")
+        if (request.content_length or 0) > self._max_bytes:
+            raise self._too_large()
+
+    @asynccontextmanager
+    async def received(
+        self, request: web.BaseRequest, connection: Connection, check: Callable[[bytes], _Result]
+    ) -> AsyncIterator[_Result]:
+        """What `check` makes of the body. Leave it once that is durable, and keep nothing of it. Raises `Refusal`."""
+        encoding = _encoding(request)
+        with self._spool() as file:
+            await self._read(request, connection, file)
+            size = file.tell()
+            if size <= SMALL_BYTES and (body := _inflated(file, encoding, SMALL_BYTES)) is not None:
+                async with self._small.taking(len(body)):
+                    yield check(self._within_limit(body))
+                return
+
+            def work() -> _Result:
+                return check(self._within_limit(_inflated(file, encoding, self._max_bytes)))
+
+            async with self._large.taking(size if encoding == "identity" else PARSED_BYTES):
+                yield await asyncio.get_running_loop().run_in_executor(self._parser, work)
+
+    @contextmanager
+    def _spool(self) -> Iterator[IO[bytes]]:
+        file = SpooledTemporaryFile(SMALL_BYTES)  # noqa: SIM115
+        self._sizes[file] = 0
+        try:
+            yield file
+        finally:
+            self._spooled -= self._sizes.pop(file)
+            with suppress(OSError):  # It repeats the error of a failed write.
+                file.close()
+
+    async def _read(self, request: web.BaseRequest, connection: Connection, file: IO[bytes]) -> None:
+        content, deadline = request.content, asyncio.get_running_loop().time() + UPLOAD_SECONDS
+        try:
+            if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                request.writer.output_size = 0  # The response proper has not begun.
+            self._write(file, content.read_nowait())
+            while not content.at_eof():
+                connection.expect(UPLOAD_SECONDS)
+                async with asyncio.timeout_at(min(deadline, asyncio.get_running_loop().time() + STALL_SECONDS)):
+                    self._write(file, await content.readany())
+        except TimeoutError:
+            problem = f"a message has to arrive within {UPLOAD_SECONDS} s, with no pause of {STALL_SECONDS} s"
+            raise Refusal(408, problem) from None
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            raise _broken() from None
+        finally:
+            connection.attend()
+
+    def _write(self, file: IO[bytes], chunk: bytes) -> None:
+        size = self._sizes[file] = self._sizes[file] + len(chunk)
+        self._spooled += len(chunk)
+        if size > self._max_bytes:
+            raise self._too_large()
+        if size > SMALL_BYTES and self._spooled > SPOOLED_BYTES:
+            raise _no_room()
+        try:
+            file.write(chunk)
+            file.flush()
+        except OSError as error:
+            log.warning("cannot keep an upload in a temporary file: %s", explain(error))
+            raise _no_room() from None
+
+    def _within_limit(self, body: bytes | None) -> bytes:
+        if body is None or len(body) > self._max_bytes:
+            raise self._too_large()
+        return body
+
+    def _too_large(self) -> Refusal:
+        return Refusal(413, f"a message has at most {self._max_bytes:,} bytes", TOO_LARGE)
+
+
+def _encoding(request: web.BaseRequest) -> str:
+    return ",".join(request.headers.getall(hdrs.CONTENT_ENCODING, ["identity"])).lower()
+
+
+def _inflated(file: IO[bytes], encoding: str, limit: int) -> bytes | None:
+    try:
+        return inflated(file, encoding, limit)
+    except BrokenCompression:
+        raise _broken() from None
+
+
+def _broken() -> Refusal:
+    return Refusal(400, "the request's body is cut short or wrongly compressed")
+
+
+def _no_room() -> Refusal:
+    return Refusal(503, "too many uploads are under way; try again later", UNAVAILABLE)

@@ -1,0 +1,43 @@
+"""Serves a user's WSDL document, and the local files that it imports, with addresses that lead back to this gateway."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from aiohttp import web
+from lxml import etree
+
+from demaq.gateways.incoming.refusals import Refusal, xml_response
+from dqlang.errors import Error
+from topology.model.schemas import WSDL, read_definitions, referenced_files, references
+
+_ADDRESSES = (f"{{{WSDL}soap/}}address", f"{{{WSDL}soap12/}}address")
+_ALL_BUT_PATH = re.compile(r"^[^/]*//[^/]*|[?#].*")
+"""A URL parser would refuse placeholders such as `http://[server]:[port]/orders`."""
+
+
+class Wsdl:
+    """`PATH?wsdl` is the document and `PATH?wsdl=N` its Nth import, so no request can name any other file."""
+
+    def __init__(self, file: Path, path: str) -> None:
+        if (root := etree.QName(read_definitions(file))).localname not in ("definitions", "description"):
+            raise Error(f"{file} is not a WSDL document: it starts with <{root.localname}>")
+        self._path = path
+        self._files = referenced_files(file)
+        self._numbered = {str(number or ""): file for number, file in enumerate(self._files)}
+
+    def response(self, request: web.BaseRequest, soap_paths: Collection[str]) -> web.Response:
+        """A port whose address has one of the `soap_paths` keeps that path; any other gets this queue's."""
+        file = self._numbered.get(request.query.get("wsdl", ""))
+        if file is None:
+            return Refusal(404, "the WSDL has no such import").response()
+        scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else request.scheme
+        origin = f"{scheme}://{quote(request.host, safe=':[]', errors='replace')}"
+        root = read_definitions(file)
+        for element, attribute, target in references(root, file):
+            element.set(attribute, f"{origin}{quote(self._path)}?wsdl={self._files.index(target) or ''}")
+        for address in root.iter(*_ADDRESSES):
+            path = unquote(_ALL_BUT_PATH.sub("", address.get("location", "")))
+            address.set("location", origin + quote(path if path in soap_paths else self._path))
+        return xml_response(200, etree.tostring(root.getroottree(), encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,28 @@
+"""An outgoing foreign topic, for an embedded application. In a deployment, the workers write it."""
+
+import asyncio
+
+from confluent_kafka import KafkaException
+
+from demaq.gateways.concurrency.threads import in_thread
+from demaq.gateways.outgoing.sink import Delivery, Rejected, RetriableError, Sink
+from topology.kafka.connection import Cluster, ClusterError
+from topology.kafka.writing import FAULTS_OF_THE_RECORD, Sender
+from topology.model.limits import Limits
+from workers.kafka.foreign import to_record
+
+
+class KafkaSink(Sink):
+    def __init__(self, topic: str, cluster: Cluster, limits: Limits) -> None:
+        self._topic = topic
+        self._sender = Sender(cluster, limits)
+        self._in_order = asyncio.Lock()
+
+    async def attempt(self, delivery: Delivery) -> None:
+        try:
+            async with self._in_order:
+                await in_thread(self._sender.send, [to_record(delivery.message, self._topic, 0)])
+        except ClusterError as error:
+            if isinstance(error.__cause__, KafkaException) and error.__cause__.args[0].code() in FAULTS_OF_THE_RECORD:
+                raise Rejected(f"the topic {self._topic} refuses the message: {error}") from None
+            raise RetriableError(str(error), is_outage=True) from None

@@ -1,0 +1,108 @@
+"""The socket in its data folder through which a running `demaq run`, which holds the store's lock, takes requests.
+
+A connection carries lines of JSON: the application's name with a request, then the results, then an `_End`.
+"""
+
+import socket
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from demaq.operations.embedded import EmbeddedSite
+from demaq.operations.perform import perform
+from demaq.operations.protocol import Request, Result
+from dqlang.errors import Error
+from workers.embedded.runtime import Embedded
+
+_SOCKET = "control.sock"
+_MAX_ADDRESS_BYTES = 100
+_STOP_POLL_SECONDS = 0.05
+
+
+class _End(msgspec.Struct, tag="end"):
+    error: str | None = None
+
+
+_read_call = msgspec.json.Decoder(tuple[str, Request]).decode
+_read_answer = msgspec.json.Decoder(Result | _End).decode
+
+
+@contextmanager
+def serve_control(runtime: Embedded, data: Path) -> Iterator[None]:
+    site = EmbeddedSite(runtime)
+
+    class Handler(StreamRequestHandler):
+        def handle(self) -> None:
+            with suppress(ConnectionError):
+                try:
+                    application, request = _read_call(self.rfile.readline())
+                    if application != (running := runtime.intake.application.name):
+                        raise Error(f"{data} holds the application {running}, not {application}")
+                    with closing(perform(site, request)) as results:
+                        for result in results:
+                            self.wfile.write(_line(result))
+                    self.wfile.write(_line(_End()))
+                except (Error, msgspec.DecodeError) as error:
+                    self.wfile.write(_line(_End(str(error))))
+
+    path = data / _SOCKET
+    path.unlink(missing_ok=True)  # We hold the store's lock, so its maker is gone.
+    with _address(data) as address, ThreadingUnixStreamServer(address, Handler, bind_and_activate=False) as server:
+        server.daemon_threads = True
+        server.server_bind()
+        path.chmod(0o600)
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, args=[_STOP_POLL_SECONDS], name="control", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+            path.unlink(missing_ok=True)
+
+
+def connect(data: Path) -> socket.socket | None:
+    """A connection to the process that runs on the folder, if there is one."""
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with _address(data) as address:
+            connection.connect(address)
+    except (FileNotFoundError, ConnectionRefusedError):
+        connection.close()
+        return None
+    return connection
+
+
+def ask(connection: socket.socket, application: str, request: Request) -> Generator[Result, None, None]:
+    with connection, connection.makefile("rb") as answers:
+        connection.sendall(_line((application, request)))
+        for line in answers:
+            if not line.endswith(b"\n"):
+                break
+            answer = _read_answer(line)
+            if not isinstance(answer, _End):
+                yield answer
+            elif answer.error:
+                raise Error(answer.error)
+            else:
+                return
+    raise Error("`demaq run` has stopped")
+
+
+@contextmanager
+def _address(data: Path) -> Iterator[str]:
+    """A socket's address is short, so a deep folder is reached through a link."""
+    if len(bytes(data / _SOCKET)) <= _MAX_ADDRESS_BYTES:
+        yield str(data / _SOCKET)
+        return
+    with TemporaryDirectory(prefix="demaq-", dir="/tmp") as near:
+        (Path(near) / "data").symlink_to(data.resolve())
+        yield f"{near}/data/{_SOCKET}"
+
+
+def _line(value: object) -> bytes:
+    return msgspec.json.encode(value) + b"\n"

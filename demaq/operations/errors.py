@@ -1,0 +1,66 @@
+"""Finds error messages, and reads what they say."""
+
+import logging
+from collections.abc import Iterable
+from operator import attrgetter
+
+from demaq.operations.protocol import Failure
+from demaq.operations.site import Condition, Site
+from dqlang.xdm import documents
+from topology.formats.records import Message
+from topology.messages.failures import describe_error
+from topology.model.application import DYNAMIC
+from topology.plans.plan import Address
+from workers.engine.task import Effects
+
+_LOGGED_PER_COMMIT = 10
+
+_log = logging.getLogger("demaq.errors")
+
+
+def find_errors(site: Site, condition: Condition = lambda _: True) -> list[Message]:
+    """From all error queues, oldest first."""
+    found = (
+        error
+        for queue in site.catalog.error_queues
+        for error in site.select(queue, lambda message: message.failed is not None and condition(message))
+    )
+    return sorted(found, key=attrgetter("seqno"))
+
+
+def retried_among(site: Site, messages: Iterable[Message]) -> set[str]:
+    ids = {message.id for message in messages if message.failed}
+    return site.retried(ids) if ids else set()
+
+
+def origins(error: Message) -> tuple[str, ...]:
+    """The ids that an error knows of the failed message's ancestors: its parent, and the outside message."""
+    return (error.failed.parent, error.cause) if error.failed and error.failed.parent else ()
+
+
+def slice_keys(message: Message | None) -> dict[str, str]:
+    return {slicing: key for slicing, key in message.keys.items() if slicing != DYNAMIC} if message else {}
+
+
+def failure_in(error: Message, retried: bool) -> Failure:
+    element = documents.parse(error.body)
+    return Failure(
+        code=element.get("code", ""),
+        description=element.findtext("description", ""),
+        rule=element.get("rule") or None,
+        queue=element.get("queue", ""),
+        at=element.get("at") or None,
+        message_id=element.get("message-id", ""),
+        keys=slice_keys(error.failed),
+        retried=retried,
+    )
+
+
+def log_errors(_: Address, effects: Effects) -> None:
+    """An observer that logs new error messages, but no flood of them."""
+    errors = [message for message in effects.admitted if message.failed]
+    for error in errors[:_LOGGED_PER_COMMIT]:
+        fields = {"error_id": error.id, "message_id": error.parent, "queue": error.source, "rule": error.rule}
+        _log.warning("error %s: %s", error.id, describe_error(error), extra={"fields": fields})
+    if len(errors) > _LOGGED_PER_COMMIT:
+        _log.warning("and %d more errors; `demaq status` counts them", len(errors) - _LOGGED_PER_COMMIT)

@@ -1,0 +1,72 @@
+"""Selects errors, and sends the messages that make up for them."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from demaq.operations.errors import failure_in, find_errors, origins, retried_among
+from demaq.operations.ids import check_prefix, only_match
+from demaq.operations.protocol import Failure, Retried, Retry
+from demaq.operations.site import Site
+from dqlang.errors import Error, InvalidMessage, suggestion
+from topology.formats.records import Action, Message
+from topology.messages.retries import NotRetriable, retry_of
+from topology.messages.validator import Checked
+from workers.engine.marks import notices
+
+_BATCH = 500
+
+
+def retry(site: Site, request: Retry) -> Iterator[Retried]:
+    """Oldest first. An error that has been retried is mentioned only if it was asked for by id."""
+    selected = _selected(site, request)
+    while batch := list(islice(selected, _BATCH)):
+        prepared = [_prepare(site, error, failure, request.dry_run) for error, failure in batch]
+        if not request.dry_run:
+            site.submit([message for _, message in prepared if message])
+        yield from (result for result, _ in prepared)
+    if not request.dry_run and (orphans := site.orphaned_marks()):
+        site.submit([Checked(notice, None) for notice in notices(orphans, Action.UNMARK_EVERYWHERE, site.now())])
+
+
+def _selected(site: Site, request: Retry) -> Iterator[tuple[Message, Failure]]:
+    errors = find_errors(site)
+    retried = retried_among(site, errors)
+    named = {id for text in request.ids for id in _named(errors, check_prefix(text), retried)}
+    failures = [(error, failure_in(error, error.id in retried)) for error in errors]
+    rules = {*site.intake.application.rules, *(failure.rule for _, failure in failures if failure.rule)}
+    if request.rule and request.rule not in rules:
+        raise Error(f"{site.intake.application.name} has no rule {request.rule}{suggestion(request.rule, rules)}")
+    if request.queue:
+        site.intake.holder_of(request.queue)
+    for error, failure in failures:
+        if (
+            (error.id in named if request.ids else not failure.retried)
+            and request.rule in (None, failure.rule)
+            and request.queue in (None, failure.queue)
+            and request.key in (None, *failure.keys.values())
+        ):
+            yield error, failure
+
+
+def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
+    """The error with that id, or the errors about the message with that id: the open ones, if there are any."""
+    ids = {id for error in errors for id in (error.id, error.parent) if id.startswith(prefix)}
+    if not ids:
+        if later := [error.id for error in errors if any(id.startswith(prefix) for id in origins(error))]:
+            raise Error(f"{prefix} has not failed itself, but has led to the error {later[-1]}; see `demaq trace`")
+        raise Error(f"no error has the id {prefix} or is about a message with that id")
+    id = only_match(prefix, ids)
+    found = [error.id for error in errors if error.id == id] or [error.id for error in errors if error.parent == id]
+    return [error_id for error_id in found if error_id not in retried] or found
+
+
+def _prepare(site: Site, error: Message, failure: Failure, dry_run: bool) -> tuple[Retried, Checked | None]:
+    if failure.retried:
+        return Retried(error.id, failure, "already-retried"), None
+    try:
+        message = retry_of(error, site.intake.compiled, site.intake.validator, site.now())
+    except NotRetriable as reason:
+        return Retried(error.id, failure, "impossible", str(reason)), None
+    except InvalidMessage as refusal:
+        return Retried(error.id, failure, "impossible", f"it is still refused: {refusal}"), None
+    return Retried(error.id, failure, "would-enqueue" if dry_run else "enqueued"), message

@@ -1,0 +1,118 @@
+"""The tree of messages that led to a message and followed from it.
+
+All messages of a tree name the same cause, and each names its parent. A message that is in no history is still known
+by its children, which give its id and queue, or in full by an error about it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from demaq.operations.errors import retried_among
+from demaq.operations.ids import check_prefix, only_match
+from demaq.operations.lineage import find_parents
+from demaq.operations.messages import shown
+from demaq.operations.protocol import Step, Trace
+from demaq.operations.site import Condition, Site
+from dqlang.errors import Error
+from topology.formats.records import Message
+from topology.messages.retries import failed_message
+from topology.model.application import Application
+
+
+@dataclass
+class _Node:
+    id: str
+    queue: str
+    time: int
+    above: str
+    """The parent or, where that is not known, the root. Empty for the root."""
+    rule: str = ""
+    message: Message | None = None
+    is_direct: bool = True
+
+
+def trace(site: Site, request: Trace) -> Iterator[Step]:
+    id, cause = _resolve(site, check_prefix(request.id))
+    family = _everywhere(site, lambda message: message.cause == cause)
+    retried = retried_among(site, family)
+    nodes = _nodes(family, cause)
+    if not all(node.is_direct for node in nodes.values()):
+        _bridge_gaps(nodes, site.application)
+    for depth, node in _walk(nodes, cause, id):
+        yield Step(
+            depth=depth,
+            id=node.id,
+            queue=node.message.shown_queue if node.message else node.queue,
+            rule=node.rule or None,
+            is_direct=node.is_direct,
+            is_asked=node.id == id,
+            message=shown(node.message, retried) if node.message else None,
+        )
+
+
+def _everywhere(site: Site, condition: Condition) -> list[Message]:
+    return [message for queue in site.catalog.original_histories for message in site.select(queue, condition)]
+
+
+def _resolve(site: Site, prefix: str) -> tuple[str, str]:
+    """The whole id, and that of its cause."""
+
+    def named_by(message: Message) -> list[str]:
+        return [id for id in (message.id, message.parent, message.cause) if id.startswith(prefix)]
+
+    witnesses = _everywhere(site, lambda message: bool(named_by(message)))
+    causes = {id: message.cause for message in witnesses for id in named_by(message)}
+    if not causes:
+        raise Error(f"no history holds the message {prefix} or anything that it led to")
+    id = only_match(prefix, causes)
+    return id, causes[id]
+
+
+def _nodes(family: list[Message], cause: str) -> dict[str, _Node]:
+    nodes: dict[str, _Node] = {}
+    for message in (*family, *filter(None, map(failed_message, family))):
+        node = _Node(message.id, message.queue, message.time or message.sent, message.parent, message.rule, message)
+        nodes.setdefault(message.id, node)
+    for child in sorted(nodes.values(), key=lambda node: node.time):
+        if child.message and child.above not in nodes and child.above not in ("", cause):
+            nodes[child.above] = _Node(child.above, child.message.source, child.time, cause, is_direct=False)
+    first_queue = next((message.visited_queues[0] for message in family if message.visited_queues), "?")
+    nodes.setdefault(cause, _Node(cause, first_queue, 0, ""))
+    return nodes
+
+
+def _bridge_gaps(nodes: dict[str, _Node], application: Application) -> None:
+    loose = {node.id for node in nodes.values() if not node.is_direct}
+    through = {
+        queue
+        for node in nodes.values()
+        if node.message and node.above in loose
+        for queue in node.message.visited_queues
+    }
+    if any(queue.kind == "echo" and queue.response in through for queue in application.queues.values()):
+        through = set(application.queues)  # A trail starts anew after a timer.
+    known = {node.id: node.queue for node in nodes.values()}
+    for guess in find_parents(application, known, loose, through).values():
+        time = nodes[guess.id].time
+        while guess.parent:
+            node = nodes.setdefault(guess.id, _Node(guess.id, guess.queue, time, ""))
+            node.above, node.rule, node.is_direct = guess.parent.id, guess.rule, True
+            guess = guess.parent
+
+
+def _walk(nodes: Mapping[str, _Node], root: str, asked: str) -> Iterator[tuple[int, _Node]]:
+    """The ancestors of `asked` and its descendants."""
+    children = defaultdict(list)
+    for node in sorted(nodes.values(), key=lambda node: node.time, reverse=True):
+        children[node.above].append(node)
+    line, at = set(), asked
+    while at:
+        line.add(at)
+        at = nodes[at].above
+    stack = [(0, nodes[root], False)]
+    while stack:  # Chains are deeper than Python's stack.
+        depth, node, is_below = stack.pop()
+        yield depth, node
+        is_below |= node.id == asked
+        stack += ((depth + 1, child, is_below) for child in children[node.id] if is_below or child.id in line)

@@ -1,0 +1,1 @@
+"""Tools for development: a local broker, scenarios and load tests."""

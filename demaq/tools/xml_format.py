@@ -1,0 +1,68 @@
+"""Reads Demaq's own small XML formats, and names the file and line of each mistake in them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from lxml import etree
+
+from dqlang.errors import Error, suggestion
+from dqlang.xdm import documents
+
+
+@dataclass(frozen=True)
+class XmlFormat:
+    root: str
+    attributes: Mapping[str, Collection[str]]
+    """What each element may have."""
+    with_text: Collection[str] = ()
+    """The elements that may hold text."""
+
+    def read(self, path: Path) -> "XmlFile":
+        try:
+            root = documents.parse(path.read_bytes())
+        except OSError as error:
+            raise Error(f"cannot read {path}: {error.strerror}") from None
+        except etree.XMLSyntaxError as error:
+            raise Error(f"{path}:{error.lineno}: the {self.root} is not well-formed XML: {error.msg}") from None
+        if etree.QName(root).localname != self.root:
+            raise Error(f"{path}:{root.sourceline}: a {self.root} starts with <{self.root}>")
+        return XmlFile(self, path, root)
+
+
+class XmlFile:
+    """One of a format's own elements."""
+
+    def __init__(self, vocabulary: XmlFormat, path: Path, element: etree._Element) -> None:
+        self._vocabulary = vocabulary
+        self.path = path
+        self.element = element
+        self.place = f"{path}:{element.sourceline}"
+        self.name = etree.QName(element).localname
+        self.text = "".join(element.xpath("text()")).strip()
+        known = vocabulary.attributes
+        if self.name not in known:
+            raise self.error(f"a {vocabulary.root} has no <{self.name}>{suggestion(self.name, known)}")
+        for name in map(str, element.attrib):
+            if name not in known[self.name] and not name.startswith("{"):
+                raise self.error(f"<{self.name}> has no attribute {name}{suggestion(name, known[self.name])}")
+        if self.text and self.name not in vocabulary.with_text:
+            raise self.error(f"<{self.name}> holds text where only elements may stand")
+
+    def attribute(self, name: str, default: str | None = None) -> str:
+        value = self.element.get(name, default)
+        if value is None:
+            raise self.error(f"<{self.name}> needs the attribute {name}")
+        return value
+
+    def flag(self, name: str) -> bool:
+        value = self.attribute(name, "false")
+        if value not in ("true", "1", "false", "0"):
+            raise self.error(f'{name} must be "true" or "false"')
+        return value in ("true", "1")
+
+    def children(self) -> list["XmlFile"]:
+        return [XmlFile(self._vocabulary, self.path, child) for child in self.element.iterchildren("*")]
+
+    def error(self, problem: str) -> Error:
+        return Error(f"{self.place}: {problem}")

@@ -1,0 +1,1 @@
+"""Makes a Kafka cluster match a plan."""

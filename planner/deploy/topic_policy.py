@@ -1,0 +1,93 @@
+"""Asks a cluster which topics it would allow. Managed services forbid some settings, and cap others."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from planner.deploy.topic_admin import alter_topics
+from topology.kafka.connection import TIMEOUT, Cluster
+from topology.kafka.record_limit import RECORD_LIMIT
+from topology.model.limits import MEBIBYTE
+from topology.plans.topics import Topics
+
+MIN_INSYNC = "min.insync.replicas"
+_REFUSALS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
+_SMALLEST_CAP = MEBIBYTE // 2
+
+
+class TopicPolicy:
+    """Each question is a request that the cluster only validates. What it cannot tell, the real request shows."""
+
+    def __init__(self, cluster: Cluster, application: str) -> None:
+        self._cluster = cluster
+        self._probe = Topics(application).own_id("probe")
+        self._answers: dict[tuple[int, frozenset[tuple[str, str]]], int | None] = {}
+
+    def has_brokers_for(self, replicas: int) -> bool:
+        """A broker that is down counts too, which a listing would leave out."""
+        error = self._error_creating(replicas, {})
+        if error in (None, KafkaError.INVALID_REPLICATION_FACTOR):
+            return error is None
+        return len(self._brokers()) >= replicas
+
+    def broker_defaults(self) -> tuple[int, int]:
+        """The replicas and the in-sync replicas of a topic that asks for none, as far as the brokers tell."""
+        broker = ConfigResource(ResourceType.BROKER, str(min(self._brokers())))
+        with suppress(KafkaException, KeyError, TypeError):
+            found = self._cluster.admin.describe_configs([broker], request_timeout=TIMEOUT)[broker].result()
+            return int(found["default.replication.factor"].value), int(found[MIN_INSYNC].value)
+        return 1, 1
+
+    def record_cap(self, wanted: int, replicas: int, base: Mapping[str, str]) -> int:
+        """The largest record limit up to `wanted` that a topic with the settings in `base` may have."""
+
+        def is_refused(size: int) -> bool:
+            return self._refuses(replicas, {**base, RECORD_LIMIT: str(size)})
+
+        if not is_refused(wanted) or is_refused(_SMALLEST_CAP):
+            return wanted
+        return bisect_left(range(wanted), True, _SMALLEST_CAP, key=is_refused) - 1
+
+    def forbidden(self, replicas: int, base: Mapping[str, str], more: Mapping[str, str]) -> list[str]:
+        """Those of the settings in `more` that a new topic with the settings in `base` may not have."""
+        if not self._refuses(replicas, {**base, **more}) or self._refuses(replicas, base):
+            return []
+        return [name for name, value in more.items() if self._refuses(replicas, {**base, name: value})]
+
+    def unchangeable(self, topic: str, settings: Mapping[str, str]) -> list[str]:
+        """Those of the settings that the topic may not be given."""
+
+        def is_refused(changed: Mapping[str, str]) -> bool:
+            return _error_of(alter_topics(self._cluster, {topic: changed}, validate_only=True)[topic]) in _REFUSALS
+
+        if not (settings and is_refused(settings)):
+            return []
+        return [name for name, value in settings.items() if is_refused({name: value})]
+
+    def _refuses(self, replicas: int, settings: Mapping[str, str]) -> bool:
+        return self._error_creating(replicas, settings) in _REFUSALS
+
+    def _error_creating(self, replicas: int, settings: Mapping[str, str]) -> int | None:
+        question = (replicas, frozenset(settings.items()))
+        if question not in self._answers:
+            topic = NewTopic(self._probe, 1, replicas, config=dict(settings))
+            futures = self._cluster.admin.create_topics([topic], validate_only=True, request_timeout=TIMEOUT)
+            self._answers[question] = _error_of(futures[self._probe])
+        return self._answers[question]
+
+    def _brokers(self) -> list[int]:
+        with self._cluster.explaining("list the brokers"):
+            return list(self._cluster.admin.list_topics(self._probe, TIMEOUT).brokers)
+
+
+def _error_of(future: Future[None]) -> int | None:
+    try:
+        future.result()
+    except KafkaException as exception:
+        return int(exception.args[0].code())
+    return None

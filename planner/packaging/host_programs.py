@@ -1,0 +1,107 @@
+"""The paper's section 4.3: for each group, the part of the application that it runs."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator
+
+from dqlang import ast
+from topology.model.application import ERRORS, Application
+from topology.model.interfaces import REMOTE
+from topology.model.reach import Reach
+from topology.plans.plan import Group, Plan
+
+
+def host_program(application: Application, plan: Plan, group: Group) -> ast.Program:
+    """The group's queues and rules, and a gateway in place of each other queue that they name.
+
+    A gateway keeps its schema, slicings and route, since the sender checks a message and finds its task.
+    """
+    return _Excerpt(application, plan, group).program()
+
+
+class _Excerpt:
+    def __init__(self, application: Application, plan: Plan, group: Group) -> None:
+        self._application = application
+        self._plan = plan
+        self._held = frozenset(group.queues)
+        self._reach = Reach(application.program)
+        declarations = application.program.declarations
+        self._routes = {found.queue.name: found for found in declarations if isinstance(found, ast.RouteDecl)}
+        self._rules = {rule.name for name in group.queues for rule in application.queues[name].rules}
+        self._definitions: set[int] = set()
+        self._names: set[str] = set()
+        # Every worker takes the same `--set`, so every host program declares all variables.
+        roots: list[ast.Node] = [found for found in declarations if isinstance(found, ast.VariableDecl)]
+        roots += (application.rules[name].declaration for name in self._rules)
+        self._include([ERRORS, *group.queues, *self._named_by(roots)])
+
+    def program(self) -> ast.Program:
+        program = self._application.program
+        modules = tuple(
+            dataclasses.replace(module, declarations=tuple(filter(None, map(self._kept, module.declarations))))
+            for module in program.modules
+        )
+        errors = self._application.queues[ERRORS].declaration
+        if ERRORS not in self._held and errors not in program.declarations:
+            main = dataclasses.replace(modules[0], declarations=(*modules[0].declarations, self._queue(errors)))
+            modules = (main, *modules[1:])
+        return dataclasses.replace(program, modules=modules)
+
+    def _include(self, names: list[str]) -> None:
+        queues, slicings = self._application.queues, self._application.slicings
+        while names:
+            if (name := names.pop()) in self._names:
+                continue
+            self._names.add(name)
+            if queue := queues.get(name):
+                names += self._named_by(filter(None, (self._queue(queue.declaration), self._routes.get(name))))
+                names += (*queue.slicings, *queue.copies)
+            elif slicing := slicings.get(name):
+                declaration = slicing.declaration
+                names += self._named_by(filter(None, (declaration.require, *(m.value for m in declaration.members))))
+                if self._names.isdisjoint(slicing.queues) and self._held.isdisjoint(slicing.queues):
+                    names.append(slicing.queues[0])
+
+    def _named_by(self, roots: Iterable[ast.Node]) -> Iterator[str]:
+        """The queues and slicings that these name. Notes the functions that they use."""
+        for root in roots:
+            used = [found for found in self._reach.definitions(root) if id(found) not in self._definitions]
+            self._definitions.update(map(id, used))
+            for node in (node for part in (root, *used) for node in ast.walk(part)):
+                yield from _names_in(node)
+
+    def _kept(self, declaration: ast.Declaration) -> ast.Declaration | None:
+        match declaration:
+            case ast.QueueDecl():
+                return self._queue(declaration) if declaration.name in self._names else None
+            case ast.SlicingDecl():
+                return _restricted(declaration, self._names) if declaration.name in self._names else None
+            case ast.RuleDecl():
+                return declaration if declaration.name in self._rules else None
+            case ast.RouteDecl():
+                return declaration if declaration.queue.name in self._names else None
+            case ast.BroadcastDecl():
+                return declaration if declaration.queues[0].name in self._held else None
+            case ast.FunctionDecl():
+                return declaration if id(declaration) in self._definitions else None
+        return declaration
+
+    def _queue(self, queue: ast.QueueDecl) -> ast.QueueDecl:
+        if queue.name in self._held:
+            return queue
+        group = ast.Option("group", ast.Literal(self._plan.placements[queue.name].group))
+        return dataclasses.replace(
+            queue, kind="outgoing", interface=REMOTE, options=(group,), queue_class=None, retain=None, response=None
+        )
+
+
+def _names_in(node: ast.Node) -> Iterator[str]:
+    if isinstance(node, ast.Ref):
+        yield node.name
+    elif isinstance(node, ast.FunctionCall) and node.name.uri == ast.QS and node.arguments:
+        place = {"slice": -1, "slicekey": 0, "queue": 0}.get(node.name.local)
+        if place is not None and isinstance(name := node.arguments[place], ast.Literal):
+            yield str(name.value)
+
+
+def _restricted(slicing: ast.SlicingDecl, queues: Collection[str]) -> ast.SlicingDecl:
+    return dataclasses.replace(slicing, members=tuple(m for m in slicing.members if m.queue.name in queues))

@@ -1,0 +1,1 @@
+"""Finds the parts of an application that can run apart."""

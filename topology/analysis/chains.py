@@ -1,0 +1,216 @@
+"""All that one message can lead to: the steps from queue to queue, and the footprint of what lies behind each."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from enum import Enum, auto
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from dqlang import ast
+from dqlang.errors import Position
+from topology.analysis.footprints import Footprint, Footprints, union
+from topology.keys.conditions import Fact
+from topology.keys.delays import least_seconds
+from topology.keys.proofs import Proofs
+from topology.keys.terms import ROOT_ELEMENT, qs
+from topology.keys.tracing import Write
+from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule
+from topology.model.graph import error_queue, error_queues
+from topology.model.reach import Reach
+
+CLOCK = "demaq.clock"
+"""The cause that the timers of all echo queues have in common, since one moment may find any of them due."""
+_STORED_ERROR = "demaq.stored-error"
+"""An error about an error, which joins `errors` and runs no rule."""
+_QUEUE_CHANGE = "demaq.queue-change"
+_SHORTEST_WAIT_SECONDS = 1
+"""A timer with a shorter delay may fire before the other consequences of its cause have drained."""
+
+
+class Kind(Enum):
+    UPDATE = auto()
+    ERROR = auto()
+    COPY = auto()
+    TIMER = auto()
+
+
+class Step(NamedTuple):
+    """One way in which a message leads to others. If there are several of them, they are the parts of a split."""
+
+    source: str
+    target: str
+    kind: Kind
+    rule: str = ""
+    write: Write | None = None
+    """The new message, where it is not the old one again."""
+
+    @property
+    def queue(self) -> str:
+        """The queue whose placement decides where the new message goes."""
+        return {_STORED_ERROR: ERRORS, _QUEUE_CHANGE: DYNAMIC}.get(self.target, self.target)
+
+    @property
+    def tied_queue(self) -> str:
+        """The first queue of a chain that starts with it. Timers fire in order only if they wait in one task."""
+        return self.source if self.kind == Kind.TIMER else self.queue
+
+    @property
+    def position(self) -> Position | None:
+        return self.write.position if self.write else None
+
+    def __str__(self) -> str:
+        queue = "a dynamic queue" if self.queue == DYNAMIC else self.queue
+        if self.kind == Kind.UPDATE:
+            return f"{self.rule} (into {queue})"
+        if self.kind == Kind.ERROR:
+            return f"an error of {self.rule}" if self.rule else f"an error in {queue}"
+        return f"the copy {queue}" if self.kind == Kind.COPY else f"a timer of {self.source}"
+
+    def facts(self) -> Iterator[Fact]:
+        """Two steps of one message whose facts differ do not both happen, or else make the parts of one split."""
+        if self.kind == Kind.TIMER:
+            yield (Kind.TIMER, self.source), self.target
+        if self.rule:
+            yield (self.rule, "outcome"), self.target if self.kind == Kind.ERROR else Kind.UPDATE
+        if _is_part(self):
+            yield (self.rule, "part"), id(self)
+        if self.write:
+            yield from (((self.rule, choice), number) for choice, number in self.write.conditions.branches)
+            yield from self.write.conditions.facts
+
+
+def companions(steps: Sequence[Step]) -> list[int]:
+    """For each step, the others with which it starts two different chains, as a bit for each place."""
+    asked: defaultdict[Hashable, int] = defaultdict(int)
+    answered: defaultdict[Fact, int] = defaultdict(int)
+    for place, step in enumerate(steps):
+        for fact in step.facts():
+            asked[fact[0]] |= 1 << place
+            answered[fact] |= 1 << place
+    everyone = (1 << len(steps)) - 1
+    return [
+        everyone & ~reduce(or_, (asked[fact[0]] & ~answered[fact] for fact in step.facts()), 1 << place)
+        for place, step in enumerate(steps)
+    ]
+
+
+class Chains:
+    """A partner's answer and a failed delivery come from outside, so no chain leads through them.
+
+    The error about an outside message that no rule sees is that message's only consequence, so it starts a chain too.
+    """
+
+    def __init__(self, application: Application, proofs: Proofs) -> None:
+        self._application = application
+        self._proofs = proofs
+        self._reach = Reach(application.program)
+        self._error_queues = error_queues(application)
+        self._fed = {name for rule in application.rules.values() for name in rule.queues_fed}
+        self._fed |= {queue.response for queue in application.queues.values() if queue.response}
+        self.steps = {name: tuple(self._steps(queue)) for name, queue in application.queues.items()}
+        every = [step for steps in self.steps.values() for step in steps]
+        self.steps |= {_STORED_ERROR: (), _QUEUE_CHANGE: (), CLOCK: tuple(s for s in every if s.kind == Kind.TIMER)}
+        self._prompt = {step.target for step in every if self._may_be_due_at_once(step)}
+        self.footprints = Footprints(application, {step.target for step in every if _is_part(step, "part")})
+        self.own = {name: self.footprints.of_turn(name) for name in application.queues}
+        """The footprint of one message's turn."""
+        self.own |= {_STORED_ERROR: self.footprints.writing([ERRORS]), CLOCK: Footprint()}
+        self.own[_QUEUE_CHANGE] = self.footprints.of_queue_change() if DYNAMIC in self.own else Footprint()
+        self.below = dict.fromkeys(self.steps, Footprint())
+        """That of all its consequences."""
+        self._propagate()
+
+    def behind(self, step: Step) -> Footprint:
+        """The footprint of the step's new message and of all its consequences."""
+        footprint = self.own[step.target] | self.below[step.target]
+        if step.kind != Kind.TIMER:
+            return footprint
+        return self.footprints.postponed(footprint) | (footprint if step.source in self._prompt else Footprint())
+
+    def beyond(self, step: Step, bits: int) -> int:
+        """Bits that count from the step's source, as they count from its target."""
+        if step.kind != Kind.TIMER:
+            return bits
+        return self.footprints.before_postponing(bits) | (bits if step.source in self._prompt else 0)
+
+    def beside(self, step: Step, other: Step) -> Footprint:
+        """What `behind` gives, without the timers that a loop sets by taking the other step again.
+
+        Like the parts of a split, the timers of a loop's rounds fire in open order.
+        """
+        whole, footprints = self.behind(step), self.footprints
+        if not whole.accesses & footprints.turns([step.source]) or whole == footprints.right_away(whole):
+            return whole
+        found, seen, pending = footprints.right_away(whole), set(), [step]
+        while pending:
+            if (each := pending.pop()).kind == Kind.TIMER:
+                found |= self.behind(each)
+            elif each.target not in seen:
+                seen.add(each.target)
+                pending += (onward for onward in self.steps[each.target] if onward is not other)
+        return found
+
+    def forks(self, source: str, wanted: Callable[[Step], object]) -> Iterator[tuple[Step, Step]]:
+        """Each wanted step of the queue, with each other step at which another chain parts from it."""
+        steps = self.steps[source]
+        for step, others in zip(steps, companions(steps), strict=True):
+            if wanted(step):
+                yield from ((step, other) for place, other in enumerate(steps) if others >> place & 1)
+
+    def _propagate(self) -> None:
+        import networkx  # Slow to load, and most commands never plan.
+
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        graph.add_nodes_from(self.steps)
+        graph.add_edges_from((source, step.target) for source, steps in self.steps.items() for step in steps)
+        pending = deque(networkx.dfs_postorder_nodes(graph))
+        waiting = set(pending)
+        while pending:
+            waiting.remove(name := pending.popleft())
+            if (below := union(map(self.behind, self.steps[name]))) != self.below[name]:
+                self.below[name] = below
+                pending += (source for source in graph.predecessors(name) if source not in waiting)
+                waiting.update(graph.predecessors(name))
+
+    def _steps(self, queue: Queue) -> Iterator[Step]:
+        name, application = queue.name, self._application
+        yield from (Step(name, copy, Kind.COPY) for copy in queue.copies)
+        if name == DYNAMIC or any(application.slicings[slicing].declaration.require for slicing in queue.slicings):
+            yield from self._errors(queue)
+        for rule in queue.rules:
+            for write in self._proofs.trace(rule).writes:
+                yield Step(name, _QUEUE_CHANGE if write.changes_queue else write.queue, Kind.UPDATE, rule.name, write)
+            yield from self._errors(queue, rule)
+        if queue.kind == "echo" and queue.response:
+            yield Step(name, queue.response, Kind.TIMER)
+            if (response := application.queues[queue.response]).slicings or response.declaration.schema:
+                yield Step(name, error_queue(response), Kind.TIMER, write=_error_about_trigger(None))
+
+    def _errors(self, queue: Queue, rule: Rule | None = None) -> Iterator[Step]:
+        takes_errors = (queue.original or queue.name) in self._error_queues
+        takes_others = not takes_errors or queue.kind == "incoming" or (queue.original or queue.name) in self._fed
+        targets = [error_queue(queue, rule)] if takes_others else []
+        if takes_errors or self._application.queues[error_queue(queue, rule)].slicings:
+            targets.append(_STORED_ERROR)
+        write = _error_about_trigger((rule or queue).declaration.position)
+        return (Step(queue.name, target, Kind.ERROR, rule.name if rule else "", write) for target in targets)
+
+    def _may_be_due_at_once(self, step: Step) -> bool:
+        if step.kind != Kind.UPDATE or not step.write or self._application.queues[step.queue].kind != "echo":
+            return False
+        return least_seconds(step.write.properties.get("delay"), self._reach) < _SHORTEST_WAIT_SECONDS
+
+
+def _is_part(step: Step, *names: str) -> bool:
+    """Whether it is a question or an answer of `ship`, whose merge takes them in any order."""
+    message = step.write.message if step.write else None
+    return isinstance(message, ast.DirectElement) and message.name.expanded in [
+        (ast.QS, name) for name in names or ("ask", "part")
+    ]
+
+
+def _error_about_trigger(position: Position | None) -> Write:
+    held = ast.DirectElement(ast.Name("", "message"), content=(ast.Enclosed(ROOT_ELEMENT),))
+    error = ast.DirectElement(ast.Name("", "error"), content=(held,))
+    return Write(ERRORS, error, {"correlation": qs("property", "correlation")}, position)

@@ -1,0 +1,132 @@
+"""Finds the queues that must share a task, because two chains of rules from one trigger would race to a history.
+
+One task takes its messages in the order of a single line. Across tasks, a trigger's own messages still come before
+all that they or their siblings lead to. Two messages further down keep their order only if one task sends both.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from operator import or_
+from typing import NamedTuple
+
+from dqlang.errors import Position, alternatives
+from topology.analysis.chains import CLOCK, Chains, Kind, Step, companions
+from topology.analysis.footprints import Footprint
+from topology.model.application import DYNAMIC
+
+
+class Race(NamedTuple):
+    source: str
+    """The trigger's queue, or `CLOCK`."""
+    first: Step
+    second: Step
+    histories: tuple[str, ...]
+
+    @property
+    def position(self) -> Position | None:
+        return self.first.position or self.second.position
+
+    def __str__(self) -> str:
+        return (
+            f"{cause(self.source)} can reach {alternatives(self.histories)} both through {self.first} "
+            f"and through {self.second}"
+        )
+
+
+def cause(source: str) -> str:
+    return {CLOCK: "the clock", DYNAMIC: "one message in a dynamic queue"}.get(source, f"one message in {source}")
+
+
+@dataclass
+class Tie:
+    """Queues that lie on racing chains."""
+
+    queues: set[str]
+    races: list[Race] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    """Those of the chains that start in these queues."""
+
+
+def ties(chains: Chains) -> list[Tie]:
+    return _Search(chains).ties()
+
+
+class _Search:
+    def __init__(self, chains: Chains) -> None:
+        from networkx.utils import UnionFind  # Slow to load, and most commands never plan.
+
+        self._chains = chains
+        self._together: UnionFind[str] = UnionFind()
+        self._followed: defaultdict[str, int] = defaultdict(int)
+        """For each queue, the accesses to which its chains have been followed."""
+        self._steps: dict[int, Step] = {}
+
+    def ties(self) -> list[Tie]:
+        races = [race for source in self._chains.steps for race in self._races(source)]
+        found = {self._together[min(queues)]: Tie(queues) for queues in self._together.to_sets()}
+        for race in races:
+            found[self._together[race.first.tied_queue]].races.append(race)
+        for step in self._steps.values():
+            found[self._together[step.source]].steps.append(step)
+        return [tie for tie in found.values() if tie.races]
+
+    def _races(self, source: str) -> Iterator[Race]:
+        """Tries each step against the earlier ones. A set of steps has a bit for each place."""
+        steps = self._chains.steps[source]
+        exposed = [self._exposed(step) for step in steps]
+        unfollowed = [own.accesses & rivals for own, rivals in zip(exposed, _rivals_of_others(exposed), strict=True)]
+        at_risk = [place for place, bits in enumerate(unfollowed) if bits]
+        beside, earlier, finished = companions(steps) if at_risk else [], 0, 0
+        tied = {place: 1 << place for place in at_risk}
+        for place in at_risk:
+            untried, earlier = beside[place] & earlier, earlier | 1 << place
+            while untried:
+                other = (untried & -untried).bit_length() - 1
+                untried ^= 1 << other
+                one, two = self._contested(steps[other], steps[place])
+                if one and (one & unfollowed[other] or two & unfollowed[place] or not tied[place] & 1 << other):
+                    self._together.union(steps[other].tied_queue, steps[place].tied_queue)
+                    tied[place] = tied[other] = tied[place] | tied[other]
+                    for each, bits in ((other, one), (place, two)):
+                        self._follow(steps[each], bits)
+                        unfollowed[each] &= ~bits
+                        finished |= 0 if unfollowed[each] else 1 << each
+                    yield Race(source, steps[other], steps[place], tuple(self._chains.footprints.queues(one)))
+                if not unfollowed[place]:  # This keeps a wide fan of chains from costing their square.
+                    untried &= ~(tied[place] & finished)
+
+    def _contested(self, first: Step, second: Step) -> tuple[int, int]:
+        """For each of the two chains, its accesses that race with some of the other's."""
+        one, two = self._exposed(first), self._exposed(second)
+        if one.accesses & two.rivals:
+            one, two = one & self._chains.beside(first, second), two & self._chains.beside(second, first)
+        return one.accesses & two.rivals, two.accesses & one.rivals
+
+    def _exposed(self, step: Step) -> Footprint:
+        """The part of a chain's footprint that another chain could overtake, or be overtaken by."""
+        return self._chains.behind(step) if step.kind == Kind.TIMER else self._chains.below[step.target]
+
+    def _follow(self, start: Step, bits: int) -> None:
+        """Ties the queues between the step and these accesses. The last need not be there, unless a timer feeds it."""
+        chains = self._chains
+        pending = [(start, bits)] if start.kind == Kind.TIMER else self._onward(start.target, bits)
+        while pending:
+            step, bits = pending.pop()
+            self._steps[id(step)], bits = step, chains.beyond(step, bits)
+            if step.kind == Kind.TIMER or chains.below[step.target].accesses & bits:
+                self._together.union(step.source, step.queue)
+            pending += self._onward(step.target, bits)
+
+    def _onward(self, queue: str, bits: int) -> list[tuple[Step, int]]:
+        """The queue's steps towards those of the accesses to which it has not been followed yet."""
+        new = self._chains.below[queue].accesses & bits & ~self._followed[queue]
+        self._followed[queue] |= new
+        return [(step, new) for step in self._chains.steps[queue] if new and self._chains.behind(step).accesses & new]
+
+
+def _rivals_of_others(footprints: Sequence[Footprint]) -> list[int]:
+    rivals = [footprint.rivals for footprint in footprints]
+    before, after = accumulate(rivals, or_, initial=0), list(accumulate(reversed(rivals), or_, initial=0))
+    return list(map(or_, before, reversed(after[:-1])))

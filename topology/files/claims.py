@@ -1,0 +1,79 @@
+"""The hidden subfolders in which an incoming `file` queue holds files while it enqueues them.
+
+A claim is named `.demaq-HASH-ID`, where the hash is that of the queue's name. The claim's name and a file's name give
+the id of the file's message, so neither may change while the file can still be enqueued.
+"""
+
+import os
+import re
+from pathlib import Path
+
+from topology.files.syncing import make_folder, sync_folder
+from topology.formats.records import derived_id, new_id
+
+RELEASED_FOLDER = "dropped"
+_CLAIM_NAME = re.compile(r"\.demaq-[0-9a-f]{8}-\w+")
+
+
+def new_claim(folder: Path, queue: str) -> Path:
+    claim = folder / f"{_prefix(queue)}{new_id()}"
+    claim.mkdir()
+    return claim
+
+
+def all_claims(folder: Path) -> list[Path]:
+    """The claims of every queue."""
+    return [folder / name for name in _names(folder) if _CLAIM_NAME.fullmatch(name)]
+
+
+def is_claim_of(claim: Path, queue: str) -> bool:
+    return claim.name.startswith(_prefix(queue))
+
+
+def files_in(claim: Path) -> list[Path]:
+    """There are none if another gateway has finished the claim."""
+    return [claim / name for name in _names(claim)]
+
+
+def claimed_files(folder: Path, queue: str) -> list[Path]:
+    """The files that the queue has claimed and not yet removed, in name order. Some may be enqueued already."""
+    files = (file for claim in all_claims(folder) if is_claim_of(claim, queue) for file in files_in(claim))
+    return sorted(files, key=lambda file: file.name)
+
+
+def release_claims(folder: Path, queue: str) -> list[Path]:
+    """Moves the queue's claimed files to the visible subfolder `dropped`, and returns their new paths.
+
+    They do not go back into the folder itself, where a file that is enqueued already would be taken a second time.
+    """
+    released = [set_aside(file, RELEASED_FOLDER) for file in claimed_files(folder, queue)]
+    for place in {file.parent for file in released}:
+        sync_folder(place)
+    for claim in all_claims(folder):
+        if is_claim_of(claim, queue):
+            claim.rmdir()
+            sync_folder(folder)
+    return released
+
+
+def place_aside(file: Path, subfolder: str) -> Path:
+    """Where `set_aside` puts a claimed file, relative to the queue's folder. The claim's id keeps namesakes apart."""
+    return Path(subfolder, file.parent.name.rpartition("-")[2], file.name)
+
+
+def set_aside(file: Path, subfolder: str) -> Path:
+    """Moves a claimed file to a visible subfolder, and returns its new path."""
+    target = file.parent.parent / place_aside(file, subfolder)
+    make_folder(target.parent)
+    return file.rename(target)
+
+
+def _prefix(queue: str) -> str:
+    return f".demaq-{derived_id(queue)[:8]}-"
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,1 @@
+"""Fingerprints tell whether stored messages still fit a changed application."""

@@ -1,0 +1,1 @@
+"""Defines all that Demaq stores, and upgrades what earlier formats have stored."""

@@ -1,0 +1,85 @@
+"""How far each outbox has been delivered. The positions stand in a compacted topic, which no idle time expires."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import msgspec
+from confluent_kafka import ConsumerGroupState, TopicCollection
+
+from topology.formats.records import Record
+from topology.kafka.connection import TIMEOUT, Cluster
+from topology.kafka.reading import Reader
+from topology.plans.topics import Topics
+
+
+class OutboxPosition(msgspec.Struct, frozen=True):
+    """Every record below `next` is settled, but for those in `open`."""
+
+    next: int = 0
+    open: tuple[int, ...] = ()
+    has_begun: bool = False
+    """Tells that a gateway has held the outbox, where none has settled anything yet."""
+    amendments: dict[int, dict[str, str]] = {}
+    """The properties that unsettled records have gained, by offset."""
+
+    @property
+    def first_unsettled(self) -> int:
+        return min(self.open, default=self.next)
+
+    def is_settled(self, offset: int) -> bool:
+        return offset < self.next and offset not in self.open
+
+
+class Bookmark(NamedTuple):
+    """The place where the position of one outbox is kept."""
+
+    topic: str
+    key: bytes
+
+    def record(self, position: OutboxPosition) -> Record:
+        return Record(self.topic, 0, self.key, msgspec.json.encode(position))
+
+
+def bookmark(cluster: Cluster, topics: Topics, queue: str) -> Bookmark:
+    """Keyed by the topic's id too, so that a new outbox does not inherit the position of a deleted one."""
+    outbox = topics.outbox(queue)
+    with cluster.explaining(f"describe {outbox}"):
+        description = cluster.admin.describe_topics(TopicCollection([outbox]), request_timeout=TIMEOUT)[outbox].result()
+    return Bookmark(topics.deliveries, f"{outbox}/{description.topic_id}".encode())
+
+
+def read_position(cluster: Cluster, reader: Reader, mark: Bookmark) -> OutboxPosition:
+    partition = (mark.topic, 0)
+    record = reader.last(partition, cluster.ends([partition])[partition], lambda record: record.key == mark.key)
+    return msgspec.json.decode(record.value, type=OutboxPosition) if record and record.value else OutboxPosition()
+
+
+def undelivered_counts(cluster: Cluster, reader: Reader, topics: Topics, queues: Iterable[str]) -> dict[str, int]:
+    """How many messages wait in the outbox of each of these queues. It reads them all."""
+    counts = {}
+    for queue in queues:
+        position = read_position(cluster, reader, bookmark(cluster, topics, queue))
+        outbox = (topics.outbox(queue), 0)
+        batches = reader.between({outbox: position.first_unsettled}, cluster.stable_ends([outbox]))
+        counts[queue] = sum(not position.is_settled(record.offset) for batch in batches for record in batch)
+    return counts
+
+
+def gateway_group(topics: Topics) -> str:
+    """The consumer group in which gateways share out the outboxes."""
+    return topics.consumer_group("demaq.gateways")
+
+
+def being_delivered(cluster: Cluster, reader: Reader, topics: Topics, queues: Collection[str]) -> list[str]:
+    """The queues with undelivered messages, provided that a gateway is running to deliver them."""
+    if not (queues and _has_gateway(cluster, topics)):
+        return []
+    return [queue for queue, count in undelivered_counts(cluster, reader, topics, queues).items() if count]
+
+
+def _has_gateway(cluster: Cluster, topics: Topics) -> bool:
+    """By a listing, since describing a group times out on a cluster that has never had one."""
+    with cluster.explaining("look for gateways"):
+        groups = cluster.admin.list_consumer_groups(request_timeout=TIMEOUT).result().valid
+    unused = (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)
+    return any(group.group_id == gateway_group(topics) and group.state not in unused for group in groups)

@@ -1,0 +1,41 @@
+"""Rolls the segments of idle topics, so that deleted and trimmed records leave the brokers' disks.
+
+Kafka neither compacts nor deletes a partition's newest segment, and closes it only when a record arrives after
+`segment.ms`. An aborted record does that too, and no reader of committed records sees it.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from time import monotonic
+
+from topology.formats.records import Record
+from topology.kafka.connection import Partition
+
+_KAFKA_SEGMENT_MS = 7 * 86_400_000
+_SHORTEST_SECONDS = 1.0
+_FIRST_SECONDS = 600.0
+"""The first record comes this early, so that restarts cannot put it off for ever."""
+
+
+def segment_seconds(settings: Mapping[str, str]) -> float:
+    """The age at which a write closes a segment of a topic with these settings."""
+    milliseconds = int(settings.get("segment.ms", _KAFKA_SEGMENT_MS))
+    if "compact" in settings["cleanup.policy"]:
+        milliseconds = min(milliseconds, int(settings.get("max.compaction.lag.ms", milliseconds)))
+    return milliseconds / 1000
+
+
+class Roller:
+    """Writes to each topic twice in the time of a segment, which so is closed within one and a half of these times."""
+
+    def __init__(self, seconds: Mapping[str, float]) -> None:
+        """`seconds` has the `segment_seconds` of each topic to roll."""
+        self._pauses = {topic: max(_SHORTEST_SECONDS, age / 2) for topic, age in seconds.items()}
+        self._due = {topic: monotonic() + min(pause, _FIRST_SECONDS) for topic, pause in self._pauses.items()}
+
+    def roll(self, partitions: Collection[Partition], write_and_abort: Callable[[list[Record]], None]) -> None:
+        """Writes to those of the partitions whose time has come. A topic that refuses waits for its next turn."""
+        now = monotonic()
+        for topic in [topic for topic, due in self._due.items() if due <= now]:
+            self._due[topic] = now + self._pauses[topic]
+            if records := [Record(topic, number, b"roll", None) for name, number in partitions if name == topic]:
+                write_and_abort(records)

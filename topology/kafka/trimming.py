@@ -1,0 +1,60 @@
+"""Trims the input topics that Demaq has created, behind the slowest of their readers."""
+
+from collections.abc import Callable, Mapping
+from time import monotonic
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+
+from topology.kafka.connection import TIMEOUT, Cluster, Partition
+
+_GROUPS_A_SECOND = 100
+"""How many consumer groups it asks for their offsets, on average. On a large cluster it so trims less often."""
+
+
+class InputTrimmer:
+    """Another application, or any other client, holds records back by the offsets of its consumer group."""
+
+    def __init__(self, cluster: Cluster, is_own_group: Callable[[str], bool]) -> None:
+        self._cluster = cluster
+        self._is_own_group = is_own_group
+        self._resting_until = 0.0
+
+    def trim(self, committed: Mapping[Partition, int], ids: Mapping[str, str]) -> None:
+        """`ids` has the topics to trim, each with the id that it was created with and that the positions refer to."""
+        positions = {partition: at for partition, at in committed.items() if partition[0] in ids}
+        if monotonic() < self._resting_until:
+            return
+        starts = self._cluster.starts(positions)
+        if positions := {partition: at for partition, at in positions.items() if at > starts[partition]}:
+            positions = self._slowest(positions)
+            present = self._cluster.topic_ids(ids)
+            below = [
+                TopicPartition(topic, number, at)
+                for (topic, number), at in positions.items()
+                if at > starts[topic, number] and present.get(topic) == ids[topic]
+            ]
+            if below:
+                self._cluster.trim(below)
+
+    def _slowest(self, positions: Mapping[Partition, int]) -> dict[Partition, int]:
+        admin, slowest = self._cluster.admin, dict(positions)
+        asked = [TopicPartition(*partition) for partition in positions]
+        with self._cluster.explaining("look for other readers of the input topics"):
+            listing = admin.list_consumer_groups(request_timeout=TIMEOUT).result()
+            if listing.errors:
+                raise KafkaException(listing.errors[0])
+            groups = [group.group_id for group in listing.valid if not self._is_own_group(group.group_id)]
+            self._resting_until = monotonic() + len(groups) / _GROUPS_A_SECOND
+            requests = ([ConsumerGroupTopicPartitions(group, asked)] for group in groups)
+            answers = [admin.list_consumer_group_offsets(request, request_timeout=TIMEOUT) for request in requests]
+            for group, answer in zip(groups, answers, strict=True):
+                try:
+                    found = answer[group].result().topic_partitions
+                except KafkaException as refusal:
+                    if refusal.args[0].code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+                        raise
+                    continue
+                for at in found:
+                    if at.offset >= 0:
+                        slowest[at.topic, at.partition] = min(slowest[at.topic, at.partition], at.offset)
+        return slowest

@@ -1,0 +1,147 @@
+"""Writes records: acknowledged, or as one transaction."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from topology.formats.records import Record
+from topology.kafka.connection import TIMEOUT, TRANSACTION_TIMEOUT, Cluster, ClusterError, Settings
+from topology.model.limits import Limits
+
+_PATIENCE_SECONDS = 2 * TRANSACTION_TIMEOUT
+"""For a call that is never repeated, although the client marks its timeout as retriable.
+
+The client keeps one result for all phases of a call, so a repeat can take a late answer to one phase for the next's.
+"""
+
+_TROUBLE_SECONDS = 15.0
+FAULTS_OF_THE_RECORD = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
+
+_OnDelivery = Callable[[KafkaError | None, Message], None]
+
+
+class Fenced(ClusterError):
+    """Another producer has taken over the transactional id."""
+
+
+def _produce(producer: Producer, records: Iterable[Record], on_delivery: _OnDelivery | None) -> None:
+    """A full local queue only delays a record. Left out, it would not even fail its transaction."""
+    produce = producer.produce
+    for r in records:
+        while True:
+            try:
+                produce(r.topic, r.value, r.key, r.partition, on_delivery, None, r.timestamp, r.headers)
+                break
+            except BufferError:
+                producer.poll(0.01)
+
+
+@contextmanager
+def _unwrapping() -> Iterator[None]:
+    """The client goes on calling back after a fatal error, which Python then reports as the cause of a SystemError."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise (cause if isinstance(cause, KafkaException) else KafkaException(KafkaError(KafkaError._FATAL))) from None
+
+
+class Sender:
+    """Writes outside any transaction. Any thread may call it.
+
+    An idempotent producer dies for good when a broker has lost records that it had acknowledged. The client reports
+    that under several codes, so the producer is replaced after any failure that is not a record's own.
+    """
+
+    def __init__(self, cluster: Cluster, limits: Limits) -> None:
+        self._cluster = cluster
+        self._limits = limits
+        self._producer = cluster.producer(limits)
+        self._failure: tuple[float, str] | None = None
+
+    def send(self, records: Iterable[Record]) -> None:
+        """Returns when Kafka has acknowledged all of them. After an error, any of them may have been written."""
+        producer, errors = self._producer, []
+
+        def note(error: KafkaError | None, _: Message) -> None:
+            if error:
+                errors.append(error)
+
+        with self._cluster.explaining("send"):
+            try:
+                with _unwrapping():
+                    _produce(producer, records, note)
+                    producer.flush()
+                if errors:
+                    raise KafkaException(errors[0])
+            except KafkaException as exception:
+                if exception.args[0].code() not in FAULTS_OF_THE_RECORD and producer is self._producer:
+                    self._failure = (monotonic(), exception.args[0].str())
+                    self._producer = self._cluster.producer(self._limits)
+                raise
+        self._failure = None
+
+    def trouble(self) -> str | None:
+        """Why the last write failed, if that was lately. It lapses, or a process that is spared work would stay so."""
+        failed_at, reason = self._failure or (-math.inf, "")
+        return reason if monotonic() - failed_at < _TROUBLE_SECONDS else None
+
+
+class TransactionalWriter:
+    """The one writer of a transactional id.
+
+    After any error the outcome of its last transaction is unknown, and it must not be used again. Its successor's
+    `fence` settles that transaction one way or the other.
+    """
+
+    def __init__(
+        self, cluster: Cluster, limits: Limits, transactional_id: str, settings: Settings | None = None
+    ) -> None:
+        self._cluster = cluster
+        self._id = transactional_id
+        self._producer = cluster.producer(limits, transactional_id, settings)
+
+    def fence(self) -> None:
+        """Shuts out every earlier writer, and ends its open transaction."""
+        with self._cluster.explaining(f"take over {self._id}"):
+            # Until it is connected, the client seeks its coordinator only twice a second.
+            self._producer.cluster_id(TIMEOUT)
+            self._producer.init_transactions(_PATIENCE_SECONDS)
+
+    def write_and_abort(self, records: Iterable[Record]) -> None:
+        """Appends records that no reader of committed records ever sees."""
+        with self._cluster.explaining(f"write as {self._id}"), _unwrapping():
+            self._producer.begin_transaction()
+            _produce(self._producer, records, None)
+            self._producer.flush(_PATIENCE_SECONDS)
+            self._producer.abort_transaction(_PATIENCE_SECONDS)
+
+    def commit(self, records: Sequence[Record], tracked: Collection[str] = ()) -> dict[str, int]:
+        """Writes all or nothing. Gives the offset behind the last record of each `tracked` topic that was written."""
+        ends: dict[str, int] = {}
+
+        def note(error: KafkaError | None, message: Message) -> None:
+            if error is None:
+                ends[str(message.topic())] = (message.offset() or 0) + 1
+
+        last = {record.topic: place for place, record in enumerate(records)}
+        with self._cluster.explaining(f"commit as {self._id}"), _unwrapping():
+            try:
+                self._producer.begin_transaction()
+                start = 0
+                for place in sorted(last[topic] for topic in tracked if topic in last):
+                    _produce(self._producer, records[start:place], None)
+                    _produce(self._producer, [records[place]], note)
+                    start = place + 1
+                _produce(self._producer, records[start:], None)
+                self._producer.commit_transaction(_PATIENCE_SECONDS)
+            except KafkaException as exception:
+                if exception.args[0].code() == KafkaError._FENCED:
+                    raise Fenced(f"another process has taken over {self._id}") from exception
+                raise
+        return ends

@@ -1,0 +1,1 @@
+"""A message is validated, routed and copied here, or turned into an error message."""

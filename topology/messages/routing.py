@@ -1,0 +1,85 @@
+"""Finds the task that a message belongs to."""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+
+from dqlang.context import Evaluation
+from dqlang.errors import XQueryError
+from dqlang.xdm.shapes import Content
+from topology.formats.records import Message
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address, Plan
+
+_MULTIPLIER = 0x5BD1E995
+_WORD = 0xFFFFFFFF
+
+
+def murmur2(data: bytes) -> int:
+    """The hash by which Kafka's Java clients choose a partition."""
+    whole = len(data) & ~3
+    state = 0x9747B28C ^ len(data)
+    for (word,) in struct.iter_unpack("<I", data[:whole]):
+        word = word * _MULTIPLIER & _WORD
+        state = (state * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _WORD
+    if whole < len(data):
+        state = (state ^ int.from_bytes(data[whole:], "little")) * _MULTIPLIER & _WORD
+    state = (state ^ state >> 13) * _MULTIPLIER & _WORD
+    return (state ^ state >> 15) & 0x7FFFFFFF
+
+
+@lru_cache(maxsize=1 << 15)
+def _short_key_hash(key: str) -> int:
+    return murmur2(key.encode())
+
+
+def partition_of(key: str, partitions: int) -> int:
+    return (_short_key_hash(key) if len(key) < 100 else murmur2(key.encode())) % partitions
+
+
+class Router:
+    def __init__(self, compiled: CompiledApplication, plan: Plan) -> None:
+        self._routes = compiled.code.routes
+        self._queues = compiled.application.queues
+        self._placements = plan.placements
+        self._tasks = {
+            group.name: [Address(group.name, partition) for partition in range(group.partitions)]
+            for group in plan.groups
+        }
+        self._fixed = {
+            queue: self._tasks[placement.group][placement.partition]
+            for queue, placement in plan.placements.items()
+            if placement.spread == "fixed" or len(self._tasks[placement.group]) == 1
+        }
+        """The queues whose messages all go to one task."""
+
+    def address(self, message: Message, content: Content | None = None, near: Address | None = None) -> Address:
+        """The message's task. Where the plan leaves the choice open, that is `near` if possible, which saves a hop."""
+        if message.queue in self._fixed:
+            return self._fixed[message.queue]
+        placement = self._placements[message.queue]
+        tasks = self._tasks[placement.group]
+        if placement.spread == "slicing":
+            key = message.keys.get(placement.slicing)
+        elif placement.spread == "route":
+            key = route_key(self._routes[message.queue], message, content)
+        elif message.parent or (key := message.properties.get("key")) is None:
+            if near and near.group == placement.group and not self._relieves_sender(message):
+                return near
+            # By cause, not by id: what one outside message leads to stays in order.
+            return tasks[int(message.cause[:8], 16) % len(tasks)]
+        return tasks[placement.partition if key is None else partition_of(key, len(tasks))]
+
+    def _relieves_sender(self, message: Message) -> bool:
+        """Rules that were spread on purpose must not follow their messages' source onto its one partition."""
+        source = self._placements.get(message.source)
+        return source is not None and source.spread == "fixed" and bool(self._queues[message.queue].rules)
+
+
+def route_key(
+    route: Callable[[Evaluation], str | None], message: Message, content: Content | None = None
+) -> str | None:
+    try:
+        return route(Evaluation(message, None, message.sent, content))
+    except XQueryError:
+        return None  # The rule that uses this key meets the same error, wherever it runs, and reports it.

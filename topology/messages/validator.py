@@ -1,0 +1,135 @@
+"""The checks that a message passes before it is enqueued, wherever it comes from."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from lxml import etree
+
+from dqlang.context import Evaluation
+from dqlang.errors import InvalidMessage, XQueryError, suggestion
+from dqlang.xdm import documents
+from dqlang.xdm.shapes import Content
+from topology.formats.records import Message, new_id
+from topology.model.compiled import CompiledApplication
+from topology.model.limits import MAX_LABEL_CHARACTERS
+
+MALFORMED = "DQMS0001"
+TOO_LARGE = "DQMS0002"
+TOO_DEEP = "DQMS0003"
+NOT_INCOMING = "DQMS0005"
+_DECLARES_UTF_16 = re.compile(rb"<\?xml[^>]*encoding\s*=\s*.utf-16", re.IGNORECASE).match
+
+
+class Checked(NamedTuple):
+    """A message that may be enqueued, with its content if the checks had to read it."""
+
+    message: Message
+    content: Content | None
+
+
+class Validator:
+    def __init__(self, compiled: CompiledApplication) -> None:
+        application = self._application = compiled.application
+        self._schemas = compiled.schemas
+        self._keys = {
+            queue.name: [
+                (slicing, compiled.code.keys[slicing, member])
+                for member in (queue.name, *queue.copies)
+                for slicing in application.queues[member].slicings
+            ]
+            for queue in application.queues.values()
+        }
+        self._shapes = compiled.code.shapes
+        self._max_depth = application.limits.max_message_depth
+        self._is_too_deep = etree.XPath(f"boolean({'/*' * (self._max_depth + 1)})")
+        self.max_bytes = application.limits.max_message_bytes
+
+    def receive(
+        self, queue: str, body: bytes, now: int, properties: Mapping[str, str] | None = None, id: str | None = None
+    ) -> Checked:
+        """A message from outside for an incoming queue. Raises `InvalidMessage`."""
+        self._require_incoming(queue)
+        message = from_outside(queue, body, now, properties, id)
+        return Checked(message, self.check(message, trusted=False))
+
+    def check(self, message: Message, *, trusted: bool) -> Content | None:
+        """Gives the message its slice keys, or raises `InvalidMessage`. A trusted body is known to be well-formed."""
+        body = message.body
+        if len(body) > self.max_bytes:
+            problem = f"the message has {len(body):,} bytes, but the limit is {self.max_bytes:,}"
+            raise InvalidMessage(TOO_LARGE, problem)
+        if trusted and not self._has_many_tags(body):
+            return self.check_forwarded(message, None)
+        shapes = self._shapes[message.queue]
+        if matched := shapes.match(body):
+            return self.check_forwarded(message, matched)
+        root = parse_message(body)
+        # Only a DTD's entities can nest deeper than the tags in the bytes suggest.
+        if (self._has_many_tags(body) or root.getroottree().docinfo.internalDTD is not None) and self._is_too_deep(
+            root
+        ):
+            raise InvalidMessage(TOO_DEEP, f"the message is nested deeper than {self._max_depth} elements")
+        shapes.learn(body, root)
+        return self.check_forwarded(message, root)
+
+    def check_forwarded(self, message: Message, content: Content | None) -> Content | None:
+        """The checks that depend on the queue, for a body that has passed the others."""
+        queue = message.queue
+        if queue in self._schemas:
+            content = Evaluation(message, None, 0, content).root()
+            self._schemas[queue].check(content)
+        if self._keys[queue]:
+            content = self.assign_keys(message, content)
+        size = sum(map(len, message.properties.values()))
+        if message.keys:
+            size += sum(map(len, message.keys.values()))
+        if size > MAX_LABEL_CHARACTERS:
+            problem = f"the message's properties and slice keys have {size:,} characters"
+            raise InvalidMessage(TOO_LARGE, f"{problem}; the limit is {MAX_LABEL_CHARACTERS:,}")
+        return content
+
+    def assign_keys(self, message: Message, content: Content | None = None) -> Content | None:
+        evaluation = Evaluation(message, None, message.sent, content)
+        for slicing, key_of in self._keys[message.queue]:
+            try:
+                key = key_of(evaluation)
+            except XQueryError as error:
+                problem = f"the message has no valid key for the slicing {slicing}: {error.code}: {error.description}"
+                raise InvalidMessage(error.code, problem, error.position) from None
+            if key is not None:
+                message.keys[slicing] = key
+        return evaluation.content
+
+    def _has_many_tags(self, body: bytes) -> bool:
+        return len(body) > 7 * self._max_depth and body.count(b"<") > 2 * self._max_depth
+
+    def _require_incoming(self, name: str) -> None:
+        queues = self._application.queues
+        if name not in queues:
+            raise InvalidMessage(
+                NOT_INCOMING, f"{self._application.name} has no queue {name}{suggestion(name, queues)}"
+            )
+        if (kind := queues[name].declaration.kind) != "incoming":
+            problem = f"the queue {name} is of kind {kind}; only incoming queues take messages from outside"
+            raise InvalidMessage(NOT_INCOMING, problem)
+
+
+def from_outside(
+    queue: str, body: bytes, now: int, properties: Mapping[str, str] | None = None, id: str | None = None
+) -> Message:
+    """The start of a chain of messages, not yet checked."""
+    id = id or new_id()
+    return Message(
+        id, queue, body, {"correlation": id, **properties} if properties else {"correlation": id}, {}, id, now
+    )
+
+
+def parse_message(body: bytes) -> etree._Element:
+    try:
+        return documents.parse_unknown(body)
+    except etree.XMLSyntaxError as error:
+        if "Excessive depth" in error.msg:
+            raise InvalidMessage(TOO_DEEP, "the message is nested too deeply") from None
+        cause = "it declares UTF-16, but its bytes are not" if _DECLARES_UTF_16(body) else error.msg
+        raise InvalidMessage(MALFORMED, f"the message is not well-formed XML: {cause}") from None

@@ -1,0 +1,1 @@
+"""The checked application: its queues, slicings, rules, interfaces and limits."""

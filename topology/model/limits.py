@@ -1,0 +1,73 @@
+"""The limits that an application sets with `declare option qs:NAME "VALUE";`."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from dqlang import ast
+from dqlang.errors import XQueryError, suggestion
+from dqlang.semantics.options import UNTYPED_NUMBERS, UntypedNumbers, untyped_numbers
+
+MEBIBYTE = 1024 * 1024
+MAX_LABEL_CHARACTERS = 128 * 1024
+"""For a message's properties and slice keys together."""
+
+_CEILINGS = {
+    "max-message-bytes": 256 * MEBIBYTE,
+    "max-message-depth": 1000,
+    "max-output-bytes": 1024 * 1024 * MEBIBYTE,
+    "max-loop-bytes": 1024 * 1024 * MEBIBYTE,
+}
+_MESSAGES_OF_OUTPUT = 4
+"""How many of the largest messages a trigger may enqueue at least, unless the application limits its output itself."""
+
+
+class Limits(msgspec.Struct, frozen=True, rename="kebab"):
+    max_message_bytes: int = 16 * MEBIBYTE
+    max_message_depth: int = 256
+    max_rule_seconds: int = 10
+    max_chain_length: int = 10_000
+    """How often a chain of messages may come back to a queue that it has passed."""
+    max_loop_messages: int = 200_000
+    """How many such returning messages one outside message may cause in one task."""
+    max_backlog: int = 100_000
+    """How many messages may wait before gateways turn callers away."""
+    max_output_bytes: int = 192 * MEBIBYTE
+    """For the updates of all rules of one trigger together. Their commit takes about three times as much memory."""
+    max_loop_bytes: int = 1024 * MEBIBYTE
+    """For the messages that `max_loop_messages` counts, and the others that their triggers enqueue."""
+    untyped_numbers: UntypedNumbers = "decimal"
+
+    @property
+    def max_error_bytes(self) -> int:
+        """An error message holds the failed message, in base64 if that is not XML."""
+        return self.max_message_bytes * 3 // 2 + MEBIBYTE
+
+    @property
+    def max_record_bytes(self) -> int:
+        return self.max_error_bytes + 2 * MEBIBYTE
+
+
+def declared_limits(options: Iterable[ast.OptionDecl]) -> Limits:
+    known = [field.encode_name for field in msgspec.structs.fields(Limits)]
+    declared = list(options)
+    values: dict[str, int | str] = {UNTYPED_NUMBERS: untyped_numbers(declared, "decimal")}
+    for option in declared:
+        name = option.name.local
+        if name not in known:
+            raise XQueryError("DQST0004", f"there is no option qs:{name}{suggestion(name, known)}", option.position)
+        if name != UNTYPED_NUMBERS:
+            values[name] = _whole_number(option)
+    limits = msgspec.convert(values, Limits)
+    if "max-output-bytes" in values:
+        return limits
+    output_bytes = max(limits.max_output_bytes, _MESSAGES_OF_OUTPUT * limits.max_message_bytes)
+    return msgspec.structs.replace(limits, max_output_bytes=output_bytes)
+
+
+def _whole_number(option: ast.OptionDecl) -> int:
+    name, text = option.name.local, option.value.strip()
+    ceiling = _CEILINGS.get(name, 1_000_000_000)
+    if not (text.isdecimal() and len(text) < 20 and 0 < int(text) <= ceiling):
+        raise XQueryError("DQST0004", f"qs:{name} takes a whole number from 1 to {ceiling}", option.position)
+    return int(text)

@@ -1,0 +1,1 @@
+"""A plan assigns queues to groups and messages to tasks, and names the topics."""

@@ -1,0 +1,47 @@
+"""A plan as the planner leaves it on disk: `plan.json`, and the programs that go with it."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from dqlang import ast, syntax
+from dqlang.errors import Error
+from topology.formats.json_files import read_json
+from topology.model.application import Application
+from topology.model.checking import check
+from topology.plans.plan import PLAN_VERSION, Plan
+from topology.plans.positions import Positions, restored
+
+PLAN_FILE = "plan.json"
+APP_FOLDER = "app"
+POSITIONS_FILE = f"{APP_FOLDER}/positions.json"
+
+
+class PlanFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._writer = f"planner plan APP.dq --out {path}"
+        self.plan = read_json(path / PLAN_FILE, Plan, PLAN_VERSION, self._writer)
+
+    @cached_property
+    def application(self) -> Application:
+        """The whole application, as clients, gateways and the intake need it."""
+        return self._load(self.path / APP_FOLDER / f"{self.plan.application}.dq")
+
+    def host_program(self, group: str) -> Application:
+        """What the group's workers run."""
+        return self._load(self.path / f"{group}.dq")
+
+    @cached_property
+    def _positions(self) -> Positions:
+        return read_json(self.path / POSITIONS_FILE, Positions, PLAN_VERSION, self._writer)
+
+    def _load(self, file: Path) -> Application:
+        program = check(ast.Program(self.plan.application, tuple(map(self._as_written, syntax.load(file).modules))))
+        if unplaced := program.queues.keys() - self.plan.placements.keys():
+            raise Error(f"{self.path / PLAN_FILE} has no place for {min(unplaced)}; run `{self._writer}` again")
+        return program
+
+    def _as_written(self, module: ast.Module) -> ast.Module:
+        origins = self._positions.modules.get(Path(os.path.relpath(module.file, self.path)).as_posix())
+        return restored(module, Path(module.file).read_text(encoding="utf-8-sig"), origins)

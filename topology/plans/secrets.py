@@ -1,0 +1,171 @@
+"""Keeps secrets out of plans. Each becomes an external variable without a default, which the annotation marks."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from dqlang import ast
+from dqlang.errors import Error, XQueryError
+from topology.model.application import Application
+from topology.model.checking import load_application
+from topology.model.compiled import CompiledApplication
+from topology.model.credentials import SecretOption, named_secrets, secret_options
+from topology.model.declarations import BAD_SETTING
+from topology.model.reach import Reach
+from topology.plans.folder import PlanFolder
+from topology.plans.plan import Plan, source_digest
+
+_Value = TypeVar("_Value")
+
+_WITHHELD = ast.Annotation(ast.Name("urn:demaq:plan", "secret", None))
+_SHORTEST_SECRET = 4
+"""A shorter literal that is part of a secret is taken for a separator."""
+
+
+def without_secrets(program: ast.Program) -> ast.Program:
+    """The program as a plan may hold it.
+
+    It lacks the defaults that feed a secret, and the definitions that only these use. A literal secret counts as the
+    default of a variable `QUEUE-OPTION`.
+    """
+    secrets = list(secret_options(program))
+    if not (secrets or named_secrets(program)):
+        return program
+    program = _with_literals_as_defaults(program, secrets)
+    reach = Reach(program)
+    defaults = [*_secret_variables(program, secrets), *named_secrets(program)]
+    sources = {id(used) for variable in defaults for used in (variable, *reach.definitions(variable))}
+    blanked = {id(variable): _withheld(variable) for variable in defaults}
+    remaining = Reach(_edited(program, lambda found: blanked.get(id(found), found)))
+    roots = (found for found in program.declarations if id(found) not in sources)
+    still_used = {id(used) for root in roots for used in remaining.definitions(root)}
+
+    def kept(declaration: ast.Declaration) -> ast.Declaration | None:
+        if id(declaration) not in sources or (isinstance(declaration, ast.VariableDecl) and declaration.external):
+            return blanked.get(id(declaration), declaration)
+        if id(declaration) not in still_used:
+            return None
+        if isinstance(declaration, ast.VariableDecl):
+            return _withheld(declaration)
+        _refuse_secret_in(declaration, [text for secret in secrets for text in secret.texts])
+        return declaration
+
+    return _edited(program, kept)
+
+
+def is_made_from(plan: Plan, application: Application) -> bool:
+    """A plan's `source` is the digest of what the plan holds: the program with its secrets, or without."""
+    return plan.application == application.name and (
+        plan.source == source_digest(application)
+        or plan.source == source_digest(replace(application, program=without_secrets(application.program)))
+    )
+
+
+def secrets_to_set(program: ast.Program, roots: Iterable[ast.Node] | None = None) -> list[ast.VariableDecl]:
+    """The withheld variables of a plan's program that the roots use; by default, that anything does."""
+    if not any(map(_is_withheld, program.declarations)):
+        return []
+    reach = Reach(program)
+    used = {
+        id(found) for root in (program.declarations if roots is None else roots) for found in reach.definitions(root)
+    }
+    variables = (found for found in program.declarations if isinstance(found, ast.VariableDecl))
+    return [variable for variable in variables if id(variable) in used and _is_withheld(variable)]
+
+
+def require_secrets(compiled: CompiledApplication, *, runs_rules: bool) -> None:
+    """Stops a process whose keys, cuts or rules read a withheld variable that it lacks: each message would fail."""
+    program = compiled.application.program
+    kinds = (ast.SlicingDecl, ast.RouteDecl, *([ast.RuleDecl] if runs_rules else []))
+    given = {name.replace("}", ":").rpartition(":")[2] for name in compiled.configuration}
+    for variable in secrets_to_set(program, (found for found in program.declarations if isinstance(found, kinds))):
+        if (name := variable.name.local) not in given:
+            raise Error(
+                f"${name} is secret, so the plan does not hold its value, and rules or keys read it; "
+                f"set it with --set {name}=VALUE or DEMAQ_VAR_{name}"
+            )
+
+
+def with_secrets(variables: Mapping[str, _Value] | None, folder: PlanFolder, app_file: Path) -> dict[str, _Value | str]:
+    """The variables, and the values that the plan withholds, which come from the file that it was made from."""
+    if not (wanted := [found.name for found in secrets_to_set(folder.application.program)]):
+        return dict(variables or {})
+    application = load_application(app_file)
+    program = _with_literals_as_defaults(application.program, list(secret_options(application.program)))
+    options = tuple(ast.Option(name.local, ast.VariableRef(name)) for name in wanted)
+    main, *others = program.modules
+    probe = ast.QueueDecl("", "basic", persistent=False, options=options)
+    program = replace(program, modules=(replace(main, declarations=(*main.declarations, probe)), *others))
+    code = CompiledApplication(replace(application, program=program), variables).code
+    values: dict[str, _Value | str] = {}
+    for option in options:
+        with suppress(XQueryError):  # It has no value here either, and the process that needs one says so.
+            values[option.name] = code.setting(option.value)
+    return {**values, **(variables or {})}
+
+
+def _with_literals_as_defaults(program: ast.Program, secrets: Collection[SecretOption]) -> ast.Program:
+    """Each new variable stands in its queue's file, whose prefixes its value may use."""
+    taken = {found.name.local for found in program.declarations if isinstance(found, ast.VariableDecl)}
+
+    def lifted(queue: ast.Declaration) -> Iterator[ast.Declaration]:
+        if not isinstance(queue, ast.QueueDecl):
+            yield queue
+            return
+        options = list(queue.options)
+        for option in (secret.option for secret in secrets if secret.is_literal and secret.queue is queue):
+            name = ast.Name("", f"{queue.name}-{option.name}")
+            while name.local in taken:
+                name = ast.Name("", f"{name.local}_")
+            yield ast.VariableDecl(name, None, option.value, external=True, position=option.position)
+            options[options.index(option)] = replace(option, value=ast.VariableRef(name, position=option.position))
+        yield replace(queue, options=tuple(options))
+
+    modules = (
+        replace(m, declarations=tuple(chain.from_iterable(map(lifted, m.declarations)))) for m in program.modules
+    )
+    return replace(program, modules=tuple(modules))
+
+
+def _secret_variables(program: ast.Program, secrets: Iterable[SecretOption]) -> list[ast.VariableDecl]:
+    """The external variables that feed the secrets. One whose default is just another of them needs no value."""
+    reach = Reach(program)
+    queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
+    options = {(queue.name, option.name): option for queue in queues for option in queue.options}
+    used = (
+        found
+        for secret in secrets
+        for found in reach.definitions(options[secret.queue.name, secret.option.name])
+        if found not in secret.bystanders
+    )
+    external = {found.name.expanded: found for found in used if isinstance(found, ast.VariableDecl) and found.external}
+    return [
+        variable
+        for variable in external.values()
+        if not (isinstance(variable.value, ast.VariableRef) and variable.value.name.expanded in external)
+    ]
+
+
+def _withheld(variable: ast.VariableDecl) -> ast.VariableDecl:
+    if variable.value is None:
+        return variable
+    return replace(variable, value=None, external=True, annotations=(*variable.annotations, _WITHHELD))
+
+
+def _is_withheld(declaration: ast.Declaration) -> bool:
+    return isinstance(declaration, ast.VariableDecl) and _WITHHELD in declaration.annotations
+
+
+def _refuse_secret_in(function: ast.Declaration, secrets: Collection[str]) -> None:
+    texts = (str(node.value) for node in ast.walk(function) if isinstance(node, ast.Literal))
+    if any(len(text) >= _SHORTEST_SECRET and text in secret for text in texts for secret in secrets):
+        problem = "this function holds a secret, and a plan needs it for other things; use an external variable"
+        raise XQueryError(BAD_SETTING, problem, function.position and replace(function.position, source_line=""))
+
+
+def _edited(program: ast.Program, change: Callable[[ast.Declaration], ast.Declaration | None]) -> ast.Program:
+    modules = (replace(m, declarations=tuple(filter(None, map(change, m.declarations)))) for m in program.modules)
+    return replace(program, modules=tuple(modules))

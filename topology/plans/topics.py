@@ -1,0 +1,93 @@
+"""The names of an application's topics, consumer groups and transactional ids."""
+
+import re
+from dataclasses import dataclass
+
+from dqlang.errors import Error
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Address
+
+_ILLEGAL = re.compile(r"[^A-Za-z0-9._-]")
+MAX_TOPIC_LENGTH = 249
+TOMBSTONE_SECONDS = 7 * 86_400
+"""How long a compacted topic remembers that a record was deleted."""
+
+
+@dataclass(frozen=True)
+class Topics:
+    application: str
+    suffix: str = ""
+    """Sets a layout's own topics apart from those of the layout that it was migrated from."""
+
+    def history(self, queue: str) -> str:
+        return self._name(queue) + self.suffix
+
+    def inbox(self, group: str) -> str:
+        return self._name(f"{group}.inbox") + self.suffix
+
+    def state(self, group: str) -> str:
+        return self._name(f"{group}.state") + self.suffix
+
+    def outbox(self, queue: str) -> str:
+        return self._name(f"{queue}.outbox")
+
+    @property
+    def replies(self) -> str:
+        return self._name("demaq.replies")
+
+    @property
+    def requests(self) -> str:
+        return self._name("demaq.requests")
+
+    @property
+    def deliveries(self) -> str:
+        return self._name("demaq.deliveries")
+
+    @property
+    def deployment(self) -> str:
+        return self._name("demaq.deployment")
+
+    def consumer_group(self, group: str) -> str:
+        return self._name(group)
+
+    @property
+    def reader_group(self) -> str:
+        """For consumers that join no group and commit nothing, but must name one that the ACLs cover."""
+        return self.consumer_group("demaq.reader")
+
+    @property
+    def embedded_group(self) -> str:
+        """Shows how far `demaq run` has read."""
+        return self.consumer_group("demaq.run")
+
+    def is_worker_group(self, name: str) -> bool:
+        """Whether the consumer group is that of a plan's group, in any layout."""
+        return name.rpartition(".")[0] + "." == self._name("")
+
+    def is_default_input(self, topic: str) -> bool:
+        return topic.startswith(self._name("")) and topic.endswith(".in")
+
+    def transactional_id(self, address: Address) -> str:
+        return self._name(str(address))
+
+    def own_id(self, purpose: str) -> str:
+        """A transactional id that is no task's."""
+        return self._name(f"demaq.{purpose}")
+
+    def foreign(self, compiled: CompiledApplication, kind: str) -> dict[str, str]:
+        """The foreign topic of each `incoming` or each `outgoing` queue that has one."""
+        topics = {}
+        for queue in compiled.application.queues.values():
+            if queue.kind == kind and queue.has_foreign_topic:
+                default = self.default_foreign(queue.name, kind)
+                topic = topics[queue.name] = compiled.option(queue.name, "topic") or default
+                if _ILLEGAL.search(topic):
+                    raise Error(f'the topic "{topic}" of {queue.name} may hold only letters, digits, ".", "_" and "-"')
+        return topics
+
+    def default_foreign(self, queue: str, kind: str) -> str:
+        return self._name(f"{queue}.{'in' if kind == 'incoming' else 'out'}")
+
+    def _name(self, name: str) -> str:
+        """Kafka takes ASCII only, so any other character is spelled by its code point."""
+        return _ILLEGAL.sub(lambda match: f"-x{ord(match[0]):x}-", f"{self.application}.{name}")

@@ -1,0 +1,1 @@
+"""The embedded log runs an application in one process, on a data folder."""

@@ -1,0 +1,199 @@
+"""How the data folder of the embedded log follows a changed application."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from topology.fingerprints.terms import stored_outline
+from topology.formats.records import FORMAT_VERSION, ordered, unordered
+from topology.kafka.connection import Cluster
+from topology.kafka.inputs import NOTE_PREFIX, unread_records
+from topology.migration.change import Change
+from topology.migration.losses import Loss, losses_of, require_consent
+from topology.migration.migration import Migration
+from topology.migration.scratch import scratch_database
+from topology.migration.snapshot import Snapshot
+from topology.plans.plan import Address
+from workers.embedded.manifest import (
+    FolderLayout,
+    Manifest,
+    filled_outboxes,
+    outbox_prefix,
+    outbox_size,
+    read_manifest,
+    task_stores,
+)
+from workers.engine.context import TaskContext
+from workers.engine.task import TRANSACTION_BYTES
+from workers.store.database import Database, Row, Store
+from workers.store.history import History
+
+_ROW_OVERHEAD_BYTES = 1000
+
+
+class Setup(NamedTuple):
+    """An application, ready to run on a data folder."""
+
+    intake: TaskContext
+    """The whole application."""
+    hosts: Mapping[str, TaskContext]
+    """What each group runs."""
+    base: Path
+    """Where the relative `folder` of a queue lies."""
+    cluster: Cluster | None = None
+    """Where its foreign topics are, if it is connected to them."""
+
+
+class FolderChange:
+    """From what a folder holds to what an application needs. Only `apply` writes."""
+
+    def __init__(self, database: Database, setup: Setup) -> None:
+        self._database = database
+        self._setup = setup
+        self._own = database.store(None)
+        compiled, plan = setup.intake.compiled, setup.intake.plan
+        stored = read_manifest(database, plan.application)
+        self._change = Change(stored.layout.outline if stored else stored_outline(compiled), compiled)
+        histories = sorted(name for group, host in setup.hosts.items() for name in host.histories(group))
+        self._layout = FolderLayout(plan.epoch, list(plan.addresses()), histories, self._change.new)
+        self._manifest = stored or Manifest(FORMAT_VERSION, plan.application, self._layout)
+
+    @property
+    def keeps_layout(self) -> bool:
+        """Whether the application stores a message where, and under the keys that, the folder has such messages."""
+        old, new = self._manifest.layout, self._layout
+        is_placed_alike = (old.epoch, old.tasks, old.histories) == (new.epoch, new.tasks, new.histories)
+        return is_placed_alike and not self._change.rekeys
+
+    @property
+    def reindexes(self) -> bool:
+        change = self._change
+        may_lose = change.removes_classes or change.closes_topics or bool(change.shortened) or change.old.terms is None
+        return may_lose or not self.keeps_layout
+
+    def losses(self, now: int) -> list[Loss]:
+        with self._migration(now) as migration:
+            return self._losses(migration)
+
+    def apply(self, now: int, drop: Collection[str]) -> None:
+        """Writes the next generation beside the present one, and switches in one batch."""
+        database, manifest, replaced = self._database, self._manifest, list[Store]()
+        with self._migration(now) as migration:
+            require_consent(self._losses(migration), drop)
+            unfinished = task_stores(database, manifest.generation + 1, manifest.unfinished)
+            manifest.unfinished = self._layout.tasks if migration else []
+            _commit(database, manifest, wiped=unfinished.values())
+            if migration:
+                new = task_stores(database, manifest.generation + 1, self._layout.tasks)
+                _NewStores(database, new, self._setup.intake).fill(migration)
+                replaced += manifest.task_stores(database).values()
+                manifest.generation, manifest.unfinished = manifest.generation + 1, []
+        self._change.release_files(self._setup.base)
+        for prefix in map(outbox_prefix, self._closed_outboxes()):
+            self._own.overlay.update((prefix + key, None) for key, _ in self._own.scan(prefix))
+        manifest.layout = self._layout
+        if self._setup.cluster:
+            manifest.inputs = self._change.inputs()
+        _commit(database, manifest, self._own, wiped=replaced)
+
+    @contextmanager
+    def _migration(self, now: int) -> Iterator[Migration | None]:
+        if not self.reindexes:
+            yield None
+            return
+        intake = self._setup.intake
+        with scratch_database() as scratch:
+            snapshot = Snapshot(scratch)
+            for task, store in self._manifest.task_stores(self._database).items():
+                _read(task, store, snapshot)
+            now += self._manifest.clock_offset
+            yield Migration(snapshot, self._change, intake.compiled, intake.plan, scratch, now)
+
+    def _losses(self, migration: Migration | None) -> list[Loss]:
+        undelivered = {queue: outbox_size(self._own, queue) for queue in self._closed_outboxes()}
+        return [
+            *(migration.losses if migration else ()),
+            *losses_of("undelivered message{}", undelivered),
+            *self._change.stranded_files(self._setup.base),
+            *self._stranded_records(),
+        ]
+
+    def _closed_outboxes(self) -> list[str]:
+        """Messages for a topic wait in an outbox too."""
+        queues, closed = self._setup.intake.application.queues, self._change.closed_outboxes()
+        filled = filled_outboxes(self._own)
+        return [name for name in filled if name in closed or name not in queues or queues[name].kind != "outgoing"]
+
+    def _stranded_records(self) -> Iterator[Loss]:
+        """Only a run that is connected can count them, so the folder remembers its topics until then."""
+        cluster, manifest = self._setup.cluster, self._manifest
+        if cluster is None or (manifest.inputs is None and self._change.old.terms):
+            return
+        notes = {NOTE_PREFIX + key: value for key, value in self._own.scan(Row.NOTE + NOTE_PREFIX)}
+        inputs = self._change.former_inputs() if manifest.inputs is None else manifest.inputs
+        for topic in sorted((inputs.keys() - self._change.inputs().keys()) & cluster.partition_counts().keys()):
+            if unread := unread_records(notes, cluster, manifest.application, topic):
+                yield Loss(inputs[topic], "unread record{}", unread, f"in the topic {topic}")
+
+
+def _commit(database: Database, manifest: Manifest, own: Store | None = None, wiped: Collection[Store] = ()) -> None:
+    own = own or database.store(None)
+    manifest.save(own)
+    for store in wiped:
+        store.wipe()
+    database.commit([own, *wiped], sync=True)
+
+
+def _read(task: Address, store: Store, snapshot: Snapshot) -> None:
+    for key, record in store.scan(Row.MESSAGE):
+        snapshot.put_history(task, unordered(key), record)
+    for key, value in store.scan(Row.STATE):
+        snapshot.put_state(task, key, value)
+    for _, record in store.scan(Row.INBOX):
+        snapshot.put_unread(task, record)
+
+
+class _NewStores:
+    def __init__(self, database: Database, stores: Mapping[Address, Store], intake: TaskContext) -> None:
+        self._database = database
+        self._stores = stores
+        self._intake = intake
+        self._histories: dict[Address, History] = {}
+        self._unwritten_bytes = 0
+
+    def fill(self, migration: Migration) -> None:
+        for task, message in migration.history():
+            self._history(task).put(message)
+            self._grow(len(message.body))
+        places: defaultdict[Address, int] = defaultdict(int)
+        for task, message in migration.inboxes():
+            self._put(task, Row.INBOX + ordered(places[task]), self._intake.codec.encode(message))
+            places[task] += 1
+        for task, key, value in migration.state():
+            self._put(task, Row.STATE + key, value)
+        self._write()
+
+    def _history(self, task: Address) -> History:
+        if task not in self._histories:
+            host = self._intake
+            self._histories[task] = History(
+                self._stores[task], host.codec, host.application, host.histories(task.group)
+            )
+        return self._histories[task]
+
+    def _put(self, task: Address, key: bytes, value: bytes) -> None:
+        self._stores[task].overlay[key] = value
+        self._grow(len(value))
+
+    def _grow(self, size: int) -> None:
+        self._unwritten_bytes += size + _ROW_OVERHEAD_BYTES
+        if self._unwritten_bytes > TRANSACTION_BYTES:
+            self._write()
+
+    def _write(self) -> None:
+        for history in self._histories.values():
+            history.save()
+        self._database.commit(self._stores.values())
+        self._histories, self._unwritten_bytes = {}, 0

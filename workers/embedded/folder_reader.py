@@ -1,0 +1,60 @@
+"""Reads what the data folder of the embedded log has committed. It runs none of the application's code."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind, ordered
+from topology.model.application import DYNAMIC
+from topology.plans.plan import Address
+from workers.embedded.manifest import Manifest, filled_outboxes, outbox_size
+from workers.store.database import Database, Row, Store
+from workers.store.seqnos import Lists
+
+
+class FolderReader:
+    def __init__(self, database: Database, manifest: Manifest, now: int) -> None:
+        self.catalog = manifest.catalog
+        self._own = database.store(None)
+        self._stores = manifest.task_stores(database)
+        self._now = now
+
+    def messages(self, queue: str, condition: Callable[[Message], bool] | None = None) -> list[Message]:
+        """The history of a declared or a dynamic queue, oldest first."""
+        held = self._held(queue, "") if self.catalog.holder_of(queue) == queue else self._members(DYNAMIC, queue)
+        return self.catalog.visible(filter(condition, held), self._now)
+
+    def slice(self, slicing: str, key: str) -> list[Message]:
+        return self.catalog.visible(self._members(slicing, key), self._now)
+
+    def retried(self, error_ids: Iterable[str]) -> set[str]:
+        """Those of the errors whose retry has run."""
+        marks = {id: Row.STATE + StateKind.RETRIED + id.encode() for id in error_ids}
+        return {id for id, mark in marks.items() if any(store.get(mark) for store in self._stores.values())}
+
+    def progress(self) -> dict[Address, tuple[Progress, int]]:
+        """What each task last committed, and how many records wait in its inbox."""
+        return {task: progress_and_backlog(store) for task, store in self._stores.items()}
+
+    def undelivered(self) -> dict[str, int]:
+        """How many messages wait in each outbox."""
+        declared = (name for name, queue in self.catalog.outline.queues.items() if queue.has_outbox)
+        queues = (*declared, *filled_outboxes(self._own))
+        return {queue: outbox_size(self._own, queue) for queue in dict.fromkeys(queues)}
+
+    def _members(self, slicing: str, key: str) -> Iterable[Message]:
+        return self._held(slicing, key) if key else ()
+
+    def _held(self, name: str, key: str) -> Iterator[Message]:
+        return (message for store in self._stores.values() for message in _messages(store, name, key))
+
+
+def progress_and_backlog(store: Store) -> tuple[Progress, int]:
+    saved = store.get(Row.STATE + StateKind.PROGRESS)
+    progress = ANY_LAYOUT.progress(saved) if saved else Progress()
+    return progress, sum(1 for _ in store.scan(Row.INBOX, ordered(progress.inbox)))
+
+
+def _messages(store: Store, name: str, key: str) -> Iterator[Message]:
+    for seqno in Lists(store).get(name, key):
+        record = store.get(Row.MESSAGE + ordered(seqno))
+        assert record, "an index lists only stored messages"
+        yield ANY_LAYOUT.envelope(record)

@@ -1,0 +1,73 @@
+"""A running application as its clients see it, embedded or on Kafka."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from dqlang.errors import Error
+from topology.formats.records import Message
+from topology.messages.validator import Checked
+from topology.model.checking import load_application
+from topology.plans.folder import PlanFolder
+from topology.plans.plan import single_task_plan
+from topology.plans.secrets import is_made_from, with_secrets
+from workers.embedded.data_folder import Setup
+from workers.embedded.runtime import Embedded
+from workers.engine.context import TaskContext
+from workers.engine.task import Clock, wall_clock
+
+
+class Runtime(Protocol):
+    intake: TaskContext
+    """The whole application, whose validator checks what comes from outside."""
+
+    def now(self) -> int: ...
+
+    def submit(self, messages: Iterable[Checked]) -> None:
+        """Enqueues checked messages in this order, and returns when they are durable."""
+
+    def drain(self, timeout: float | None = None) -> None:
+        """Returns when nothing is left to do now."""
+
+    def messages(self, queue: str) -> list[Message]:
+        """The history of a declared or a dynamic queue, oldest first."""
+
+    def close(self) -> None: ...
+
+
+def open_embedded(
+    app_file: Path,
+    data: Path,
+    variables: Mapping[str, object] | None = None,
+    plan: Path | None = None,
+    clock: Clock = wall_clock,
+    *,
+    optimize: bool = True,
+    drop: Collection[str] = (),
+) -> Embedded:
+    return Embedded(set_up(app_file, variables, plan, optimize=optimize), data, clock, drop=drop)
+
+
+def set_up(
+    app_file: Path, variables: Mapping[str, object] | None = None, plan: Path | None = None, *, optimize: bool = True
+) -> Setup:
+    """The application as one task or, with the folder of a plan for it, as the planned tasks."""
+    if plan is None:
+        application = load_application(app_file)
+        host = TaskContext(application, single_task_plan(application), variables, optimize=optimize)
+        return Setup(host, {host.plan.intake: host}, app_file.parent)
+    folder = plan_for(app_file, plan)
+    variables = with_secrets(variables, folder, app_file)
+    hosts = {
+        group.name: TaskContext(folder.host_program(group.name), folder.plan, variables, optimize=optimize)
+        for group in folder.plan.groups
+    }
+    return Setup(TaskContext(folder.application, folder.plan, variables, optimize=optimize), hosts, app_file.parent)
+
+
+def plan_for(app_file: Path, plan: Path) -> PlanFolder:
+    """The plan in a folder, provided that it was made from the application as it is now."""
+    folder, application = PlanFolder(plan), load_application(app_file)
+    if not is_made_from(folder.plan, application):
+        raise Error(f"the plan in {plan} was not made from {app_file} as it is now; run `planner plan` again")
+    return folder

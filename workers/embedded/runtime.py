@@ -1,0 +1,267 @@
+"""The embedded log: every task of a plan in one process, with inboxes in RocksDB and one write batch a transaction."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from dqlang.errors import Error
+from topology.fingerprints.catalog import Catalog
+from topology.formats.records import ANY_LAYOUT, Message, Progress, ordered, unordered
+from topology.kafka.progress import NotDrained
+from topology.messages.validator import Checked
+from topology.model.retention import SECOND
+from topology.plans.plan import Address
+from workers.embedded.data_folder import FolderChange, Setup
+from workers.embedded.folder_reader import FolderReader, progress_and_backlog
+from workers.embedded.manifest import outbox_prefix, read_manifest
+from workers.engine.context import TaskContext
+from workers.engine.crashes import CrashMarks
+from workers.engine.marks import remove_orphaned_marks
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Clock, Observer, Task, wall_clock
+from workers.requests.ledger import FolderRows, Ledger
+from workers.requests.replies import news_in
+from workers.requests.tracking import retries_among
+from workers.store.database import Database, Row, Store
+
+_READ_AHEAD = 256
+
+
+class _Slot:
+    """A task with its store and its inbox."""
+
+    def __init__(
+        self, host: TaskContext, address: Address, store: Store, clock: Clock, crash_marks: CrashMarks
+    ) -> None:
+        self.host = host
+        self.store = store
+        self.task = Task(host, address, store, host.histories(address.group), clock, crash_marks)
+        self.inbox_end = self.task.progress.inbox + progress_and_backlog(store)[1]
+
+    @property
+    def backlog(self) -> int:
+        return self.inbox_end - self.task.progress.inbox
+
+    def post(self, message: Message) -> None:
+        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self.host.codec.encode(message)
+        self.inbox_end += 1
+
+    def work(self) -> None:
+        """As much as fits into one transaction."""
+        task, deadline = self.task, time.perf_counter() + TRANSACTION_SECONDS
+        while task.work(deadline, TRANSACTION_BYTES) and self.backlog:
+            key = Row.INBOX + ordered(task.progress.inbox)
+            record = self.store.get(key)
+            assert record, "an inbox has no gaps"
+            self.store.overlay[key] = None
+            task.progress.inbox += 1
+            task.enqueue(self.host.codec.envelope(record), None, task.address)
+        task.punctuate()
+
+
+class Embedded:
+    """Any thread may call it. Messages are processed only inside `step` and `drain`."""
+
+    def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock, *, drop: Collection[str] = ()) -> None:
+        """A folder that another form of the application wrote is reindexed, which may discard what `drop` names."""
+        self.intake = setup.intake
+        queues = setup.intake.application.queues.values()
+        self.observers: list[Observer] = []
+        self.outbox_queues = {queue.name for queue in queues if queue.has_outbox}
+        """The queues whose outboxes this process can deliver."""
+        topic_queues = {queue.name for queue in queues if queue.kind == "outgoing" and queue.has_foreign_topic}
+        if setup.cluster:
+            self.outbox_queues |= topic_queues
+        self._hosts = setup.hosts
+        self._base_clock = clock
+        self._lock = threading.RLock()
+        self._arrived = threading.Event()
+        self._database: Database | None = Database(folder)
+        self._crash_marks = CrashMarks(folder)
+        self._has_stepped = False
+        try:
+            FolderChange(self._database, setup).apply(clock(), drop)
+            self._load()
+            # A folder that has been connected to Kafka keeps what is for a topic until it is connected again.
+            self._kept_queues = self.outbox_queues | (set() if self._manifest.inputs is None else topic_queues)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._lock:
+            if self._database:
+                self._crash_marks.close()
+                self._database.close()
+                self._database = None
+
+    def now(self) -> int:
+        return self._base_clock() + self._manifest.clock_offset
+
+    @property
+    def catalog(self) -> Catalog:
+        return self._manifest.catalog
+
+    @property
+    def backlog(self) -> int:
+        return sum(slot.backlog + slot.task.progress.waiting for slot in self._slots.values())
+
+    def submit(self, messages: Iterable[Checked], notes: Mapping[bytes, bytes | None] | None = None) -> None:
+        """Enqueues checked messages durably, in one transaction with the `notes`. `None` removes a note."""
+        with self._transaction():
+            self._post(messages := list(messages))
+            self._ledger.record(retries_among(messages), self.now())
+            self._own.overlay.update((Row.NOTE + key, value) for key, value in (notes or {}).items())
+
+    def note(self, key: bytes) -> bytes | None:
+        """What a gateway has stored with `submit`. Notes belong to no task, and no migration touches them."""
+        with self._lock:
+            self._require_open()
+            return self._own.get(Row.NOTE + key)
+
+    def notes(self, prefix: bytes, limit: int | None = None) -> dict[bytes, bytes]:
+        """The first notes whose keys start with `prefix`, by their whole keys, in order."""
+        with self._lock:
+            self._require_open()
+            return {prefix + key: value for key, value in islice(self._own.scan(Row.NOTE + prefix), limit)}
+
+    @contextmanager
+    def ledger(self) -> Iterator[Ledger]:
+        """The idempotency keys of HTTP callers, in a transaction that the next one syncs."""
+        with self._transaction(sync=False):
+            yield self._ledger
+
+    def step(self) -> bool:
+        """Gives each task one transaction, and tells whether any had something to do."""
+        if not self._has_stepped:
+            with self._transaction(sync=False):
+                tasks = [(slot.task.marks, slot.task.history) for slot in self._slots.values()]
+                remove_orphaned_marks(tasks, self.now())
+            self._has_stepped = True
+        worked = False
+        for address in self.intake.plan.addresses():
+            with self._lock:
+                worked |= self._step(address)
+        return worked
+
+    def drain(self, timeout: float | None = None) -> None:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while self.step():
+            if deadline is not None and time.monotonic() > deadline and self.backlog:
+                raise NotDrained(f"not drained after {timeout:g} s: {self.backlog} messages are waiting")
+
+    def wait_for_work(self, timeout: float) -> None:
+        """Returns when a message arrives or a timer is due, or after `timeout`."""
+        times = [due for slot in self._slots.values() if (due := slot.task.next_due) is not None]
+        self._arrived.wait(min([timeout, *((due - self.now()) / SECOND for due in times)]))
+        self._arrived.clear()
+
+    def advance(self, seconds: float) -> None:
+        if not 0 <= seconds < 1e10:
+            raise Error(f"the clock moves forward only, by less than 300 years, and not by {seconds} seconds")
+        with self._transaction():
+            self._manifest.clock_offset += round(seconds * SECOND)
+            self._manifest.save(self._own)
+
+    @contextmanager
+    def reading(self) -> Iterator[FolderReader]:
+        """No transaction runs meanwhile."""
+        with self._lock:
+            yield FolderReader(self._require_open(), self._manifest, self.now())
+
+    def messages(self, queue: str, condition: Callable[[Message], bool] | None = None) -> list[Message]:
+        with self.reading() as folder:
+            return folder.messages(queue, condition)
+
+    def slice(self, slicing: str, key: str) -> list[Message]:
+        with self.reading() as folder:
+            return folder.slice(slicing, key)
+
+    def progress(self) -> dict[Address, tuple[Progress, int]]:
+        """What each task last committed, and how many records wait in its inbox."""
+        with self._lock:
+            return {address: (slot.task.progress, slot.backlog) for address, slot in self._slots.items()}
+
+    def outbox(self, queue: str, after: int = 0) -> list[tuple[int, Message]]:
+        """The first unsettled messages of an outgoing queue whose numbers lie above `after`, with these numbers."""
+        with self._lock:
+            self._require_open()
+            rows = islice(self._own.scan(outbox_prefix(queue), ordered(after + 1)), _READ_AHEAD)
+            return [(unordered(key), ANY_LAYOUT.envelope(record)) for key, record in rows]
+
+    def settle(self, queue: str, number: int, consequences: Iterable[Checked]) -> None:
+        """Takes a message out of its outbox and, in the same transaction, enqueues the partner's answer or an error."""
+        with self._transaction(sync=False):  # At worst, the message is delivered again.
+            self._own.overlay[outbox_prefix(queue) + ordered(number)] = None
+            self._post(consequences)
+
+    def amend(self, queue: str, number: int, properties: Mapping[str, str]) -> None:
+        """Gives a message in an outbox these properties."""
+        with self._transaction():
+            key = outbox_prefix(queue) + ordered(number)
+            if record := self._own.get(key):
+                message = ANY_LAYOUT.envelope(record)
+                message.properties.update(properties)
+                self._own.overlay[key] = ANY_LAYOUT.encode(message)
+
+    def _step(self, address: Address) -> bool:
+        self._require_open()
+        slot = self._slots[address]
+        due = slot.task.next_due
+        if not (slot.backlog or slot.task.is_busy or (due is not None and due <= self.now())):
+            return False
+        with self._transaction():
+            slot.work()
+            effects = slot.task.take_effects()
+            for target, message in effects.hops:
+                self._slots[target].post(message)
+            if self.intake.plan.reply_queues:
+                self._ledger.record(news_in(effects.admitted, effects.reports, self.intake.application), self.now())
+            if self._kept_queues:
+                self._fill_outboxes([*effects.admitted, *effects.redelivered])
+        for observe in self.observers:
+            observe(address, effects)
+        return True
+
+    def _post(self, messages: Iterable[Checked]) -> None:
+        for message, content in messages:
+            self._slots[self.intake.router.address(message, content)].post(message)
+        self._arrived.set()
+
+    def _fill_outboxes(self, admitted: Iterable[Message]) -> None:
+        for message in admitted:
+            if message.queue in self._kept_queues:
+                self._manifest.outbox_number += 1
+                key = outbox_prefix(message.queue) + ordered(self._manifest.outbox_number)
+                self._own.overlay[key] = ANY_LAYOUT.encode(message)
+        self._manifest.save(self._own)
+
+    @contextmanager
+    def _transaction(self, *, sync: bool = True) -> Iterator[None]:
+        """Nobody learns of a result before it is synced: a power cut must not take back what a partner was told."""
+        with self._lock:
+            database = self._require_open()
+            try:
+                yield
+                database.commit([self._own, *(slot.store for slot in self._slots.values())], sync=sync)
+            except BaseException:
+                self._load()  # Whatever is in memory may be ahead of the disk.
+                raise
+
+    def _require_open(self) -> Database:
+        if self._database is None:
+            raise Error("the application has been closed")
+        return self._database
+
+    def _load(self) -> None:
+        database, manifest = self._require_open(), read_manifest(self._require_open(), self.intake.plan.application)
+        assert manifest, "the folder has been prepared"
+        self._own, self._manifest = database.store(None), manifest
+        self._ledger = Ledger(FolderRows(self._own))
+        stores = manifest.task_stores(database)
+        self._slots = {
+            task: _Slot(self._hosts[task.group], task, store, self.now, self._crash_marks)
+            for task, store in stores.items()
+        }

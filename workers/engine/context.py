@@ -1,0 +1,40 @@
+"""What the tasks of one group share."""
+
+from collections.abc import Mapping
+
+from topology.formats.records import Codec
+from topology.messages.failures import Failures
+from topology.messages.routing import Router
+from topology.messages.validator import Validator
+from topology.model.application import DYNAMIC, Application, Queue
+from topology.model.compiled import CompiledApplication
+from topology.plans.plan import Plan
+
+
+class TaskContext:
+    """A program made ready to run under a plan: a group's host program, or the whole application for its intake."""
+
+    def __init__(
+        self, application: Application, plan: Plan, variables: Mapping[str, object] | None, *, optimize: bool = True
+    ) -> None:
+        self.application = application
+        self.plan = plan
+        self.compiled = CompiledApplication(application, variables, optimize=optimize)
+        self.validator = Validator(self.compiled)
+        self.router = Router(self.compiled, plan)
+        self.failures = Failures(application, self.validator)
+        self.codec = Codec(plan.epoch)
+
+    def histories(self, group: str) -> frozenset[str]:
+        """The queues of the group that keep a history."""
+        return frozenset(name for name in self.plan.group(group).queues if self.application.queues[name].keeps_history)
+
+    def accessed_histories(self, group: str) -> frozenset[str]:
+        """Those of them that a task needs at hand. On Kafka, the others are in their topics only."""
+        queues = self.application.queues
+        return frozenset(name for name in self.histories(group) if queues[name].is_accessed or name == DYNAMIC)
+
+    def holder_of(self, queue: str) -> Queue:
+        """The queue that a user named. Where there are dynamic queues, any other name may be one of them."""
+        queues = self.application.queues
+        return queues[DYNAMIC] if queue not in queues and DYNAMIC in queues else self.application.queue(queue)

@@ -1,0 +1,84 @@
+"""Records a profile for the planner from what tasks commit."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from topology.analysis.fragments import Fragmentation
+from topology.formats.json_files import json_text
+from topology.formats.records import Message
+from topology.messages.routing import murmur2, route_key
+from topology.model.application import Application
+from topology.model.checking import check
+from topology.model.compiled import CompiledApplication
+from topology.model.graph import MessageFlow
+from topology.plans.plan import Address
+from topology.plans.profile import NO_KEY, PROFILE_VERSION, ROUTE, Edge, Profile, QueueUsage, Usage
+from workers.engine.task import Effects
+
+_TRACKED_KEYS = 2000
+_KEPT_KEYS = 100
+_ROUTES_IN_FULL = 2000
+_ROUTE_SAMPLING = 11
+"""A route's key costs a parse, so after a queue's first messages only one in this many is looked at."""
+
+
+class Profiler:
+    """An observer. The tasks of one worker may share it."""
+
+    def __init__(self, application: Application, variables: Mapping[str, object] | None = None) -> None:
+        routed = check(Fragmentation(application).with_routes(application.queues))
+        self._routes = CompiledApplication(routed, variables).code.routes
+        self._application = application
+        self._lock = threading.Lock()
+        self._queues: defaultdict[str, QueueUsage] = defaultdict(QueueUsage)
+        self._rules: defaultdict[str, Usage] = defaultdict(Usage)
+        self._edges: dict[MessageFlow, Edge] = {}
+        self._keys: defaultdict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
+
+    def __call__(self, _: Address, effects: Effects) -> None:
+        with self._lock:
+            for message in effects.admitted:
+                self._count(message)
+            for name, tally in effects.queue_times.items():
+                self._queues[name].seconds += tally.seconds
+            for name, tally in effects.rule_times.items():
+                self._rules[name].count += tally.count
+                self._rules[name].seconds += tally.seconds
+
+    def profile(self) -> Profile:
+        with self._lock:
+            for (queue, slicing), counts in sorted(self._keys.items()):
+                self._queues[queue].keys[slicing] = {
+                    NO_KEY if key is None else murmur2(key.encode()): count
+                    for key, count in counts.most_common(_KEPT_KEYS)
+                    if count > 1
+                }
+            queues, rules = dict(sorted(self._queues.items())), dict(sorted(self._rules.items()))
+            edges = [edge for _, edge in sorted(self._edges.items())]
+            return Profile(PROFILE_VERSION, self._application.name, queues, rules, edges)
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json_text(self.profile()), encoding="utf-8")
+
+    def _count(self, message: Message) -> None:
+        queue, flow = message.queue, MessageFlow(message.source, message.queue, message.rule)
+        usage = self._queues[queue]
+        edge = self._edges.get(flow) or self._edges.setdefault(flow, Edge(*flow))
+        usage.count += 1
+        usage.bytes += len(message.body)
+        edge.count += 1
+        edge.bytes += len(message.body)
+        for slicing in self._application.queues[queue].slicings or message.keys:
+            self._count_key(queue, slicing, message.keys.get(slicing), 1)
+        weight = 1 if usage.count <= _ROUTES_IN_FULL else _ROUTE_SAMPLING
+        if queue in self._routes and usage.count % weight == 0:
+            self._count_key(queue, ROUTE, route_key(self._routes[queue], message), weight)
+
+    def _count_key(self, queue: str, slicing: str, key: str | None, weight: int) -> None:
+        counts = self._keys[queue, slicing]
+        counts[key] += weight
+        if len(counts) > 2 * _TRACKED_KEYS:
+            self._keys[queue, slicing] = Counter(dict(counts.most_common(_TRACKED_KEYS)))

@@ -1,5 +1,0 @@
-"""Scenarios: XML files that send messages to an application and say what must come of them."""
-
-from workers.scenarios.running import run_scenario
-
-__all__ = ["run_scenario"]
