@@ -13,8 +13,8 @@ from demaq.client.kafka import Client
 from dqlang.xdm import documents
 from topology.formats import records
 from topology.kafka.connection import Cluster, read_settings
-from topology.model.retention import as_datetime
 from topology.plans.folder import PlanFolder
+from topology.units import as_datetime
 from workers.embedded.opening import Runtime, open_embedded
 from workers.embedded.runtime import Embedded
 

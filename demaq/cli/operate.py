@@ -16,7 +16,7 @@ from demaq.cli.target import Data, Target, TargetPath
 from demaq.cli.terminal import echo
 from demaq.operations.protocol import History, Listening, Result, Retried, Retry, Send, Sent, Status, Tail, Trace
 from topology.messages.failures import printable
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 

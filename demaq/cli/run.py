@@ -24,10 +24,11 @@ from topology.messages.failures import describe_error
 from topology.migration.losses import require_consent
 from topology.model.application import ERRORS
 from topology.plans.plan import Address
+from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.opening import set_up
 from workers.embedded.runtime import Embedded
-from workers.engine.task import Effects, Observer, wall_clock
+from workers.engine.task import Effects, Observer
 from workers.metrics.embedded import EmbeddedMetrics
 from workers.metrics.profiling import Profiler
 from workers.metrics.server import serve_metrics

@@ -11,7 +11,8 @@ from demaq.cli.options import ProfileFile, on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
 from demaq.operations.errors import log_errors
 from topology.plans.folder import PlanFolder
-from workers.engine.task import Observer, wall_clock
+from topology.units import wall_clock
+from workers.engine.task import Observer
 from workers.kafka.watchdog import STALL_SECONDS
 from workers.kafka.worker import Worker
 from workers.metrics.profiling import Profiler

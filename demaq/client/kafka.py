@@ -15,8 +15,8 @@ from topology.kafka.writing import Sender
 from topology.messages.validator import Checked
 from topology.model.application import DYNAMIC
 from topology.plans.folder import PlanFolder
+from topology.units import wall_clock
 from workers.engine.context import TaskContext
-from workers.engine.task import wall_clock
 from workers.kafka.guards import fitted
 from workers.requests.records import outcome_records
 from workers.requests.tracking import retries_among

@@ -14,7 +14,8 @@ from topology.kafka.connection import Cluster
 from topology.model.application import Queue
 from topology.model.compiled import CompiledApplication
 from topology.model.declarations import BAD_SETTING
-from topology.model.retention import SECOND, Retention
+from topology.model.retention import Retention
+from topology.units import SECOND
 
 _TOKEN = re.compile(r"[!-~]+")
 

@@ -13,7 +13,7 @@ from dqlang.errors import Error, InvalidMessage, suggestion
 from dqlang.xdm import documents
 from topology.formats.records import Message
 from topology.messages.retries import failed_message
-from topology.model.retention import as_datetime
+from topology.units import as_datetime
 
 
 def send(site: Site, request: Send) -> list[Sent]:

@@ -6,8 +6,8 @@ from demaq.operations.errors import failure_in, find_errors, retried_among
 from demaq.operations.protocol import GroupState, OpenErrors, State, TaskState
 from demaq.operations.site import Site
 from topology.formats.records import Progress
-from topology.model.retention import as_datetime
 from topology.plans.plan import Address
+from topology.units import as_datetime
 
 
 def status(site: Site) -> State:

@@ -11,12 +11,12 @@ from topology.formats.records import FormatMismatch, Message, ordered
 from topology.messages.validator import Checked
 from topology.model.application import Application
 from topology.model.checking import load_application
+from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import set_up
 from workers.engine.context import TaskContext
-from workers.engine.task import wall_clock
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.tracking import retries_among
 from workers.store.database import Database, Row

@@ -12,8 +12,8 @@ from confluent_kafka.cimpl import NewTopic
 from planner.deploy.topic_admin import alter_topics
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.record_limit import RECORD_LIMIT
-from topology.model.limits import MEBIBYTE
 from topology.plans.topics import Topics
+from topology.units import MEBIBYTE
 
 MIN_INSYNC = "min.insync.replicas"
 _REFUSALS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)

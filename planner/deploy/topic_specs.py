@@ -9,8 +9,9 @@ from topology.kafka.deployment import Deployment
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.model.application import DYNAMIC, Queue
 from topology.model.compiled import CompiledApplication
-from topology.model.limits import MEBIBYTE, Limits
+from topology.model.limits import Limits
 from topology.plans.topics import MAX_TOPIC_LENGTH, TOMBSTONE_SECONDS
+from topology.units import MEBIBYTE
 
 _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS

@@ -26,8 +26,8 @@ from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
 from topology.model.application import Application
-from topology.model.limits import MEBIBYTE
 from topology.plans.topics import Topics
+from topology.units import MEBIBYTE
 
 DRAIN_SECONDS = 60.0
 _STALL_SECONDS = 3.0

@@ -14,7 +14,7 @@ from topology.kafka.connection import ClusterError
 from topology.kafka.deployment import require_deployment
 from topology.kafka.progress import NotDrained
 from topology.kafka.reading import Reader
-from workers.engine.task import wall_clock
+from topology.units import wall_clock
 
 _ACCOUNTS = 2000
 _HOLDS = (*[0] * 28, 1, 3)

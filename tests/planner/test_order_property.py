@@ -16,7 +16,7 @@ from planner.rewrites.catalogue import Rewritten, in_order, sites_of
 from tests.planner import racing_applications
 from topology.formats.records import derived_id
 from topology.model.checking import load_application
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.embedded import runtime as embedded
 from workers.embedded.opening import open_embedded
 

@@ -21,7 +21,8 @@ from tests.support.requirements import unavailable
 from tests.workers.kafka.topics import configure, recreate
 from topology.kafka.deployment import Deployment, Replication, find_deployment
 from topology.kafka.writing import Sender
-from topology.model.limits import MEBIBYTE, Limits
+from topology.model.limits import Limits
+from topology.units import MEBIBYTE
 
 APP = """
 create queue in kind incoming mode persistent;

@@ -12,8 +12,8 @@ from topology.kafka.connection import ClusterError
 from topology.kafka.reading import Fetched
 from topology.kafka.writing import Fenced
 from topology.messages.routing import partition_of
-from topology.model.retention import SECOND
 from topology.plans.topics import TOMBSTONE_SECONDS
+from topology.units import SECOND
 
 
 class Transaction:

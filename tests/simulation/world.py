@@ -13,8 +13,8 @@ from tests.simulation.ledger import Ledger
 from tests.simulation.machines import Killed, Machine, Run
 from tests.simulation.market.workload import Market
 from topology.kafka.connection import ClusterError
-from topology.model.retention import SECOND
 from topology.plans.topics import TOMBSTONE_SECONDS
+from topology.units import SECOND
 from workers.kafka.cluster_watch import ClusterState
 
 _MACHINES = 3

@@ -6,8 +6,8 @@ import pytest
 
 from topology.messages.routing import partition_of
 from topology.model.checking import load_application
-from topology.model.limits import MEBIBYTE
 from topology.plans.plan import Group, Placement, make_plan
+from topology.units import MEBIBYTE
 from workers.embedded import runtime as embedded
 from workers.embedded.data_folder import Setup
 from workers.embedded.runtime import Embedded

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.support.waiting import eventually
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.engine.task import TRANSACTION_BYTES
 
 BIG = f"<m>{'x' * (MEBIBYTE // 4)}</m>"

@@ -15,7 +15,7 @@ import pytest
 from planner.planning import write_plan
 from topology.formats.records import derived_id
 from topology.migration.losses import WouldLoseMessages
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.embedded.data_folder import FolderChange
 from workers.embedded.opening import set_up
 from workers.embedded.runtime import Embedded

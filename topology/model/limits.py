@@ -7,8 +7,8 @@ import msgspec
 from dqlang import ast
 from dqlang.errors import XQueryError, suggestion
 from dqlang.semantics.options import UNTYPED_NUMBERS, UntypedNumbers, untyped_numbers
+from topology.units import MEBIBYTE
 
-MEBIBYTE = 1024 * 1024
 MAX_LABEL_CHARACTERS = 128 * 1024
 """For a message's properties and slice keys together."""
 

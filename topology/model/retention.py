@@ -1,15 +1,13 @@
 """How long a queue's `retain` keeps a message."""
 
 import calendar
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from elementpath.datatypes import Duration
 
-SECOND = 1_000_000
-_DAY = 86_400 * SECOND
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST = 1000 * 366 * _DAY
+from topology.units import DAY, SECOND, as_datetime
+
+_LONGEST = 1000 * 366 * DAY
 
 
 class Retention(NamedTuple):
@@ -27,7 +25,7 @@ class Retention(NamedTuple):
 
     @property
     def at_most(self) -> int:
-        return self.months * 31 * _DAY + self.microseconds
+        return self.months * 31 * DAY + self.microseconds
 
     def expiry(self, time: int) -> int:
         """When a message with this timestamp leaves the history."""
@@ -35,9 +33,5 @@ class Retention(NamedTuple):
             start = as_datetime(time)
             year, month = divmod(start.year * 12 + start.month - 1 + self.months, 12)
             day = min(start.day, calendar.monthrange(year, month + 1)[1])
-            time += (start.replace(year, month + 1, day) - start).days * _DAY
+            time += (start.replace(year, month + 1, day) - start).days * DAY
         return time + self.microseconds
-
-
-def as_datetime(time: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=time)

@@ -11,10 +11,10 @@ from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
 from topology.plans.plan import single_task_plan
 from topology.plans.secrets import is_made_from, with_secrets
+from topology.units import Clock, wall_clock
 from workers.embedded.data_folder import Setup
 from workers.embedded.runtime import Embedded
 from workers.engine.context import TaskContext
-from workers.engine.task import Clock, wall_clock
 
 
 class Runtime(Protocol):

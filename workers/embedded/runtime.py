@@ -12,15 +12,15 @@ from topology.fingerprints.catalog import Catalog
 from topology.formats.records import ANY_LAYOUT, Message, Progress, ordered, unordered
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked
-from topology.model.retention import SECOND
 from topology.plans.plan import Address
+from topology.units import SECOND, Clock, wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader, progress_and_backlog
 from workers.embedded.manifest import outbox_prefix, read_manifest
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.marks import remove_orphaned_marks
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Clock, Observer, Task, wall_clock
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Observer, Task
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.replies import news_in
 from workers.requests.tracking import retries_among

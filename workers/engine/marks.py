@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from topology.formats.records import Action, Codec, Message, StateKind, derived_id
 from topology.model.application import ERRORS
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.store.history import Change, History
 from workers.store.state import StateStore, TimerStore
 

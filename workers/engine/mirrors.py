@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from topology.formats.records import Action, Message, Progress
 from topology.messages.batches import Hop, mark_batches
-from topology.model.limits import MEBIBYTE
 from topology.plans.plan import Address
+from topology.units import MEBIBYTE
 from workers.engine.context import TaskContext
 from workers.engine.marks import departed_errors, notices
 from workers.store.history import Change, History

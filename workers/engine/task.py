@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from time import perf_counter, time_ns
+from time import perf_counter
 
 from dqlang.xdm.shapes import Content
 from topology.formats.records import Message, Progress, StateKind
 from topology.messages.batches import mark_batches
-from topology.model.limits import MEBIBYTE
 from topology.plans.plan import Address
+from topology.units import MEBIBYTE, Clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_TURNS, CrashMarks
 from workers.engine.rules import Tally
@@ -26,13 +26,6 @@ TRANSACTION_SECONDS = 0.1
 TRANSACTION_BYTES = 8 * MEBIBYTE
 """A transaction closes when the input is idle, or at one of these bounds."""
 _PUNCTUATION_LISTS = 2000
-
-Clock = Callable[[], int]
-"""Gives the time in microseconds since 1970."""
-
-
-def wall_clock() -> int:
-    return time_ns() // 1000
 
 
 @dataclass(frozen=True)

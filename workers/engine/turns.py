@@ -12,8 +12,8 @@ from topology.messages.copies import copies_of, is_needed
 from topology.messages.failures import Failure
 from topology.messages.unseen import may_go_unseen, unseen
 from topology.model.application import DYNAMIC, Rule
-from topology.model.limits import MEBIBYTE
 from topology.plans.plan import Address
+from topology.units import MEBIBYTE
 from workers.engine.context import TaskContext
 from workers.engine.crashes import REQUIRE_STEP, SUMMARY_STEP
 from workers.engine.dynamic_queues import DynamicLine, DynamicQueues, go_ahead, in_effective_order, missing_queue

@@ -16,11 +16,11 @@ from topology.kafka.reading import Fetched
 from topology.kafka.strays import message_in
 from topology.messages.validator import MALFORMED, from_outside
 from topology.model.application import ERRORS
-from topology.model.retention import SECOND
 from topology.plans.plan import Address
+from topology.units import SECOND, Clock, wall_clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Clock, Observer, Task, wall_clock
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Observer, Task
 from workers.kafka.changelogged_task import ChangeloggedTask, Log, OutTopic, Replayed
 from workers.kafka.cluster_watch import ClusterState
 from workers.kafka.feed import Feed, RecordSource

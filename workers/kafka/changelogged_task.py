@@ -15,13 +15,13 @@ from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.reading import Fetched
 from topology.kafka.strays import is_state, message_in, seqno_of
-from topology.model.retention import SECOND
 from topology.plans.plan import Address
 from topology.plans.topics import TOMBSTONE_SECONDS
+from topology.units import SECOND, Clock
 from workers.engine.answers import undelivered
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.task import Clock, Effects, Task
+from workers.engine.task import Effects, Task
 from workers.kafka.foreign import to_record
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker

@@ -7,7 +7,7 @@ from typing import Protocol
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.inputs import Offsets
 from topology.kafka.reading import Fetched
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.kafka.foreign import CLOCK_SKEW
 
 _BUFFERED_BYTES = 4 * MEBIBYTE

@@ -7,10 +7,9 @@ from topology.formats.records import Message, Record, derived_id, new_id
 from topology.kafka.reading import Fetched
 from topology.messages.validator import Checked, from_outside
 from topology.model.limits import MAX_LABEL_CHARACTERS
-from topology.model.retention import SECOND
+from topology.units import SECOND, wall_clock
 from workers.engine.answers import refused
 from workers.engine.context import TaskContext
-from workers.engine.task import wall_clock
 
 LOST_INPUT = "DQTP0001"
 _BINARY = "\ufdd0"

@@ -14,10 +14,10 @@ from prometheus_client.utils import INF, floatToGoString
 
 from topology.formats.records import Progress
 from topology.model.application import Application
-from topology.model.retention import SECOND
 from topology.plans.plan import Address
+from topology.units import SECOND, Clock
 from workers.engine.rules import Tally
-from workers.engine.task import Clock, Effects
+from workers.engine.task import Effects
 from workers.kafka.foreign import is_lost_input
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, INF)

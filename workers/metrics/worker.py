@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from topology.kafka.connection import ClusterError, Partition
 from topology.plans.plan import Address
-from workers.engine.task import wall_clock
+from topology.units import wall_clock
 from workers.kafka.runner import Phase, Runner
 from workers.kafka.worker import Worker
 from workers.metrics.tasks import holdings, task_gauge

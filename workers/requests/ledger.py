@@ -10,7 +10,7 @@ from msgspec import msgpack
 
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.records import Message, ordered, unordered
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.requests.ids import KEYED, marked_id
 from workers.requests.outcome import News, Outcome, request_of
 from workers.requests.tracking import RequestReport

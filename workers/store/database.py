@@ -10,8 +10,8 @@ from rocksdict import AccessType, BlockBasedOptions, Cache, DBCompressionType, O
 
 from dqlang.errors import Error
 from topology.files.syncing import make_folder
-from topology.model.limits import MEBIBYTE
 from topology.plans.plan import Address
+from topology.units import MEBIBYTE
 
 _SUBFOLDER = "rocksdb"
 

@@ -12,7 +12,7 @@ from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
 from topology.formats.records import Codec, Message, ordered
 from topology.model.application import DYNAMIC, Application
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.store.database import Row, Store
 from workers.store.seqnos import Lists, SeqnoList
 from workers.store.summaries import Indexes, SummaryStore

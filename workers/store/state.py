@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from dqlang.xdm.shapes import Content
 from topology.formats.records import Codec, Message, StateKind, ordered, unordered
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.store.database import Row, Store
 
 _KEPT_TREES = 1000

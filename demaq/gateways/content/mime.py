@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from dqlang.errors import InvalidMessage
 from topology.messages.validator import MALFORMED, TOO_DEEP, TOO_LARGE
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 MAX_PARTS = 2000
 MAX_DEPTH = 20

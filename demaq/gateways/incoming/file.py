@@ -23,7 +23,7 @@ from topology.files.syncing import sync_folder
 from topology.formats.records import derived_id
 from topology.messages.failures import printable
 from topology.messages.validator import TOO_LARGE, Checked, from_outside
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.engine.answers import refused
 
 TOO_LARGE_FOLDER = "too-large"

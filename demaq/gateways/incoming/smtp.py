@@ -24,7 +24,7 @@ from dqlang.errors import InvalidMessage
 from topology.formats.records import derived_id
 from topology.messages.failures import printable
 from topology.messages.validator import MALFORMED, TOO_LARGE, Checked, from_outside
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 DEFAULT_PORT = 2525
 NO_MESSAGE = "DQGW0005"

@@ -9,7 +9,7 @@ from typing import Protocol
 from aiosmtpd import smtp
 
 from demaq.gateways.incoming.connections import Listener
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 MAX_CONNECTIONS = 100
 IDLE_SECONDS = 60

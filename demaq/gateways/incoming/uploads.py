@@ -21,7 +21,7 @@ from demaq.gateways.incoming.connections import Connection
 from demaq.gateways.incoming.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.monitor import log
 from topology.messages.validator import TOO_LARGE
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 SMALL_BYTES = 64 * 1024
 """A body of up to this size stays in memory, is checked on the event loop, and waits for no larger one."""

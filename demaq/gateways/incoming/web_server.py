@@ -20,7 +20,7 @@ from demaq.gateways.incoming.uploads import SMALL_BYTES, UPLOAD_SECONDS, Uploads
 from demaq.gateways.incoming.wsdl import Wsdl
 from demaq.gateways.monitor import log
 from demaq.gateways.settings import Settings
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 from workers.requests.tracking import FAILED
 
 UNSENT_BYTES = 256 * MEBIBYTE

@@ -17,7 +17,7 @@ from demaq.gateways.monitor import Monitor, log
 from demaq.gateways.outgoing.sink import Delivery, Rejected, RetriableError, Sink
 from topology.kafka.connection import ClusterError
 from topology.messages.validator import Checked
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.engine.answers import answered, undelivered
 
 MAX_OPEN = 64

@@ -21,7 +21,7 @@ from demaq.gateways.concurrency.streams import explain
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.content.compression import ENCODINGS, BrokenCompression, inflated
 from demaq.gateways.outgoing.sink import RetriableError
-from topology.model.limits import MEBIBYTE
+from topology.units import MEBIBYTE
 
 MAX_HEAD_BYTES = MEBIBYTE
 SMALL_ANSWER_BYTES = MEBIBYTE

@@ -14,7 +14,7 @@ from demaq.gateways.outgoing.sink import ATTEMPT_SECONDS, Delivery, Rejected, Re
 from demaq.gateways.settings import Settings, is_this_machine
 from dqlang.xdm import documents
 from topology.formats.records import Message
-from topology.model.retention import as_datetime
+from topology.units import as_datetime
 
 SERVED_PROPERTY = "delivered-to"
 """The addresses that have the mail. The outbox and an error keep it, so a restart and `demaq retry` spare them."""

@@ -16,10 +16,11 @@ from topology.formats.records import Message
 from topology.kafka.connection import Cluster
 from topology.messages.failures import describe_error
 from topology.plans.plan import Address
+from topology.units import wall_clock
 from workers.embedded.opening import Runtime, open_embedded, plan_for
 from workers.embedded.runtime import Embedded
 from workers.engine.answers import answered, undelivered
-from workers.engine.task import Effects, wall_clock
+from workers.engine.task import Effects
 
 _SHOWN_ERRORS = 3
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from demaq.tools.load.workload import read_workload
 from topology.formats.records import derived_id
 from topology.model.checking import load_application
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.embedded.opening import open_embedded
 
 FIXTURES = Path(__file__).with_name("fixtures")

@@ -11,7 +11,7 @@ from lxml import etree
 from tests.simulation.market.part import Part, expect, expect_each_once, grouped, ids
 from topology.formats.records import StateKind
 from topology.messages.retries import failed_message, retry_of
-from topology.model.retention import SECOND
+from topology.units import SECOND
 from workers.engine.answers import UNDELIVERED, undelivered
 from workers.engine.marks import REMEMBER_RETRIES
 

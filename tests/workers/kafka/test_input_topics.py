@@ -15,7 +15,7 @@ from tests.workers.kafka.topics import drop_below, recreate, start_of
 from topology.formats.records import new_id
 from topology.kafka.connection import Cluster
 from topology.plans.folder import PlanFolder
-from workers.engine.task import wall_clock
+from topology.units import wall_clock
 from workers.metrics.tasks import TaskMetrics
 
 RELAY = """

@@ -4,7 +4,7 @@ from prometheus_client import CollectorRegistry
 
 from tests.support.waiting import eventually
 from topology.plans.folder import PlanFolder
-from workers.engine.task import wall_clock
+from topology.units import wall_clock
 from workers.metrics.tasks import TaskMetrics
 from workers.metrics.worker import WorkerMetrics
 
