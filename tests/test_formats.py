@@ -14,7 +14,8 @@ from planner.deploy.topic_admin import create_topics
 from planner.deploy.topic_specs import TopicSpec
 from tests.support.commands import command_line
 from tests.support.waiting import eventually
-from topology.formats.records import FORMAT_VERSION, Record
+from topology.formats.records import Record
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
@@ -24,7 +25,7 @@ from workers.embedded.opening import open_embedded
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, FORMAT_VERSION))
 def stored(request, tmp_path):
     return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "stored")
 

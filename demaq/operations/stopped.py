@@ -7,7 +7,8 @@ from pathlib import Path
 
 from demaq.operations.site import Condition
 from dqlang.errors import Error
-from topology.formats.records import FormatMismatch, Message, ordered
+from topology.formats.records import Message, ordered
+from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Checked
 from topology.model.application import Application
 from topology.model.checking import load_application

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from topology.formats.versions import FORMAT_VERSION
 from topology.model.application import Application, Rule
 from topology.model.graph import MessageFlow, flows
-from topology.plans.profile import PROFILE_VERSION, Edge, Profile, QueueUsage, Usage
+from topology.plans.profile import Edge, Profile, QueueUsage, Usage
 
 _MESSAGES = 1000
 _MESSAGE_BYTES = 500
@@ -19,7 +20,7 @@ ASSUMPTIONS = (
 
 
 def estimate(application: Application) -> Profile:
-    profile = Profile(PROFILE_VERSION, application.name)
+    profile = Profile(FORMAT_VERSION, application.name)
     for name, feeding in _feeding_flows(application).items():
         share = _MESSAGES / len(feeding)
         profile.edges += [Edge(*flow, share, share * _MESSAGE_BYTES) for flow in feeding]

@@ -13,7 +13,8 @@ from planner.deploy.topic_specs import TopicSpec, topic_specs
 from planner.migration.reading import foreseen_losses
 from planner.migration.recovery import surviving_suffix
 from topology.fingerprints.terms import changed_slicings, stored_outline
-from topology.formats.records import FORMAT_VERSION, new_id
+from topology.formats.records import new_id
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
 from topology.kafka.deployment import Deployment, Replication, Stage, find_deployment
 from topology.kafka.integrity import Damage, Inspection, refuse_damage

@@ -4,7 +4,7 @@ import pytest
 
 from planner.planning import write_plan
 from topology.fingerprints.terms import require_same_terms, stored_outline
-from topology.formats.records import FormatMismatch
+from topology.formats.versions import FormatMismatch
 from topology.model.compiled import CompiledApplication
 from topology.plans.folder import PlanFolder
 

@@ -10,7 +10,7 @@ from dqlang.errors import XQueryError
 from topology.fingerprints.keys import key_expressions
 from topology.fingerprints.meanings import Meanings, digest_of
 from topology.fingerprints.outline import Outline, Terms, outline_of
-from topology.formats.records import FormatMismatch
+from topology.formats.versions import FormatMismatch
 from topology.model.application import ERRORS, Application
 from topology.model.compiled import CompiledApplication
 from topology.plans.topics import Topics

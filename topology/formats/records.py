@@ -7,22 +7,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from dqlang.errors import Error
+from topology.formats.versions import FormatMismatch
 from topology.model.application import DYNAMIC
 
-FORMAT_VERSION = 1
+_RECORD_VERSION = 1
 EPOCH_DIGITS = 12
 _HEADER_BYTES = 1 + EPOCH_DIGITS // 2
-
-
-class FormatMismatch(Error):
-    """Something stored was written in another format version or for another layout."""
-
-
-class Versioned(msgspec.Struct):
-    """The one field that every JSON format keeps, which is read before the others."""
-
-    version: int
 
 
 class Action(enum.IntEnum):
@@ -172,7 +162,7 @@ class Codec:
     """
 
     def __init__(self, epoch: str | None = None) -> None:
-        version = bytes([FORMAT_VERSION])
+        version = bytes([_RECORD_VERSION])
         self._header = version + bytes.fromhex(epoch or "0" * EPOCH_DIGITS)
         self._expected = self._header if epoch else version
         self._encode = msgspec.msgpack.Encoder().encode
@@ -201,7 +191,7 @@ class Codec:
         if not data.startswith(self._expected):
             raise FormatMismatch(
                 f"found a record of format {data[:1].hex()} and layout {data[1:_HEADER_BYTES].hex()}, "
-                f"but this is format {FORMAT_VERSION:02x} and layout {self._header[1:].hex()}"
+                f"but this is format {_RECORD_VERSION:02x} and layout {self._header[1:].hex()}"
             )
         return data[_HEADER_BYTES:]
 

@@ -10,7 +10,10 @@ import msgspec
 
 from dqlang.errors import Error
 from topology.fingerprints.outline import Outline
-from topology.formats.records import FORMAT_VERSION, FormatMismatch, Record, Versioned
+from topology.formats.json_files import decode_document
+from topology.formats.records import Record
+from topology.formats.upgrades import Stored
+from topology.formats.versions import FormatMismatch
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.reading import Reader
 from topology.plans.plan import Plan
@@ -108,11 +111,7 @@ class Deployment(msgspec.Struct, frozen=True):
 
 
 def decode_deployment(value: bytes, application: str) -> Deployment:
-    if (version := msgspec.json.decode(value, type=Versioned).version) != FORMAT_VERSION:
-        raise FormatMismatch(
-            f"{application} is deployed in format {version}, but this Demaq reads format {FORMAT_VERSION}"
-        )
-    return msgspec.json.decode(value, type=Deployment)
+    return decode_document(value, Stored.DEPLOYMENT, Deployment, f"the deployment of {application}")
 
 
 def find_deployment(cluster: Cluster, application: str) -> Deployment | None:

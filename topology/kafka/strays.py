@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import msgspec
 
-from topology.formats.records import Action, Codec, FormatMismatch, Message, Progress, StateKind
+from topology.formats.records import Action, Codec, Message, Progress, StateKind
+from topology.formats.versions import FormatMismatch
 from topology.kafka.offsets import Partition
 from topology.kafka.reading import Fetched, Reader
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from dqlang import ast, syntax
 from dqlang.errors import Error
-from topology.formats.json_files import read_json
+from topology.formats.json_files import read_document
+from topology.formats.upgrades import Stored
 from topology.model.application import Application
 from topology.model.checking import check
-from topology.plans.plan import PLAN_VERSION, Plan
+from topology.plans.plan import Plan
 from topology.plans.positions import Positions, restored
 
 PLAN_FILE = "plan.json"
@@ -21,7 +22,7 @@ class PlanFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._writer = f"planner plan APP.dq --out {path}"
-        self.plan = read_json(path / PLAN_FILE, Plan, PLAN_VERSION, self._writer)
+        self.plan = read_document(path / PLAN_FILE, Stored.PLAN, Plan, self._writer)
 
     @cached_property
     def application(self) -> Application:
@@ -34,7 +35,7 @@ class PlanFolder:
 
     @cached_property
     def _positions(self) -> Positions:
-        return read_json(self.path / POSITIONS_FILE, Positions, PLAN_VERSION, self._writer)
+        return read_document(self.path / POSITIONS_FILE, Stored.POSITIONS, Positions, self._writer)
 
     def _load(self, file: Path) -> Application:
         program = check(ast.Program(self.plan.application, tuple(map(self._as_written, syntax.load(file).modules))))

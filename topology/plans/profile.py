@@ -8,9 +8,10 @@ from typing import Annotated
 import msgspec
 
 from dqlang.errors import Error
-from topology.formats.json_files import read_json
+from topology.formats.json_files import read_document
+from topology.formats.upgrades import Stored
+from topology.formats.versions import FORMAT_VERSION
 
-PROFILE_VERSION = 1
 ROUTE = "demaq.route"
 """Stands among the slicings for the key that a queue's route gives."""
 NO_KEY = -1
@@ -51,9 +52,9 @@ class Profile(msgspec.Struct):
 
 def read_profiles(files: Iterable[Path], application: str) -> Profile:
     """The sum of the profiles, such as those of a deployment's workers."""
-    total = Profile(PROFILE_VERSION, application)
+    total = Profile(FORMAT_VERSION, application)
     for file in files:
-        profile = read_json(file, Profile, PROFILE_VERSION, f"demaq run APP.dq --profile {file}")
+        profile = read_document(file, Stored.PROFILE, Profile, f"demaq run APP.dq --profile {file}")
         if profile.application != application:
             raise Error(f"{file} is a profile of {profile.application}, not of {application}")
         for name, usage in profile.queues.items():

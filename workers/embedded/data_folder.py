@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from topology.fingerprints.terms import stored_outline
-from topology.formats.records import FORMAT_VERSION, ordered, unordered
+from topology.formats.records import ordered, unordered
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
 from topology.migration.change import Change

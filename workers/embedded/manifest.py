@@ -6,7 +6,9 @@ import msgspec
 
 from topology.fingerprints.catalog import Catalog
 from topology.fingerprints.outline import Outline
-from topology.formats.records import FORMAT_VERSION, FormatMismatch, Versioned
+from topology.formats.json_files import decode_document
+from topology.formats.upgrades import Stored
+from topology.formats.versions import FormatMismatch
 from topology.plans.plan import Address
 from workers.store.database import Database, Row, Store
 
@@ -50,9 +52,7 @@ def read_manifest(database: Database, application: str) -> Manifest | None:
     stored = database.store(None).get(Row.CHECKPOINT)
     if stored is None:
         return None
-    if (version := msgspec.json.decode(stored, type=Versioned).version) != FORMAT_VERSION:
-        raise FormatMismatch(f"{database.folder} is in format {version}, but this Demaq reads format {FORMAT_VERSION}")
-    manifest = msgspec.json.decode(stored, type=Manifest)
+    manifest = decode_document(stored, Stored.MANIFEST, Manifest, database.folder)
     if manifest.application != application:
         raise FormatMismatch(f"{database.folder} holds the application {manifest.application}, not {application}")
     return manifest

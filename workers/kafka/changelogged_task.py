@@ -9,7 +9,10 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from dqlang.xdm.shapes import Content
-from topology.formats.records import ANY_LAYOUT, FORMAT_VERSION, FormatMismatch, Message, Record, StateKind, history_key
+from topology.formats.json_files import decode_document
+from topology.formats.records import ANY_LAYOUT, Message, Record, StateKind, history_key
+from topology.formats.upgrades import Stored
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import TopicsDamaged
@@ -236,18 +239,14 @@ class ChangeloggedTask:
 
     def _usable_checkpoint(self, ends: Mapping[str, int]) -> Checkpoint:
         """The store's own, if replaying from there gives the right rows. Otherwise the store starts afresh."""
-        found = _read_checkpoint(self._store)
-        if found and found.version > FORMAT_VERSION:
-            raise FormatMismatch(
-                f"{self._database.folder} is in format {found.version}, but this Demaq reads format {FORMAT_VERSION}"
-            )
+        found = _read_checkpoint(self._store, self._database.folder)
         deployment = self._deployment
         if found and any(found.offsets.values()):
             self._require_replaceable(found, ends)
         if found and found.incarnation == deployment.incarnation and found.offsets.keys() == ends.keys():
             may_have_missed_tombstones = self._clock() - found.time > TOMBSTONE_SECONDS * SECOND // 2
             if not may_have_missed_tombstones:
-                return msgspec.structs.replace(found, origin=deployment.origin)
+                return msgspec.structs.replace(found, version=FORMAT_VERSION, origin=deployment.origin)
         self._store.wipe()
         return Checkpoint(
             FORMAT_VERSION, deployment.incarnation, dict.fromkeys(ends, 0), self._clock(), deployment.origin
@@ -278,6 +277,6 @@ def open_copies(folder: Path) -> Database:
     return database
 
 
-def _read_checkpoint(store: Store) -> Checkpoint | None:
+def _read_checkpoint(store: Store, folder: Path) -> Checkpoint | None:
     stored = store.get(Row.CHECKPOINT)
-    return msgspec.json.decode(stored, type=Checkpoint) if stored else None
+    return decode_document(stored, Stored.CHECKPOINT, Checkpoint, folder) if stored else None

@@ -8,13 +8,14 @@ from pathlib import Path
 from topology.analysis.fragments import Fragmentation
 from topology.formats.json_files import json_text
 from topology.formats.records import Message
+from topology.formats.versions import FORMAT_VERSION
 from topology.messages.routing import murmur2, route_key
 from topology.model.application import Application
 from topology.model.checking import check
 from topology.model.compiled import CompiledApplication
 from topology.model.graph import MessageFlow
 from topology.plans.plan import Address
-from topology.plans.profile import NO_KEY, PROFILE_VERSION, ROUTE, Edge, Profile, QueueUsage, Usage
+from topology.plans.profile import NO_KEY, ROUTE, Edge, Profile, QueueUsage, Usage
 from workers.engine.task import Effects
 
 _TRACKED_KEYS = 2000
@@ -57,7 +58,7 @@ class Profiler:
                 }
             queues, rules = dict(sorted(self._queues.items())), dict(sorted(self._rules.items()))
             edges = [edge for _, edge in sorted(self._edges.items())]
-            return Profile(PROFILE_VERSION, self._application.name, queues, rules, edges)
+            return Profile(FORMAT_VERSION, self._application.name, queues, rules, edges)
 
     def write(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

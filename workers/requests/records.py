@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from topology.formats.records import ANY_LAYOUT, FORMAT_VERSION, Message, Record
+from topology.formats.records import ANY_LAYOUT, Message, Record
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
 from topology.kafka.strays import message_in

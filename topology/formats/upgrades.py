@@ -1,0 +1,39 @@
+"""The one place where a stored value of an earlier format becomes one of the present format.
+
+A step turns the encoded value of format N into that of format N + 1, and `upgrade` chains the steps. A step describes
+both layouts itself, so that it stays right when the present structs change. To change a format, raise
+`FORMAT_VERSION`, add the steps from the previous version to `_STEPS`, and record new samples in `tests/fixtures`.
+"""
+
+import enum
+from collections.abc import Callable, Mapping
+
+from topology.formats.versions import FORMAT_VERSION, require_readable
+
+Step = Callable[[bytes], bytes]
+
+
+class Stored(enum.Enum):
+    """The kinds of stored value that carry a format version."""
+
+    PLAN = enum.auto()
+    POSITIONS = enum.auto()
+    PROFILE = enum.auto()
+    DEPLOYMENT = enum.auto()
+    MANIFEST = enum.auto()
+    CHECKPOINT = enum.auto()
+
+
+_STEPS: Mapping[int, Mapping[Stored, Step]] = {
+    1: {},
+}
+"""For each format, the steps to the next one. A kind without a step is encoded alike in both."""
+
+
+def upgrade(kind: Stored, version: int, data: bytes, subject: object) -> bytes:
+    """Brings an encoded value up to the present format. `subject` names it in the error about an unknown version."""
+    require_readable(version, subject)
+    for earlier in range(version, FORMAT_VERSION):
+        if step := _STEPS[earlier].get(kind):
+            data = step(data)
+    return data
