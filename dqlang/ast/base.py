@@ -1,11 +1,11 @@
-"""What all nodes of the syntax tree share, and the ways to traverse them."""
+"""The base classes of the syntax tree, and its traversals."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform
 
-from dqlang.errors import Position
+from dqlang.errors import Position, Span
 
 XML = "http://www.w3.org/XML/1998/namespace"
 XS = "http://www.w3.org/2001/XMLSchema"
@@ -39,14 +39,21 @@ def node(cls: type[_Class]) -> type[_Class]:
 
 @node
 class Node:
+    """A node of the syntax tree. Nodes are immutable, and equal if they differ only in their positions."""
+
     position: Position | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """A `Span` if the parser made the node, and a bare position if it was restored from a plan."""
     _children: "tuple[Node, ...] | None" = field(default=None, init=False, compare=False, repr=False)
     """Found when first asked for, since checks and planning walk a tree many times."""
+
+    @property
+    def span(self) -> Span | None:
+        return self.position.span if self.position else None
 
 
 @node
 class Expr(Node):
-    pass
+    """The base class of expressions."""
 
 
 @node
@@ -69,6 +76,8 @@ class Name(Node):
 
 @node
 class Annotation(Node):
+    """An annotation, `%name(values)`."""
+
     name: Name
     values: tuple[Expr, ...] = ()
 

@@ -1,0 +1,22 @@
+"""The errors and warnings that users see, and the places in the source that they point at."""
+
+from dqlang.errors.diagnostics import MAX_ERRORS, Diagnostic, Diagnostics, Severity
+from dqlang.errors.exceptions import W3C_ERRORS, Error, InvalidMessage, XQueryError
+from dqlang.errors.spans import Point, Position, Span
+from dqlang.errors.wording import alternatives, suggestion
+
+__all__ = [
+    "MAX_ERRORS",
+    "W3C_ERRORS",
+    "Diagnostic",
+    "Diagnostics",
+    "Error",
+    "InvalidMessage",
+    "Point",
+    "Position",
+    "Severity",
+    "Span",
+    "XQueryError",
+    "alternatives",
+    "suggestion",
+]

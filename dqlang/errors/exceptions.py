@@ -1,0 +1,53 @@
+"""The exceptions that reach users."""
+
+from collections.abc import Sequence
+
+from dqlang.errors.spans import Position
+
+W3C_ERRORS = "http://www.w3.org/2005/xqt-errors"
+
+
+class Error(Exception):
+    """The base of every error that Demaq reports to its user."""
+
+
+class XQueryError(Error):
+    """A static or dynamic error in a query or a `.dq` file. `code` is the local name, such as `XPTY0004`."""
+
+    def __init__(
+        self,
+        code: str,
+        description: str,
+        position: Position | None = None,
+        *,
+        namespace: str = W3C_ERRORS,
+        prefix: str = "err",
+        value: Sequence[object] = (),
+    ) -> None:
+        super().__init__(code, description)
+        self.code = code
+        self.description = description
+        self.position = position
+        self.namespace = namespace
+        self.prefix = prefix
+        self.value = value
+        self.is_catchable = True
+        self.further: Sequence[str] = ()
+        """The messages of the other static errors that were found in the same run."""
+
+    def __str__(self) -> str:
+        text = f"{self.code}: {self.description}"
+        return "\n".join([self.position.annotate(text) if self.position else text, *self.further])
+
+
+class InvalidMessage(Error):
+    """A message that its queue refuses. `code` says why, as it would in an error message."""
+
+    def __init__(self, code: str, description: str, position: Position | None = None) -> None:
+        super().__init__(code, description)
+        self.code = code
+        self.description = description
+        self.position = position
+
+    def __str__(self) -> str:
+        return self.description
