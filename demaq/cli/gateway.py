@@ -13,7 +13,7 @@ from demaq.cli.options import on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
 from demaq.client.kafka import Client
 from demaq.client.links.kafka import KafkaLink
-from demaq.gateways.settings import GatewayConfig
+from demaq.gateways.core.config import GatewayConfig
 from dqlang.errors import Error
 from topology.fingerprints.terms import require_same_terms
 from topology.plans.folder import PlanFolder

@@ -15,8 +15,8 @@ from demaq.cli.options import ProfileFile, files_at, on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
 from demaq.cli.terminal import echo, echo_xml
 from demaq.cli.topics import connect_topics
+from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import meets_outside, serve
-from demaq.gateways.settings import GatewayConfig
 from demaq.operations.control import serve_control
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents

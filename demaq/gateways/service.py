@@ -10,22 +10,22 @@ from time import monotonic
 from typing import Self
 
 from demaq.client.links import Link
-from demaq.gateways.incoming import smtp
-from demaq.gateways.incoming.file import FolderWatch
-from demaq.gateways.incoming.ingress import Ingress
-from demaq.gateways.incoming.kafka import TopicWatch
-from demaq.gateways.incoming.replies import open_replies
-from demaq.gateways.incoming.web_server import WebServer
-from demaq.gateways.metrics import start_counting
-from demaq.gateways.monitor import Monitor, log
-from demaq.gateways.outgoing.dispatch import Dispatcher
-from demaq.gateways.outgoing.file import FileSink
-from demaq.gateways.outgoing.http import HttpSink
-from demaq.gateways.outgoing.kafka import KafkaSink
-from demaq.gateways.outgoing.sink import Sink
-from demaq.gateways.outgoing.smtp import SmtpSink
-from demaq.gateways.outgoing.soap import SoapSink
-from demaq.gateways.settings import GatewayConfig, Settings
+from demaq.gateways.core.config import GatewayConfig, Settings
+from demaq.gateways.core.dispatcher import Dispatcher
+from demaq.gateways.core.ingress import Ingress
+from demaq.gateways.core.sink import Sink
+from demaq.gateways.core.status import Monitor
+from demaq.gateways.core.telemetry import log, start_counting
+from demaq.gateways.file.sink import FileSink
+from demaq.gateways.file.watcher import FolderWatch
+from demaq.gateways.http.replies import open_replies
+from demaq.gateways.http.server import WebServer
+from demaq.gateways.http.sink import HttpSink
+from demaq.gateways.kafka.sink import KafkaSink
+from demaq.gateways.kafka.watcher import TopicWatch
+from demaq.gateways.smtp import server as smtp
+from demaq.gateways.smtp.sink import SmtpSink
+from demaq.gateways.soap.sink import SoapSink
 from topology.plans.topics import Topics
 
 _GRACE_SECONDS = 5.0

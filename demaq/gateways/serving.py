@@ -4,8 +4,8 @@ import threading
 from time import monotonic
 
 from demaq.client.links.embedded import EmbeddedLink
-from demaq.gateways.monitor import log
-from demaq.gateways.settings import GatewayConfig
+from demaq.gateways.core.config import GatewayConfig
+from demaq.gateways.core.telemetry import log
 from topology.model.application import Application
 from workers.embedded.runtime import Embedded
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Mapping
 
 from demaq.client.links import WAIT_SECONDS
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.reading import Fetched, Reader
 

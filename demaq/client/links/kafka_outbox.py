@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from demaq.client.kafka import Client
 from demaq.client.links import WAIT_SECONDS, Settlement
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
 from topology.formats.records import ANY_LAYOUT, Message
 from topology.kafka.connection import ClusterError
 from topology.kafka.outboxes import OutboxPosition, bookmark, read_position

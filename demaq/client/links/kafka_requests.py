@@ -12,7 +12,7 @@ from demaq.client.links.follower import Follower, Offsets
 from demaq.client.links.kafka_past import past_requests
 from demaq.client.links.requests import Bid, Listener
 from demaq.client.links.temporary_rows import TemporaryRows
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
 from topology.formats.records import ANY_LAYOUT, Message, Record
 from topology.kafka.connection import TIMEOUT, ClusterError
 from topology.kafka.reading import Fetched, Reader

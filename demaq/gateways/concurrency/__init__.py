@@ -1,1 +1,1 @@
-"""Sockets and blocking calls on the gateways' event loop."""
+"""Blocking calls, group commits and memory budgets on the gateways' event loop."""

@@ -7,8 +7,8 @@ from pathlib import Path
 from lxml import etree
 
 from demaq.api import App
+from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import serve
-from demaq.gateways.settings import GatewayConfig
 from demaq.tools.broker import free_port, is_listening
 from tests.demaq.gateways.partners import XML, post
 from tests.support.deployments import Deployed

@@ -10,10 +10,10 @@ from email.utils import formatdate
 import pytest
 from yarl import URL
 
-from demaq.gateways.outgoing import http_client
-from demaq.gateways.outgoing.http import HttpSink
-from demaq.gateways.outgoing.http_client import HttpClient, Response
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.http import client as http_client
+from demaq.gateways.http.client import HttpClient, Response
+from demaq.gateways.http.sink import HttpSink
 from dqlang.errors import XQueryError
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import Running, start_gateway

@@ -8,8 +8,8 @@ from threading import Event
 
 import pytest
 
+from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import serve
-from demaq.gateways.settings import GatewayConfig
 from demaq.tools.broker import free_port, is_listening
 from demaq.tools.children import Child
 from dqlang.errors import Error

@@ -4,7 +4,7 @@ from urllib.parse import unquote, unquote_plus
 
 import pytest
 
-from demaq.gateways.outgoing import dispatch
+from demaq.gateways.core import dispatcher as dispatch
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import SECRET, embedded
 from tests.support.waiting import eventually

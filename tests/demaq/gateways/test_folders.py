@@ -10,9 +10,9 @@ import pytest
 from lxml import etree
 
 from demaq.client.links.embedded import EmbeddedOutbox
-from demaq.gateways.incoming import file as folders
-from demaq.gateways.incoming import finished_files
-from demaq.gateways.incoming.ingress import Ingress
+from demaq.gateways.core.ingress import Ingress
+from demaq.gateways.file import finished_files
+from demaq.gateways.file import watcher as folders
 from tests.demaq.gateways.running import embedded
 from tests.support.waiting import eventually
 from topology.files import claims

@@ -13,8 +13,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from lxml import etree
 
-from demaq.gateways.incoming import smtp, smtp_session
-from demaq.gateways.incoming.ingress import Ingress
+from demaq.gateways.core.ingress import Ingress
+from demaq.gateways.smtp import server as smtp
+from demaq.gateways.smtp import session as smtp_session
 from demaq.tools.broker import free_port, is_listening
 from tests.demaq.gateways.running import embedded
 from tests.demaq.gateways.test_commands import serving

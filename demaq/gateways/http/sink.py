@@ -9,9 +9,8 @@ from yarl import URL
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.outgoing.http_client import HttpClient, Response
-from demaq.gateways.outgoing.redaction import Redaction
-from demaq.gateways.outgoing.sink import (
+from demaq.gateways.core.config import Settings, is_this_machine
+from demaq.gateways.core.sink import (
     ATTEMPT_SECONDS,
     DELIVERY_SECONDS,
     Answer,
@@ -20,7 +19,8 @@ from demaq.gateways.outgoing.sink import (
     RetriableError,
     Sink,
 )
-from demaq.gateways.settings import Settings, is_this_machine
+from demaq.gateways.http.client import HttpClient, Response
+from demaq.gateways.http.redaction import Redaction
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 

@@ -10,16 +10,16 @@ from typing import Any
 from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 
-from demaq.gateways.incoming.connections import Connection, Listener
-from demaq.gateways.incoming.http import HttpEndpoint
-from demaq.gateways.incoming.ingress import Ingress, cannot_listen
-from demaq.gateways.incoming.refusals import Refusal, failed
-from demaq.gateways.incoming.replies import Replies
-from demaq.gateways.incoming.soap import SoapEndpoint
-from demaq.gateways.incoming.uploads import SMALL_BYTES, UPLOAD_SECONDS, Uploads
-from demaq.gateways.incoming.wsdl import Wsdl
-from demaq.gateways.monitor import log
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.ingress import Ingress, cannot_listen
+from demaq.gateways.core.telemetry import log
+from demaq.gateways.http.endpoint import HttpEndpoint
+from demaq.gateways.http.refusals import Refusal, failed
+from demaq.gateways.http.replies import Replies
+from demaq.gateways.http.uploads import SMALL_BYTES, UPLOAD_SECONDS, Uploads
+from demaq.gateways.network.connections import Connection, Listener
+from demaq.gateways.soap.endpoint import SoapEndpoint
+from demaq.gateways.soap.wsdl import Wsdl
 from topology.units import MEBIBYTE
 from workers.requests.tracking import FAILED
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from aiosmtpd import smtp
 
-from demaq.gateways.incoming.connections import Listener
+from demaq.gateways.network.connections import Listener
 from topology.units import MEBIBYTE
 
 MAX_CONNECTIONS = 100

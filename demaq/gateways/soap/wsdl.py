@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import web
 from lxml import etree
 
-from demaq.gateways.incoming.refusals import Refusal, xml_response
+from demaq.gateways.http.refusals import Refusal, xml_response
 from dqlang.errors import Error
 from topology.model.schemas import WSDL, read_definitions, referenced_files, references
 

@@ -6,11 +6,11 @@ from aiohttp import hdrs
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.outgoing import mtom
-from demaq.gateways.outgoing.http import HttpSink, is_retried
-from demaq.gateways.outgoing.http_client import Response
-from demaq.gateways.outgoing.sink import Answer, Delivery, Rejected
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.sink import Answer, Delivery, Rejected
+from demaq.gateways.http.client import Response
+from demaq.gateways.http.sink import HttpSink, is_retried
+from demaq.gateways.soap import mtom
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.records import Message

@@ -1,11 +1,14 @@
-"""What comes in through a gateway, and what it delivers."""
+"""The gateways' logger, and their metrics of received and delivered messages."""
 
+import logging
 from collections.abc import Iterable
 from typing import Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
 from topology.model.application import Queue
+
+log = logging.getLogger("demaq.gateway")
 
 Reception = Literal["accepted", "refused", "overloaded"]
 Attempt = Literal["delivered", "retried", "failed"]

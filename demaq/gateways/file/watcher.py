@@ -13,10 +13,10 @@ from time import monotonic
 from typing import NamedTuple
 
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.incoming.finished_files import STILL_SECONDS, FinishedFiles, is_well_formed, read_start
-from demaq.gateways.incoming.ingress import Ingress, Unavailable
-from demaq.gateways.monitor import log
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.ingress import Ingress, Unavailable
+from demaq.gateways.core.telemetry import log
+from demaq.gateways.file.finished_files import STILL_SECONDS, FinishedFiles, is_well_formed, read_start
 from dqlang.errors import InvalidMessage
 from topology.files import claims
 from topology.files.syncing import sync_folder

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from aiohttp import web
 
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.incoming.http import HttpEndpoint
-from demaq.gateways.incoming.refusals import Refusal, failed
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
+from demaq.gateways.http.endpoint import HttpEndpoint
+from demaq.gateways.http.refusals import Refusal, failed
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from dqlang.xdm.markup import escape_attribute

@@ -6,6 +6,7 @@ asyncio's own server accepts until the process has no file descriptor left, whic
 import asyncio
 import errno
 import ipaddress
+import logging
 import math
 import resource
 import socket
@@ -15,8 +16,9 @@ from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from operator import attrgetter
 from time import monotonic
 
-from demaq.gateways.concurrency.streams import explain
-from demaq.gateways.monitor import log
+from demaq.gateways.network.errors import explain
+
+log = logging.getLogger("demaq.gateway")
 
 MAX_CONNECTIONS = 2048
 GREETING_SECONDS = 20

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from demaq.client.links import WAIT_SECONDS
 from demaq.client.links.embedded import EmbeddedLink
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.incoming.ingress import Ingress
-from demaq.gateways.incoming.kafka_cursors import stored_cursors
-from demaq.gateways.incoming.kafka_upkeep import TopicUpkeep
-from demaq.gateways.monitor import log
+from demaq.gateways.core.ingress import Ingress
+from demaq.gateways.core.telemetry import log
+from demaq.gateways.kafka.cursors import stored_cursors
+from demaq.gateways.kafka.maintenance import TopicUpkeep
 from dqlang.errors import Error
 from topology.kafka.connection import Cluster, Partition, TopicInfo
 from topology.kafka.inputs import Cursor, cursor_notes, resume

@@ -7,7 +7,7 @@ from time import monotonic
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, Cursor, own_topics

@@ -14,12 +14,12 @@ from typing import IO, TypeVar
 from aiohttp import hdrs, web
 from aiohttp.http import HttpProcessingError
 
-from demaq.gateways.concurrency.streams import explain
+from demaq.gateways.concurrency.budget import ByteBudget
 from demaq.gateways.content.compression import BrokenCompression, inflated
-from demaq.gateways.incoming.budget import ByteBudget
-from demaq.gateways.incoming.connections import Connection
-from demaq.gateways.incoming.refusals import UNAVAILABLE, Refusal
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
+from demaq.gateways.http.refusals import UNAVAILABLE, Refusal
+from demaq.gateways.network.connections import Connection
+from demaq.gateways.network.errors import explain
 from topology.messages.validator import TOO_LARGE
 from topology.units import MEBIBYTE
 

@@ -17,10 +17,10 @@ from aiohttp.connector import Connection
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from demaq.gateways.concurrency.streams import explain
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.content.compression import ENCODINGS, BrokenCompression, inflated
-from demaq.gateways.outgoing.sink import RetriableError
+from demaq.gateways.core.sink import RetriableError
+from demaq.gateways.network.errors import explain
 from topology.units import MEBIBYTE
 
 MAX_HEAD_BYTES = MEBIBYTE

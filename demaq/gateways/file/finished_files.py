@@ -12,7 +12,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from demaq.gateways.monitor import log
+from demaq.gateways.core.telemetry import log
 from dqlang.errors import InvalidMessage
 from topology.messages.validator import parse_message
 

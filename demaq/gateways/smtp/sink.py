@@ -9,9 +9,9 @@ from email.utils import format_datetime, getaddresses
 
 import aiosmtplib
 
-from demaq.gateways.concurrency.streams import explain
-from demaq.gateways.outgoing.sink import ATTEMPT_SECONDS, Delivery, Rejected, RetriableError, Sink
-from demaq.gateways.settings import Settings, is_this_machine
+from demaq.gateways.core.config import Settings, is_this_machine
+from demaq.gateways.core.sink import ATTEMPT_SECONDS, Delivery, Rejected, RetriableError, Sink
+from demaq.gateways.network.errors import explain
 from dqlang.xdm import documents
 from topology.formats.records import Message
 from topology.units import as_datetime

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from demaq.gateways.concurrency.streams import explain
 from demaq.gateways.concurrency.threads import GroupCommit
-from demaq.gateways.metrics import count_received
-from demaq.gateways.monitor import Monitor, log
+from demaq.gateways.core.status import Monitor
+from demaq.gateways.core.telemetry import count_received, log
+from demaq.gateways.network.errors import explain
 from dqlang.errors import Error
 from topology.messages.validator import Checked
 

@@ -12,9 +12,9 @@ from time import monotonic
 
 from demaq.client.links import Outbox, Settlement
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
-from demaq.gateways.metrics import Attempt, count_delivery
-from demaq.gateways.monitor import Monitor, log
-from demaq.gateways.outgoing.sink import Delivery, Rejected, RetriableError, Sink
+from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
+from demaq.gateways.core.status import Monitor
+from demaq.gateways.core.telemetry import Attempt, count_delivery, log
 from topology.kafka.connection import ClusterError
 from topology.messages.validator import Checked
 from topology.units import SECOND

@@ -5,7 +5,7 @@ import asyncio
 from confluent_kafka import KafkaException
 
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.outgoing.sink import Delivery, Rejected, RetriableError, Sink
+from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.writing import FAULTS_OF_THE_RECORD, Sender
 from topology.model.limits import Limits

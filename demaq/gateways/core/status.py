@@ -1,12 +1,10 @@
 """Keeps the link's status at hand, so that no request has to ask for it."""
 
 import asyncio
-import logging
 
 from demaq.client.links import WAIT_SECONDS, Link, Status
 from demaq.gateways.concurrency.threads import in_thread
-
-log = logging.getLogger("demaq.gateway")
+from demaq.gateways.core.telemetry import log
 
 
 class Monitor:

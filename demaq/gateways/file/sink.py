@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.outgoing.sink import Delivery, Rejected, RetriableError, Sink
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from topology.files.syncing import make_folder, sync_folder
 from topology.formats.records import Message, new_id
 

@@ -8,9 +8,10 @@ from aiohttp import hdrs, web
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.incoming.connections import Connection
-from demaq.gateways.incoming.ingress import Ingress, Unavailable
-from demaq.gateways.incoming.refusals import (
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.ingress import Ingress, Unavailable
+from demaq.gateways.core.telemetry import count_received, log
+from demaq.gateways.http.refusals import (
     ID_HEADER,
     KEY_REUSED,
     NO_REPLY,
@@ -20,11 +21,9 @@ from demaq.gateways.incoming.refusals import (
     told_to_sender,
     xml_response,
 )
-from demaq.gateways.incoming.replies import Caller, Replies
-from demaq.gateways.incoming.uploads import Uploads
-from demaq.gateways.metrics import count_received
-from demaq.gateways.monitor import log
-from demaq.gateways.settings import Settings
+from demaq.gateways.http.replies import Caller, Replies
+from demaq.gateways.http.uploads import Uploads
+from demaq.gateways.network.connections import Connection
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message, new_id
 from topology.messages.validator import TOO_LARGE, Checked

@@ -11,15 +11,15 @@ from hashlib import sha256
 
 from aiosmtpd import smtp
 
+from demaq.gateways.concurrency.budget import ByteBudget
 from demaq.gateways.content import charsets
-from demaq.gateways.incoming.budget import ByteBudget
-from demaq.gateways.incoming.connections import Listener
-from demaq.gateways.incoming.ingress import Ingress, Unavailable, cannot_listen
-from demaq.gateways.incoming.mail import Mail, Part
-from demaq.gateways.incoming.refusals import told_to_sender
-from demaq.gateways.incoming.smtp_session import Sessions
-from demaq.gateways.metrics import count_received
-from demaq.gateways.settings import Settings
+from demaq.gateways.core.config import Settings
+from demaq.gateways.core.ingress import Ingress, Unavailable, cannot_listen
+from demaq.gateways.core.telemetry import count_received
+from demaq.gateways.http.refusals import told_to_sender
+from demaq.gateways.network.connections import Listener
+from demaq.gateways.smtp.mail import Mail, Part
+from demaq.gateways.smtp.session import Sessions
 from dqlang.errors import InvalidMessage
 from topology.formats.records import derived_id
 from topology.messages.failures import printable

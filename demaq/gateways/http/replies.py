@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from demaq.client.links import Link
 from demaq.client.links.requests import Bid, Requests
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
-from demaq.gateways.incoming.ingress import Unavailable
-from demaq.gateways.monitor import log
+from demaq.gateways.core.ingress import Unavailable
+from demaq.gateways.core.telemetry import log
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
 from topology.formats.records import Message

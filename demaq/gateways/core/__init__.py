@@ -1,0 +1,1 @@
+"""The parts that all interfaces share: ingress, outbox dispatch, status and telemetry."""

@@ -1,0 +1,1 @@
+"""The `file` interface: watched folders and written files."""

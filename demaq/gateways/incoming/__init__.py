@@ -1,1 +1,0 @@
-"""The interfaces by which messages come in."""

@@ -1,0 +1,1 @@
+"""Bounded listeners, and safe descriptions of network errors."""

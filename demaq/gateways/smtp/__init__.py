@@ -1,0 +1,1 @@
+"""The `smtp` interface: a mail server and a mail client."""

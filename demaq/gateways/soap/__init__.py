@@ -1,0 +1,1 @@
+"""The `soap` interface, on top of `http`."""
