@@ -8,7 +8,7 @@ from topology.fingerprints.terms import require_same_keys
 from topology.formats.records import Message, Record
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
-from topology.kafka.progress import Observer
+from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Reader
 from topology.kafka.strays import message_in
 from topology.kafka.writing import Sender
@@ -17,7 +17,7 @@ from topology.model.application import DYNAMIC
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock
 from workers.engine.context import TaskContext
-from workers.kafka.guards import fitted
+from workers.kafka.startup_checks import within_topic_limits
 from workers.requests.records import outcome_records
 from workers.requests.tracking import retries_among
 
@@ -31,7 +31,7 @@ class Client:
         host = TaskContext(folder.application, folder.plan, variables)
         self.cluster = cluster
         self.deployment = require_deployment(cluster, folder.plan)
-        self.intake = fitted(host, cluster, self.deployment, variables)
+        self.intake = within_topic_limits(host, cluster, self.deployment, variables)
         self.watch = DeploymentWatch(cluster, self.deployment)
         self._has_checked_keys = False
         self._inboxes = {group.name: self.deployment.topics.inbox(group.name) for group in folder.plan.groups}
@@ -46,10 +46,10 @@ class Client:
         return wall_clock()
 
     @cached_property
-    def observer(self) -> Observer:
+    def observer(self) -> ProgressMonitor:
         foreign = self.deployment.topics.foreign(self.intake.compiled, "incoming").values()
         outgoing = (queue.name for queue in self.intake.application.queues.values() if queue.has_outbox)
-        return Observer(self.cluster, self.deployment, self._reader, foreign, outgoing)
+        return ProgressMonitor(self.cluster, self.deployment, self._reader, foreign, outgoing)
 
     @cached_property
     def catalog(self) -> Catalog:

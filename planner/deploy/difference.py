@@ -17,7 +17,7 @@ from topology.formats.records import new_id
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
 from topology.kafka.deployment import Deployment, Replication, Stage, find_deployment
-from topology.kafka.integrity import Damage, Inspection, refuse_damage
+from topology.kafka.integrity import Damage, IntegrityCheck, refuse_damage
 from topology.migration.change import Change
 from topology.migration.losses import Loss, require_consent
 from topology.model.compiled import CompiledApplication
@@ -95,7 +95,7 @@ def difference(
     """What `replication` leaves open stays as an earlier `apply` was told."""
     compiled = CompiledApplication(folder.application, variables)
     current = find_deployment(cluster, folder.plan.application)
-    damage = Inspection(cluster, current, compiled, current.plan.addresses()).damage() if current else []
+    damage = IntegrityCheck(cluster, current, compiled, current.plan.addresses()).damage() if current else []
     change = Change(current.outline if current else stored_outline(compiled), compiled)
     # What a change takes from a damaged deployment is counted by its migration.
     losses = foreseen_losses(cluster, current, change, compiled, folder.plan, base) if current and not damage else []

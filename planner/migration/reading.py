@@ -9,7 +9,7 @@ from topology.formats.records import ANY_LAYOUT, Codec, StateKind
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import undelivered_counts
-from topology.kafka.progress import Observer
+from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Fetched, Reader
 from topology.kafka.strays import is_history, is_state, message_in, seqno_of
 from topology.migration.change import Change
@@ -91,11 +91,11 @@ class OldDeployment:
         queues = change.former_inputs()
         if change.old.terms and queues.keys() <= change.inputs().keys():
             return
-        progress = Observer(self._cluster, self._deployment, self._reader, ()).progress()
+        progress = ProgressMonitor(self._cluster, self._deployment, self._reader, ()).progress()
         if change.old.terms is None:
             queues = {topic: topic for found in progress.values() for topic in found.foreign} | queues
         for topic in sorted((queues.keys() - change.inputs().keys()) & self._cluster.partition_counts().keys()):
-            starts = Observer(self._cluster, self._deployment, self._reader, [topic]).positions(progress)
+            starts = ProgressMonitor(self._cluster, self._deployment, self._reader, [topic]).positions(progress)
             batches = self._reader.between(starts, self._cluster.stable_ends(self._cluster.partitions([topic])))
             if unread := sum(map(len, batches)):
                 yield Loss(queues[topic], "unread record{}", unread, f"in the topic {topic}")

@@ -16,8 +16,8 @@ from planner.migration.sealing import seal, unseal
 from topology.formats.records import Codec, Record, history_key
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import NOTICE_SECONDS, Deployment, Stage, find_deployment
-from topology.kafka.integrity import Inspection, refuse_damage
-from topology.kafka.progress import NotDrained, Observer
+from topology.kafka.integrity import IntegrityCheck, refuse_damage
+from topology.kafka.progress import NotDrained, ProgressMonitor
 from topology.kafka.reading import Reader
 from topology.kafka.writing import Fenced, TransactionalWriter
 from topology.migration.change import Change
@@ -94,7 +94,7 @@ def _drain(cluster: Cluster, old: Deployment, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     time.sleep(min(seconds, 1.5 * NOTICE_SECONDS))
     with Reader(cluster, old.topics.reader_group) as reader:
-        observer, previous = Observer(cluster, old, reader, foreign=()), None
+        observer, previous = ProgressMonitor(cluster, old, reader, foreign=()), None
         while (left := deadline - time.monotonic()) > 0 and (progress := observer.progress()) != previous:
             previous = progress
             with suppress(NotDrained):
@@ -113,7 +113,7 @@ def _copy(
         source.read_histories(snapshot, (queue for queue in old.histories if not change.was_copy(queue)))
         strays = source.read_inboxes(snapshot, readable_positions(cluster, old, source.read_states(snapshot)))
         if not changes.damage:
-            refuse_damage(Inspection(cluster, old, changes.compiled, old.plan.addresses()).damage())
+            refuse_damage(IntegrityCheck(cluster, old, changes.compiled, old.plan.addresses()).damage())
         migration = Migration(snapshot, change, changes.compiled, changes.wanted.plan, scratch, time.time_ns() // 1000)
         require_consent(migration.losses + source.stranded(change, changes.base), changes.drop)
         report(f"copying {sum(snapshot.history_sizes().values()):,} stored messages")

@@ -16,7 +16,7 @@ from tests.planner.changing import changes_of, replan
 from tests.support.requirements import ROOT
 from tests.support.waiting import eventually
 from topology.kafka.deployment import find_deployment
-from topology.kafka.progress import Observer
+from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Reader
 
 BOOKSHOP = ROOT / "examples" / "bookshop"
@@ -53,7 +53,7 @@ def timers(deployed):
     """How many are open, and when the first is due."""
     deployment = find_deployment(deployed.cluster, deployed.name)
     with Reader(deployed.cluster, "test") as reader:
-        progress = Observer(deployed.cluster, deployment, reader, ()).progress().values()
+        progress = ProgressMonitor(deployed.cluster, deployment, reader, ()).progress().values()
     return sum(task.timers for task in progress), min(task.next_due or 1e18 for task in progress) / 1e6
 
 

@@ -128,6 +128,8 @@ class Progress(msgspec.Struct):
     """For each position in `foreign`: the id of the topic that it refers to, and the last record's timestamp."""
     ends: dict[str, int] = {}
     """For the task's histories and outboxes: an offset that the topic reaches, unless it has lost records."""
+    written: dict[str, int] | None = None
+    """The number of records that this transaction has written to each history that rules read, just below its end."""
 
 
 class StateKind:

@@ -49,7 +49,7 @@ def expires_in_kafka(queue: str, compiled: CompiledApplication) -> bool:
     return queue in compiled.retentions and not compiled.application.queues[queue].is_accessed
 
 
-class Inspection:
+class IntegrityCheck:
     """Looks at the topics of some tasks of a deployment. It writes nothing, and the tasks may run meanwhile."""
 
     def __init__(

@@ -18,7 +18,7 @@ class NotDrained(Error, TimeoutError):
     """Work was left when the time to wait for it ran out."""
 
 
-class Observer:
+class ProgressMonitor:
     """Watches a deployment whose intake reads the topics `foreign`, and the outboxes of the queues `outgoing`."""
 
     def __init__(

@@ -24,7 +24,7 @@ def segment_seconds(settings: Mapping[str, str]) -> float:
     return milliseconds / 1000
 
 
-class Roller:
+class SegmentRoller:
     """Writes to each topic twice in the time of a segment, which so is closed within one and a half of these times."""
 
     def __init__(self, seconds: Mapping[str, float]) -> None:

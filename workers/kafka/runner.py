@@ -10,12 +10,12 @@ from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch
 from topology.kafka.reading import Reader
-from topology.kafka.rolling import Roller
+from topology.kafka.rolling import SegmentRoller
 from topology.plans.plan import Address
 from workers.kafka.active_task import ActiveTask, WorkerContext
 from workers.kafka.cluster_watch import ClusterState
-from workers.kafka.guards import require_intact
 from workers.kafka.log import KafkaLog
+from workers.kafka.startup_checks import require_intact
 
 _IDLE_WAIT = 0.5
 _RECOVERY_PAUSE = 1.0
@@ -66,7 +66,7 @@ class Runner(threading.Thread):
         self._shared = shared
         self._watch = watch
         self._outside = outside
-        self._roller = Roller({} if outside.is_draining else outside.segment_seconds)
+        self._roller = SegmentRoller({} if outside.is_draining else outside.segment_seconds)
         self._stopping = threading.Event()
 
     def stop(self) -> None:

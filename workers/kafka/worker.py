@@ -27,8 +27,8 @@ from workers.engine.task import Observer
 from workers.kafka.active_task import WorkerContext
 from workers.kafka.changelogged_task import open_copies
 from workers.kafka.cluster_watch import ClusterState, survey
-from workers.kafka.guards import fitted, require_histories, require_intact
 from workers.kafka.runner import Phase, Runner
+from workers.kafka.startup_checks import require_histories, require_intact, within_topic_limits
 from workers.kafka.watchdog import STALL_SECONDS, Stalled, Watchdog
 
 _POLL_SECONDS = 0.25
@@ -63,7 +63,7 @@ class Worker:
         self.deployment = require_deployment(cluster, plan)
         require_same_terms(self.deployment.outline, folder.application, host.compiled)
         require_histories(host, group, self.deployment)
-        host, intake = (fitted(each, cluster, self.deployment, variables) for each in (host, intake))
+        host, intake = (within_topic_limits(each, cluster, self.deployment, variables) for each in (host, intake))
         self.runners: dict[int, Runner] = {}
         self.cluster = cluster
         self._inbox = self.deployment.topics.inbox(group)

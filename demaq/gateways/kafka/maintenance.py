@@ -11,7 +11,7 @@ from demaq.gateways.core.telemetry import log
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, Cursor, own_topics
-from topology.kafka.rolling import Roller, segment_seconds
+from topology.kafka.rolling import SegmentRoller, segment_seconds
 from topology.kafka.trimming import InputTrimmer
 from topology.kafka.writing import TransactionalWriter
 from workers.embedded.runtime import Embedded
@@ -30,7 +30,7 @@ class TopicUpkeep:
         self._member = cluster.consumer(group)
         self._trimmer = InputTrimmer(cluster, group.__eq__)
         self._segment_seconds: dict[str, float] = {}
-        self._roller = Roller({})
+        self._roller = SegmentRoller({})
         self._tidied: dict[Partition, Cursor] = {}
         self._tidied_at = -math.inf
 
@@ -52,7 +52,7 @@ class TopicUpkeep:
             self._trimmer.trim(positions, own)
             seconds = {topic: segment_seconds(found) for topic, found in self._cluster.topic_settings(own).items()}
             if seconds != self._segment_seconds:
-                self._segment_seconds, self._roller = seconds, Roller(seconds)
+                self._segment_seconds, self._roller = seconds, SegmentRoller(seconds)
             self._roller.roll(positions, self._write_and_abort)
         except ClusterError as error:
             log.warning("%s", error)

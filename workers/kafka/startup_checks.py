@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import Deployment, DeploymentWatch
-from topology.kafka.integrity import Inspection, refuse_damage
+from topology.kafka.integrity import IntegrityCheck, refuse_damage
 from topology.kafka.record_limit import within_record_limit
 from topology.plans.plan import Address
 from workers.engine.context import TaskContext
 
 
-def fitted(
+def within_topic_limits(
     host: TaskContext, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None
 ) -> TaskContext:
     """The host with limits that the topics can hold. A larger message would fail every try of its transaction."""
@@ -34,6 +34,8 @@ def require_intact(
     reads_records: bool,
 ) -> None:
     """Raises `TopicsDamaged`, or `Superseded` if it is a migration that has deleted the topics."""
-    if damage := Inspection(cluster, watch.latest, host.compiled, tasks, stopping).damage(reads_records=reads_records):
+    if damage := IntegrityCheck(cluster, watch.latest, host.compiled, tasks, stopping).damage(
+        reads_records=reads_records
+    ):
         watch.is_draining(fresh=True)
         refuse_damage(damage)
