@@ -92,6 +92,7 @@ from dqlang.ast.expressions import (
     Unary,
     Variable,
     VariableRef,
+    is_call,
 )
 from dqlang.ast.flwor import (
     Clause,
@@ -232,6 +233,7 @@ __all__ = [
     "WindowClause",
     "WindowCondition",
     "children",
+    "is_call",
     "map_children",
     "transform",
     "walk",

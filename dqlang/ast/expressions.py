@@ -1,6 +1,7 @@
 """Expressions other than FLWOR and node constructors. Parentheses and `=>` leave no trace in the tree."""
 
 from decimal import Decimal
+from typing import TypeGuard
 
 from dqlang.ast.base import Annotation, Expr, Name, Node, node
 from dqlang.ast.types import KindTest, NameTest, SequenceType
@@ -145,8 +146,21 @@ class Placeholder(Expr):
 
 @node
 class FunctionCall(Expr):
+    """A static function call. With a `Placeholder` among its arguments, it is a partial application."""
+
     name: Name
     arguments: tuple[Expr, ...] = ()
+
+    @property
+    def arity(self) -> int:
+        return len(self.arguments)
+
+
+def is_call(node: Node, uri: str, *local_names: str, arity: int | None = None) -> TypeGuard[FunctionCall]:
+    """Whether the node calls a function of one of these names, with any number of arguments unless `arity` is given."""
+    if not (isinstance(node, FunctionCall) and node.name.uri == uri and node.name.local in local_names):
+        return False
+    return arity in (None, node.arity)
 
 
 @node

@@ -4,6 +4,7 @@ import functools
 import importlib
 import pkgutil
 
+from dqlang import ast
 from dqlang.functions.registry import BUILTINS, Builtin
 
 
@@ -30,3 +31,10 @@ def lookup(uri: str, local: str, arity: int) -> Builtin | None:
 def names(uri: str) -> list[str]:
     """The local names of the functions in a namespace."""
     return [local for namespace, local in _families_loaded() if namespace == uri]
+
+
+def builtin_of(node: ast.Node) -> Builtin | None:
+    """The built-in function that a node calls or refers to. No declaration can hide one: its namespace is reserved."""
+    if isinstance(node, ast.FunctionCall | ast.FunctionRef):
+        return lookup(node.name.uri, node.name.local, node.arity)
+    return None

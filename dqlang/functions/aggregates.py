@@ -46,8 +46,8 @@ def sum_decimals(values: Iterable[int | Decimal]) -> int | Decimal:
         raise too_large() from None
 
 
-@function("fn:sum", "xs:anyAtomicType*", returns="xs:anyAtomicType", static=True)
-@function("fn:sum", "xs:anyAtomicType*", "xs:anyAtomicType?", returns="xs:anyAtomicType?", static=True)
+@function("fn:sum", "xs:anyAtomicType*", returns="xs:anyAtomicType", static=True, aggregate=True)
+@function("fn:sum", "xs:anyAtomicType*", "xs:anyAtomicType?", returns="xs:anyAtomicType?", static=True, aggregate=True)
 def total(static: StaticContext, values: Sequence[Atomic], zero: Atomic | None = 0) -> Atomic | None:
     if not values:
         return zero
@@ -63,7 +63,7 @@ def total(static: StaticContext, values: Sequence[Atomic], zero: Atomic | None =
     raise _unfit(classes, "sum")
 
 
-@function("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True)
+@function("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
 def average(static: StaticContext, values: Sequence[Atomic]) -> Atomic | None:
     summed = total(static, values, None)
     return None if summed is None else arithmetic.divide(summed, len(values))
@@ -86,13 +86,13 @@ def _extreme(
     return str(result) if isinstance(result, AnyURI) and len(classes) > 1 else result
 
 
-@function("fn:max", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True)
-@function("fn:max", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True)
+@function("fn:max", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@function("fn:max", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True, aggregate=True)
 def maximum(static: StaticContext, values: Sequence[Atomic], collation_uri: str | None = None) -> Atomic | None:
     return _extreme(static, values, collation_uri, greatest=True)
 
 
-@function("fn:min", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True)
-@function("fn:min", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True)
+@function("fn:min", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@function("fn:min", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True, aggregate=True)
 def minimum(static: StaticContext, values: Sequence[Atomic], collation_uri: str | None = None) -> Atomic | None:
     return _extreme(static, values, collation_uri, greatest=False)

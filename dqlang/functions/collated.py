@@ -17,10 +17,12 @@ _Implementation = TypeVar("_Implementation", bound=Callable[..., object])
 _EXACT = frozenset((int, Decimal))
 
 
-def _collated(name: str, *parameters: str, returns: str) -> Callable[[_Implementation], _Implementation]:
+def _collated(
+    name: str, *parameters: str, returns: str, aggregate: bool = False
+) -> Callable[[_Implementation], _Implementation]:
     """Registers a function with and without a last argument that names the collation."""
-    by_default = function(name, *parameters, returns=returns, static=True)
-    by_name = function(name, *parameters, "xs:string", returns=returns, static=True)
+    by_default = function(name, *parameters, returns=returns, static=True, aggregate=aggregate)
+    by_name = function(name, *parameters, "xs:string", returns=returns, static=True, aggregate=aggregate)
     return lambda implementation: by_default(by_name(implementation))
 
 
@@ -83,7 +85,7 @@ def index_of(static: StaticContext, values: Sequence[Atomic], wanted: Atomic, ur
     return [position for position, value in enumerate(values, 1) if same_value(value, wanted, collation)]
 
 
-@_collated("fn:distinct-values", "xs:anyAtomicType*", returns="xs:anyAtomicType*")
+@_collated("fn:distinct-values", "xs:anyAtomicType*", returns="xs:anyAtomicType*", aggregate=True)
 def distinct_values(static: StaticContext, values: Sequence[Atomic], uri: str | None = None) -> Sequence[Atomic]:
     """Keeps the first of equal values, in the order of the input."""
     collation = static.collation(uri)

@@ -3,6 +3,7 @@
 from dqlang.context import Evaluation, Focus, StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency, FocusUse
 from dqlang.xdm.atomic import ATOMIC_TYPES, AnyURI, Atomic, Date, DateTime, DayTimeDuration, Time
 from dqlang.xdm.casting import cast
 from dqlang.xdm.temporal import DateTimeStamp
@@ -14,27 +15,27 @@ def _present(focus: Focus | None) -> Focus:
     return focus
 
 
-@function("fn:position", returns="xs:integer", focus=True)
+@function("fn:position", returns="xs:integer", focus=FocusUse.POSITION)
 def position(focus: Focus | None) -> int:
     return _present(focus).position
 
 
-@function("fn:last", returns="xs:integer", focus=True)
+@function("fn:last", returns="xs:integer", focus=FocusUse.SIZE)
 def last(focus: Focus | None) -> int:
     return _present(focus).size
 
 
-@function("fn:current-dateTime", returns="xs:dateTimeStamp", evaluation=True)
+@function("fn:current-dateTime", returns="xs:dateTimeStamp", depends=Dependency.CLOCK)
 def current_date_time(evaluation: Evaluation) -> DateTime:
     return DateTimeStamp(evaluation.now * 1000, 0)
 
 
-@function("fn:current-date", returns="xs:date", evaluation=True)
+@function("fn:current-date", returns="xs:date", depends=Dependency.CLOCK)
 def current_date(evaluation: Evaluation) -> Date:
     return Date(evaluation.now * 1000, 0)
 
 
-@function("fn:current-time", returns="xs:time", evaluation=True)
+@function("fn:current-time", returns="xs:time", depends=Dependency.CLOCK)
 def current_time(evaluation: Evaluation) -> Time:
     return Time(evaluation.now * 1000, 0)
 
@@ -54,6 +55,6 @@ def default_language() -> Atomic:
     return cast("en", ATOMIC_TYPES["language"])
 
 
-@function("fn:static-base-uri", returns="xs:anyURI?", static=True)
+@function("fn:static-base-uri", returns="xs:anyURI?", static=True, depends=Dependency.PROLOG)
 def static_base_uri(static: StaticContext) -> AnyURI | None:
     return None if static.base_uri is None else AnyURI(static.base_uri)

@@ -13,6 +13,7 @@ from dqlang.errors import XQueryError
 from dqlang.functions.digit_patterns import Grouping, digit_family, in_family
 from dqlang.functions.numeric import round_to_places
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency
 from dqlang.xdm.casting import expanded_name
 from dqlang.xdm.items import excerpt
 from dqlang.xdm.numbers import ROUNDING, Float, Numeric, shortest_decimal, single
@@ -179,8 +180,16 @@ def _decimal_format(static: StaticContext, name: str | None) -> DecimalFormat:
     return DecimalFormat.declared(static.decimal_formats[key])
 
 
-@function("fn:format-number", "xs:numeric?", "xs:string", returns="xs:string", static=True)
-@function("fn:format-number", "xs:numeric?", "xs:string", "xs:string?", returns="xs:string", static=True)
+@function("fn:format-number", "xs:numeric?", "xs:string", returns="xs:string", static=True, depends=Dependency.PROLOG)
+@function(
+    "fn:format-number",
+    "xs:numeric?",
+    "xs:string",
+    "xs:string?",
+    returns="xs:string",
+    static=True,
+    depends=Dependency.PROLOG,
+)
 def format_number(static: StaticContext, value: Numeric | None, picture: str, name: str | None = None) -> str:
     if name is None and None not in static.decimal_formats:
         return parse_picture(picture).format(value)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dqlang.context import Evaluation, Focus, StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency, FocusUse
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import Atomic, QName
 from dqlang.xdm.collations import Collation
@@ -23,7 +24,13 @@ _SORT_KEY = "function(item()) as xs:anyAtomicType*"
 
 
 @function(
-    "fn:function-lookup", "xs:QName", "xs:integer", returns="function(*)?", evaluation=True, static=True, focus=True
+    "fn:function-lookup",
+    "xs:QName",
+    "xs:integer",
+    returns="function(*)?",
+    static=True,
+    focus=FocusUse.ALL,
+    depends=Dependency.FUNCTION_LOOKUP,
 )
 def function_lookup(
     evaluation: Evaluation, static: StaticContext, focus: Focus | None, name: QName, arity: int

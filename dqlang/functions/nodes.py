@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import NAMESPACES, function
+from dqlang.functions.traits import Dependency
 from dqlang.functions.uris import resolve
 from dqlang.xdm import axes, nodes, order, trees
 from dqlang.xdm.atomic import AnyURI, QName
@@ -83,7 +84,7 @@ def lang(wanted: str | None, node: Node) -> bool:
     return bool(languages) and f"{languages[0].casefold()}-".startswith(f"{(wanted or '').casefold()}-")
 
 
-@function("fn:base-uri", "node()?", returns="xs:anyURI?", context="item")
+@function("fn:base-uri", "node()?", returns="xs:anyURI?", context="item", depends=Dependency.PROLOG)
 def base_uri(node: Node | None) -> AnyURI | None:
     top = None if node is None or isinstance(node, Namespace) else nodes.tree_root(node)
     if node is None or top is None:
@@ -106,7 +107,7 @@ def document_uri(_node: Node | None) -> None:
     """No document is ever read from a URI."""
 
 
-@function("fn:generate-id", "node()?", returns="xs:string", context="item", evaluation=True)
+@function("fn:generate-id", "node()?", returns="xs:string", context="item", depends=Dependency.NODE_IDENTITY)
 def generate_id(evaluation: Evaluation, node: Node | None) -> str:
     """A node of a message has the same id in every rule and on every replay."""
     if node is None:

@@ -8,6 +8,7 @@ import msgspec
 from dqlang.context import Evaluation
 from dqlang.functions.queues import holder
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency
 from dqlang.xdm.nodes import Node
 
 
@@ -26,7 +27,12 @@ class Packed(msgspec.Struct, array_like=True):
 _decode = msgspec.msgpack.Decoder(list[Packed]).decode
 
 
-@function("qs:pack", "document-node()*", returns="xs:string", evaluation=True)
+@function(
+    "qs:pack",
+    "document-node()*",
+    returns="xs:string",
+    depends=Dependency.MESSAGE | Dependency.KEYS | Dependency.TIMESTAMP,
+)
 def pack(evaluation: Evaluation, documents: Sequence[Node]) -> str:
     messages = (holder(evaluation, document) for document in documents)
     packed = [Packed(m.id, m.queue, m.body, m.properties, m.keys, m.time, m.seqno) for m in messages]

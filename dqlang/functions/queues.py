@@ -6,6 +6,7 @@ from dqlang import host
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import OWN_SLICING, Dependency, NameArgument
 from dqlang.xdm.atomic import Atomic, DateTime, Untyped
 from dqlang.xdm.keys import key_text
 from dqlang.xdm.nodes import Document, Node
@@ -25,18 +26,27 @@ def _history(evaluation: Evaluation) -> host.HostHistory:
     return evaluation.history
 
 
-@function("qs:message", returns="document-node()", evaluation=True)
+@function("qs:message", returns="document-node()", depends=Dependency.MESSAGE)
 def trigger(evaluation: Evaluation) -> Document:
     return evaluation.document()
 
 
-@function("qs:queue", "xs:string", returns="document-node()*", evaluation=True)
+@function(
+    "qs:queue", "xs:string", returns="document-node()*", depends=Dependency.HISTORY, names=NameArgument("queue", 0)
+)
 def dynamic_queue(evaluation: Evaluation, name: str) -> Sequence[Document]:
     """With a literal, which names a declared queue, the compiler writes the call itself."""
     return evaluation.documents(_history(evaluation).dynamic_queue(name))
 
 
-@function("qs:slice", "xs:anyAtomicType?", "xs:string", returns="document-node()*", evaluation=True)
+@function(
+    "qs:slice",
+    "xs:anyAtomicType?",
+    "xs:string",
+    returns="document-node()*",
+    depends=Dependency.HISTORY,
+    names=NameArgument("slicing", 1),
+)
 def slice_by_key(evaluation: Evaluation, key: Atomic | None, slicing: str) -> Sequence[Document]:
     return evaluation.documents(_history(evaluation).slice(slicing, key_of(key)))
 
@@ -47,13 +57,13 @@ def key_of(value: Atomic | None) -> str:
     return "" if value is None else key_text(value)
 
 
-@function("qs:slice", returns="document-node()*", evaluation=True)
+@function("qs:slice", returns="document-node()*", depends=Dependency.HISTORY | Dependency.KEYS, names=OWN_SLICING)
 def own_slice(evaluation: Evaluation) -> Sequence[Document]:
     slicing = _own_slicing(evaluation)
     return slice_by_key(evaluation, slice_key(evaluation, slicing), slicing)
 
 
-@function("qs:slicekey", returns="xs:string?", evaluation=True)
+@function("qs:slicekey", returns="xs:string?", depends=Dependency.KEYS, names=OWN_SLICING)
 def own_slice_key(evaluation: Evaluation) -> str | None:
     return slice_key(evaluation, _own_slicing(evaluation))
 
@@ -64,39 +74,46 @@ def _own_slicing(evaluation: Evaluation) -> str:
     return evaluation.slicing
 
 
-@function("qs:slicekey", "xs:string", returns="xs:string?", evaluation=True)
+@function("qs:slicekey", "xs:string", returns="xs:string?", depends=Dependency.KEYS, names=NameArgument("slicing", 0))
 def slice_key(evaluation: Evaluation, slicing: str) -> str | None:
     return evaluation.trigger().keys.get(slicing)
 
 
-@function("qs:slicekey", "xs:string", "node()?", returns="xs:string?", evaluation=True)
+@function(
+    "qs:slicekey",
+    "xs:string",
+    "node()?",
+    returns="xs:string?",
+    depends=Dependency.KEYS,
+    names=NameArgument("slicing", 0),
+)
 def slice_key_of(evaluation: Evaluation, slicing: str, node: Node | None) -> str | None:
     return None if node is None else holder(evaluation, node).keys.get(slicing)
 
 
-@function("qs:history", returns="document-node()*", evaluation=True)
+@function("qs:history", returns="document-node()*", depends=Dependency.SUFFIX)
 def suffix(evaluation: Evaluation) -> Sequence[Document]:
     if evaluation.suffix is None:
         raise XQueryError("XPDY0002", "qs:history() has a value only in the require condition of a slicing")
     return evaluation.documents(evaluation.suffix)
 
 
-@function("qs:id", returns="xs:string", evaluation=True)
+@function("qs:id", returns="xs:string", depends=Dependency.MESSAGE)
 def message_id(evaluation: Evaluation) -> str:
     return evaluation.trigger().id
 
 
-@function("qs:id", "node()?", returns="xs:string?", evaluation=True)
+@function("qs:id", "node()?", returns="xs:string?", depends=Dependency.MESSAGE)
 def message_id_of(evaluation: Evaluation, node: Node | None) -> str | None:
     return None if node is None else holder(evaluation, node).id
 
 
-@function("qs:timestamp", returns="xs:dateTime", evaluation=True)
+@function("qs:timestamp", returns="xs:dateTime", depends=Dependency.TIMESTAMP)
 def timestamp(evaluation: Evaluation) -> DateTime:
     return _timestamp(evaluation.trigger())
 
 
-@function("qs:timestamp", "node()?", returns="xs:dateTime?", evaluation=True)
+@function("qs:timestamp", "node()?", returns="xs:dateTime?", depends=Dependency.TIMESTAMP)
 def timestamp_of(evaluation: Evaluation, node: Node | None) -> DateTime | None:
     return None if node is None else _timestamp(holder(evaluation, node))
 
@@ -105,12 +122,12 @@ def _timestamp(message: host.HostMessage) -> DateTime:
     return DateTime(message.time * 1000, 0)
 
 
-@function("qs:property", "xs:string", returns="xs:untypedAtomic?", evaluation=True)
+@function("qs:property", "xs:string", returns="xs:untypedAtomic?", depends=Dependency.MESSAGE)
 def message_property(evaluation: Evaluation, name: str) -> Untyped | None:
     return _property(evaluation.trigger(), name)
 
 
-@function("qs:property", "xs:string", "node()?", returns="xs:untypedAtomic?", evaluation=True)
+@function("qs:property", "xs:string", "node()?", returns="xs:untypedAtomic?", depends=Dependency.MESSAGE)
 def message_property_of(evaluation: Evaluation, name: str, node: Node | None) -> Untyped | None:
     return None if node is None else _property(holder(evaluation, node), name)
 

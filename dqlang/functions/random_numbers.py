@@ -5,6 +5,7 @@ from random import Random
 
 from dqlang.context import Evaluation
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import Atomic, lexical
 from dqlang.xdm.items import Function, Item, Map
@@ -25,8 +26,8 @@ def _generator(seed: str | int) -> Map:
     return Map.of([("number", [number]), ("next", [following]), ("permute", [Function(permute, 1)])])
 
 
-@function("fn:random-number-generator", returns=_GENERATOR, evaluation=True)
-@function("fn:random-number-generator", "xs:anyAtomicType?", returns=_GENERATOR, evaluation=True)
+@function("fn:random-number-generator", returns=_GENERATOR, depends=Dependency.RANDOM)
+@function("fn:random-number-generator", "xs:anyAtomicType?", returns=_GENERATOR, depends=Dependency.RANDOM)
 def random_number_generator(evaluation: Evaluation, seed: Atomic | None = None) -> Map:
     if seed is not None:
         return _generator(lexical(seed))

@@ -1,4 +1,4 @@
-"""How a Python function becomes a built-in XQuery function.
+"""Registers Python functions as built-in XQuery functions.
 
 The caller applies the function conversion rules. A value whose type is "exactly one" travels as the bare item,
 "zero or one" as the item or `None`, and any other as a sequence; this holds for arguments and for the result.
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from dqlang import ast
+from dqlang.functions.traits import Dependency, FocusUse, NameArgument
 
 NAMESPACES = {prefix: ast.PREDECLARED_NAMESPACES[prefix] for prefix in ("fn", "math", "map", "array", "qs")}
 
@@ -17,9 +18,9 @@ ContextDefault = Literal["item", "string"]
 _Implementation = TypeVar("_Implementation", bound=Callable[..., object])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Builtin:
-    """One arity of a built-in function. Types are written as in XQuery."""
+    """A built-in function of one arity, with its traits. Types are written as in XQuery."""
 
     prefix: str
     local: str
@@ -30,12 +31,15 @@ class Builtin:
     """The last parameter may be repeated."""
     context: ContextDefault | None = None
     """A call stands for one of the next arity, whose last argument is `.` ("item") or `string(.)` ("string")."""
-    evaluation: bool = False
-    """The implementation takes the `Evaluation`, its only way to the trigger, the history and the clock."""
     static: bool = False
     """The implementation takes the `StaticContext`."""
-    focus: bool = False
-    """The implementation takes the `Focus`, or `None` where it is absent."""
+    focus: FocusUse = FocusUse.NONE
+    """If it uses any part, the implementation takes the `Focus`, or `None` where that is absent."""
+    depends: Dependency = Dependency.NONE
+    names: NameArgument | None = None
+    """With `Dependency.HISTORY`, the function reads the queue or the slicing that this argument names."""
+    aggregate: bool = False
+    """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
 
     @property
     def uri(self) -> str:
@@ -46,9 +50,21 @@ class Builtin:
         return f"{self.prefix}:{self.local}"
 
     @property
+    def evaluation(self) -> bool:
+        """Whether the implementation takes the `Evaluation`, its only way to the trigger, the history and the clock.
+
+        It follows from `depends`, so that no function can reach these without declaring it.
+        """
+        return bool(self.depends & Dependency.EVALUATION)
+
+    @property
     def varies(self) -> bool:
-        """Whether the same arguments may give another result for another message, or at another time."""
         return self.evaluation
+
+    @property
+    def focus_use(self) -> FocusUse:
+        """The parts of the focus that a call uses, including the context item as a default argument."""
+        return self.focus | FocusUse.ITEM if self.context else self.focus
 
     def parameter_types(self, arity: int) -> tuple[str, ...]:
         """The type of each argument in a call with `arity` of them."""
@@ -65,9 +81,11 @@ def function(
     returns: str,
     variadic: bool = False,
     context: ContextDefault | None = None,
-    evaluation: bool = False,
     static: bool = False,
-    focus: bool = False,
+    focus: FocusUse = FocusUse.NONE,
+    depends: Dependency = Dependency.NONE,
+    names: NameArgument | None = None,
+    aggregate: bool = False,
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers one arity of a function; stack the decorator for several.
 
@@ -76,7 +94,9 @@ def function(
     prefix, local = name.split(":")
 
     def register(implementation: _Implementation) -> _Implementation:
-        builtin = Builtin(prefix, local, parameters, returns, implementation, variadic, None, evaluation, static, focus)
+        builtin = Builtin(
+            prefix, local, parameters, returns, implementation, variadic, None, static, focus, depends, names, aggregate
+        )
         _add(builtin)
         if context:
             _add(replace(builtin, parameters=parameters[:-1], context=context))

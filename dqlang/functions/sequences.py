@@ -19,7 +19,7 @@ def data(items: Sequence[Item]) -> Sequence[Atomic]:
     return atomize(items)
 
 
-@function("fn:count", "item()*", returns="xs:integer")
+@function("fn:count", "item()*", returns="xs:integer", aggregate=True)
 def count(items: Sequence[Item]) -> int:
     return len(items)
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from dqlang.context import StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency
 from dqlang.limits import check_characters
 from dqlang.xdm.atomic import AnyURI
 
@@ -57,7 +58,7 @@ def resolve(reference: str, base: str) -> str:
     return "".join(target.values())
 
 
-@function("fn:resolve-uri", "xs:string?", returns="xs:anyURI?", static=True)
+@function("fn:resolve-uri", "xs:string?", returns="xs:anyURI?", static=True, depends=Dependency.PROLOG)
 @function("fn:resolve-uri", "xs:string?", "xs:string", returns="xs:anyURI?", static=True)
 def resolve_uri(static: StaticContext, reference: str | None, base: str | None = None) -> AnyURI | None:
     if reference is None:

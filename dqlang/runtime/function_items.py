@@ -57,7 +57,7 @@ def _constructor(name: QName, static: StaticContext) -> Declared:
 
 
 def _builtin(ev: Evaluation, static: StaticContext, focus: Focus | None, builtin: Builtin, arity: int) -> Declared:
-    context = [ev] * builtin.evaluation + [static] * builtin.static + [focus] * builtin.focus
+    context = [ev] * builtin.evaluation + [static] * builtin.static + [focus] * bool(builtin.focus)
     code: Callable[..., object] = partial(builtin.implementation, *context)
     if builtin.context:
         code = partial(_with_context_item, code, builtin, focus)

@@ -1,0 +1,57 @@
+"""The traits that a built-in function declares. All static analyses know a function by these alone."""
+
+import enum
+from typing import Literal, NamedTuple
+
+
+class Dependency(enum.Flag):
+    """A dependency is an input of an expression other than its operands, its local variables and its focus."""
+
+    NONE = 0
+    MESSAGE = enum.auto()
+    """The body, the id or the properties of the trigger, or of the message that holds a given node."""
+    KEYS = enum.auto()
+    """A message's slice keys, which are computed from its body and properties."""
+    TIMESTAMP = enum.auto()
+    """The time at which a message was enqueued."""
+    HISTORY = enum.auto()
+    """The stored messages of a queue or a slice."""
+    SUFFIX = enum.auto()
+    """The newest messages of a slice, which a `require` condition judges."""
+    CLOCK = enum.auto()
+    RANDOM = enum.auto()
+    NODE_IDENTITY = enum.auto()
+    """The identity of a node, which differs between equal constructed nodes."""
+    FUNCTION_LOOKUP = enum.auto()
+    """A function whose name is computed, and which may therefore be any."""
+    PROLOG = enum.auto()
+    """The base URI, the namespace prefixes or the decimal formats of the file that the expression stands in."""
+
+    EVALUATION = MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
+    """All that may differ between two evaluations of one expression."""
+    UNREPEATABLE = RANDOM | NODE_IDENTITY
+    """All that may differ between two rules that see the same trigger and the same history."""
+
+
+class FocusUse(enum.Flag):
+    """The parts of the focus that an expression or a function uses."""
+
+    NONE = 0
+    ITEM = enum.auto()
+    ROOT = enum.auto()
+    """The tree that holds the context item, which is all that a leading `/` needs."""
+    POSITION = enum.auto()
+    SIZE = enum.auto()
+
+    ALL = ITEM | ROOT | POSITION | SIZE
+
+
+class NameArgument(NamedTuple):
+    """Says which argument of a function names a queue or a slicing."""
+
+    kind: Literal["queue", "slicing"]
+    place: int | None
+    """Counted from 0. `None` if there is no such argument, and the function means the slicing that its rule is for."""
+
+
+OWN_SLICING = NameArgument("slicing", None)
