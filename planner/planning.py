@@ -12,12 +12,14 @@ from planner.allocation.estimate import estimate
 from planner.allocation.layout import Layout, lay_out
 from planner.packaging.folder import write_folder
 from planner.rewrites import Rewritten, rewrite
+from topology.formats.plan import Plan
+from topology.formats.profile import Profile
 from topology.model.application import Application
 from topology.model.checking import check, load_application
 from topology.model.graph import OUTSIDE
 from topology.model.interfaces import REMOTE
-from topology.plans.plan import Plan, make_plan, source_digest
-from topology.plans.profile import Profile, read_profiles
+from topology.plans.plan import make_plan, source_digest
+from topology.plans.profile import read_profiles
 from topology.plans.secrets import without_secrets
 
 _log = logging.getLogger("demaq.planner")

@@ -23,10 +23,10 @@ from planner.planning import Planned, plan_application
 from planner.rewrites import rewrite
 from tests.support.deployments import Deployed
 from topology.formats.json_files import json_text
+from topology.formats.plan import Group
 from topology.messages.failures import describe_error
 from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import Group
 from workers.embedded.opening import Runtime, open_embedded
 from workers.metrics.profiling import Profiler
 
@@ -113,7 +113,7 @@ class Bookshop:
             stack.callback(delete_topics, self._setting.cluster, name)
             deployed = stack.enter_context(self._deployed(name, variant))
             groups = deployed.plan.groups
-            workers = [deployed.start_worker(group.name, n) for group in groups for n in range(group.replicas)]
+            workers = [deployed.start_worker(group.name, n) for group in groups for n in range(group.workers)]
             client = Client(PlanFolder(deployed.plan_folder), deployed.cluster, _VARIABLES)
             stack.callback(client.close)
             _wait_until_dealt_out(client, groups, workers)
@@ -163,7 +163,7 @@ def _wait_until_dealt_out(client: Client, groups: Iterable[Group], workers: Sequ
     deadline = time.monotonic() + _PATIENCE_SECONDS
     for group in groups:
         name = client.deployment.topics.consumer_group(group.name)
-        while _partitions_by_member(client, name) != [group.partitions // group.replicas] * group.replicas:
+        while _partitions_by_member(client, name) != [group.partitions // group.workers] * group.workers:
             if time.monotonic() > deadline or not all(worker.is_running for worker in workers):
                 raise Error(f"the workers of {group.name} have not all taken up their partitions")
             time.sleep(0.3)

@@ -20,10 +20,10 @@ from demaq.gateways.serving import meets_outside, serve
 from demaq.operations.control import serve_control
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
+from topology.formats.plan import Address
 from topology.messages.failures import describe_error
 from topology.migration.losses import require_consent
 from topology.model.application import ERRORS
-from topology.plans.plan import Address
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.opening import set_up

@@ -18,7 +18,8 @@ from demaq.operations.perform import perform
 from demaq.operations.protocol import Request, Result, Retry, Send
 from demaq.operations.stopped import stopped_site
 from dqlang.errors import Error
-from topology.plans.folder import PLAN_FILE, PlanFolder
+from topology.formats.plan import PLAN_FILE
+from topology.plans.folder import PlanFolder
 from workers.store.database import Database
 
 TargetPath = Annotated[

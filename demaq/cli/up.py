@@ -134,7 +134,7 @@ class _LocalDeployment:
         with Processes(with_secrets(self._variables, plan, self._app)) as processes:
             common = [str(self._plan_path), "--bootstrap", bootstrap]
             for group in plan.plan.groups:
-                for name in (f"{group.name}-{replica}" for replica in range(group.replicas)):
+                for name in (f"{group.name}-{replica}" for replica in range(group.workers)):
                     store = str(self._folder / "workers" / name)
                     processes.start(name, "worker", *common, "--group", group.name, "--data", store)
             processes.start("the gateway", "gateway", *common, "--port", str(port), folder=self._app.parent)
@@ -160,7 +160,7 @@ class _LocalDeployment:
                 continue
             obstacle = self._obstacle()
             if obstacle and not has_told:
-                self._plan_again(sum(group.replicas for group in deployment.plan.groups))
+                self._plan_again(sum(group.workers for group in deployment.plan.groups))
                 if obstacle := self._obstacle():
                     echo(f"waiting for the applied plan in {self._plan_path}: {obstacle}", err=True)
                     has_told = True

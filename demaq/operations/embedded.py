@@ -6,8 +6,8 @@ from collections.abc import Collection, Generator
 
 from demaq.operations.site import FOLLOW_SECONDS, Condition
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import Message
-from topology.plans.plan import Address
 from workers.embedded.runtime import Embedded
 from workers.engine.task import Effects
 

@@ -7,10 +7,10 @@ from operator import attrgetter
 from demaq.operations.protocol import Failure
 from demaq.operations.site import Condition, Site
 from dqlang.xdm import documents
+from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.messages.failures import describe_error
 from topology.model.application import DYNAMIC
-from topology.plans.plan import Address
 from workers.engine.task import Effects
 
 _LOGGED_PER_COMMIT = 10

@@ -7,6 +7,7 @@ from demaq.client.kafka import Client
 from demaq.operations.retry_marks import orphaned_marks, retry_marks
 from demaq.operations.site import FOLLOW_SECONDS, Condition
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Progress
 from topology.kafka.connection import TIMEOUT, Partition
 from topology.kafka.deployment import Stage
@@ -15,7 +16,6 @@ from topology.kafka.reading import Fetched, Reader
 from topology.kafka.strays import message_in
 from topology.messages.routing import partition_of
 from topology.model.application import DYNAMIC
-from topology.plans.plan import Address
 
 _COUNTED_EXACTLY = 10_000
 """Up to this many offsets, a lag is read and counted, which leaves out the markers of transactions."""

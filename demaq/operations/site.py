@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Generator, Iterable
 from typing import Protocol
 
 from topology.fingerprints.catalog import Catalog
+from topology.formats.plan import Address
 from topology.formats.records import Message, Progress
 from topology.messages.validator import Checked
 from topology.model.application import Application
-from topology.plans.plan import Address
 from workers.engine.context import TaskContext
 
 Condition = Callable[[Message], bool]

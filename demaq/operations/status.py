@@ -5,8 +5,8 @@ from collections import defaultdict
 from demaq.operations.errors import failure_in, find_errors, retried_among
 from demaq.operations.protocol import GroupState, OpenErrors, State, TaskState
 from demaq.operations.site import Site
+from topology.formats.plan import Address
 from topology.formats.records import Progress
-from topology.plans.plan import Address
 from topology.units import as_datetime
 
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from topology.formats.profile import Edge, Profile, QueueUsage, Usage
 from topology.formats.versions import FORMAT_VERSION
 from topology.model.application import Application, Rule
 from topology.model.graph import MessageFlow, flows
-from topology.plans.profile import Edge, Profile, QueueUsage, Usage
 
 _MESSAGES = 1000
 _MESSAGE_BYTES = 500

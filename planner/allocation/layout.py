@@ -12,9 +12,9 @@ from planner.allocation.model import Allocation, Graph, Model, Seat
 from planner.allocation.strategies import allocate
 from planner.allocation.weighing import Weighing
 from topology.analysis.fragments import Fragment, Fragmentation
+from topology.formats.plan import Group, Placement
+from topology.formats.profile import Edge, Profile
 from topology.model.application import Application
-from topology.plans.plan import Group, Placement
-from topology.plans.profile import Edge, Profile
 
 _MAX_NAME_LENGTH = 20
 _TAKEN_NAMES = ("apply", "gateway")
@@ -150,5 +150,5 @@ def _by_worker(task_loads: list[float], groups: Sequence[Group]) -> dict[str, li
     loads = {}
     for group in groups:
         own, task_loads = task_loads[: group.partitions], task_loads[group.partitions :]
-        loads[group.name] = [sum(own[replica :: group.replicas]) for replica in range(group.replicas)]
+        loads[group.name] = [sum(own[replica :: group.workers]) for replica in range(group.workers)]
     return loads

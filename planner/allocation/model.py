@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.plans.profile import NO_KEY
+from topology.formats.profile import NO_KEY
 
 Loads = NDArray[np.float64]
 """CPU seconds. The last axis runs over the tasks of all groups."""

@@ -5,9 +5,9 @@ from collections import defaultdict
 from planner.allocation.costs import Costs
 from planner.allocation.model import Graph, Traffic, Vertex
 from topology.analysis.fragments import Fragment, Fragmentation
+from topology.formats.profile import ROUTE, Edge, Profile, QueueUsage
 from topology.model.application import Queue
 from topology.model.graph import OUTSIDE, MessageFlow
-from topology.plans.profile import ROUTE, Edge, Profile, QueueUsage
 
 _UNUSED = QueueUsage()
 

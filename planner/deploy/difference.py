@@ -13,6 +13,7 @@ from planner.deploy.topic_specs import TopicSpec, topic_specs
 from planner.migration.reading import foreseen_losses
 from planner.migration.recovery import surviving_suffix
 from topology.fingerprints.terms import changed_slicings, stored_outline
+from topology.formats.plan import Group, Placement, Plan
 from topology.formats.records import new_id
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
@@ -22,7 +23,6 @@ from topology.migration.change import Change
 from topology.migration.losses import Loss, require_consent
 from topology.model.compiled import CompiledApplication
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import Group, Placement, Plan
 from topology.plans.secrets import require_secrets
 
 
@@ -168,7 +168,7 @@ def _groups(plan: Plan) -> dict[str, str]:
 
 
 def _size(group: Group) -> str:
-    return f"{_counted(group.partitions, 'partition')}, {_counted(group.replicas, 'replica')}"
+    return f"{_counted(group.partitions, 'partition')}, {_counted(group.workers, 'replica')}"
 
 
 def _queues(deployment: Deployment) -> dict[str, str]:

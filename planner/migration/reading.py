@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
+from topology.formats.plan import Address, Plan
 from topology.formats.records import ANY_LAYOUT, Codec, StateKind
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
@@ -19,7 +20,6 @@ from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
 from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address, Plan
 
 
 class OldDeployment:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from planner.deploy.topic_admin import create_topics
 from planner.deploy.topic_specs import TopicSpec
+from topology.formats.plan import Address, Plan
 from topology.formats.records import Codec, StateKind
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.deployment import Deployment
@@ -18,7 +19,6 @@ from topology.kafka.record_limit import RECORD_LIMIT
 from topology.kafka.strays import last_progress
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
-from topology.plans.plan import Address, Plan
 from topology.plans.topics import Topics
 
 

@@ -8,7 +8,7 @@ from planner.rewrites import advise
 from planner.rewrites.advice import Advice
 from topology.analysis.fragments import Fragment
 from topology.analysis.locality import Obstacle, describe
-from topology.plans.profile import NO_KEY, ROUTE
+from topology.formats.profile import NO_KEY, ROUTE
 
 _BALANCED = 0.85
 """A layout whose workers' mean load is this share of the highest has no bottleneck worth the name."""
@@ -40,9 +40,7 @@ def _bottleneck(planned: Planned) -> str:
 
     def load_there(fragment: Fragment) -> float:
         placement = layout.placements[fragment.name]
-        is_there = (
-            (placement.partition % group.replicas == worker) if placement.spread == "fixed" else 1 / group.replicas
-        )
+        is_there = (placement.partition % group.workers == worker) if placement.spread == "fixed" else 1 / group.workers
         return layout.work[fragment.name] * is_there * (placement.group == group.name)
 
     heaviest = max(layout.fragments, key=load_there)

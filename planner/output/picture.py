@@ -9,10 +9,10 @@ from dqlang.errors import Error
 from planner.output.report import placed_by
 from planner.output.text import counted, percent
 from planner.planning import Planned
+from topology.formats.plan import Group
 from topology.messages.failures import printable
 from topology.model.application import DYNAMIC, ERRORS, Queue
 from topology.model.graph import OUTSIDE, accesses, flows
-from topology.plans.plan import Group
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
 _ACCESS = {"style": "dashed", "color": "#c62828"}
@@ -81,7 +81,7 @@ def _box(
     planned: Planned, group: Group, name: str, nodes: dict[str, str], named: list[tuple[str, str]]
 ) -> graphviz.Digraph:
     load = percent(max(planned.layout.loads[group.name]), planned.baseline)
-    size = f"{counted(group.replicas, 'worker')}, {counted(group.partitions, 'partition')}"
+    size = f"{counted(group.workers, 'worker')}, {counted(group.partitions, 'partition')}"
     label = f"<<b>{group.name}</b><br/>{size}, load {load}>"
     box = graphviz.Digraph(
         name, graph_attr={"label": label, "style": "filled", "fillcolor": "#f4f5f7", "color": "#78909c"}

@@ -9,9 +9,9 @@ from planner.output.text import applied_rewrites, headline, page, paragraph, per
 from planner.planning import Planned
 from topology.analysis.locality import describe
 from topology.formats.json_files import json_text
+from topology.formats.plan import Group
 from topology.model.application import DYNAMIC, ERRORS
 from topology.model.graph import OUTSIDE
-from topology.plans.plan import Group
 from topology.plans.topics import Topics
 
 _SHOWN_FLOWS = 10
@@ -60,7 +60,7 @@ def _groups(planned: Planned) -> str:
         name = f"{group.name} (intake)" if group.name == planned.plan.intake else group.name
         return [
             name,
-            str(group.replicas),
+            str(group.workers),
             str(group.partitions),
             str(len(group.queues)),
             loads,

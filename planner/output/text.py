@@ -51,7 +51,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def headline(planned: Planned) -> str:
-    workers = sum(group.replicas for group in planned.plan.groups)
+    workers = sum(group.workers for group in planned.plan.groups)
     unused = f" ({planned.hosts} were allowed, but more would not help)" if workers < planned.hosts else ""
     if planned.is_estimated:
         basis = (

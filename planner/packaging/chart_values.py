@@ -7,8 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from topology.plans.folder import APP_FOLDER, PLAN_FILE
-from topology.plans.plan import Plan
+from topology.formats.plan import APP_FOLDER, PLAN_FILE, Plan
 
 VALUES_FILE = "values.yaml"
 MAX_CARRIED_BYTES = 700_000
@@ -39,7 +38,7 @@ def write_values(folder: Path, plan: Plan, secrets: Sequence[str] = ()) -> None:
         "plan": {
             "application": plan.application,
             "digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:12],
-            "groups": [{"name": group.name, "replicas": group.replicas} for group in plan.groups],
+            "groups": [{"name": group.name, "replicas": group.workers} for group in plan.groups],
             "secrets": list(secrets),
             "files": [_carried(path, content) for path, content in contents.items()] if fits else [],
         }

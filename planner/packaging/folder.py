@@ -16,10 +16,10 @@ from planner.packaging.chart_values import VALUES_FILE, write_values
 from planner.packaging.host_programs import host_program
 from planner.packaging.resources import Resources
 from topology.formats.json_files import json_text
+from topology.formats.plan import APP_FOLDER, PLAN_FILE, POSITIONS_FILE, Plan, Positions
 from topology.model.application import Application
-from topology.plans.folder import APP_FOLDER, PLAN_FILE, POSITIONS_FILE
-from topology.plans.plan import PLAN_VERSION, Plan
-from topology.plans.positions import Positions, origins
+from topology.plans.plan import PLAN_VERSION
+from topology.plans.positions import origins
 from topology.plans.secrets import secrets_to_set
 
 _HEADER = "(: {what}. Written by `planner plan`. :)\n\n"

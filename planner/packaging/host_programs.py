@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
 from dqlang import ast
+from topology.formats.plan import Group, Plan
 from topology.model.application import ERRORS, Application
 from topology.model.interfaces import REMOTE
 from topology.model.reach import Reach
-from topology.plans.plan import Group, Plan
 
 
 def host_program(application: Application, plan: Plan, group: Group) -> ast.Program:

@@ -6,8 +6,8 @@ from planner.rewrites.catalogue import Rewritten
 from planner.rewrites.choice import ALL
 from planner.rewrites.search import Search
 from planner.rewrites.sites import Rewrite, RewriteSite
+from topology.formats.profile import Profile
 from topology.model.application import Application
-from topology.plans.profile import Profile
 
 
 class Advice(NamedTuple):

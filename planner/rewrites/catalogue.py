@@ -10,9 +10,9 @@ from planner.rewrites.pack import PACK
 from planner.rewrites.replicate import REPLICATE
 from planner.rewrites.ship import SHIP
 from planner.rewrites.sites import RewriteSite
+from topology.formats.profile import Profile
 from topology.model.application import Application
 from topology.model.checking import check
-from topology.plans.profile import Profile
 
 REWRITES = (REPLICATE, CHAIN, PACK, SHIP, BROADCAST)
 """`replicate` moves rules that the next three may take further. `broadcast` names the rules as these leave them."""

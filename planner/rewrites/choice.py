@@ -6,8 +6,8 @@ from dqlang.errors import Error, suggestion
 from planner.rewrites.catalogue import REWRITES, Rewritten, in_order, sites_of
 from planner.rewrites.search import Search
 from planner.rewrites.sites import Refused, Rewrite, RewriteSite
+from topology.formats.profile import Profile
 from topology.model.application import Application
-from topology.plans.profile import Profile
 
 ALL = "all"
 

@@ -2,7 +2,7 @@
 
 import copy
 
-from topology.plans.profile import Edge, Profile, QueueUsage, Usage
+from topology.formats.profile import Edge, Profile, QueueUsage, Usage
 
 KEYS_IN_A_LOOP = 5
 """How many slices a lookup in a loop is taken to need at least. A profile does not count them."""

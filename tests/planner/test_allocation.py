@@ -10,7 +10,7 @@ from planner.allocation import Strategy
 from planner.allocation.heuristics import bond_energy, bond_energy_order, fiedler_order, first_fit, spectral
 from planner.allocation.model import Allocation, Graph, Model, Seat, Traffic, Vertex, task_loads
 from planner.allocation.strategies import allocate
-from topology.plans.profile import NO_KEY
+from topology.formats.profile import NO_KEY
 
 PAPERS = [Strategy.FIRST_FIT, Strategy.BOND_ENERGY, Strategy.SPECTRAL]
 

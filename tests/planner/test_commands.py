@@ -124,6 +124,6 @@ def test_a_faulty_application_leaves_no_plan(source, problem, app_file, tmp_path
 def test_an_application_without_load_gets_one_worker(source, strategy, app_file):
     app_file.write_text(source)
     planned = plan_application(app_file, hosts=4, strategy=strategy)
-    assert [group.replicas for group in planned.plan.groups] == [1]
+    assert [group.workers for group in planned.plan.groups] == [1]
     assert "speed-up 1.00" in as_text(planned)
     assert "no bottleneck" in explanation(planned)

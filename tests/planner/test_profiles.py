@@ -13,9 +13,10 @@ from planner.allocation.model import Allocation, Seat, task_loads
 from planner.allocation.weighing import Weighing
 from planner.output.explanation import explanation
 from planner.planning import plan_application, write_plan
+from topology.formats.profile import NO_KEY, ROUTE
 from topology.messages.routing import murmur2
 from topology.model.checking import load_application
-from topology.plans.profile import NO_KEY, ROUTE, read_profiles
+from topology.plans.profile import read_profiles
 from workers.embedded.opening import open_embedded
 from workers.metrics.profiling import Profiler
 

@@ -23,7 +23,7 @@ def distinct_plans(app_file, folder):
     for hosts, strategy in product([1, 2, 4, 8], Strategy):
         out = folder / f"{strategy}-{hosts}"
         plan = write_plan(app_file, out, hosts=hosts, strategy=strategy)
-        assert sum(group.replicas for group in plan.groups) <= hosts
+        assert sum(group.workers for group in plan.groups) <= hosts
         assert sorted(queue for group in plan.groups for queue in group.queues) == sorted(plan.placements)
         if plan.epoch not in seen:
             seen.add(plan.epoch)
@@ -62,6 +62,6 @@ def test_the_bookshop_passes_in_every_layout(tmp_path):
 
 def test_the_bookshop_runs_on_kafka_with_four_workers(deploy):
     deployed = deploy(BOOKSHOP / "bookshop.dq", hosts=4)
-    workers = [deployed.start_worker(group.name, n) for group in deployed.plan.groups for n in range(group.replicas)]
+    workers = [deployed.start_worker(group.name, n) for group in deployed.plan.groups for n in range(group.workers)]
     assert len(workers) == 4
     assert deployed.play(BOOKSHOP / "scenarios" / "orders.xml") == []

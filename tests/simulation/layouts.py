@@ -1,8 +1,9 @@
 """Turns the placements of an application into what workers run."""
 
+from topology.formats.plan import Group
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.deployment import Deployment
-from topology.plans.plan import Group, make_plan, source_digest
+from topology.plans.plan import make_plan, source_digest
 from workers.engine.context import TaskContext
 
 

@@ -6,8 +6,8 @@ from dqlang import syntax
 from tests.ledger.checker import Outcome, check
 from tests.ledger.traffic import LEDGER, Traffic
 from tests.simulation.layouts import deployed
+from topology.formats.plan import Placement
 from topology.model.checking import check as checked
-from topology.plans.plan import Placement
 
 _SLICINGS = {
     "transfers": "recent",

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 from rocksdict import Options, Rdict, ReadOptions, WriteBatch
 
-from topology.plans.plan import Address
+from topology.formats.plan import Address
 from workers.store.database import Database, StorageError
 
 

@@ -4,9 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from topology.formats.plan import Group, Placement
 from topology.messages.routing import partition_of
 from topology.model.checking import load_application
-from topology.plans.plan import Group, Placement, make_plan
+from topology.plans.plan import make_plan
 from topology.units import MEBIBYTE
 from workers.embedded import runtime as embedded
 from workers.embedded.data_folder import Setup

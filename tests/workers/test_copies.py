@@ -3,8 +3,9 @@ from contextlib import closing
 import pytest
 
 from planner.packaging.host_programs import host_program
+from topology.formats.plan import Group, Placement
 from topology.model.checking import check, load_application
-from topology.plans.plan import Group, Placement, make_plan
+from topology.plans.plan import make_plan
 from workers.embedded.data_folder import Setup
 from workers.embedded.runtime import Embedded
 from workers.engine.context import TaskContext

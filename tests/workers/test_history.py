@@ -5,9 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from topology.formats.plan import Address
 from topology.formats.records import Codec, Message
 from topology.model.checking import load_application
-from topology.plans.plan import Address
 from workers.store import seqnos
 from workers.store.database import Database, Store
 from workers.store.history import History

@@ -13,7 +13,8 @@ _Document = TypeVar("_Document")
 
 
 class _Versioned(msgspec.Struct):
-    version: int
+    version: int = 1
+    """Outbox positions of format 1 state no version."""
 
 
 def decode_document(data: bytes, kind: Stored, struct: type[_Document], subject: object) -> _Document:

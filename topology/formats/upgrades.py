@@ -20,6 +20,7 @@ class Stored(enum.Enum):
     POSITIONS = enum.auto()
     PROFILE = enum.auto()
     DEPLOYMENT = enum.auto()
+    OUTBOX_POSITION = enum.auto()
     MANIFEST = enum.auto()
     CHECKPOINT = enum.auto()
 

@@ -11,12 +11,12 @@ import msgspec
 from dqlang.errors import Error
 from topology.fingerprints.outline import Outline
 from topology.formats.json_files import decode_document
+from topology.formats.plan import Plan
 from topology.formats.records import Record
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FormatMismatch
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.reading import Reader
-from topology.plans.plan import Plan
 from topology.plans.topics import Topics
 
 NOTICE_SECONDS = 1.0

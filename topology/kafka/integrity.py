@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import Codec, Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
@@ -13,7 +14,6 @@ from topology.kafka.outboxes import bookmark, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.strays import is_history, last_progress, seqno_of
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address
 
 _SECOND_LOOK_SECONDS = 1.0
 _OPEN_TRANSACTION_SECONDS = 0.1

@@ -6,28 +6,11 @@ from typing import NamedTuple
 import msgspec
 from confluent_kafka import ConsumerGroupState, TopicCollection
 
+from topology.formats.outboxes import OutboxPosition, decode_position
 from topology.formats.records import Record
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.reading import Reader
 from topology.plans.topics import Topics
-
-
-class OutboxPosition(msgspec.Struct, frozen=True):
-    """Every record below `next` is settled, but for those in `open`."""
-
-    next: int = 0
-    open: tuple[int, ...] = ()
-    has_begun: bool = False
-    """Tells that a gateway has held the outbox, where none has settled anything yet."""
-    amendments: dict[int, dict[str, str]] = {}
-    """The properties that unsettled records have gained, by offset."""
-
-    @property
-    def first_unsettled(self) -> int:
-        return min(self.open, default=self.next)
-
-    def is_settled(self, offset: int) -> bool:
-        return offset < self.next and offset not in self.open
 
 
 class Bookmark(NamedTuple):
@@ -51,7 +34,7 @@ def bookmark(cluster: Cluster, topics: Topics, queue: str) -> Bookmark:
 def read_position(cluster: Cluster, reader: Reader, mark: Bookmark) -> OutboxPosition:
     partition = (mark.topic, 0)
     record = reader.last(partition, cluster.ends([partition])[partition], lambda record: record.key == mark.key)
-    return msgspec.json.decode(record.value, type=OutboxPosition) if record and record.value else OutboxPosition()
+    return decode_position(record.value) if record and record.value else OutboxPosition()
 
 
 def undelivered_counts(cluster: Cluster, reader: Reader, topics: Topics, queues: Iterable[str]) -> dict[str, int]:

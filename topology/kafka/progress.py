@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import Codec, Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
@@ -11,7 +12,6 @@ from topology.kafka.inputs import OLDEST, Cursor, cursor_of
 from topology.kafka.outboxes import being_delivered
 from topology.kafka.reading import Reader
 from topology.kafka.strays import last_progress
-from topology.plans.plan import Address
 
 
 class NotDrained(Error, TimeoutError):

@@ -7,8 +7,8 @@ records of other writers may stand between them.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from topology.formats.plan import Address
 from topology.formats.records import BatchMark, Message, derived_id
-from topology.plans.plan import Address
 
 Hop = tuple[Address, Message]
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
+from topology.formats.plan import Address, Plan
 from topology.formats.records import Message
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address, Plan
 
 _MULTIPLIER = 0x5BD1E995
 _WORD = 0xFFFFFFFF

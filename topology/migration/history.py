@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message
 from topology.migration.losses import Loss
 from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address
 
 _TABLES = """
 CREATE TABLE placed (

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from topology.formats.plan import Address, Plan
 from topology.formats.records import ANY_LAYOUT, Action, Codec, Message, Progress, StateKind, ordered
 from topology.messages.batches import mark_batches, whole_batches
 from topology.migration.change import Change
@@ -15,7 +16,6 @@ from topology.migration.placing import Placer
 from topology.migration.snapshot import Snapshot
 from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address, Plan
 
 _MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
 

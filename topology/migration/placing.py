@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError
+from topology.formats.plan import Address, Plan
 from topology.formats.records import Message
 from topology.messages.copies import copies_of
 from topology.messages.failures import Failures
@@ -17,7 +18,6 @@ from topology.messages.routing import Router
 from topology.messages.validator import Validator
 from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address, Plan
 
 _log = logging.getLogger("demaq.change")
 

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind
-from topology.plans.plan import Address
 
 _TABLES = """
 CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));

@@ -7,15 +7,12 @@ from pathlib import Path
 from dqlang import ast, syntax
 from dqlang.errors import Error
 from topology.formats.json_files import read_document
+from topology.formats.plan import APP_FOLDER as APP_FOLDER
+from topology.formats.plan import PLAN_FILE, POSITIONS_FILE, Plan, Positions
 from topology.formats.upgrades import Stored
 from topology.model.application import Application
 from topology.model.checking import check
-from topology.plans.plan import Plan
-from topology.plans.positions import Positions, restored
-
-PLAN_FILE = "plan.json"
-APP_FOLDER = "app"
-POSITIONS_FILE = f"{APP_FOLDER}/positions.json"
+from topology.plans.positions import restored
 
 
 class PlanFolder:

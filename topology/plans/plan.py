@@ -1,8 +1,7 @@
-"""The plan: which task holds which messages."""
+"""Makes a plan, with the digests of its source and of its layout."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -11,74 +10,12 @@ from topology.analysis.answering import answering_queues
 from topology.fingerprints.keys import key_definitions
 from topology.fingerprints.meanings import Meanings
 from topology.fingerprints.outline import outline_of
+from topology.formats.plan import Group, Placement
+from topology.formats.plan import Plan as Plan
 from topology.formats.records import EPOCH_DIGITS
 from topology.model.application import Application
 
 PLAN_VERSION = 1
-
-_FileStem = Annotated[str, msgspec.Meta(pattern=r"\A[^/\x00]+\Z")]
-_Size = Annotated[int, msgspec.Meta(ge=1, le=1 << 16)]
-_Digest = Annotated[str, msgspec.Meta(pattern=rf"\A[0-9a-f]{{{EPOCH_DIGITS}}}\Z")]
-
-
-class Address(NamedTuple):
-    """One task."""
-
-    group: str
-    partition: int
-
-    def __str__(self) -> str:
-        return f"{self.group}.{self.partition}"
-
-
-class Group(msgspec.Struct, frozen=True):
-    name: _FileStem
-    partitions: _Size
-    replicas: _Size
-    queues: tuple[str, ...]
-
-
-class Placement(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How a queue's messages are spread over the partitions of its group.
-
-    `fixed` puts all on `partition`. `slicing` and `route` hash the key in that slicing, or the one that the queue's
-    `create route` gives, and put a message without a key on `partition`. `even` is free to choose.
-    """
-
-    group: str
-    spread: Literal["fixed", "slicing", "route", "even"]
-    slicing: str = ""
-    partition: int = 0
-
-
-class Plan(msgspec.Struct, frozen=True):
-    version: int
-    application: _FileStem
-    source: str
-    """A digest of the application that was planned."""
-    epoch: _Digest
-    """A digest of all that decides where a message is stored and under which keys."""
-    groups: tuple[Group, ...]
-    placements: dict[str, Placement]
-    intake: str
-    """The group whose tasks read the foreign topics."""
-    reply_queues: tuple[str, ...]
-    answering_queues: tuple[str, ...] | None = None
-    """The queues whose messages can lead to a reply. Without the list, any can."""
-
-    def __post_init__(self) -> None:
-        partitions = {group.name: group.partitions for group in self.groups}
-        if self.intake not in partitions:
-            raise ValueError(f"the intake is {self.intake}, which is no group")
-        for queue, placement in self.placements.items():
-            if not 0 <= placement.partition < partitions.get(placement.group, 0):
-                raise ValueError(f"{queue} is placed on {placement.group}.{placement.partition}, which is no task")
-
-    def group(self, name: str) -> Group:
-        return next(group for group in self.groups if group.name == name)
-
-    def addresses(self) -> Iterator[Address]:
-        return (Address(group.name, partition) for group in self.groups for partition in range(group.partitions))
 
 
 def make_plan(
@@ -108,7 +45,7 @@ def make_plan(
 
 
 def single_task_plan(application: Application) -> Plan:
-    group = Group("main", partitions=1, replicas=1, queues=tuple(application.queues))
+    group = Group("main", partitions=1, workers=1, queues=tuple(application.queues))
     placements = dict.fromkeys(application.queues, Placement(group.name, "fixed"))
     return make_plan(application, [group], placements, group.name, source_digest(application))
 

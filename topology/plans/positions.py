@@ -5,28 +5,11 @@ import hashlib
 from collections.abc import Mapping
 from typing import TypeVar
 
-import msgspec
-
 from dqlang import ast
 from dqlang.errors import Position
+from topology.formats.plan import Origins
 
 _Node = TypeVar("_Node", bound=ast.Node)
-
-
-class Origins(msgspec.Struct):
-    """Where the nodes of one printed module came from."""
-
-    digest: str
-    """Of the printed text."""
-    files: list[str]
-    nodes: str
-    """For each node in the order of `ast.walk`: its number of children and, if it has one, `:FILE:LINE:COLUMN`."""
-
-
-class Positions(msgspec.Struct):
-    version: int
-    modules: dict[str, Origins]
-    """By path within the plan's folder."""
 
 
 def origins(module: ast.Module, text: str, names: Mapping[str, str]) -> Origins:

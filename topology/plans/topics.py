@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Address
 
 _ILLEGAL = re.compile(r"[^A-Za-z0-9._-]")
 MAX_TOPIC_LENGTH = 249

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from topology.fingerprints.terms import stored_outline
+from topology.formats.plan import Address
 from topology.formats.records import ordered, unordered
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
@@ -16,7 +17,6 @@ from topology.migration.losses import Loss, losses_of, require_consent
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
-from topology.plans.plan import Address
 from workers.embedded.manifest import (
     FolderLayout,
     Manifest,

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind, ordered
 from topology.model.application import DYNAMIC
-from topology.plans.plan import Address
 from workers.embedded.manifest import Manifest, filled_outboxes, outbox_size
 from workers.store.database import Database, Row, Store
 from workers.store.seqnos import Lists

@@ -7,9 +7,9 @@ import msgspec
 from topology.fingerprints.catalog import Catalog
 from topology.fingerprints.outline import Outline
 from topology.formats.json_files import decode_document
+from topology.formats.plan import Address
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FormatMismatch
-from topology.plans.plan import Address
 from workers.store.database import Database, Row, Store
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Progress, ordered, unordered
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked
-from topology.plans.plan import Address
 from topology.units import SECOND, Clock, wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader, progress_and_backlog

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
+from topology.formats.plan import Plan
 from topology.formats.records import Codec
 from topology.messages.failures import Failures
 from topology.messages.routing import Router
 from topology.messages.validator import Validator
 from topology.model.application import DYNAMIC, Application, Queue
 from topology.model.compiled import CompiledApplication
-from topology.plans.plan import Plan
 
 
 class TaskContext:

@@ -15,8 +15,8 @@ from time import monotonic
 import msgspec
 
 from dqlang.errors import XQueryError
+from topology.formats.plan import Address
 from topology.formats.records import Message, derived_id
-from topology.plans.plan import Address
 from workers.store.database import StorageError
 
 KILLS_THE_WORKER = "DQLM0005"

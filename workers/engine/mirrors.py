@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from topology.formats.plan import Address
 from topology.formats.records import Action, Message, Progress
 from topology.messages.batches import Hop, mark_batches
-from topology.plans.plan import Address
 from topology.units import MEBIBYTE
 from workers.engine.context import TaskContext
 from workers.engine.marks import departed_errors, notices

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from dqlang.xdm.shapes import Content
+from topology.formats.plan import Address
 from topology.formats.records import Message, Progress, StateKind
 from topology.messages.batches import mark_batches
-from topology.plans.plan import Address
 from topology.units import MEBIBYTE, Clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_TURNS, CrashMarks

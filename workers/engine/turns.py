@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
+from topology.formats.plan import Address
 from topology.formats.records import Action, Message, Progress, StateKind, ordered
 from topology.messages.batches import Hop
 from topology.messages.copies import copies_of, is_needed
 from topology.messages.failures import Failure
 from topology.messages.unseen import may_go_unseen, unseen
 from topology.model.application import DYNAMIC, Rule
-from topology.plans.plan import Address
 from topology.units import MEBIBYTE
 from workers.engine.context import TaskContext
 from workers.engine.crashes import REQUIRE_STEP, SUMMARY_STEP

@@ -8,6 +8,7 @@ from functools import cached_property
 from time import perf_counter
 
 from dqlang.errors import InvalidMessage
+from topology.formats.plan import Address
 from topology.formats.records import Progress, derived_id
 from topology.kafka.connection import Partition
 from topology.kafka.deployment import Deployment
@@ -16,7 +17,6 @@ from topology.kafka.reading import Fetched
 from topology.kafka.strays import message_in
 from topology.messages.validator import MALFORMED, from_outside
 from topology.model.application import ERRORS
-from topology.plans.plan import Address
 from topology.units import SECOND, Clock, wall_clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks

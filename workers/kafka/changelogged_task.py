@@ -10,6 +10,7 @@ import msgspec
 
 from dqlang.xdm.shapes import Content
 from topology.formats.json_files import decode_document
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Record, StateKind, history_key
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
@@ -18,7 +19,6 @@ from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.reading import Fetched
 from topology.kafka.strays import is_state, message_in, seqno_of
-from topology.plans.plan import Address
 from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND, Clock
 from workers.engine.answers import undelivered

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from topology.formats.plan import Address
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.reading import Fetched, Reader
 from topology.kafka.writing import TransactionalWriter
 from topology.model.limits import Limits
-from topology.plans.plan import Address
 from topology.plans.topics import Topics
 from workers.kafka.cluster_watch import ClusterState
 

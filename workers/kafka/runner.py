@@ -6,12 +6,12 @@ import threading
 from time import monotonic
 from typing import NamedTuple
 
+from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch
 from topology.kafka.reading import Reader
 from topology.kafka.rolling import SegmentRoller
-from topology.plans.plan import Address
 from workers.kafka.active_task import ActiveTask, WorkerContext
 from workers.kafka.cluster_watch import ClusterState
 from workers.kafka.log import KafkaLog

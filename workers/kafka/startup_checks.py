@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterable, Mapping
 
+from topology.formats.plan import Address
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import Deployment, DeploymentWatch
 from topology.kafka.integrity import IntegrityCheck, refuse_damage
 from topology.kafka.record_limit import within_record_limit
-from topology.plans.plan import Address
 from workers.engine.context import TaskContext
 
 

@@ -15,11 +15,11 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from dqlang.errors import Error, suggestion
 from topology.fingerprints.terms import require_same_terms
+from topology.formats.plan import Address
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
 from topology.kafka.trimming import InputTrimmer
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import Address
 from topology.plans.secrets import require_secrets
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks

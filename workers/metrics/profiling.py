@@ -7,6 +7,8 @@ from pathlib import Path
 
 from topology.analysis.fragments import Fragmentation
 from topology.formats.json_files import json_text
+from topology.formats.plan import Address
+from topology.formats.profile import NO_KEY, ROUTE, Edge, Profile, QueueUsage, Usage
 from topology.formats.records import Message
 from topology.formats.versions import FORMAT_VERSION
 from topology.messages.routing import murmur2, route_key
@@ -14,8 +16,6 @@ from topology.model.application import Application
 from topology.model.checking import check
 from topology.model.compiled import CompiledApplication
 from topology.model.graph import MessageFlow
-from topology.plans.plan import Address
-from topology.plans.profile import NO_KEY, ROUTE, Edge, Profile, QueueUsage, Usage
 from workers.engine.task import Effects
 
 _TRACKED_KEYS = 2000

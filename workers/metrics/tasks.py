@@ -12,9 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import INF, floatToGoString
 
+from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.model.application import Application
-from topology.plans.plan import Address
 from topology.units import SECOND, Clock
 from workers.engine.rules import Tally
 from workers.engine.task import Effects

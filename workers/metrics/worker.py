@@ -9,8 +9,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from topology.formats.plan import Address
 from topology.kafka.connection import ClusterError, Partition
-from topology.plans.plan import Address
 from topology.units import wall_clock
 from workers.kafka.runner import Phase, Runner
 from workers.kafka.worker import Worker

@@ -10,7 +10,7 @@ from rocksdict import AccessType, BlockBasedOptions, Cache, DBCompressionType, O
 
 from dqlang.errors import Error
 from topology.files.syncing import make_folder
-from topology.plans.plan import Address
+from topology.formats.plan import Address
 from topology.units import MEBIBYTE
 
 _SUBFOLDER = "rocksdb"

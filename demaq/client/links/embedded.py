@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from demaq.client.links import WAIT_SECONDS, Settlement, Status
 from demaq.client.links.embedded_requests import EmbeddedRequests
 from demaq.client.links.requests import Listener
+from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.messages.validator import Checked
-from topology.plans.plan import Address
 from workers.embedded.runtime import Embedded
 from workers.engine.task import Effects
 from workers.requests.tracking import Tracker

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Self
 
 from demaq.client.links.requests import Bid, Listener, first_claims, has_live_key, posted_queues
+from topology.formats.plan import Address
 from topology.formats.records import Message
-from topology.plans.plan import Address
 from topology.units import SECOND
 from workers.embedded.runtime import Embedded
 from workers.engine.task import Effects

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from demaq.client.kafka import Client
 from demaq.client.links import WAIT_SECONDS, Settlement
 from demaq.gateways.core.telemetry import log
+from topology.formats.outboxes import OutboxPosition
 from topology.formats.records import ANY_LAYOUT, Message
 from topology.kafka.connection import ClusterError
-from topology.kafka.outboxes import OutboxPosition, bookmark, read_position
+from topology.kafka.outboxes import bookmark, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.strays import message_in
 from topology.kafka.writing import TransactionalWriter

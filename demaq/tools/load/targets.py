@@ -8,10 +8,10 @@ from confluent_kafka import Message
 
 from demaq.client.kafka import Client
 from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT
 from topology.kafka.reading import Reader
 from topology.model.application import ERRORS, Queue
-from topology.plans.plan import Address
 from workers.embedded.opening import Runtime
 from workers.embedded.runtime import Embedded
 from workers.engine.task import Effects

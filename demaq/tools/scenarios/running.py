@@ -12,10 +12,10 @@ from demaq.tools.scenarios.comparison import differences
 from demaq.tools.scenarios.steps import Advance, Expect, Reply, Send, Step, read_scenario
 from dqlang.errors import Error
 from dqlang.xdm import documents
+from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.kafka.connection import Cluster
 from topology.messages.failures import describe_error
-from topology.plans.plan import Address
 from topology.units import wall_clock
 from workers.embedded.opening import Runtime, open_embedded, plan_for
 from workers.embedded.runtime import Embedded
