@@ -12,9 +12,9 @@ from lxml import etree
 from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.program import compile_program
+from topology.files.definitions import read_definitions, referenced_files, references
 from topology.model.application import Application
 from topology.model.reach import Reach
-from topology.model.schemas import read_definitions, referenced_files, references
 from topology.plans.folder import APP_FOLDER
 
 _FOLDER = f"{APP_FOLDER}/files"

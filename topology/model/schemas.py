@@ -1,27 +1,16 @@
-"""The XML Schema of a queue, and the local files that a schema or a WSDL document draws on."""
+"""Validates messages against the XML Schema of their queue."""
 
 import os
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from lxml import etree
 
 from dqlang.errors import Error, InvalidMessage, Position, XQueryError
-from dqlang.xdm import documents
+from topology.files.definitions import XSD, local_file, read_definitions, referenced_files
 
 INVALID = "DQMS0004"
-XSD = "http://www.w3.org/2001/XMLSchema"
-WSDL = "http://schemas.xmlsoap.org/wsdl/"
-
-_LOCATION_ATTRIBUTES = {
-    f"{{{XSD}}}import": "schemaLocation",
-    f"{{{XSD}}}include": "schemaLocation",
-    f"{{{XSD}}}redefine": "schemaLocation",
-    f"{{{WSDL}}}import": "location",
-}
 _COMPONENTS = ("element", "attribute", "simpleType", "complexType", "group", "attributeGroup")
 _SHOWN_FAULTS = 5
 _SHOWN_CHARACTERS = 500
@@ -57,7 +46,7 @@ class _LocalFiles(etree.Resolver):
 
     def resolve(self, system_url: str | None, public_id: str | None, context: object) -> Any:
         url = system_url or ""
-        file = Path(url) if os.path.isfile(url) else _local_file(url, Path())
+        file = Path(url) if os.path.isfile(url) else local_file(url, Path())
         if file is None or not file.is_file():
             self.refused.append(url)
             return self.resolve_string("", context)
@@ -88,39 +77,3 @@ def _components(file: Path) -> set[tuple[str | None, object, str | None]]:
     root = read_definitions(file)
     declarations = root.iterchildren(*(f"{{{XSD}}}{kind}" for kind in _COMPONENTS))
     return {(root.get("targetNamespace"), found.tag, found.get("name")) for found in declarations}
-
-
-def referenced_files(path: Path) -> list[Path]:
-    """A schema or a WSDL document, then the local files that it imports or includes, directly or not."""
-    files = [Path(os.path.normpath(path))]
-    for file in files:
-        for _, _, target in references(read_definitions(file), file):
-            if target not in files:
-                files.append(target)
-    return files
-
-
-def references(root: etree._Element, file: Path) -> Iterator[tuple[etree._Element, str, Path]]:
-    """Each element of `file` that names a local file, with the attribute that does so and that file."""
-    for element in root.iter(*_LOCATION_ATTRIBUTES):
-        attribute = _LOCATION_ATTRIBUTES[str(element.tag)]
-        if target := _local_file(element.get(attribute, ""), file.parent):
-            yield element, attribute, target
-
-
-def _local_file(url: str, folder: Path) -> Path | None:
-    try:
-        location = urlsplit(url)
-    except ValueError:
-        return None
-    is_local = location.path and location.scheme in ("", "file") and location.netloc in ("", "localhost")
-    return Path(os.path.normpath(folder / unquote(location.path))) if is_local else None
-
-
-def read_definitions(file: Path) -> etree._Element:
-    try:
-        return documents.parse(file.read_bytes())
-    except OSError as error:
-        raise Error(f"cannot read {file}: {error.strerror}") from None
-    except etree.XMLSyntaxError as error:
-        raise Error(f"{file} is not well-formed XML: {error.msg}") from None

@@ -10,7 +10,7 @@ from lxml import etree
 
 from demaq.gateways.http.refusals import Refusal, xml_response
 from dqlang.errors import Error
-from topology.model.schemas import WSDL, read_definitions, referenced_files, references
+from topology.files.definitions import WSDL, read_definitions, referenced_files, references
 
 _ADDRESSES = (f"{{{WSDL}soap/}}address", f"{{{WSDL}soap12/}}address")
 _ALL_BUT_PATH = re.compile(r"^[^/]*//[^/]*|[?#].*")
