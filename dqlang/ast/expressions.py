@@ -9,17 +9,21 @@ from dqlang.ast.types import KindTest, NameTest, SequenceType
 
 @node
 class Literal(Expr):
+    """A string or numeric literal."""
+
     value: str | int | Decimal | float
 
 
 @node
 class VariableRef(Expr):
+    """A variable reference, `$name`."""
+
     name: Name
 
 
 @node
 class ContextItem(Expr):
-    pass
+    """The context item expression, `.`."""
 
 
 @node
@@ -31,6 +35,8 @@ class SequenceExpr(Expr):
 
 @node
 class Logical(Expr):
+    """A chain of `and` or of `or`."""
+
     operator: str
     """`and` or `or`."""
     operands: tuple[Expr, ...]
@@ -38,6 +44,8 @@ class Logical(Expr):
 
 @node
 class Comparison(Expr):
+    """A comparison of two operands."""
+
     operator: str
     """A value comparison (`eq`), a general one (`=`) or a node comparison (`is`, `<<`, `>>`)."""
     left: Expr
@@ -46,6 +54,8 @@ class Comparison(Expr):
 
 @node
 class Arithmetic(Expr):
+    """A binary arithmetic operation."""
+
     operator: str
     """`+`, `-`, `*`, `div`, `idiv` or `mod`."""
     left: Expr
@@ -54,23 +64,31 @@ class Arithmetic(Expr):
 
 @node
 class Unary(Expr):
+    """A unary `+` or `-`."""
+
     operator: str
     operand: Expr
 
 
 @node
 class Concatenation(Expr):
+    """A chain of the string concatenation operator, `||`."""
+
     operands: tuple[Expr, ...]
 
 
 @node
 class RangeExpr(Expr):
+    """A range of integers, `start to end`."""
+
     start: Expr
     end: Expr
 
 
 @node
 class SetOperation(Expr):
+    """A union, intersection or difference of node sequences."""
+
     operator: str
     """`union` (also for `|`), `intersect` or `except`."""
     left: Expr
@@ -79,18 +97,24 @@ class SetOperation(Expr):
 
 @node
 class InstanceOf(Expr):
+    """A type test, `operand instance of type`."""
+
     operand: Expr
     type: SequenceType
 
 
 @node
 class Treat(Expr):
+    """A type assertion, `operand treat as type`."""
+
     operand: Expr
     type: SequenceType
 
 
 @node
 class Cast(Expr):
+    """A cast, `operand cast as type`. `optional` is the `?` that admits the empty sequence."""
+
     operand: Expr
     type_name: Name
     optional: bool = False
@@ -98,6 +122,8 @@ class Cast(Expr):
 
 @node
 class Castable(Expr):
+    """A test whether a cast would succeed, `operand castable as type`."""
+
     operand: Expr
     type_name: Name
     optional: bool = False
@@ -110,7 +136,10 @@ class Root(Expr):
 
 @node
 class Step(Expr):
-    """`@a` is on the axis `attribute`, and `..` is `parent::node()`. Predicates count in the axis' direction."""
+    """An axis step. `@a` is on the axis `attribute`, and `..` is `parent::node()`.
+
+    Predicates count positions in the direction of the axis.
+    """
 
     axis: str
     test: NameTest | KindTest
@@ -119,7 +148,7 @@ class Step(Expr):
 
 @node
 class Path(Expr):
-    """`left/right`, nested to the left. `a//b` is `a/descendant-or-self::node()/b`."""
+    """A path `left/right`, nested to the left. `a//b` is `a/descendant-or-self::node()/b`."""
 
     left: Expr
     right: Expr
@@ -127,6 +156,8 @@ class Path(Expr):
 
 @node
 class SimpleMap(Expr):
+    """The simple map operator, `left ! right`."""
+
     left: Expr
     right: Expr
 
@@ -141,7 +172,7 @@ class Filter(Expr):
 
 @node
 class Placeholder(Expr):
-    """`?` as an argument."""
+    """An argument placeholder, `?`, which makes a call a partial application."""
 
 
 @node
@@ -165,19 +196,23 @@ def is_call(node: Node, uri: str, *local_names: str, arity: int | None = None) -
 
 @node
 class DynamicCall(Expr):
+    """A call of a function item, a map or an array."""
+
     function: Expr
     arguments: tuple[Expr, ...] = ()
 
 
 @node
 class FunctionRef(Expr):
+    """A named function reference, `name#arity`."""
+
     name: Name
     arity: int
 
 
 @node
 class Variable(Node):
-    """Where a variable or a parameter is bound."""
+    """A binding of a variable or a parameter, with its declared type."""
 
     name: Name
     type: SequenceType | None = None
@@ -185,6 +220,8 @@ class Variable(Node):
 
 @node
 class InlineFunction(Expr):
+    """An inline function expression, `function($x) { … }`."""
+
     parameters: tuple[Variable, ...]
     returns: SequenceType | None
     body: Expr
@@ -193,27 +230,37 @@ class InlineFunction(Expr):
 
 @node
 class MapEntry(Node):
+    """An entry of a map constructor, `key: value`."""
+
     key: Expr
     value: Expr
 
 
 @node
 class MapConstructor(Expr):
+    """A map constructor, `map { … }`."""
+
     entries: tuple[MapEntry, ...]
 
 
 @node
 class SquareArray(Expr):
+    """An array constructor `[a, b]`, in which each expression is one member."""
+
     members: tuple[Expr, ...]
 
 
 @node
 class CurlyArray(Expr):
+    """An array constructor `array { … }`, in which each item is one member."""
+
     content: Expr
 
 
 @node
 class Lookup(Expr):
+    """A lookup in maps or arrays, `base?key`."""
+
     base: Expr | None
     """`None` for the unary form."""
     key: Expr | None
@@ -222,11 +269,15 @@ class Lookup(Expr):
 
 @node
 class StringConstructor(Expr):
+    """A string constructor: literal text with interpolated expressions."""
+
     parts: tuple[str | Expr, ...]
 
 
 @node
 class Branch(Node):
+    """A branch of a conditional, `if (condition) then result`."""
+
     condition: Expr
     result: Expr
 
@@ -241,12 +292,16 @@ class IfExpr(Expr):
 
 @node
 class SwitchCase(Node):
+    """A case of a `switch`, with all the values that select it."""
+
     values: tuple[Expr, ...]
     result: Expr
 
 
 @node
 class Switch(Expr):
+    """A `switch` expression."""
+
     operand: Expr
     cases: tuple[SwitchCase, ...]
     default: Expr
@@ -254,6 +309,8 @@ class Switch(Expr):
 
 @node
 class TypeCase(Node):
+    """A case of a `typeswitch`, or its default."""
+
     variable: Name | None
     types: tuple[SequenceType, ...]
     """Empty in the default case."""
@@ -262,6 +319,8 @@ class TypeCase(Node):
 
 @node
 class Typeswitch(Expr):
+    """A `typeswitch` expression."""
+
     operand: Expr
     cases: tuple[TypeCase, ...]
     default: TypeCase
@@ -269,19 +328,23 @@ class Typeswitch(Expr):
 
 @node
 class Catch(Node):
+    """A `catch` clause, with the tests for the codes of the errors that it catches."""
+
     errors: tuple[NameTest, ...]
     result: Expr
 
 
 @node
 class TryCatch(Expr):
+    """A `try` expression with its `catch` clauses."""
+
     body: Expr
     catches: tuple[Catch, ...]
 
 
 @node
 class Ordered(Expr):
-    """`ordered { }` or `unordered { }`."""
+    """An `ordered { }` or `unordered { }` expression."""
 
     keyword: str
     body: Expr
@@ -289,11 +352,15 @@ class Ordered(Expr):
 
 @node
 class Pragma(Node):
+    """A pragma, `(# name content #)`."""
+
     name: Name
     content: str
 
 
 @node
 class Extension(Expr):
+    """An extension expression: pragmas, and the expression that is evaluated in their place."""
+
     pragmas: tuple[Pragma, ...]
     body: Expr | None

@@ -6,11 +6,13 @@ from dqlang.ast.expressions import Variable
 
 @node
 class Clause(Node):
-    pass
+    """The base class of the clauses of a FLWOR expression."""
 
 
 @node
 class ForClause(Clause):
+    """A `for` clause, or a binding of a quantified expression. `at` is the positional variable."""
+
     variable: Variable
     source: Expr
     at: Name | None = None
@@ -19,12 +21,16 @@ class ForClause(Clause):
 
 @node
 class LetClause(Clause):
+    """A `let` clause."""
+
     variable: Variable
     value: Expr
 
 
 @node
 class WindowCondition(Node):
+    """The `start` or `end` condition of a window, with the variables that it binds."""
+
     when: Expr
     item: Name | None = None
     at: Name | None = None
@@ -34,6 +40,8 @@ class WindowCondition(Node):
 
 @node
 class WindowClause(Clause):
+    """A tumbling or sliding `window` clause."""
+
     sliding: bool
     variable: Variable
     source: Expr
@@ -44,16 +52,22 @@ class WindowClause(Clause):
 
 @node
 class WhereClause(Clause):
+    """A `where` clause."""
+
     condition: Expr
 
 
 @node
 class CountClause(Clause):
+    """A `count` clause."""
+
     variable: Name
 
 
 @node
 class GroupingKey(Node):
+    """A key of a `group by` clause. Without a value, it groups by a variable that is already bound."""
+
     variable: Variable
     value: Expr | None = None
     collation: str | None = None
@@ -61,11 +75,15 @@ class GroupingKey(Node):
 
 @node
 class GroupByClause(Clause):
+    """A `group by` clause."""
+
     keys: tuple[GroupingKey, ...]
 
 
 @node
 class OrderKey(Node):
+    """A sort key of an `order by` clause."""
+
     value: Expr
     descending: bool = False
     empty: str | None = None
@@ -75,18 +93,24 @@ class OrderKey(Node):
 
 @node
 class OrderByClause(Clause):
+    """An `order by` clause."""
+
     keys: tuple[OrderKey, ...]
     stable: bool = False
 
 
 @node
 class Flwor(Expr):
+    """A FLWOR expression: its clauses, and the expression behind `return`."""
+
     clauses: tuple[Clause, ...]
     result: Expr
 
 
 @node
 class Quantified(Expr):
+    """A quantified expression, `some … satisfies` or `every … satisfies`."""
+
     quantifier: str
     """`some` or `every`."""
     bindings: tuple[ForClause, ...]

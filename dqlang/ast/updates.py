@@ -20,6 +20,8 @@ class Option(Node):
 
 @node
 class EnqueueExpr(Expr):
+    """An update `enqueue message … into …`."""
+
     message: Expr
     target: Ref | Expr
     """An expression names a dynamic queue."""
@@ -28,15 +30,21 @@ class EnqueueExpr(Expr):
 
 @node
 class DeleteExpr(Expr):
+    """An update `delete message …`."""
+
     messages: Expr
 
 
 @node
 class CreateQueueExpr(Expr):
+    """An update `create queue { name } class …`, which creates a dynamic queue."""
+
     name: Expr
     queue_class: Ref
 
 
 @node
 class DestroyQueueExpr(Expr):
+    """An update `destroy queue { name }`, which destroys a dynamic queue."""
+
     name: Expr

@@ -30,7 +30,7 @@ def _queue(p: Parser, position: Position) -> ast.QueueDecl:
             raise p.error(f"`{clause}` is given twice", token.start)
         given.add(clause)
         fields |= _queue_clause(p, clause)
-    for clause, values in (("kind", "basic|incoming|outgoing|echo"), ("mode", "persistent|transient")):
+    for clause, values in (("kind", "|".join(ast.QueueKind)), ("mode", "persistent|transient")):
         if clause not in given:
             raise XQueryError(SYNTAX, f"the queue {name} needs `{clause} {values}`", position)
     return ast.QueueDecl(name, **fields, position=position)
@@ -40,7 +40,7 @@ def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
     """The fields of the declaration that the clause sets."""
     match clause:
         case "kind":
-            return {"kind": p.choice("basic", "incoming", "outgoing", "echo")}
+            return {"kind": ast.QueueKind(p.choice(*ast.QueueKind))}
         case "mode":
             return {"persistent": _is_persistent(p)}
         case "class":

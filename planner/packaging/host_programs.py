@@ -90,7 +90,13 @@ class _Excerpt:
             return queue
         group = ast.Option("group", ast.Literal(self._plan.placements[queue.name].group))
         return dataclasses.replace(
-            queue, kind="outgoing", interface=REMOTE, options=(group,), queue_class=None, retain=None, response=None
+            queue,
+            kind=ast.QueueKind.OUTGOING,
+            interface=REMOTE,
+            options=(group,),
+            queue_class=None,
+            retain=None,
+            response=None,
         )
 
 

@@ -37,7 +37,9 @@ def _apply(application: Application, place: str, forecast: Forecast) -> ast.Prog
     Safety(application).require_may_wait(rule)
     editor, original = Editor(application), application.queues[rule.queues[0]].declaration
     name = editor.fresh(original.name, rule.name)
-    copy = ast.QueueDecl(name, "basic", False, errorqueue=original.errorqueue, original=ast.Ref(original.name))
+    copy = ast.QueueDecl(
+        name, ast.QueueKind.BASIC, False, errorqueue=original.errorqueue, original=ast.Ref(original.name)
+    )
     editor.insert(rule.declaration, copy)
     editor.replace(rule.declaration, dataclasses.replace(rule.declaration, target=ast.Ref(name)))
     forecast.copy(original.name, name)

@@ -38,7 +38,7 @@ class Packing:
 
     def queue(self, role: str, unpacks: Collection[str] = ()) -> str:
         name = self.editor.fresh(self._rule.name, role)
-        self.declare(ast.QueueDecl(name, "basic", False, unpacks=tuple(map(ast.Ref, sorted(unpacks)))))
+        self.declare(ast.QueueDecl(name, ast.QueueKind.BASIC, False, unpacks=tuple(map(ast.Ref, sorted(unpacks)))))
         return name
 
     def rule(self, role: str, target: str, body: ast.Expr) -> str:

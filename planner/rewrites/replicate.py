@@ -40,7 +40,9 @@ def _apply(application: Application, place: str, forecast: Forecast) -> ast.Prog
 
     editor, original = Editor(application), queue.declaration
     name = editor.fresh(queue.name, slicing.name)
-    copy = ast.QueueDecl(name, "basic", original.persistent, retain=original.retain, errorqueue=original.errorqueue)
+    copy = ast.QueueDecl(
+        name, ast.QueueKind.BASIC, original.persistent, retain=original.retain, errorqueue=original.errorqueue
+    )
     # A `retain` may use variables, which are written with the prefixes of the queue's module.
     neighbour = original if original.retain else slicing.declaration
     editor.insert(neighbour, dataclasses.replace(copy, original=ast.Ref(queue.name)))

@@ -1,10 +1,11 @@
 """The checked application: its queues, slicings and rules, and what each rule reads and writes."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from dqlang import ast
+from dqlang.ast import QueueKind
 from dqlang.errors import Error, suggestion
 from topology.model.limits import Limits
 
@@ -15,6 +16,8 @@ DYNAMIC = "demaq.dynamic"
 
 @dataclass(frozen=True)
 class Rule:
+    """A checked rule, with the queues that trigger it and those that it reads and writes."""
+
     declaration: ast.RuleDecl
     queues: tuple[str, ...]
     """The queues whose messages can trigger it."""
@@ -34,9 +37,20 @@ class Rule:
     def name(self) -> str:
         return self.declaration.name
 
+    @property
+    def reads_dynamic_queues(self) -> bool:
+        return DYNAMIC in self.queues_read
+
+    @property
+    def writes_dynamic_queues(self) -> bool:
+        """Whether it creates or destroys a dynamic queue, or enqueues into one."""
+        return DYNAMIC in self.queues_fed
+
 
 @dataclass(frozen=True)
 class Slicing:
+    """A slicing partitions the messages of its queues into slices, by a key."""
+
     declaration: ast.SlicingDecl
     queues: tuple[str, ...]
 
@@ -47,6 +61,8 @@ class Slicing:
 
 @dataclass(frozen=True)
 class Queue:
+    """A checked queue, with its slicings, its rules and its copies."""
+
     declaration: ast.QueueDecl
     slicings: tuple[str, ...]
     rules: tuple[Rule, ...]
@@ -59,7 +75,7 @@ class Queue:
     """The queue that it is a copy of."""
     copies: tuple[str, ...] = ()
     copy_slicings: tuple[str, ...] = ()
-    """Those of its copies. A message has keys in them, and stays for as long as its copy is in one of these slices."""
+    """The slicings of its copies. A message has keys in them, and stays for as long as its copy is in such a slice."""
     is_broadcast: bool = False
 
     @property
@@ -67,8 +83,13 @@ class Queue:
         return self.declaration.name
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> QueueKind:
         return self.declaration.kind
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether this is the hidden queue that holds the messages of all dynamic queues."""
+        return self.declaration.name == DYNAMIC
 
     @property
     def interface(self) -> str | None:
@@ -84,17 +105,17 @@ class Queue:
 
     @property
     def has_foreign_topic(self) -> bool:
-        return self.kind in ("incoming", "outgoing") and self.interface in (None, "kafka")
+        return self.kind in (QueueKind.INCOMING, QueueKind.OUTGOING) and self.interface in (None, "kafka")
 
     @property
     def has_outbox(self) -> bool:
         """Whether its messages leave through a gateway, outside the transaction that made them."""
-        return self.kind == "outgoing" and self.interface in ("http", "soap", "smtp", "file")
+        return self.kind is QueueKind.OUTGOING and self.interface in ("http", "soap", "smtp", "file")
 
 
 @dataclass(frozen=True)
 class Broadcast:
-    """One home task holds the queues, and every other task of its group a mirror, which the readers use."""
+    """A broadcast keeps its queues in one home task, and mirrors them for its readers in the group's other tasks."""
 
     queues: tuple[str, ...]
     readers: tuple[str, ...]
@@ -102,9 +123,11 @@ class Broadcast:
 
 @dataclass(frozen=True)
 class Application:
+    """An application is a program that has been checked, with its declarations resolved by name."""
+
     program: ast.Program
     queues: Mapping[str, Queue]
-    """With `errors`, and with the hidden queue if there is a class or a dynamic queue."""
+    """Includes `errors`, and the hidden queue if there is a class or a dynamic queue."""
     slicings: Mapping[str, Slicing]
     classes: Mapping[str, ast.ClassDecl]
     rules: Mapping[str, Rule]
@@ -118,11 +141,38 @@ class Application:
     @cached_property
     def reply_queues(self) -> frozenset[str]:
         """The queues whose messages a caller may be waiting for."""
-        replies = {queue.response for queue in self.queues.values() if queue.kind == "incoming" and queue.response}
+        incoming = (queue for queue in self.queues.values() if queue.kind is QueueKind.INCOMING)
+        replies = {queue.response for queue in incoming if queue.response}
         return frozenset(replies | {ERRORS} if replies else ())
 
+    @property
+    def has_dynamic_queues(self) -> bool:
+        return DYNAMIC in self.queues
+
     def queue(self, name: str) -> Queue:
-        """The queue that a user named."""
+        """The declared queue that a user named."""
         if name not in self.queues:
-            raise Error(f"{self.name} has no queue {name}{suggestion(name, self.queues)}")
+            raise _no_queue(self.name, name, self.queues)
         return self.queues[name]
+
+    def holder_of(self, name: str) -> Queue:
+        """The queue that holds the messages of the declared or dynamic queue that a user named."""
+        return self.queues[holder_of(name, self.queues, self.name)]
+
+
+def holder_of(name: str, queues: Collection[str], application: str) -> str:
+    """Resolves a name among an application's `queues`. If it has dynamic queues, any other name may be one of them."""
+    if name in queues:
+        return name
+    if DYNAMIC in queues:
+        return DYNAMIC
+    raise _no_queue(application, name, queues)
+
+
+def describe_queue(name: str) -> str:
+    """Names a queue in a sentence for users, who never see the hidden queue."""
+    return "a dynamic queue" if name == DYNAMIC else name
+
+
+def _no_queue(application: str, name: str, queues: Collection[str]) -> Error:
+    return Error(f"{application} has no queue {name}{suggestion(name, queues)}")

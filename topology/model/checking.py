@@ -66,7 +66,7 @@ class _Checker:
         declarations = dict(self._declared.queues)
         read = set[str]().union(*(rule.queues_read | rule.mirrors_read for rule in rules))
         if self._declared.classes or DYNAMIC in read or any(DYNAMIC in rule.queues_fed for rule in rules):
-            declarations[DYNAMIC] = ast.QueueDecl(DYNAMIC, "basic", persistent=True)
+            declarations[DYNAMIC] = ast.QueueDecl(DYNAMIC, ast.QueueKind.BASIC, persistent=True)
         read.update(*(slicing.queues for slicing in self._slicings.values() if slicing.declaration.require))
         accessed = read.union(*(rule.queues for rule in rules if rule.deletes))
         slicings_of, rules_of = defaultdict(list), defaultdict(list)

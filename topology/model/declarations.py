@@ -30,7 +30,7 @@ class Declarations:
         if self._kinds.setdefault(ERRORS, "queue") != "queue":
             taken = self.slicings.get(ERRORS) or self.classes[ERRORS]
             raise XQueryError(DUPLICATE_NAME, f"{ERRORS} is the name of the error queue", taken.position)
-        self.queues.setdefault(ERRORS, ast.QueueDecl(ERRORS, "basic", persistent=True))
+        self.queues.setdefault(ERRORS, ast.QueueDecl(ERRORS, ast.QueueKind.BASIC, persistent=True))
         self._require_plain_target(ast.Ref(ERRORS, position=self.queues[ERRORS].position), "an error queue")
         for queue in self.queues.values():
             self._check_queue(queue)

@@ -97,7 +97,7 @@ def with_secrets(variables: Mapping[str, _Value] | None, folder: PlanFolder, app
     program = _with_literals_as_defaults(application.program, list(secret_options(application.program)))
     options = tuple(ast.Option(name.local, ast.VariableRef(name)) for name in wanted)
     main, *others = program.modules
-    probe = ast.QueueDecl("", "basic", persistent=False, options=options)
+    probe = ast.QueueDecl("", ast.QueueKind.BASIC, persistent=False, options=options)
     program = replace(program, modules=(replace(main, declarations=(*main.declarations, probe)), *others))
     code = CompiledApplication(replace(application, program=program), variables).code
     values: dict[str, _Value | str] = {}
