@@ -7,6 +7,8 @@ from functools import cached_property
 from dqlang import ast
 from dqlang.ast import QueueKind
 from dqlang.errors import Error, suggestion
+from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.symbols import SymbolTable
 from topology.model.limits import Limits
 
 ERRORS = "errors"
@@ -144,6 +146,14 @@ class Application:
         incoming = (queue for queue in self.queues.values() if queue.kind is QueueKind.INCOMING)
         replies = {queue.response for queue in incoming if queue.response}
         return frozenset(replies | {ERRORS} if replies else ())
+
+    @property
+    def symbols(self) -> SymbolTable:
+        return self.effects.symbols
+
+    @cached_property
+    def effects(self) -> EffectAnalysis:
+        return EffectAnalysis(SymbolTable(self.program))
 
     @property
     def has_dynamic_queues(self) -> bool:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from dqlang.xdm.temporal import DateTime
-from topology.model.durations import longest_length, parse_duration
+from topology.durations import longest_length, parse_duration
 
 
 class Retention(NamedTuple):
