@@ -1,5 +1,6 @@
 """fn:sum, fn:avg, fn:min and fn:max (Functions and Operators 14.4)."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, DecimalException
@@ -9,6 +10,7 @@ from typing import cast
 from dqlang.context import StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Passes
 from dqlang.limits import interruptible
 from dqlang.xdm import arithmetic
 from dqlang.xdm.atomic import NUMERIC_CLASSES, TYPE_OF_CLASS, AnyURI, Atomic, Untyped
@@ -16,6 +18,8 @@ from dqlang.xdm.casting import to_double, to_float
 from dqlang.xdm.comparison import order_key
 from dqlang.xdm.numbers import EXACT, Float, too_large
 from dqlang.xdm.temporal import DayTimeDuration, YearMonthDuration
+
+_aggregate = functools.partial(function, static=True, passes=Passes.NUMBER_TYPE, aggregate=True)
 
 
 def _typed(static: StaticContext, values: Sequence[Atomic]) -> tuple[Sequence[Atomic], set[type]]:
@@ -46,8 +50,8 @@ def sum_decimals(values: Iterable[int | Decimal]) -> int | Decimal:
         raise too_large() from None
 
 
-@function("fn:sum", "xs:anyAtomicType*", returns="xs:anyAtomicType", static=True, aggregate=True)
-@function("fn:sum", "xs:anyAtomicType*", "xs:anyAtomicType?", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@_aggregate("fn:sum", "xs:anyAtomicType*", returns="xs:anyAtomicType")
+@_aggregate("fn:sum", "xs:anyAtomicType*", "xs:anyAtomicType?", returns="xs:anyAtomicType?")
 def total(static: StaticContext, values: Sequence[Atomic], zero: Atomic | None = 0) -> Atomic | None:
     if not values:
         return zero
@@ -63,7 +67,7 @@ def total(static: StaticContext, values: Sequence[Atomic], zero: Atomic | None =
     raise _unfit(classes, "sum")
 
 
-@function("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@_aggregate("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?")
 def average(static: StaticContext, values: Sequence[Atomic]) -> Atomic | None:
     summed = total(static, values, None)
     return None if summed is None else arithmetic.divide(summed, len(values))
@@ -86,13 +90,13 @@ def _extreme(
     return str(result) if isinstance(result, AnyURI) and len(classes) > 1 else result
 
 
-@function("fn:max", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
-@function("fn:max", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@_aggregate("fn:max", "xs:anyAtomicType*", returns="xs:anyAtomicType?")
+@_aggregate("fn:max", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?")
 def maximum(static: StaticContext, values: Sequence[Atomic], collation_uri: str | None = None) -> Atomic | None:
     return _extreme(static, values, collation_uri, greatest=True)
 
 
-@function("fn:min", "xs:anyAtomicType*", returns="xs:anyAtomicType?", static=True, aggregate=True)
-@function("fn:min", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?", static=True, aggregate=True)
+@_aggregate("fn:min", "xs:anyAtomicType*", returns="xs:anyAtomicType?")
+@_aggregate("fn:min", "xs:anyAtomicType*", "xs:string", returns="xs:anyAtomicType?")
 def minimum(static: StaticContext, values: Sequence[Atomic], collation_uri: str | None = None) -> Atomic | None:
     return _extreme(static, values, collation_uri, greatest=False)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from dqlang.context import StaticContext
 from dqlang.functions.registry import function
 from dqlang.functions.strings import tokens
+from dqlang.functions.traits import Passes
 from dqlang.limits import check_characters, check_items
 from dqlang.xdm.atomic import NUMERIC_CLASSES, Atomic, Base64Binary
 from dqlang.xdm.collations import CODEPOINT
@@ -18,11 +19,11 @@ _EXACT = frozenset((int, Decimal))
 
 
 def _collated(
-    name: str, *parameters: str, returns: str, aggregate: bool = False
+    name: str, *parameters: str, returns: str, passes: Passes = Passes.NOTHING, aggregate: bool = False
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers a function with and without a last argument that names the collation."""
-    by_default = function(name, *parameters, returns=returns, static=True, aggregate=aggregate)
-    by_name = function(name, *parameters, "xs:string", returns=returns, static=True, aggregate=aggregate)
+    by_default = function(name, *parameters, returns=returns, static=True, passes=passes, aggregate=aggregate)
+    by_name = function(name, *parameters, "xs:string", returns=returns, static=True, passes=passes, aggregate=aggregate)
     return lambda implementation: by_default(by_name(implementation))
 
 
@@ -85,7 +86,7 @@ def index_of(static: StaticContext, values: Sequence[Atomic], wanted: Atomic, ur
     return [position for position, value in enumerate(values, 1) if same_value(value, wanted, collation)]
 
 
-@_collated("fn:distinct-values", "xs:anyAtomicType*", returns="xs:anyAtomicType*", aggregate=True)
+@_collated("fn:distinct-values", "xs:anyAtomicType*", returns="xs:anyAtomicType*", passes=Passes.VALUES, aggregate=True)
 def distinct_values(static: StaticContext, values: Sequence[Atomic], uri: str | None = None) -> Sequence[Atomic]:
     """Keeps the first of equal values, in the order of the input."""
     collation = static.collation(uri)

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from dqlang.errors import W3C_ERRORS, XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Passes
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import QName
 from dqlang.xdm.items import Item
@@ -26,8 +27,8 @@ def error(code: QName | None = None, description: str = "fn:error was called", v
     raise XQueryError(name.local, description, namespace=name.uri, prefix=name.prefix, value=list(value))
 
 
-@function("fn:trace", "item()*", returns="item()*")
-@function("fn:trace", "item()*", "xs:string", returns="item()*")
+@function("fn:trace", "item()*", returns="item()*", passes=Passes.ITEMS)
+@function("fn:trace", "item()*", "xs:string", returns="item()*", passes=Passes.ITEMS)
 def trace(items: Sequence[Item], label: str = "trace") -> Sequence[Item]:
     """Logs a warning, the lowest level that Python shows when logging is not configured."""
     shown = ", ".join(map(repr, items[:_TRACED_ITEMS])) or "()"

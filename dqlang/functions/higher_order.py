@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dqlang.context import Evaluation, Focus, StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
-from dqlang.functions.traits import Dependency, FocusUse
+from dqlang.functions.traits import Dependency, FocusUse, Passes
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import Atomic, QName
 from dqlang.xdm.collations import Collation
@@ -70,7 +70,7 @@ def for_each(items: Sequence[Item], action: Function) -> list[Item]:
     return joined(action.call([item]) for item in items)
 
 
-@function("fn:filter", "item()*", "function(item()) as xs:boolean", returns="item()*")
+@function("fn:filter", "item()*", "function(item()) as xs:boolean", returns="item()*", passes=Passes.ITEMS)
 def filter_items(items: Sequence[Item], test: Function) -> list[Item]:
     return joined([item] if test.call([item])[0] else [] for item in items)
 
@@ -94,9 +94,9 @@ def for_each_pair(left: Sequence[Item], right: Sequence[Item], action: Function)
     return joined((action.call([first], [second]) for first, second in zip(left, right, strict=False)))
 
 
-@function("fn:sort", "item()*", returns="item()*", static=True)
-@function("fn:sort", "item()*", "xs:string?", returns="item()*", static=True)
-@function("fn:sort", "item()*", "xs:string?", _SORT_KEY, returns="item()*", static=True)
+@function("fn:sort", "item()*", returns="item()*", static=True, passes=Passes.ITEMS)
+@function("fn:sort", "item()*", "xs:string?", returns="item()*", static=True, passes=Passes.ITEMS)
+@function("fn:sort", "item()*", "xs:string?", _SORT_KEY, returns="item()*", static=True, passes=Passes.ITEMS)
 def sort(
     static: StaticContext,
     items: Sequence[Item],

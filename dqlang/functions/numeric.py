@@ -6,6 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_DOWN, ROUND_HALF_EVEN
 
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Passes
 from dqlang.xdm.atomic import Atomic
 from dqlang.xdm.casting import to_double
 from dqlang.xdm.numbers import MAX_DIGITS, ROUNDING, Float, Numeric, single
@@ -55,8 +56,8 @@ def _rounded(value: Numeric, places: int, rounding: str) -> Numeric:
     return single(result) if type(value) is Float else result
 
 
-@function("fn:round", "xs:numeric?", returns="xs:numeric?")
-@function("fn:round", "xs:numeric?", "xs:integer", returns="xs:numeric?")
+@function("fn:round", "xs:numeric?", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
+@function("fn:round", "xs:numeric?", "xs:integer", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
 def round_half_up(value: Numeric | None, places: int = 0) -> Numeric | None:
     if isinstance(value, Decimal):
         return round_decimal(value, places)
@@ -65,23 +66,23 @@ def round_half_up(value: Numeric | None, places: int = 0) -> Numeric | None:
     return _rounded(value, places, ROUND_HALF_DOWN if value < 0 else ROUND_HALF_UP)
 
 
-@function("fn:round-half-to-even", "xs:numeric?", returns="xs:numeric?")
-@function("fn:round-half-to-even", "xs:numeric?", "xs:integer", returns="xs:numeric?")
+@function("fn:round-half-to-even", "xs:numeric?", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
+@function("fn:round-half-to-even", "xs:numeric?", "xs:integer", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
 def round_half_to_even(value: Numeric | None, places: int = 0) -> Numeric | None:
     return None if value is None else _rounded(value, places, ROUND_HALF_EVEN)
 
 
-@function("fn:ceiling", "xs:numeric?", returns="xs:numeric?")
+@function("fn:ceiling", "xs:numeric?", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
 def ceiling(value: Numeric | None) -> Numeric | None:
     return None if value is None else _rounded(value, 0, ROUND_CEILING)
 
 
-@function("fn:floor", "xs:numeric?", returns="xs:numeric?")
+@function("fn:floor", "xs:numeric?", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
 def floor(value: Numeric | None) -> Numeric | None:
     return None if value is None else _rounded(value, 0, ROUND_FLOOR)
 
 
-@function("fn:abs", "xs:numeric?", returns="xs:numeric?")
+@function("fn:abs", "xs:numeric?", returns="xs:numeric?", passes=Passes.NUMBER_TYPE)
 def absolute(value: Numeric | None) -> Numeric | None:
     if value is None:
         return None

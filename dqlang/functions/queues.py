@@ -26,7 +26,7 @@ def _history(evaluation: Evaluation) -> host.HostHistory:
     return evaluation.history
 
 
-@function("qs:message", returns="document-node()", depends=Dependency.MESSAGE)
+@function("qs:message", returns="document-node()", depends=Dependency.BODY)
 def trigger(evaluation: Evaluation) -> Document:
     return evaluation.document()
 
@@ -45,7 +45,7 @@ def dynamic_queue(evaluation: Evaluation, name: str) -> Sequence[Document]:
     "xs:string",
     returns="document-node()*",
     depends=Dependency.HISTORY,
-    names=NameArgument("slicing", 1),
+    names=NameArgument("slicing", 1, key_place=0),
 )
 def slice_by_key(evaluation: Evaluation, key: Atomic | None, slicing: str) -> Sequence[Document]:
     return evaluation.documents(_history(evaluation).slice(slicing, key_of(key)))
@@ -86,6 +86,7 @@ def slice_key(evaluation: Evaluation, slicing: str) -> str | None:
     returns="xs:string?",
     depends=Dependency.KEYS,
     names=NameArgument("slicing", 0),
+    of_node=True,
 )
 def slice_key_of(evaluation: Evaluation, slicing: str, node: Node | None) -> str | None:
     return None if node is None else holder(evaluation, node).keys.get(slicing)
@@ -98,12 +99,12 @@ def suffix(evaluation: Evaluation) -> Sequence[Document]:
     return evaluation.documents(evaluation.suffix)
 
 
-@function("qs:id", returns="xs:string", depends=Dependency.MESSAGE)
+@function("qs:id", returns="xs:string", depends=Dependency.ID)
 def message_id(evaluation: Evaluation) -> str:
     return evaluation.trigger().id
 
 
-@function("qs:id", "node()?", returns="xs:string?", depends=Dependency.MESSAGE)
+@function("qs:id", "node()?", returns="xs:string?", depends=Dependency.ID, of_node=True)
 def message_id_of(evaluation: Evaluation, node: Node | None) -> str | None:
     return None if node is None else holder(evaluation, node).id
 
@@ -113,7 +114,7 @@ def timestamp(evaluation: Evaluation) -> DateTime:
     return _timestamp(evaluation.trigger())
 
 
-@function("qs:timestamp", "node()?", returns="xs:dateTime?", depends=Dependency.TIMESTAMP)
+@function("qs:timestamp", "node()?", returns="xs:dateTime?", depends=Dependency.TIMESTAMP, of_node=True)
 def timestamp_of(evaluation: Evaluation, node: Node | None) -> DateTime | None:
     return None if node is None else _timestamp(holder(evaluation, node))
 
@@ -122,12 +123,14 @@ def _timestamp(message: host.HostMessage) -> DateTime:
     return DateTime(message.time * 1000, 0)
 
 
-@function("qs:property", "xs:string", returns="xs:untypedAtomic?", depends=Dependency.MESSAGE)
+@function("qs:property", "xs:string", returns="xs:untypedAtomic?", depends=Dependency.PROPERTIES)
 def message_property(evaluation: Evaluation, name: str) -> Untyped | None:
     return _property(evaluation.trigger(), name)
 
 
-@function("qs:property", "xs:string", "node()?", returns="xs:untypedAtomic?", depends=Dependency.MESSAGE)
+@function(
+    "qs:property", "xs:string", "node()?", returns="xs:untypedAtomic?", depends=Dependency.PROPERTIES, of_node=True
+)
 def message_property_of(evaluation: Evaluation, name: str, node: Node | None) -> Untyped | None:
     return None if node is None else _property(holder(evaluation, node), name)
 

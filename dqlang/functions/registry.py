@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from dqlang import ast
-from dqlang.functions.traits import Dependency, FocusUse, NameArgument
+from dqlang.functions.traits import Dependency, FocusUse, NameArgument, Passes
 
 NAMESPACES = {prefix: ast.PREDECLARED_NAMESPACES[prefix] for prefix in ("fn", "math", "map", "array", "qs")}
 
@@ -38,6 +38,9 @@ class Builtin:
     depends: Dependency = Dependency.NONE
     names: NameArgument | None = None
     """With `Dependency.HISTORY`, the function reads the queue or the slicing that this argument names."""
+    of_node: bool = False
+    """The last argument is a node, whose message takes the place of the trigger in the previous arity."""
+    passes: Passes = Passes.NOTHING
     aggregate: bool = False
     """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
 
@@ -85,6 +88,8 @@ def function(
     focus: FocusUse = FocusUse.NONE,
     depends: Dependency = Dependency.NONE,
     names: NameArgument | None = None,
+    of_node: bool = False,
+    passes: Passes = Passes.NOTHING,
     aggregate: bool = False,
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers one arity of a function; stack the decorator for several.
@@ -94,9 +99,8 @@ def function(
     prefix, local = name.split(":")
 
     def register(implementation: _Implementation) -> _Implementation:
-        builtin = Builtin(
-            prefix, local, parameters, returns, implementation, variadic, None, static, focus, depends, names, aggregate
-        )
+        traits = static, focus, depends, names, of_node, passes, aggregate
+        builtin = Builtin(prefix, local, parameters, returns, implementation, variadic, None, *traits)
         _add(builtin)
         if context:
             _add(replace(builtin, parameters=parameters[:-1], context=context))

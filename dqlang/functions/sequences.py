@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
 from dqlang.functions.strings import window
+from dqlang.functions.traits import Passes
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import Atomic
 from dqlang.xdm.items import Item, atomize
 from dqlang.xdm.persistent import part
 
 
-@function("fn:data", "item()*", returns="xs:anyAtomicType*", context="item")
+@function("fn:data", "item()*", returns="xs:anyAtomicType*", context="item", passes=Passes.VALUES)
 def data(items: Sequence[Item]) -> Sequence[Atomic]:
     return atomize(items)
 
@@ -34,12 +35,12 @@ def exists(items: Sequence[Item]) -> bool:
     return bool(items)
 
 
-@function("fn:head", "item()*", returns="item()?")
+@function("fn:head", "item()*", returns="item()?", passes=Passes.ITEMS)
 def head(items: Sequence[Item]) -> Item | None:
     return items[0] if items else None
 
 
-@function("fn:tail", "item()*", returns="item()*")
+@function("fn:tail", "item()*", returns="item()*", passes=Passes.ITEMS)
 def tail(items: Sequence[Item]) -> Sequence[Item]:
     return part(items, slice(1, None))
 
@@ -51,7 +52,7 @@ def insert_before(items: Sequence[Item], position: int, inserted: Sequence[Item]
     return [*items[:index], *inserted, *items[index:]]
 
 
-@function("fn:remove", "item()*", "xs:integer", returns="item()*")
+@function("fn:remove", "item()*", "xs:integer", returns="item()*", passes=Passes.ITEMS)
 def remove(items: Sequence[Item], position: int) -> Sequence[Item]:
     if not 1 <= position <= len(items):
         return items
@@ -59,37 +60,37 @@ def remove(items: Sequence[Item], position: int) -> Sequence[Item]:
     return [*items[: position - 1], *items[position:]]
 
 
-@function("fn:reverse", "item()*", returns="item()*")
+@function("fn:reverse", "item()*", returns="item()*", passes=Passes.ITEMS)
 def reverse(items: Sequence[Item]) -> Sequence[Item]:
     return items[::-1]
 
 
-@function("fn:subsequence", "item()*", "xs:double", returns="item()*")
-@function("fn:subsequence", "item()*", "xs:double", "xs:double", returns="item()*")
+@function("fn:subsequence", "item()*", "xs:double", returns="item()*", passes=Passes.ITEMS)
+@function("fn:subsequence", "item()*", "xs:double", "xs:double", returns="item()*", passes=Passes.ITEMS)
 def subsequence(items: Sequence[Item], start: float, length: float | None = None) -> Sequence[Item]:
     return part(items, window(start, length))
 
 
-@function("fn:unordered", "item()*", returns="item()*")
+@function("fn:unordered", "item()*", returns="item()*", passes=Passes.ITEMS)
 def unordered(items: Sequence[Item]) -> Sequence[Item]:
     return items
 
 
-@function("fn:zero-or-one", "item()*", returns="item()?")
+@function("fn:zero-or-one", "item()*", returns="item()?", passes=Passes.ITEMS)
 def zero_or_one(items: Sequence[Item]) -> Item | None:
     if len(items) > 1:
         raise XQueryError("FORG0003", f"zero-or-one was given {len(items)} items")
     return head(items)
 
 
-@function("fn:one-or-more", "item()*", returns="item()+")
+@function("fn:one-or-more", "item()*", returns="item()+", passes=Passes.ITEMS)
 def one_or_more(items: Sequence[Item]) -> Sequence[Item]:
     if not items:
         raise XQueryError("FORG0004", "one-or-more was given the empty sequence")
     return items
 
 
-@function("fn:exactly-one", "item()*", returns="item()")
+@function("fn:exactly-one", "item()*", returns="item()", passes=Passes.ITEMS)
 def exactly_one(items: Sequence[Item]) -> Item:
     if len(items) != 1:
         raise XQueryError("FORG0005", f"exactly-one was given {len(items)} items")

@@ -8,8 +8,10 @@ class Dependency(enum.Flag):
     """A dependency is an input of an expression other than its operands, its local variables and its focus."""
 
     NONE = 0
-    MESSAGE = enum.auto()
-    """The body, the id or the properties of the trigger, or of the message that holds a given node."""
+    BODY = enum.auto()
+    """The trigger's body. The next four are the trigger's too, or those of the message that holds a given node."""
+    ID = enum.auto()
+    PROPERTIES = enum.auto()
     KEYS = enum.auto()
     """A message's slice keys, which are computed from its body and properties."""
     TIMESTAMP = enum.auto()
@@ -27,6 +29,8 @@ class Dependency(enum.Flag):
     PROLOG = enum.auto()
     """The base URI, the namespace prefixes or the decimal formats of the file that the expression stands in."""
 
+    MESSAGE = BODY | ID | PROPERTIES
+    """All that a message has before its queue has admitted it."""
     EVALUATION = MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
     """All that may differ between two evaluations of one expression."""
     UNREPEATABLE = RANDOM | NODE_IDENTITY
@@ -52,6 +56,20 @@ class NameArgument(NamedTuple):
     kind: Literal["queue", "slicing"]
     place: int | None
     """Counted from 0. `None` if there is no such argument, and the function means the slicing that its rule is for."""
+    key_place: int | None = None
+    """The place of the argument that is the key of a slice."""
 
 
 OWN_SLICING = NameArgument("slicing", None)
+
+
+class Passes(enum.Enum):
+    """Says how much of a function's first argument shows in its result, beyond what the signature tells."""
+
+    NOTHING = enum.auto()
+    ITEMS = enum.auto()
+    """Each item of the result is one of the argument's, as with `fn:reverse`."""
+    VALUES = enum.auto()
+    """Each item of the result is an atomized item of the argument, as with `fn:data`."""
+    NUMBER_TYPE = enum.auto()
+    """Numbers give a number of their own type, as with `fn:abs`."""

@@ -75,10 +75,12 @@ class BuiltinUse(NamedTuple):
     @property
     def name_argument(self) -> ast.Expr | None:
         """The argument that names a queue or a slicing. A function reference has none."""
-        names = self.builtin.names
-        if names and names.place is not None and isinstance(self.node, ast.FunctionCall):
-            return self.node.arguments[names.place]
-        return None
+        return self._argument(self.builtin.names.place) if self.builtin.names else None
+
+    @property
+    def key_argument(self) -> ast.Expr | None:
+        """The argument that is the key of a slice."""
+        return self._argument(self.builtin.names.key_place) if self.builtin.names else None
 
     @property
     def name(self) -> str | None:
@@ -90,6 +92,9 @@ class BuiltinUse(NamedTuple):
     def effects(self) -> Effects:
         """The effects of the function itself, without those of the arguments."""
         return _builtin_effects(self.builtin, self.name)
+
+    def _argument(self, place: int | None) -> ast.Expr | None:
+        return self.node.arguments[place] if place is not None and isinstance(self.node, ast.FunctionCall) else None
 
 
 def builtin_use(node: ast.Node) -> BuiltinUse | None:
@@ -155,11 +160,12 @@ class EffectAnalysis:
     def _own_effects(self, root: ast.Node) -> Effects:
         """Without those of the definitions that it uses."""
         if id(root) not in self._own:
-            self._own[id(root)] = root, _union(map(_node_effects, ast.walk(root)))
+            self._own[id(root)] = root, _union(map(node_effects, ast.walk(root)))
         return self._own[id(root)][1]
 
 
-def _node_effects(node: ast.Node) -> Effects:
+def node_effects(node: ast.Node) -> Effects:
+    """The effects of the node itself, without those of its children and of the definition that it names."""
     match node:
         case ast.FunctionCall() | ast.FunctionRef():
             effects = use.effects if (use := builtin_use(node)) else _cast_effects(node.name)

@@ -83,12 +83,17 @@ class _NameChecker:
 
     def _report_unknown(self, node: ast.Node, bindings: Bindings) -> None:
         """A grouping key has an error of its own."""
-        if isinstance(node, ast.FunctionCall | ast.FunctionRef):
+        if isinstance(node, ast.FunctionCall | ast.FunctionRef) and not self._may_be_declared("function", node.name):
             self._error("XPST0017", self._unknown_function(node.name, node.arity), node.name.position or node.position)
-        elif isinstance(node, ast.VariableRef):
+        elif isinstance(node, ast.VariableRef) and not self._may_be_declared("variable", node.name):
             name = node.name
             known = [f"${local}" for _, local in (*bindings, *self._symbols.variables) if local != name.local]
             self._error("XPST0008", f"there is no variable ${name}{suggestion(f'${name}', known)}", node.position)
+
+    def _may_be_declared(self, kind: str, name: ast.Name) -> bool:
+        """Whether a statement or a file that could not be parsed may declare the name. That error is enough."""
+        tree = self._symbols.tree
+        return isinstance(tree, ast.Program) and tree.may_declare(kind, name.local)
 
     def _unknown_function(self, name: ast.Name, arity: int) -> str:
         declared = self._symbols.functions

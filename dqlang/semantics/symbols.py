@@ -83,10 +83,10 @@ class SymbolTable:
             elif isinstance(symbol, Builtin) and Dependency.FUNCTION_LOOKUP in symbol.depends:
                 yield from self.functions.values()
 
-    def definitions(self, root: ast.Node, bound: Collection[VariableKey] = ()) -> list[Definition]:
-        """The functions and global variables that `root` uses, directly or through others."""
+    def definitions(self, *roots: ast.Node, bound: Collection[VariableKey] = ()) -> list[Definition]:
+        """The functions and global variables that the roots use, directly or through others."""
         found: dict[int, Definition] = {}
-        pending = [self.direct_definitions(root, bound)]
+        pending = [self.direct_definitions(root, bound) for root in reversed(roots)]
         while pending:
             for definition in pending.pop():
                 if id(definition) not in found:
@@ -94,9 +94,9 @@ class SymbolTable:
                     pending.append(self.direct_definitions(definition))
         return list(found.values())
 
-    def reachable_nodes(self, root: ast.Node) -> Iterator[ast.Node]:
-        """The nodes of `root` and of its definitions."""
-        for part in (root, *self.definitions(root)):
+    def reachable_nodes(self, *roots: ast.Node) -> Iterator[ast.Node]:
+        """The nodes of the roots and of their definitions."""
+        for part in (*roots, *self.definitions(*roots)):
             yield from ast.walk(part)
 
     def _resolve(self, root: ast.Node) -> Iterator[Reference]:
