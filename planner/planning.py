@@ -17,7 +17,6 @@ from topology.formats.profile import Profile
 from topology.model.application import Application
 from topology.model.checking import check, load_application
 from topology.model.graph import OUTSIDE
-from topology.model.interfaces import REMOTE
 from topology.plans.plan import make_plan, source_digest
 from topology.plans.profile import read_profiles
 from topology.plans.secrets import without_secrets
@@ -95,7 +94,7 @@ def write_plan(
 
 def _load(app_file: Path) -> Application:
     application = check(without_secrets(load_application(app_file).program))
-    if remote := [queue.name for queue in application.queues.values() if queue.interface == REMOTE]:
+    if remote := [queue.name for queue in application.queues.values() if queue.interface.is_remote]:
         raise Error(f"{app_file} is a host program, since another group holds {remote[0]}; plan the whole application")
     compile_program(application.program, {}, rule_seconds=application.limits.max_rule_seconds)  # For its errors.
     return application

@@ -10,11 +10,11 @@ from demaq.cli.command_line import AppFile, Assignments, KafkaConfig, cluster_of
 from demaq.cli.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
-from dqlang.errors import Error
+from dqlang.errors import Diagnostics, Error
+from topology.interfaces.validation import warn_of_literal_secrets
 from topology.model.checking import load_application, unfed_queues
 from topology.model.compiled import CompiledApplication
 from topology.model.explaining import readings, scans
-from topology.model.interfaces import literal_secrets
 from topology.plans.folder import PlanFolder
 
 _SHOW = """
@@ -35,7 +35,8 @@ def check(
     application = load_application(app)
     compiled = CompiledApplication(application, variables_of(assignments))
     compiled.check_settings()
-    warnings = [*unfed_queues(application), *literal_secrets(application.program), *compiled.code.warnings]
+    warn_of_literal_secrets(application.program, secrets := Diagnostics())
+    warnings = [*unfed_queues(application), *((each.span, each.message) for each in secrets), *compiled.code.warnings]
     if explain:
         echo("\n".join(readings(compiled)))
         warnings += scans(compiled)

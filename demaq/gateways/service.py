@@ -157,5 +157,5 @@ class Gateways:
 
     def _settings(self, kind: str, *interfaces: str | None) -> list[Settings]:
         host = self._link.intake
-        queues = (q for q in host.application.queues.values() if q.kind == kind and q.interface in interfaces)
+        queues = (q for q in host.application.queues.values() if q.kind == kind and q.interface.name in interfaces)
         return [Settings(host.compiled, queue, self._site.base) for queue in queues]

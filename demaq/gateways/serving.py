@@ -59,12 +59,12 @@ def _serve_with_gateways(
 def meets_outside(application: Application, site: GatewayConfig) -> bool:
     """Whether gateways would take messages from the outside, or deliver any to it."""
     queues = application.queues.values()
-    return bool(site.port or site.cluster) or any(q.has_outbox or q.interface in ("file", "smtp") for q in queues)
+    return bool(site.port or site.cluster) or any(q.has_outbox or q.interface.name in ("file", "smtp") for q in queues)
 
 
 def _warn_of_unconnected_queues(application: Application, site: GatewayConfig) -> None:
     for queue in application.queues.values():
-        if queue.interface == "kafka" and not site.cluster:
+        if queue.interface.name == "kafka" and not site.cluster:
             log.warning("%s is not connected to Kafka, since there is no --bootstrap", queue.name)
-        elif queue.kind == "incoming" and queue.interface in ("http", "soap") and not site.port:
+        elif queue.kind == "incoming" and queue.interface.name in ("http", "soap") and not site.port:
             log.warning("%s is not served, since there is no --port", queue.name)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from dqlang import ast
 from topology.formats.plan import Group, Plan
+from topology.interfaces.registry import as_remote
 from topology.model.application import ERRORS, Application
-from topology.model.interfaces import REMOTE
 from topology.model.reach import Reach
 
 
@@ -88,16 +88,8 @@ class _Excerpt:
     def _queue(self, queue: ast.QueueDecl) -> ast.QueueDecl:
         if queue.name in self._held:
             return queue
-        group = ast.Option("group", ast.Literal(self._plan.placements[queue.name].group))
-        return dataclasses.replace(
-            queue,
-            kind=ast.QueueKind.OUTGOING,
-            interface=REMOTE,
-            options=(group,),
-            queue_class=None,
-            retain=None,
-            response=None,
-        )
+        remote = as_remote(queue, self._plan.placements[queue.name].group)
+        return dataclasses.replace(remote, queue_class=None, retain=None, response=None)
 
 
 def _names_in(node: ast.Node) -> Iterator[str]:

@@ -13,6 +13,8 @@ from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.program import compile_program
 from topology.files.definitions import read_definitions, referenced_files, references
+from topology.interfaces.description import Resource
+from topology.interfaces.registry import options_naming
 from topology.model.application import Application
 from topology.model.reach import Reach
 from topology.plans.folder import APP_FOLDER
@@ -75,7 +77,7 @@ class Resources:
 def _settings(module: ast.Module) -> Iterator[ast.Expr]:
     for queue in module.declarations:
         if isinstance(queue, ast.QueueDecl):
-            yield from filter(None, (queue.schema, *(found.value for found in queue.options if found.name == "wsdl")))
+            yield from filter(None, (queue.schema, *(found.value for found in options_naming(Resource.FILE, queue))))
 
 
 def _content(file: Path) -> bytes:

@@ -13,7 +13,7 @@ from dqlang.errors import Error
 from planner.allocation import Strategy
 from planner.planning import write_plan
 from tests.support.requirements import ROOT
-from topology.model.interfaces import REMOTE
+from topology.interfaces.registry import REMOTE
 from topology.plans.folder import PlanFolder
 
 BOOKSHOP = ROOT / "examples" / "bookshop" / "bookshop.dq"

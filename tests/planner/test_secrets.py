@@ -93,7 +93,7 @@ def contents(folder):
 
 def last_option(application, variables=None):
     option = application.queues["q"].declaration.options[-1]
-    return CompiledApplication(application, variables).option("q", option.name)
+    return CompiledApplication(application, variables).code.setting(option.value)
 
 
 @pytest.mark.parametrize(("source", "needed"), CASES.values(), ids=CASES)

@@ -11,7 +11,8 @@ from topology.fingerprints.keys import key_expressions
 from topology.fingerprints.meanings import Meanings, digest_of
 from topology.fingerprints.outline import Outline, Terms, outline_of
 from topology.formats.versions import FormatMismatch
-from topology.model.application import ERRORS, Application
+from topology.interfaces.description import Resource
+from topology.model.application import ERRORS, Application, Queue
 from topology.model.compiled import CompiledApplication
 from topology.plans.topics import Topics
 
@@ -41,14 +42,14 @@ def stored_outline(compiled: CompiledApplication, previous: Outline | None = Non
         classes=tuple(sorted(application.classes)),
         error_queues=tuple(sorted({ERRORS, *(queue.name for queue in (*chosen, *former) if queue)})),
         inputs=_places(
-            [queue.name for queue in incoming if queue.has_foreign_topic],
-            lambda queue: compiled.option(queue, "topic") or topics.default_foreign(queue, "incoming"),
+            [queue for queue in incoming if queue.has_foreign_topic],
+            lambda queue: compiled.resource(queue, Resource.TOPIC) or topics.default_foreign(queue.name, "incoming"),
             before.inputs if before else {},
         ),
         outputs=tuple(sorted(queue.name for queue in queues if queue.kind == "outgoing" and queue.has_foreign_topic)),
         folders=_places(
-            [queue.name for queue in incoming if queue.interface == "file"],
-            lambda queue: compiled.option(queue, "folder"),
+            incoming,
+            lambda queue: compiled.resource(queue, Resource.FOLDER),
             before.folders if before else {},
         ),
     )
@@ -119,7 +120,7 @@ def _digests(application: Application, configuration: Mapping[str, object]) -> _
     return _Digests({name: digest_of(digests) for name, digests in members.items()}, cuts, variables)
 
 
-def _places(queues: list[str], place_of: Callable[[str], str | None], known: Mapping[str, str]) -> dict[str, str]:
+def _places(queues: list[Queue], place_of: Callable[[Queue], str | None], known: Mapping[str, str]) -> dict[str, str]:
     places = {}
     for queue in queues:
         try:
@@ -127,9 +128,9 @@ def _places(queues: list[str], place_of: Callable[[str], str | None], known: Map
         except XQueryError as error:
             if error.code != _UNSET_VARIABLE:
                 raise
-            place = known.get(queue)
+            place = known.get(queue.name)
         if place:
-            places[queue] = place
+            places[queue.name] = place
     return places
 
 

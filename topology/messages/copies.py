@@ -2,7 +2,6 @@
 
 from topology.formats.records import Message
 from topology.model.application import Application, Queue
-from topology.model.interfaces import REMOTE
 
 
 def copies_of(message: Message, application: Application) -> list[Message]:
@@ -37,6 +36,6 @@ def is_needed(copy: Message, queue: Queue) -> bool:
 
     The rules of another group's queue are not known here, so its own task decides.
     """
-    if queue.interface == REMOTE:
+    if queue.interface.is_remote:
         return True
     return not queue.slicings or len(copy.left) < len(copy.keys) or any(not rule.slicing for rule in queue.rules)

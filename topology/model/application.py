@@ -9,6 +9,8 @@ from dqlang.ast import QueueKind
 from dqlang.errors import Error, suggestion
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.symbols import SymbolTable
+from topology.interfaces.description import Interface, Options
+from topology.interfaces.registry import interface_of
 from topology.model.limits import Limits
 
 ERRORS = "errors"
@@ -93,9 +95,9 @@ class Queue:
         """Whether this is the hidden queue that holds the messages of all dynamic queues."""
         return self.declaration.name == DYNAMIC
 
-    @property
-    def interface(self) -> str | None:
-        return self.declaration.interface
+    @cached_property
+    def interface(self) -> Interface[Options]:
+        return interface_of(self.declaration)
 
     @property
     def response(self) -> str | None:
@@ -107,12 +109,12 @@ class Queue:
 
     @property
     def has_foreign_topic(self) -> bool:
-        return self.kind in (QueueKind.INCOMING, QueueKind.OUTGOING) and self.interface in (None, "kafka")
+        return self.interface.has_topic
 
     @property
     def has_outbox(self) -> bool:
         """Whether its messages leave through a gateway, outside the transaction that made them."""
-        return self.kind is QueueKind.OUTGOING and self.interface in ("http", "soap", "smtp", "file")
+        return self.interface.has_outbox
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from dqlang import ast, syntax
 from dqlang.errors import Position, XQueryError
+from topology.interfaces.registry import interface_of
 from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule, Slicing
 from topology.model.credentials import masking_secrets, without_secret_excerpts
 from topology.model.declarations import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME, Declarations
 from topology.model.distribution import Distribution
-from topology.model.interfaces import REMOTE
 from topology.model.limits import declared_limits
 from topology.model.reach import Call, Reach, looks_up_functions
 
@@ -38,7 +38,7 @@ def unfed_queues(application: Application) -> Iterator[tuple[Position | None, st
         references += [queue.declaration.errorqueue, None if queue.kind == "incoming" else queue.declaration.response]
     fed.update(reference.name for reference in references if reference)
     for queue in application.queues.values():
-        if queue.name not in fed and not queue.original and queue.kind != "incoming" and queue.interface != REMOTE:
+        if queue.name not in fed and not queue.original and queue.kind != "incoming" and not queue.interface.is_remote:
             yield queue.declaration.position, f"nothing feeds the queue {queue.name}"
 
 
@@ -179,7 +179,7 @@ class _Checker:
             if len(timing) != 1:
                 problem = f"the echo queue {queue.name} needs either `with delay value …` or `with at value …`"
                 raise XQueryError(MISPLACED, problem, update.position)
-        elif timing and not (queue and queue.interface == REMOTE):
+        elif timing and not (queue and interface_of(queue).is_remote):
             raise XQueryError(MISPLACED, f"`with {min(timing)}` is for echo queues only", update.position)
 
     def _allow_only(self, root: ast.Node, allowed: Collection[str], place: str) -> None:

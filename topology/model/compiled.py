@@ -6,9 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from dqlang import ast
-from dqlang.errors import Error, XQueryError, suggestion
+from dqlang.errors import Diagnostics, Error, XQueryError, suggestion
 from dqlang.program import compile_program
-from topology.model.application import Application
+from topology.interfaces.description import Options, Resource
+from topology.interfaces.registry import options_naming
+from topology.interfaces.validation import OptionReader
+from topology.model.application import Application, Queue
 from topology.model.retention import Retention
 from topology.model.schemas import Schema
 
@@ -29,10 +32,20 @@ class CompiledApplication:
             optimize=optimize,
         )
 
-    def option(self, queue: str, name: str) -> str | None:
-        """The value of an option of the queue's interface, if it is given."""
-        options = self.application.queues[queue].declaration.options
-        return next((self.code.setting(option.value) for option in options if option.name == name), None)
+    def option_reader(self, diagnostics: Diagnostics) -> OptionReader:
+        return OptionReader(self.code.setting, self.file, diagnostics)
+
+    def options(self, queue: Queue) -> Options:
+        """The typed options of the queue's interface. Raises `XQueryError` with all that are bad."""
+        diagnostics = Diagnostics()
+        options = self.option_reader(diagnostics).read(queue.declaration, queue.interface)
+        diagnostics.raise_errors()
+        assert options
+        return options
+
+    def resource(self, queue: Queue, kind: Resource) -> str | None:
+        """The topic or the folder that an option of the queue names, as it is written."""
+        return next((self.code.setting(option.value) for option in options_naming(kind, queue.declaration)), None)
 
     def file(self, expression: ast.Expr) -> Path:
         """The file that a setting names, relative to the source file in which the setting stands."""
@@ -44,12 +57,16 @@ class CompiledApplication:
         return Path(module.file).parent / self.code.setting(expression)
 
     def check_settings(self) -> None:
-        """Raises the errors of `schema` and `retain` now, unless they only wait for an external variable."""
+        """Raises the errors of `schema`, `retain` and options now, unless they only wait for an external variable."""
         try:
             _ = self.schemas, self.retentions
         except XQueryError as error:
             if error.code != "XPDY0002":
                 raise
+        reader = self.option_reader(diagnostics := Diagnostics())
+        for queue in self.application.queues.values():
+            reader.check(queue.declaration)
+        diagnostics.raise_errors()
 
     @cached_property
     def retentions(self) -> dict[str, Retention]:

@@ -10,19 +10,19 @@ from urllib.parse import quote
 
 from dqlang import ast
 from dqlang.errors import XQueryError
+from topology.interfaces.description import Secrecy
+from topology.interfaces.registry import secrecy_by_option
 from topology.model.reach import Reach
 
 _GIVEN = "\0"
 """Stands for an external variable in an option's text. XML has no such character."""
 _MAX_TEXTS = 256
-_OPTIONS = ("token", "password", "url")
 _TABLES = (ast.MapConstructor, ast.SquareArray, ast.CurlyArray)
 _SECRET_NAME = re.compile(r"(key|token|secret|pass|passwd|password|pwd|sig|signature|auth|credentials?)$", re.I)
 _SURE_NAME = re.compile(r"(token|secret|passwd|password|api[-_]?key)$", re.I)
 """Marks a variable as a secret wherever it is used, as in a rule that writes a SOAP header."""
 _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{16,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
-_SENSITIVE_LINE = re.compile(r"\b(token|password|url|external)\b", re.I)
 _STRING = re.compile(r"""(["'])(.*?)(?:\1|$)""")
 _USER_INFO = re.compile(r"(?:^|//)([^/?#]*)@")
 _ORIGIN = re.compile(r"^\s*\w+://[^/?#]*")
@@ -44,7 +44,8 @@ class SecretOption(NamedTuple):
 
 def secret_options(program: ast.Program) -> Iterator[SecretOption]:
     queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
-    options = [(queue, option) for queue in queues for option in queue.options if option.name in _OPTIONS]
+    secrecy = secrecy_by_option()
+    options = [(queue, option) for queue in queues for option in queue.options if option.name in secrecy]
     if not options:
         return
     as_written, configured = _Texts(program), _Texts(_without_defaults(program))
@@ -67,7 +68,8 @@ def masking_secrets() -> Iterator[None]:
     try:
         yield
     except XQueryError as error:
-        if (at := error.position) and _SENSITIVE_LINE.search(at.source_line):
+        sensitive = "|".join([*secrecy_by_option(), "external"])
+        if (at := error.position) and re.search(rf"\b({sensitive})\b", at.source_line, re.I):
             for match in _STRING.finditer(at.source_line):
                 error.description = error.description.replace(match[0], _masked(match))
             error.position = replace(at, source_line=_STRING.sub(_masked, at.source_line))
@@ -163,7 +165,8 @@ class _Texts:
         texts = self._of(option.value, {})
         names = (used.name for used in self._reach.definitions(option) if isinstance(used, ast.VariableDecl))
         named = (text for name in names if _SECRET_NAME.search(name.local) for text in self._variable(name))
-        return [*(_credentials(texts) if option.name == "url" else texts), *named]
+        is_url = secrecy_by_option()[option.name] is Secrecy.CREDENTIALS
+        return [*(_credentials(texts) if is_url else texts), *named]
 
     def _of(self, node: ast.Node, bound: _Bindings) -> list[str]:
         match node:

@@ -4,9 +4,9 @@ import re
 from typing import TypeVar
 
 from dqlang import ast
-from dqlang.errors import XQueryError, alternatives, suggestion
+from dqlang.errors import Diagnostics, XQueryError, alternatives, suggestion
+from topology.interfaces.validation import check_interface
 from topology.model.application import ERRORS
-from topology.model.interfaces import INTERFACES, REMOTE
 
 UNKNOWN_NAME = "DQST0001"
 DUPLICATE_NAME = "DQST0002"
@@ -75,8 +75,8 @@ class Declarations:
             self._require_plain_target(queue.response, "a response queue")
         elif queue.kind == "echo":
             raise XQueryError(MISPLACED, f"the echo queue {queue.name} needs `response QUEUE`", queue.position)
-        if queue.interface is not None:
-            _check_interface(queue, queue.interface)
+        check_interface(queue, diagnostics := Diagnostics())
+        diagnostics.raise_errors()
 
     def _check_slicing(self, slicing: ast.SlicingDecl) -> None:
         seen = set()
@@ -95,25 +95,3 @@ class Declarations:
         if queue.original or queue.unpacks:
             problem = f"{reference.name} takes only copies or packages, so it cannot be {role}"
             raise XQueryError(MISPLACED, problem, reference.position)
-
-
-def _check_interface(queue: ast.QueueDecl, interface: str) -> None:
-    offered = [name for kind, name in INTERFACES if kind == queue.kind and name != REMOTE]
-    if not offered:
-        raise XQueryError(MISPLACED, "only incoming and outgoing queues have an interface", queue.position)
-    options = INTERFACES.get((queue.kind, interface))
-    if options is None:
-        problem = f'there is no interface "{interface}", only {", ".join(offered)}{suggestion(interface, offered)}'
-        raise XQueryError(BAD_SETTING, problem, queue.position)
-    known, given = options.required + options.optional, set()
-    for option in queue.options:
-        if option.name not in known:
-            problem = f"an {queue.kind} {interface} queue has no option {option.name}, only {', '.join(known)}"
-            raise XQueryError(BAD_SETTING, problem + suggestion(option.name, known), option.position)
-        if option.name in given:
-            raise XQueryError(DUPLICATE_NAME, f"the option {option.name} is given twice", option.position)
-        given.add(option.name)
-    if missing := [name for name in options.required if name not in given]:
-        raise XQueryError(
-            BAD_SETTING, f"an {queue.kind} {interface} queue needs the option {missing[0]}", queue.position
-        )

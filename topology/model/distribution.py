@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 from dqlang import ast
 from dqlang.errors import XQueryError, suggestion
+from topology.interfaces.registry import interface_of
 from topology.model.application import Broadcast, Queue, Rule, Slicing
 from topology.model.declarations import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME, Declarations
-from topology.model.interfaces import REMOTE
 
 
 class Distribution:
@@ -63,7 +63,7 @@ class Distribution:
         return extended
 
     def _check_queue(self, queue: ast.QueueDecl) -> None:
-        is_basic = queue.kind == "basic" or queue.interface == REMOTE
+        is_basic = queue.kind == "basic" or interface_of(queue).is_remote
         if not is_basic or queue.schema or queue.queue_class or (queue.original and queue.unpacks):
             problem = "a queue has `copy of` or `unpack` only if it is basic, has no schema and no class, and not both"
             raise XQueryError(MISPLACED, problem, queue.position)

@@ -1,13 +1,12 @@
 """The names of an application's topics, consumer groups and transactional ids."""
 
-import re
 from dataclasses import dataclass
 
-from dqlang.errors import Error
 from topology.formats.plan import Address
+from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
+from topology.interfaces.registry import TopicOptions
 from topology.model.compiled import CompiledApplication
 
-_ILLEGAL = re.compile(r"[^A-Za-z0-9._-]")
 MAX_TOPIC_LENGTH = 249
 TOMBSTONE_SECONDS = 7 * 86_400
 """How long a compacted topic remembers that a record was deleted."""
@@ -79,10 +78,9 @@ class Topics:
         topics = {}
         for queue in compiled.application.queues.values():
             if queue.kind == kind and queue.has_foreign_topic:
-                default = self.default_foreign(queue.name, kind)
-                topic = topics[queue.name] = compiled.option(queue.name, "topic") or default
-                if _ILLEGAL.search(topic):
-                    raise Error(f'the topic "{topic}" of {queue.name} may hold only letters, digits, ".", "_" and "-"')
+                options = compiled.options(queue)
+                named = options.topic if isinstance(options, TopicOptions) else None
+                topics[queue.name] = named or self.default_foreign(queue.name, kind)
         return topics
 
     def default_foreign(self, queue: str, kind: str) -> str:
@@ -90,4 +88,4 @@ class Topics:
 
     def _name(self, name: str) -> str:
         """Kafka takes ASCII only, so any other character is spelled by its code point."""
-        return _ILLEGAL.sub(lambda match: f"-x{ord(match[0]):x}-", f"{self.application}.{name}")
+        return ILLEGAL_IN_TOPICS.sub(lambda match: f"-x{ord(match[0]):x}-", f"{self.application}.{name}")

@@ -39,7 +39,7 @@ class Requests(Protocol):
 def posted_queues(application: Application) -> list[str]:
     """The queues that may take messages by POST."""
     queues = application.queues.values()
-    return [queue.name for queue in queues if queue.kind == "incoming" and queue.interface in (None, "http", "soap")]
+    return [queue.name for queue in queues if queue.interface.takes_posts]
 
 
 def has_live_key(message: Message, now: int) -> bool:

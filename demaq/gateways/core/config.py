@@ -43,7 +43,7 @@ class Settings:
         self._options: dict[str, ast.Option] = {option.name: option for option in queue.declaration.options}
 
     def text(self, name: str, default: str = "") -> str:
-        return self._compiled.option(self.queue.name, name) or default
+        return (self._compiled.code.setting(self._options[name].value) if name in self._options else "") or default
 
     def choice(self, name: str, choices: Collection[str], default: str) -> str:
         if (text := self.text(name, default).strip()) not in choices:

@@ -51,9 +51,7 @@ class FolderWatch:
         self._ingress = ingress
         application = ingress.host.application
         self._max_bytes = application.limits.max_message_bytes
-        self._watching_queues = [
-            queue.name for queue in application.queues.values() if (queue.kind, queue.interface) == ("incoming", "file")
-        ]
+        self._watching_queues = [queue.name for queue in application.queues.values() if queue.interface.polls]
         pattern = settings.text("pattern", "*.[xX][mM][lL]")
         self._finished = FinishedFiles(self._queue, self._folder, pattern, self._max_bytes)
         self._orphans: dict[Path, float] = {}

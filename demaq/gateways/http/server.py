@@ -59,7 +59,7 @@ class WebServer:
         self._wsdls: dict[str, Wsdl] = {}
         self._unsent: dict[Connection, int] = {}
         for settings in filter(self._is_served, queues):
-            kind = SoapEndpoint if settings.queue.interface == "soap" else HttpEndpoint
+            kind = SoapEndpoint if settings.queue.interface.name == "soap" else HttpEndpoint
             endpoint = kind(settings, ingress, replies, self._uploads)
             if (first := self._endpoints.setdefault(endpoint.path, endpoint)) is not endpoint:
                 raise settings.mistake("path", f"is also that of {first.queue.name}")
@@ -86,7 +86,7 @@ class WebServer:
             yield
 
     def _is_served(self, settings: Settings) -> bool:
-        if settings.queue.interface or self._listener.is_loopback:
+        if settings.queue.interface.name or self._listener.is_loopback:
             return True
         advice = 'to take POSTs there, declare it with interface "http"'
         log.warning("%s is not served on %s, which is not loopback; %s", settings.queue.name, self._host, advice)

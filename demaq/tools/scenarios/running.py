@@ -103,7 +103,7 @@ class _Run:
         if step.fails:
             self._runtime.submit(undelivered(host, open_messages[0], "the scenario fails this delivery"))
         elif step.body:
-            properties = {"status": "200"} if queue.interface in ("http", "soap") else {}
+            properties = {"status": "200"} if queue.interface.answers_with_status else {}
             self._runtime.submit(answered(host, open_messages[0], step.body, properties, self._runtime.now()))
 
     def _expect(self, step: Expect) -> list[str]:

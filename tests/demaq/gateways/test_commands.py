@@ -12,15 +12,15 @@ from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import serve
 from demaq.tools.broker import free_port, is_listening
 from demaq.tools.children import Child
-from dqlang.errors import Error
+from dqlang.errors import Diagnostics, Error
 from tests.demaq.gateways.partners import XML, Partner, post
 from tests.demaq.gateways.running import HUB, SECRET, embedded
 from tests.support import plain_clients
 from tests.support.commands import command_line, run
 from tests.support.requirements import require_program
 from tests.support.waiting import eventually
+from topology.interfaces.validation import warn_of_literal_secrets
 from topology.model.checking import load_application
-from topology.model.interfaces import literal_secrets
 from workers.embedded.opening import open_embedded
 
 GREETER = """
@@ -150,6 +150,8 @@ def test_a_bad_option_stops_the_start(tmp_path, queue, words):
 
 def test_a_secret_in_the_source_gets_a_warning_that_does_not_repeat_it(tmp_path):
     (tmp_path / "app.dq").write_text(f'create queue q kind incoming mode transient interface "http" token "{SECRET}";')
-    [(position, text)] = literal_secrets(load_application(tmp_path / "app.dq").program)
-    assert SECRET not in position.annotate(text)
-    assert not list(literal_secrets(load_application(HUB).program))
+    diagnostics = Diagnostics()
+    for app in (tmp_path / "app.dq", HUB):
+        warn_of_literal_secrets(load_application(app).program, diagnostics)
+    [warning] = diagnostics
+    assert (warning.span.file, SECRET in str(warning)) == (str(tmp_path / "app.dq"), False)

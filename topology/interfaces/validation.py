@@ -1,0 +1,136 @@
+"""Checks a queue against the description of its interface, and reads its options into a typed record."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dqlang import ast
+from dqlang.errors import Diagnostics, Position, XQueryError, codes, suggestion
+from topology.interfaces.description import (
+    BadValue,
+    Constraint,
+    Interface,
+    OptionSpec,
+    OptionsT,
+    Resource,
+    Secrecy,
+)
+from topology.interfaces.registry import INTERFACES, INTERNAL, interface_of, secrecy_by_option
+
+_UNSET_VARIABLE = "XPDY0002"
+
+
+def check_interface(queue: ast.QueueDecl, diagnostics: Diagnostics) -> None:
+    """Reports an unknown interface, and options that are unknown, repeated or missing. It evaluates nothing."""
+    if queue.interface is None:
+        return
+    if (interface := interface_of(queue)) is INTERNAL:
+        _report_unknown(queue, queue.interface, diagnostics)
+        return
+    subject, known = f"an {queue.kind} {queue.interface} queue", interface.options
+    given: set[str] = set()
+    for option in queue.options:
+        if option.name not in known:
+            offer = f", only {', '.join(known)}{suggestion(option.name, known)}" if known else ""
+            diagnostics.error(codes.BAD_SETTING, f"{subject} has no option {option.name}{offer}", option.position)
+        elif option.name in given:
+            diagnostics.error(codes.DUPLICATE_NAME, f"the option {option.name} is given twice", option.position)
+        given.add(option.name)
+    for name, spec in known.items():
+        if spec.is_required and name not in given and not suggestion(name, given - known.keys()):  # Not if misspelt.
+            diagnostics.error(codes.BAD_SETTING, f"{subject} needs the option {name}", queue.position)
+
+
+def _report_unknown(queue: ast.QueueDecl, name: str, diagnostics: Diagnostics) -> None:
+    of_kind = (each for each in INTERFACES.values() if each.kind is queue.kind and not each.is_remote)
+    offered = [each.name for each in of_kind if each.name]
+    if offered:
+        problem = f'there is no interface "{name}", only {", ".join(offered)}{suggestion(name, offered)}'
+        diagnostics.error(codes.BAD_SETTING, problem, queue.position)
+    else:
+        diagnostics.error(codes.MISPLACED, "only incoming and outgoing queues have an interface", queue.position)
+
+
+def warn_of_literal_secrets(program: ast.Program, diagnostics: Diagnostics) -> None:
+    secrecy = secrecy_by_option()
+    for queue in program.declarations:
+        for option in queue.options if isinstance(queue, ast.QueueDecl) else ():
+            if secrecy.get(option.name) is Secrecy.WHOLE and isinstance(option.value, ast.Literal):
+                problem = f"this {option.name} stands in the source; use an external variable"
+                diagnostics.warning(codes.LITERAL_SECRET, problem, _without_excerpt(option.position))
+
+
+def bad_option(queue: ast.QueueDecl, name: str, problem: str) -> XQueryError:
+    """The error about an option's value. It points at the option or, for a default, at the queue."""
+    position = next((option for option in queue.options if option.name == name), queue).position
+    return XQueryError(codes.BAD_SETTING, f"the {name} of {queue.name} {problem}", position)
+
+
+class OptionReader:
+    """Evaluates the options of queues, and reports each bad one. The queues of one reader cannot share an address."""
+
+    def __init__(
+        self, evaluate: Callable[[ast.Expr], str], locate: Callable[[ast.Expr], Path], diagnostics: Diagnostics
+    ) -> None:
+        """`evaluate` gives the text of a setting, and `locate` the file that a setting names."""
+        self._evaluate = evaluate
+        self._locate = locate
+        self._diagnostics = diagnostics
+        self._addresses: dict[Hashable, ast.QueueDecl] = {}
+
+    def check(self, queue: ast.QueueDecl) -> None:
+        """Skips the options that wait for an external variable, and the constraints on them."""
+        for error in self._errors(queue, {}):
+            if error.code != _UNSET_VARIABLE:
+                self._diagnostics.report(error)
+
+    def read(self, queue: ast.QueueDecl, interface: Interface[OptionsT]) -> OptionsT | None:
+        """The options of a queue that has this interface, or `None` if it has reported an error."""
+        values: dict[str, Any] = {}
+        errors = list(self._errors(queue, values))
+        for error in errors:
+            self._diagnostics.report(error)
+        if errors:
+            return None
+        return interface.record(**{spec.attribute: values[name] for name, spec in interface.options.items()})
+
+    def _errors(self, queue: ast.QueueDecl, values: dict[str, Any]) -> Iterator[XQueryError]:
+        """Puts each good value into `values`. A constraint is checked only if all its inputs are good."""
+        interface, given = interface_of(queue), {option.name: option for option in reversed(queue.options)}
+        for name, spec in interface.options.items():
+            try:
+                if name in given:
+                    values[name] = self._value(queue, given[name], spec)
+                elif not spec.is_required:
+                    values[name] = spec.default_for(queue.name)
+            except BadValue as problem:
+                yield bad_option(queue, name, str(problem))
+            except XQueryError as error:
+                yield _concealed(error, queue, name) if spec.type.secrecy else error
+        for constraint in (each for each in interface.record.constraints if values.keys() >= {*each.inputs}):
+            if isinstance(constraint, Constraint):
+                if violation := constraint.check(*(values[name] for name in constraint.inputs)):
+                    yield bad_option(queue, constraint.option, violation)
+            elif (first := self._addresses.setdefault(constraint.address(values), queue)) is not queue:
+                blamed, other = (queue, first) if queue.options or not first.options else (first, queue)
+                yield bad_option(blamed, constraint.inputs[0], constraint.problem.format(other=other.name))
+
+    def _value(self, queue: ast.QueueDecl, option: ast.Option, spec: OptionSpec) -> object:
+        is_file = spec.type.resource is Resource.FILE
+        text = str(self._locate(option.value)) if is_file else self._evaluate(option.value)
+        if not text and spec.type.empty_is_absent and not spec.is_required:
+            return spec.default_for(queue.name)
+        return spec.type.parse(text)
+
+
+def _concealed(error: XQueryError, queue: ast.QueueDecl, option: str) -> XQueryError:
+    """The error of a secret's expression without its description, which may quote the value."""
+    if error.code == _UNSET_VARIABLE:
+        return error
+    problem = f"the {option} of {queue.name} cannot be evaluated; the cause is withheld, since it may quote a secret"
+    return XQueryError(error.code, problem, _without_excerpt(error.position))
+
+
+def _without_excerpt(position: Position | None) -> Position | None:
+    return position and replace(position, source_line="")
