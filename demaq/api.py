@@ -9,14 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
-from demaq.client.kafka import Client
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
+from demaq.client.kafka.client import KafkaClient
 from dqlang.xdm import documents
 from topology.formats import records
 from topology.kafka.connection import Cluster, read_settings
 from topology.plans.folder import PlanFolder
 from topology.units import as_datetime
-from workers.embedded.opening import Runtime, open_embedded
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import open_embedded
 
 StrPath = str | PathLike[str]
 
@@ -35,10 +36,10 @@ class Message:
 class App:
     """A running application. Close it, or use it in a `with` statement."""
 
-    def __init__(self, runtime: Runtime, resources: ExitStack | None = None) -> None:
-        self._runtime = runtime
+    def __init__(self, client: ApplicationClient, resources: ExitStack | None = None) -> None:
+        self._client = client
         self._resources = resources or ExitStack()
-        self._resources.callback(runtime.close)
+        self._resources.callback(client.close)
 
     def __enter__(self) -> Self:
         return self
@@ -51,28 +52,28 @@ class App:
 
     def send(self, queue: str, xml: bytes | str) -> str:
         """Enqueues a message into an incoming queue, durably, and gives its id. Raises `InvalidMessage`."""
-        checked = self._runtime.intake.validator.receive(queue, documents.as_bytes(xml), self._runtime.now())
-        self._runtime.submit([checked])
+        checked = self._client.validate(queue, documents.as_bytes(xml))
+        self._client.submit([checked])
         return checked.message.id
 
     def drain(self, timeout: float | None = None) -> None:
         """Returns when nothing is left to do now. Past `timeout` seconds, raises an `Error` and `TimeoutError`."""
-        self._runtime.drain(timeout)
+        self._client.drain(timeout)
 
     def messages(self, queue: str) -> list[Message]:
         """The queue's history, oldest first."""
-        return [_public(message) for message in self._runtime.messages(queue)]
+        return [_public(message) for message in self._client.messages(queue)]
 
 
 class EmbeddedApp(App):
     """An application in this process. It runs rules only inside `drain` and `advance`."""
 
-    _runtime: Embedded
+    _client: EmbeddedClient
 
     def advance(self, seconds: float) -> None:
         """Moves the clock on, fires the timers that are then due, and drains."""
         self.drain()  # What has been sent belongs to the time before.
-        self._runtime.advance(seconds)
+        self._client.advance(seconds)
         self.drain()
 
 
@@ -92,7 +93,7 @@ def open(
     with ExitStack() as resources:
         folder = Path(resources.enter_context(TemporaryDirectory(prefix="demaq-")) if data is None else data)
         runtime = open_embedded(Path(app), folder, variables, None if plan is None else Path(plan), drop=drop)
-        return EmbeddedApp(runtime, resources.pop_all())
+        return EmbeddedApp(EmbeddedClient(runtime), resources.pop_all())
 
 
 def connect(
@@ -104,7 +105,7 @@ def connect(
     """Connects to the deployment of a plan. `kafka_config` holds librdkafka settings, or names a file of them."""
     settings = read_settings(Path(kafka_config)) if isinstance(kafka_config, str | PathLike) else kafka_config
     folder = PlanFolder(Path(plan))
-    return App(Client(folder, Cluster(bootstrap, settings, folder.plan.application), variables))
+    return App(KafkaClient(folder, Cluster(bootstrap, settings, folder.plan.application), variables))
 
 
 def _public(message: records.Message) -> Message:

@@ -3,8 +3,8 @@
 import itertools
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,9 @@ from confluent_kafka import KafkaException
 
 from benchmarks.processes import cpu_seconds
 from benchmarks.setting import Setting, delete_topics
-from demaq.client.kafka import Client
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
+from demaq.client.kafka.client import KafkaClient
 from demaq.tools.children import Child
 from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
@@ -23,11 +25,12 @@ from planner.planning import Planned, plan_application
 from planner.rewrites import rewrite
 from tests.support.deployments import Deployed
 from topology.formats.json_files import json_text
-from topology.formats.plan import Group
+from topology.kafka.connection import Cluster
 from topology.messages.failures import describe_error
 from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
-from workers.embedded.opening import Runtime, open_embedded
+from topology.plans.topics import Topics
+from workers.embedded.opening import open_embedded
 from workers.metrics.profiling import Profiler
 
 _WORKLOAD = Path(__file__).parents[2] / "examples" / "bookshop" / "workload.xml"
@@ -97,10 +100,10 @@ class Bookshop:
         return {"hosts": variant.workers, "strategy": variant.strategy, "rewrites": rewrites}
 
     def _record_profile(self) -> None:
-        with closing(open_embedded(self._app_file, self._setting.folder / "profiled", _VARIABLES)) as app:
+        with EmbeddedClient(open_embedded(self._app_file, self._setting.folder / "profiled", _VARIABLES)) as app:
             _feed(app, self._master_data)
             _feed(app, self._warm_up)
-            app.observers.append(profiler := Profiler(app.intake.application, _VARIABLES))
+            app.observe(profiler := Profiler(app.application, _VARIABLES))
             _feed(app, self._sample)
         self._profile = profiler.profile()
         profiler.write(self._profile_file)
@@ -114,9 +117,9 @@ class Bookshop:
             deployed = stack.enter_context(self._deployed(name, variant))
             groups = deployed.plan.groups
             workers = [deployed.start_worker(group.name, n) for group in groups for n in range(group.workers)]
-            client = Client(PlanFolder(deployed.plan_folder), deployed.cluster, _VARIABLES)
+            client = KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster, _VARIABLES)
             stack.callback(client.close)
-            _wait_until_dealt_out(client, groups, workers)
+            _wait_until_dealt_out(deployed, workers)
             _feed(client, self._master_data)
             _feed(client, self._warm_up)
             yield partial(_spent_on, client, workers)
@@ -135,7 +138,7 @@ class Bookshop:
             **self._planning(variant),
         )
 
-    def _check(self, client: Client) -> None:
+    def _check(self, client: ApplicationClient) -> None:
         if errors := client.messages("errors"):
             raise Error(f"the bookshop has {len(errors)} errors, such as {describe_error(errors[0])}")
         replies, requests = len(client.messages("replies")), len(self._warm_up) + sum(map(len, self._rounds))
@@ -143,35 +146,35 @@ class Bookshop:
             raise Error(f"the bookshop has given {replies} replies to {requests} requests")
 
 
-def _feed(runtime: Runtime, messages: _Messages) -> None:
-    checked = [runtime.intake.validator.receive(queue, body, runtime.now()) for queue, body in messages]
+def _feed(client: ApplicationClient, messages: _Messages) -> None:
+    checked = [client.validate(queue, body) for queue, body in messages]
     for start in range(0, len(checked), _BATCH):
-        runtime.submit(checked[start : start + _BATCH])
-    runtime.drain(_PATIENCE_SECONDS)
+        client.submit(checked[start : start + _BATCH])
+    client.drain(_PATIENCE_SECONDS)
     time.sleep(_RESTOCK_SECONDS)
-    runtime.drain(_PATIENCE_SECONDS)
+    client.drain(_PATIENCE_SECONDS)
 
 
-def _spent_on(client: Client, workers: Sequence[Child], requests: _Messages) -> list[float]:
+def _spent_on(client: ApplicationClient, workers: Sequence[Child], requests: _Messages) -> list[float]:
     before = [cpu_seconds(worker) for worker in workers]
     _feed(client, requests)
     return [cpu_seconds(worker) - start for worker, start in zip(workers, before, strict=True)]
 
 
-def _wait_until_dealt_out(client: Client, groups: Iterable[Group], workers: Sequence[Child]) -> None:
+def _wait_until_dealt_out(deployed: Deployed, workers: Sequence[Child]) -> None:
     """Until each worker has its partitions, so that no task moves during the measurement."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    for group in groups:
-        name = client.deployment.topics.consumer_group(group.name)
-        while _partitions_by_member(client, name) != [group.partitions // group.workers] * group.workers:
+    for group in deployed.plan.groups:
+        name = Topics(deployed.plan.application).consumer_group(group.name)
+        while _partitions_by_member(deployed.cluster, name) != [group.partitions // group.workers] * group.workers:
             if time.monotonic() > deadline or not all(worker.is_running for worker in workers):
                 raise Error(f"the workers of {group.name} have not all taken up their partitions")
             time.sleep(0.3)
 
 
-def _partitions_by_member(client: Client, group: str) -> list[int]:
+def _partitions_by_member(cluster: Cluster, group: str) -> list[int]:
     try:
-        description = client.cluster.admin.describe_consumer_groups([group])[group].result()
+        description = cluster.admin.describe_consumer_groups([group])[group].result()
     except KafkaException:  # A new broker is still loading its coordinator.
         return []
     return [len(member.assignment.topic_partitions) for member in description.members]

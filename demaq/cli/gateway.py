@@ -2,7 +2,7 @@
 
 import ssl
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +11,7 @@ import typer
 from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
 from demaq.cli.options import on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
-from demaq.client.kafka import Client
-from demaq.client.links.kafka import KafkaLink
+from demaq.client.kafka.client import KafkaClient
 from demaq.gateways.core.config import GatewayConfig
 from dqlang.errors import Error
 from topology.fingerprints.terms import require_same_terms
@@ -51,10 +50,10 @@ def gateway(
     site = GatewayConfig(host, port, tls=tls_context(tls_cert, tls_key))
     folder, stopping = PlanFolder(directory), threading.Event()
     with ExitStack() as stack:
-        client = Client(folder, cluster_of(folder.plan.application, bootstrap, kafka_config), variables_of(assignments))
-        require_same_terms(client.deployment.outline, folder.application, client.intake.compiled)
-        link = stack.enter_context(closing(KafkaLink(stack.enter_context(closing(client)))))
-        gateways = Gateways(link, site, on_failure=stopping.set)
+        cluster = cluster_of(folder.plan.application, bootstrap, kafka_config)
+        client = stack.enter_context(KafkaClient(folder, cluster, variables_of(assignments)))
+        require_same_terms(client.catalog.outline, folder.application, client.compiled)
+        gateways = Gateways(client, site, on_failure=stopping.set)
         on_termination(stopping.set)
         stack.enter_context(serve_metrics(folder.plan.application, host, metrics_port, gateways.is_ready))
         with gateways:

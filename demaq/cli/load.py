@@ -16,10 +16,11 @@ from rich.table import Column, Table
 from demaq.cli.command_line import Assignments, KafkaConfig, cluster_of, variables_of
 from demaq.cli.folders import DataFolder, data_folder
 from demaq.cli.options import ProfileFile, on_termination
-from demaq.client.kafka import Client
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
+from demaq.client.kafka.client import KafkaClient
 from demaq.tools.load.driver import LoadTest, OnProgress, Pace
 from demaq.tools.load.report import Figures, Report
-from demaq.tools.load.targets import EmbeddedTarget, KafkaTarget, Target
 from demaq.tools.load.workload import read_workload
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
@@ -75,7 +76,7 @@ def load(
     pace = Pace(math.inf if count is None else count, seconds, rate, in_flight)
     run = run or secrets.token_hex(4)
     with ExitStack() as stack:
-        target: Target
+        client: ApplicationClient
         if bootstrap:
             if not plan or data or profile:
                 raise typer.BadParameter(
@@ -83,19 +84,18 @@ def load(
                 )
             planned = PlanFolder(plan)
             cluster = cluster_of(planned.plan.application, bootstrap, kafka_config)
-            client = stack.enter_context(closing(Client(planned, cluster, variables)))
-            target = stack.enter_context(closing(KafkaTarget(client)))
+            client = stack.enter_context(KafkaClient(planned, cluster, variables))
         else:
             folder = stack.enter_context(data_folder(data))
-            embedded = stack.enter_context(closing(open_embedded(workload.app_file, folder, variables, plan)))
-            target = EmbeddedTarget(embedded)
-        test = LoadTest(workload, target, timeout)
+            runtime = open_embedded(workload.app_file, folder, variables, plan)
+            client = embedded = stack.enter_context(EmbeddedClient(runtime))
+        test = stack.enter_context(closing(LoadTest(workload, client, timeout)))
         on_termination(test.stopping.set)
         if setup and workload.setups:
             with _progress_bar("set-up", workload.setup_size) as advance:
                 test.set_up(seed, run, advance)
         if profile:
-            embedded.observers.append(profiler := Profiler(embedded.intake.application, variables))
+            embedded.observe(profiler := Profiler(client.application, variables))
             stack.callback(profiler.write, profile)
         with _progress_bar("requests", pace.planned) as advance:
             test.run(pace, seed, run, advance)

@@ -15,6 +15,7 @@ from demaq.cli.options import ProfileFile, files_at, on_termination
 from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
 from demaq.cli.terminal import echo, echo_xml
 from demaq.cli.topics import connect_topics
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import meets_outside, serve
 from demaq.operations.control import serve_control
@@ -89,19 +90,20 @@ def run(
     with ExitStack() as stack:
         folder = stack.enter_context(data_folder(data, app))
         runtime = stack.enter_context(closing(Embedded(setup, folder, drop=drop or ())))
-        runtime.observers.append(_printer(printed or ()))
+        client = EmbeddedClient(runtime)
+        client.observe(_printer(printed or ()))
         if profile:
-            runtime.observers.append(profiler := Profiler(application, variables))
+            client.observe(profiler := Profiler(application, variables))
             stack.callback(profiler.write, profile)
         if data:
-            stack.enter_context(serve_control(runtime, data))
+            stack.enter_context(serve_control(client, data))
         if cluster:
-            connect_topics(runtime, cluster, is_temporary=data is None)
+            connect_topics(client, cluster, is_temporary=data is None)
         is_ready = threading.Event()
         collectors = [EmbeddedMetrics(runtime, folder)] if metrics_port else []
         stack.enter_context(serve_metrics(application.name, host, metrics_port, is_ready.is_set, collectors))
-        refused = sum(not _send(runtime, queue, file) for queue, file in files)
-        serve(runtime, site, is_ready, stopping, until_idle=exit_when_idle)
+        refused = sum(not _send(client, queue, file) for queue, file in files)
+        serve(client, site, is_ready, stopping, until_idle=exit_when_idle)
     raise typer.Exit(1 if refused else 0)
 
 
@@ -117,9 +119,9 @@ def _preview(setup: Setup, data: Path | None, drop: Collection[str]) -> None:
     require_consent(losses, drop)
 
 
-def _send(runtime: Embedded, queue: str, file: Path) -> bool:
+def _send(client: EmbeddedClient, queue: str, file: Path) -> bool:
     try:
-        runtime.submit([runtime.intake.validator.receive(queue, file.read_bytes(), runtime.now())])
+        client.submit([client.validate(queue, file.read_bytes())])
     except InvalidMessage as refusal:
         echo(f"error: {file}: {refusal}", err=True)
         return False

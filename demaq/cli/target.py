@@ -1,7 +1,6 @@
 """Where the commands for the person on call find the application."""
 
 from collections.abc import Generator
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -11,12 +10,11 @@ import typer
 from demaq.cli.command_line import cluster_of, variables_of
 from demaq.cli.folders import UP_PLAN, bootstrap_of_up, default_folder
 from demaq.cli.terminal import echo
-from demaq.client.kafka import Client
+from demaq.client.embedded.stopped import open_stopped
+from demaq.client.kafka.client import KafkaClient
 from demaq.operations import control
-from demaq.operations.kafka import KafkaSite
 from demaq.operations.perform import perform
 from demaq.operations.protocol import Request, Result, Retry, Send
-from demaq.operations.stopped import stopped_site
 from dqlang.errors import Error
 from topology.formats.plan import PLAN_FILE
 from topology.plans.folder import PlanFolder
@@ -60,13 +58,13 @@ class Target:
     def _on_kafka(self, request: Request, plan: Path, bootstrap: str | None) -> Generator[Result, None, None]:
         folder, variables = PlanFolder(plan), variables_of(self.assignments)
         cluster = cluster_of(folder.plan.application, bootstrap, self.kafka_config)
-        with closing(Client(folder, cluster, variables)) as client, closing(KafkaSite(client)) as site:
-            yield from perform(site, request)
+        with KafkaClient(folder, cluster, variables) as client:
+            yield from perform(client, request)
 
     def _in_this_process(self, request: Request, data: Path) -> Generator[Result, None, None]:
         """No rule runs here: only `demaq run` knows the variables and the gateways that the application needs."""
         writes = isinstance(request, Send) or (isinstance(request, Retry) and not request.dry_run)
-        with stopped_site(self.path, data, variables_of(self.assignments), writes=writes) as site:
-            yield from perform(site, request)
-            if writes and any(backlog for _, backlog in site.progress().values()):
+        with open_stopped(self.path, data, variables_of(self.assignments), writes=writes) as client:
+            yield from perform(client, request)
+            if writes and any(backlog for _, backlog in client.progress().tasks.values()):
                 echo(f"note: nothing runs on {data}; its next `demaq run` processes what waits", err=True)

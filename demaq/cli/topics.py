@@ -2,6 +2,7 @@
 
 import logging
 
+from demaq.client.embedded.client import EmbeddedClient
 from planner.deploy.topic_admin import configure_topics, create_topics
 from planner.deploy.topic_choice import TopicChooser
 from planner.deploy.topic_records import own_inputs
@@ -10,17 +11,16 @@ from topology.kafka.connection import Cluster
 from topology.kafka.deployment import Replication
 from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
 from topology.plans.topics import Topics
-from workers.embedded.runtime import Embedded
 
 _log = logging.getLogger("demaq.gateway")
 
 
-def connect_topics(runtime: Embedded, cluster: Cluster, *, is_temporary: bool) -> None:
+def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bool) -> None:
     """Creates the missing topics, and notes which inputs are Demaq's to trim.
 
     A run with a temporary folder trims nothing and moves no offsets, so its records stay for a run that keeps them.
     """
-    compiled = runtime.intake.compiled
+    compiled = client.compiled
     application, topics = compiled.application, Topics(compiled.application.name)
     chooser = TopicChooser(cluster, application, None, Replication())
     inputs = set(topics.foreign(compiled, "incoming").values())
@@ -29,12 +29,12 @@ def connect_topics(runtime: Embedded, cluster: Cluster, *, is_temporary: bool) -
     existing = cluster.describe([*specs, topics.deployment])
     create_topics(cluster, chooser.to_create([spec for topic, spec in specs.items() if topic not in existing]))
     if is_temporary:
-        runtime.submit([], {TRIAL_NOTE: b"1"})
+        client.submit([], {TRIAL_NOTE: b"1"})
     else:
         candidates = () if topics.deployment in existing else inputs & existing.keys()  # Or they are the deployment's.
-        owned = own_inputs(cluster, application, candidates, own_topics(runtime.notes(OWN_PREFIX)))
+        owned = own_inputs(cluster, application, candidates, own_topics(client.notes(OWN_PREFIX)))
         configure_topics(cluster, chooser.to_configure([specs[topic] for topic in inputs & owned.keys()]))
         owned |= cluster.topic_ids(inputs - existing.keys())
-        runtime.submit([], {OWN_PREFIX + topic.encode(): id.encode() for topic, id in owned.items()})
+        client.submit([], {OWN_PREFIX + topic.encode(): id.encode() for topic, id in owned.items()})
     for note in chooser.notes:
         _log.warning("%s", note)

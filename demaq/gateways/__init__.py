@@ -1,1 +1,1 @@
-"""Gateways: a module for each interface and direction, joined to an application by a link."""
+"""Gateways: a module for each interface and direction, joined to an application by a client."""

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from time import monotonic
 from typing import Self
 
-from demaq.client.links import Link
+from demaq.client.interface import ApplicationClient
 from demaq.gateways.core.config import GatewayConfig, Settings
 from demaq.gateways.core.dispatcher import Dispatcher
 from demaq.gateways.core.ingress import Ingress
@@ -35,12 +35,12 @@ _STOP_POLL_SECONDS = 0.02
 class Gateways:
     """Entering it returns when all ports are open. Leaving it lets what is under way finish, for a few seconds."""
 
-    def __init__(self, link: Link, site: GatewayConfig, on_failure: Callable[[], object]) -> None:
+    def __init__(self, client: ApplicationClient, site: GatewayConfig, on_failure: Callable[[], object]) -> None:
         """`on_failure` is called if they end by themselves; leaving them then raises the cause."""
-        self._link = link
+        self._client = client
         self._site = site
         self._on_failure = on_failure
-        self._monitor = Monitor(link)
+        self._monitor = Monitor(client)
         self._ingress = Ingress(self._monitor)
         self._watches = list(self._make_watches())
         self._dispatchers = [Dispatcher(queue, sink, self._monitor) for queue, sink in self._make_sinks()]
@@ -49,7 +49,7 @@ class Gateways:
         self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
-        start_counting(self._link.intake.application.queues.values())
+        start_counting(self._client.application.queues.values())
         self._thread.start()
         self._started.wait()
         if self._failure:
@@ -118,7 +118,7 @@ class Gateways:
         site = self._site
         await self._monitor.refresh()
         if site.port is not None:
-            replies = await servers.enter_async_context(open_replies(self._link))
+            replies = await servers.enter_async_context(open_replies(self._client))
             await self._monitor.refresh()
             queues = self._settings("incoming", None, "http", "soap")
             web = WebServer(queues, self._ingress, replies, site.host, site.port)
@@ -135,14 +135,14 @@ class Gateways:
 
     def _make_watches(self) -> Iterator[FolderWatch | TopicWatch]:
         yield from (FolderWatch(settings, self._ingress) for settings in self._settings("incoming", "file"))
-        host = self._link.intake
-        topics = Topics(host.application.name)
-        if self._site.cluster and (in_topics := topics.foreign(host.compiled, "incoming")):
+        client = self._client
+        topics = Topics(client.application.name)
+        if self._site.cluster and (in_topics := topics.foreign(client.compiled, "incoming")):
             yield TopicWatch(in_topics, self._site.cluster, topics.consumer_group("demaq.run"), self._ingress)
 
     def _make_sinks(self) -> Iterator[tuple[str, Sink]]:
-        host = self._link.intake
-        limits = host.application.limits
+        client = self._client
+        limits = client.application.limits
         sinks: dict[str, Callable[[Settings], Sink]] = {
             "http": lambda settings: HttpSink(settings, limits.max_message_bytes),
             "soap": lambda settings: SoapSink(settings, limits.max_message_bytes),
@@ -152,10 +152,10 @@ class Gateways:
         for interface, make in sinks.items():
             yield from ((settings.queue.name, make(settings)) for settings in self._settings("outgoing", interface))
         if self._site.cluster:
-            for queue, topic in Topics(host.application.name).foreign(host.compiled, "outgoing").items():
+            for queue, topic in Topics(client.application.name).foreign(client.compiled, "outgoing").items():
                 yield queue, KafkaSink(topic, self._site.cluster, limits)
 
     def _settings(self, kind: str, *interfaces: str | None) -> list[Settings]:
-        host = self._link.intake
-        queues = (q for q in host.application.queues.values() if q.kind == kind and q.interface.name in interfaces)
-        return [Settings(host.compiled, queue, self._site.base) for queue in queues]
+        client = self._client
+        queues = (q for q in client.application.queues.values() if q.kind == kind and q.interface.name in interfaces)
+        return [Settings(client.compiled, queue, self._site.base) for queue in queues]

@@ -3,11 +3,10 @@
 import threading
 from time import monotonic
 
-from demaq.client.links.embedded import EmbeddedLink
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.core.telemetry import log
 from topology.model.application import Application
-from workers.embedded.runtime import Embedded
 
 _IDLE_WAIT = 0.25
 _GATEWAY_WAIT = 0.02
@@ -15,45 +14,49 @@ _GATEWAY_WAIT = 0.02
 
 
 def serve(
-    runtime: Embedded, site: GatewayConfig, is_ready: threading.Event, stopping: threading.Event, *, until_idle: bool
+    client: EmbeddedClient,
+    site: GatewayConfig,
+    is_ready: threading.Event,
+    stopping: threading.Event,
+    *,
+    until_idle: bool,
 ) -> None:
     """Sets `is_ready` when all ports are open, and returns once `stopping` is set."""
     if not until_idle:
-        _warn_of_unconnected_queues(runtime.intake.application, site)
-    if meets_outside(runtime.intake.application, site):
-        _serve_with_gateways(runtime, site, is_ready, stopping, until_idle)
+        _warn_of_unconnected_queues(client.application, site)
+    if meets_outside(client.application, site):
+        _serve_with_gateways(client, site, is_ready, stopping, until_idle)
         return
     is_ready.set()
     while not stopping.is_set():
-        if not runtime.step():
+        if not client.step():
             if until_idle:
                 return
-            runtime.wait_for_work(_IDLE_WAIT)
+            client.wait_for_work(_IDLE_WAIT)
 
 
 def _serve_with_gateways(
-    runtime: Embedded, site: GatewayConfig, is_ready: threading.Event, stopping: threading.Event, until_idle: bool
+    client: EmbeddedClient, site: GatewayConfig, is_ready: threading.Event, stopping: threading.Event, until_idle: bool
 ) -> None:
     from demaq.gateways.service import Gateways  # Slow to import.
 
-    link = EmbeddedLink(runtime)
-    with Gateways(link, site, on_failure=stopping.set) as gateways:
+    with Gateways(client, site, on_failure=stopping.set) as gateways:
         is_ready.set()
         worked_at = monotonic()
         while not stopping.is_set():
             may_end = until_idle and gateways.is_idle_since(worked_at)  # Before the step, which sees what they sent.
-            if link.step():
+            if client.step():
                 worked_at = monotonic()
             elif may_end:
                 for queue in gateways.undelivered_queues():
                     log.warning("%s has undelivered messages; a later run with the same --data tries them again", queue)
                 break
             else:
-                runtime.wait_for_work(_GATEWAY_WAIT if until_idle else _IDLE_WAIT)
+                client.wait_for_work(_GATEWAY_WAIT if until_idle else _IDLE_WAIT)
         gateways.stop()
         while gateways.is_running():  # Callers may still be waiting for their replies.
-            if not link.step():
-                runtime.wait_for_work(_GATEWAY_WAIT)
+            if not client.step():
+                client.wait_for_work(_GATEWAY_WAIT)
 
 
 def meets_outside(application: Application, site: GatewayConfig) -> bool:

@@ -13,11 +13,10 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from demaq.operations.embedded import EmbeddedSite
+from demaq.client.interface import ApplicationClient
 from demaq.operations.perform import perform
 from demaq.operations.protocol import Request, Result
 from dqlang.errors import Error
-from workers.embedded.runtime import Embedded
 
 _SOCKET = "control.sock"
 _MAX_ADDRESS_BYTES = 100
@@ -33,17 +32,15 @@ _read_answer = msgspec.json.Decoder(Result | _End).decode
 
 
 @contextmanager
-def serve_control(runtime: Embedded, data: Path) -> Iterator[None]:
-    site = EmbeddedSite(runtime)
-
+def serve_control(client: ApplicationClient, data: Path) -> Iterator[None]:
     class Handler(StreamRequestHandler):
         def handle(self) -> None:
             with suppress(ConnectionError):
                 try:
                     application, request = _read_call(self.rfile.readline())
-                    if application != (running := runtime.intake.application.name):
+                    if application != (running := client.application.name):
                         raise Error(f"{data} holds the application {running}, not {application}")
-                    with closing(perform(site, request)) as results:
+                    with closing(perform(client, request)) as results:
                         for result in results:
                             self.wfile.write(_line(result))
                     self.wfile.write(_line(_End()))

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable
 from operator import attrgetter
 
+from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.protocol import Failure
-from demaq.operations.site import Condition, Site
 from dqlang.xdm import documents
 from topology.formats.plan import Address
 from topology.formats.records import Message
@@ -18,19 +18,19 @@ _LOGGED_PER_COMMIT = 10
 _log = logging.getLogger("demaq.errors")
 
 
-def find_errors(site: Site, condition: Condition = lambda _: True) -> list[Message]:
+def find_errors(client: ApplicationClient, condition: MessageFilter = lambda _: True) -> list[Message]:
     """From all error queues, oldest first."""
     found = (
         error
-        for queue in site.catalog.error_queues
-        for error in site.select(queue, lambda message: message.failed is not None and condition(message))
+        for queue in client.catalog.error_queues
+        for error in client.messages(queue, condition=lambda message: message.failed is not None and condition(message))
     )
     return sorted(found, key=attrgetter("seqno"))
 
 
-def retried_among(site: Site, messages: Iterable[Message]) -> set[str]:
+def retried_among(client: ApplicationClient, messages: Iterable[Message]) -> set[str]:
     ids = {message.id for message in messages if message.failed}
-    return site.retried(ids) if ids else set()
+    return client.retried(ids) if ids else set()
 
 
 def origins(error: Message) -> tuple[str, ...]:

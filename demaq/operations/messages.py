@@ -6,56 +6,64 @@ from operator import attrgetter
 
 from lxml import etree
 
+from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import failure_in, find_errors, origins, retried_among, slice_keys
 from demaq.operations.protocol import History, Listening, MessageView, Send, Sent, Tail
-from demaq.operations.site import Site
 from dqlang.errors import Error, InvalidMessage, suggestion
 from dqlang.xdm import documents
 from topology.formats.records import Message
 from topology.messages.retries import failed_message
 from topology.units import as_datetime
 
+_LISTENING_SECONDS = 0.25
 
-def send(site: Site, request: Send) -> list[Sent]:
+
+def send(client: ApplicationClient, request: Send) -> list[Sent]:
     """A document that is refused does not hold up the others."""
     accepted, results = [], []
     for file, body in request.documents:
         try:
-            accepted.append(site.intake.validator.receive(request.queue, body, site.now(), request.properties))
+            accepted.append(client.validate(request.queue, body, request.properties))
             results.append(Sent(file, accepted[-1].message.id))
         except InvalidMessage as refusal:
             results.append(Sent(file, None, str(refusal)))
-    site.submit(accepted)
+    client.submit(accepted)
     return results
 
 
-def tail(site: Site, request: Tail) -> Iterator[MessageView | Listening]:
+def tail(client: ApplicationClient, request: Tail) -> Iterator[MessageView | Listening]:
     for queue in request.queues:
-        site.catalog.holder_of(queue)
-    with closing(site.follow(set(request.queues))) as batches:
-        for batch in batches:
-            yield from map(shown, batch) if batch else [Listening()]
+        client.catalog.holder_of(queue)
+    with closing(client.subscribe(request.queues)) as subscription:
+        if transient := next(iter(subscription.unobservable), None):
+            raise Error(
+                f"{transient} is transient, so its messages are in no topic; make it persistent to follow it on Kafka"
+            )
+        yield Listening()
+        while True:
+            arrivals = subscription.poll(_LISTENING_SECONDS)
+            yield from (shown(message) for message, _ in arrivals) if arrivals else [Listening()]
 
 
-def history(site: Site, request: History) -> Iterator[MessageView]:
+def history(client: ApplicationClient, request: History) -> Iterator[MessageView]:
     def is_wanted(message: Message) -> bool:
         if request.failed_only and not message.failed:
             return False
         return request.containing is None or _contains(message, request.containing)
 
-    name, slicings = request.name, site.catalog.outline.slicings
+    name, slicings = request.name, client.catalog.outline.slicings
     if request.key is not None:
-        found = list(filter(is_wanted, _slice_with_errors(site, name, request.key)))
+        found = list(filter(is_wanted, _slice_with_errors(client, name, request.key)))
     elif name in slicings:
         raise Error(f"{name} is a slicing; give the key of the slice after it")
     elif request.failed_only:
-        site.catalog.holder_of(name)
-        found = find_errors(site, lambda error: is_wanted(error) and _concerns(error, name))
-    elif site.catalog.holder_of(name) in site.catalog.histories:
-        found = site.select(name, is_wanted)
+        client.catalog.holder_of(name)
+        found = find_errors(client, lambda error: is_wanted(error) and _concerns(error, name))
+    elif client.catalog.holder_of(name) in client.catalog.histories:
+        found = client.messages(name, condition=is_wanted)
     else:
         raise Error(f"{name} is transient and keeps no history; `demaq tail` shows what arrives")
-    retried = retried_among(site, found)
+    retried = retried_among(client, found)
     if request.failed_only:
         found = [error for error in found if error.id not in retried]
     return (shown(message, retried) for message in found[-(request.last or len(found)) :])
@@ -69,7 +77,7 @@ def shown(message: Message, retried: Collection[str] = ()) -> MessageView:
         parent=message.parent or None,
         rule=message.rule or None,
         keys=slice_keys(message),
-        properties=message.properties,
+        properties=message.properties if message.id else {},
         xml=_text(message.body),
         error=failure_in(message, message.id in retried) if message.failed else None,
     )
@@ -84,22 +92,22 @@ def _concerns(error: Message, queue: str) -> bool:
     return any(each.shown_queue == queue for each in (error, error.failed) if each)
 
 
-def _slice_with_errors(site: Site, slicing: str, key: str) -> list[Message]:
+def _slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> list[Message]:
     """The slice, the errors about messages with its key, and the errors that its messages have led to."""
-    application, outline = site.catalog.application, site.catalog.outline
+    application, outline = client.catalog.application, client.catalog.outline
     if slicing in outline.queues:
-        queue = site.application.queues.get(slicing)
+        queue = client.application.queues.get(slicing)
         slicings = " or ".join(queue.slicings if queue else ())
         advice = f"name its slicing {slicings}, or use" if slicings else "use"
         raise Error(f"{slicing} is a queue, which has no keys; {advice} --containing TEXT")
     if slicing not in outline.slicings:
         raise Error(f"{application} has no slicing {slicing}{suggestion(slicing, outline.slicings)}")
-    members = {message.id: message for message in site.slice(slicing, key)}
+    members = {message.id: message for message in client.messages(slicing, key)}
 
     def is_related(error: Message) -> bool:
         return slice_keys(error.failed).get(slicing) == key or not members.keys().isdisjoint(origins(error))
 
-    errors = {error.id: error for error in find_errors(site, is_related)}
+    errors = {error.id: error for error in find_errors(client, is_related)}
     return sorted((members | errors).values(), key=attrgetter("seqno"))
 
 

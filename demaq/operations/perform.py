@@ -2,25 +2,25 @@
 
 from collections.abc import Generator
 
+from demaq.client.interface import ApplicationClient
 from demaq.operations import messages
 from demaq.operations.protocol import History, Request, Result, Retry, Send, Status, Tail, Trace
 from demaq.operations.retry import retry
-from demaq.operations.site import Site
 from demaq.operations.status import status
 from demaq.operations.trace import trace
 
 
-def perform(site: Site, request: Request) -> Generator[Result, None, None]:
+def perform(client: ApplicationClient, request: Request) -> Generator[Result, None, None]:
     match request:
         case Send():
-            yield from messages.send(site, request)
+            yield from messages.send(client, request)
         case Tail():
-            yield from messages.tail(site, request)
+            yield from messages.tail(client, request)
         case History():
-            yield from messages.history(site, request)
+            yield from messages.history(client, request)
         case Trace():
-            yield from trace(site, request)
+            yield from trace(client, request)
         case Retry():
-            yield from retry(site, request)
+            yield from retry(client, request)
         case Status():
-            yield status(site)
+            yield status(client)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import failure_in, find_errors, origins, retried_among
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.protocol import Failure, Retried, Retry
-from demaq.operations.site import Site
 from dqlang.errors import Error, InvalidMessage, suggestion
 from topology.formats.records import Action, Message
 from topology.messages.retries import NotRetriable, retry_of
@@ -16,28 +16,28 @@ from workers.engine.marks import notices
 _BATCH = 500
 
 
-def retry(site: Site, request: Retry) -> Iterator[Retried]:
+def retry(client: ApplicationClient, request: Retry) -> Iterator[Retried]:
     """Oldest first. An error that has been retried is mentioned only if it was asked for by id."""
-    selected = _selected(site, request)
+    selected = _selected(client, request)
     while batch := list(islice(selected, _BATCH)):
-        prepared = [_prepare(site, error, failure, request.dry_run) for error, failure in batch]
+        prepared = [_prepare(client, error, failure, request.dry_run) for error, failure in batch]
         if not request.dry_run:
-            site.submit([message for _, message in prepared if message])
+            client.submit([message for _, message in prepared if message])
         yield from (result for result, _ in prepared)
-    if not request.dry_run and (orphans := site.orphaned_marks()):
-        site.submit([Checked(notice, None) for notice in notices(orphans, Action.UNMARK_EVERYWHERE, site.now())])
+    if not request.dry_run and (orphans := client.orphaned_marks()):
+        client.submit([Checked(notice, None) for notice in notices(orphans, Action.UNMARK_EVERYWHERE, client.now())])
 
 
-def _selected(site: Site, request: Retry) -> Iterator[tuple[Message, Failure]]:
-    errors = find_errors(site)
-    retried = retried_among(site, errors)
+def _selected(client: ApplicationClient, request: Retry) -> Iterator[tuple[Message, Failure]]:
+    errors = find_errors(client)
+    retried = retried_among(client, errors)
     named = {id for text in request.ids for id in _named(errors, check_prefix(text), retried)}
     failures = [(error, failure_in(error, error.id in retried)) for error in errors]
-    rules = {*site.intake.application.rules, *(failure.rule for _, failure in failures if failure.rule)}
+    rules = {*client.application.rules, *(failure.rule for _, failure in failures if failure.rule)}
     if request.rule and request.rule not in rules:
-        raise Error(f"{site.intake.application.name} has no rule {request.rule}{suggestion(request.rule, rules)}")
+        raise Error(f"{client.application.name} has no rule {request.rule}{suggestion(request.rule, rules)}")
     if request.queue:
-        site.intake.holder_of(request.queue)
+        client.catalog.holder_of(request.queue)
     for error, failure in failures:
         if (
             (error.id in named if request.ids else not failure.retried)
@@ -60,11 +60,13 @@ def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
     return [error_id for error_id in found if error_id not in retried] or found
 
 
-def _prepare(site: Site, error: Message, failure: Failure, dry_run: bool) -> tuple[Retried, Checked | None]:
+def _prepare(
+    client: ApplicationClient, error: Message, failure: Failure, dry_run: bool
+) -> tuple[Retried, Checked | None]:
     if failure.retried:
         return Retried(error.id, failure, "already-retried"), None
     try:
-        message = retry_of(error, site.intake.compiled, site.intake.validator, site.now())
+        message = retry_of(error, client.compiled, client.validator, client.now())
     except NotRetriable as reason:
         return Retried(error.id, failure, "impossible", str(reason)), None
     except InvalidMessage as refusal:

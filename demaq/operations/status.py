@@ -2,25 +2,25 @@
 
 from collections import defaultdict
 
+from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import failure_in, find_errors, retried_among
 from demaq.operations.protocol import GroupState, OpenErrors, State, TaskState
-from demaq.operations.site import Site
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.units import as_datetime
 
 
-def status(site: Site) -> State:
-    tasks = defaultdict(list)
-    for address, (progress, lag) in site.progress().items():
+def status(client: ApplicationClient) -> State:
+    overall, tasks = client.progress(), defaultdict(list)
+    for address, (progress, lag) in overall.tasks.items():
         tasks[address.group].append(_task(address, progress, lag))
     return State(
-        application=site.catalog.application,
-        layout=site.catalog.epoch,
-        is_migrating=site.is_migrating,
-        groups=[GroupState(group, site.workers(group), states) for group, states in tasks.items()],
-        outboxes=site.undelivered(),
-        errors=_open_errors(site),
+        application=client.catalog.application,
+        layout=client.catalog.epoch,
+        is_migrating=overall.is_migrating,
+        groups=[GroupState(group, overall.workers[group], states) for group, states in tasks.items()],
+        outboxes=dict(overall.undelivered),
+        errors=_open_errors(client),
     )
 
 
@@ -35,9 +35,9 @@ def _task(address: Address, progress: Progress, lag: int) -> TaskState:
     )
 
 
-def _open_errors(site: Site) -> list[OpenErrors]:
-    errors = find_errors(site)
-    retried = retried_among(site, errors)
+def _open_errors(client: ApplicationClient) -> list[OpenErrors]:
+    errors = find_errors(client)
+    retried = retried_among(client, errors)
     times = defaultdict(list)
     for error in errors:
         if error.id not in retried:

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.errors import retried_among
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.lineage import find_parents
 from demaq.operations.messages import shown
 from demaq.operations.protocol import Step, Trace
-from demaq.operations.site import Condition, Site
 from dqlang.errors import Error
 from topology.formats.records import Message
 from topology.messages.retries import failed_message
@@ -32,13 +32,13 @@ class _Node:
     is_direct: bool = True
 
 
-def trace(site: Site, request: Trace) -> Iterator[Step]:
-    id, cause = _resolve(site, check_prefix(request.id))
-    family = _everywhere(site, lambda message: message.cause == cause)
-    retried = retried_among(site, family)
+def trace(client: ApplicationClient, request: Trace) -> Iterator[Step]:
+    id, cause = _resolve(client, check_prefix(request.id))
+    family = _everywhere(client, lambda message: message.cause == cause)
+    retried = retried_among(client, family)
     nodes = _nodes(family, cause)
     if not all(node.is_direct for node in nodes.values()):
-        _bridge_gaps(nodes, site.application)
+        _bridge_gaps(nodes, client.application)
     for depth, node in _walk(nodes, cause, id):
         yield Step(
             depth=depth,
@@ -51,17 +51,21 @@ def trace(site: Site, request: Trace) -> Iterator[Step]:
         )
 
 
-def _everywhere(site: Site, condition: Condition) -> list[Message]:
-    return [message for queue in site.catalog.original_histories for message in site.select(queue, condition)]
+def _everywhere(client: ApplicationClient, condition: MessageFilter) -> list[Message]:
+    return [
+        message
+        for queue in client.catalog.original_histories
+        for message in client.messages(queue, condition=condition)
+    ]
 
 
-def _resolve(site: Site, prefix: str) -> tuple[str, str]:
+def _resolve(client: ApplicationClient, prefix: str) -> tuple[str, str]:
     """The whole id, and that of its cause."""
 
     def named_by(message: Message) -> list[str]:
         return [id for id in (message.id, message.parent, message.cause) if id.startswith(prefix)]
 
-    witnesses = _everywhere(site, lambda message: bool(named_by(message)))
+    witnesses = _everywhere(client, lambda message: bool(named_by(message)))
     causes = {id: message.cause for message in witnesses for id in named_by(message)}
     if not causes:
         raise Error(f"no history holds the message {prefix} or anything that it led to")

@@ -115,8 +115,8 @@ def test_a_trace_retraces_several_steps_that_left_no_history(tmp_path, renamed, 
     """
     with closing(InFolder(source.replace("PT0S", delay), tmp_path)) as place:
         place.send("in", "<m/>")
-        place.runtime.advance(3600)
-        place.runtime.drain()
+        place.client.advance(3600)
+        place.client.drain()
         if renamed:
             place.change(source.replace("rule wait", "rule pause"))
         steps = place.ask(Trace(place.ask(History("last"))[0].id))
@@ -133,7 +133,7 @@ def test_a_trace_is_deeper_than_the_stack(shop):
 
 def test_tail_gives_what_arrives_from_now_on(shop):
     shop.send("orders", order("early"))
-    with closing(perform(shop.site, Tail(["bills", "notes"]))) as results:
+    with closing(perform(shop.client, Tail(["bills", "notes"]))) as results:
         assert next(results) == Listening()
         shop.send("orders", order("dee"))
         arrived = islice((result for result in islice(results, 200) if isinstance(result, MessageView)), 2)

@@ -1,8 +1,7 @@
 """An application that takes the operations' requests in this process: embedded, or with workers on Kafka."""
 
-from demaq.client.kafka import Client
-from demaq.operations.embedded import EmbeddedSite
-from demaq.operations.kafka import KafkaSite
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.kafka.client import KafkaClient
 from demaq.operations.perform import perform
 from demaq.operations.protocol import History, Send
 from planner.planning import write_plan
@@ -11,9 +10,12 @@ from workers.embedded.opening import open_embedded
 
 
 class _Place:
+    def close(self):
+        self.client.close()
+
     def ask(self, request):
-        results = list(perform(self.site, request))
-        self.runtime.drain()
+        results = list(perform(self.client, request))
+        self.client.drain()
         return results
 
     def send(self, queue, *documents, **properties):
@@ -21,7 +23,7 @@ class _Place:
         return [sent.id for sent in self.ask(Send(queue, [("-", text.encode()) for text in documents], properties))]
 
     def xml(self, name, key=None):
-        return [message.xml for message in perform(self.site, History(name, key))]
+        return [message.xml for message in perform(self.client, History(name, key))]
 
 
 class InFolder(_Place):
@@ -35,22 +37,14 @@ class InFolder(_Place):
         self.close()
         self._open(source)
 
-    def close(self):
-        self.runtime.close()
-
     def _open(self, source):
         self.app_file.write_text(source)
         if self._plan_folder:
             write_plan(self.app_file, self._plan_folder, **self._planning)
         self.runtime = open_embedded(self.app_file, self.data, plan=self._plan_folder)
-        self.site = EmbeddedSite(self.runtime)
+        self.client = EmbeddedClient(self.runtime)
 
 
 class OnKafka(_Place):
     def __init__(self, deployed):
-        self.runtime = Client(PlanFolder(deployed.plan_folder), deployed.cluster)
-        self.site = KafkaSite(self.runtime)
-
-    def close(self):
-        self.site.close()
-        self.runtime.close()
+        self.client = KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster)

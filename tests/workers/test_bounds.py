@@ -169,6 +169,6 @@ def test_on_kafka_a_deleted_message_that_would_have_expired_does_not_hold_up_a_d
     deployed.start_workers()
     deployed.app.send("in", "<m/>")
     deployed.app.drain()
-    observer = deployed.app._runtime.observer
-    eventually(lambda: all(progress.next_expiry is None for progress in observer.progress().values()))
+    client = deployed.app._client
+    eventually(lambda: all(progress.next_expiry is None for progress, _ in client.progress().tasks.values()))
     deployed.app.drain()

@@ -25,9 +25,9 @@ SOURCE = """
 MESSAGES = [f'<m k="{key}">{"<poison/>" if key == 3 else "<fine/>"}</m>' for key in range(8)]
 
 
-def submit(runtime, messages):
-    checked = [runtime.intake.validator.receive("in", xml.encode(), runtime.now()) for xml in messages]
-    runtime.submit(checked)
+def submit(client, messages):
+    checked = [client.validate("in", xml.encode()) for xml in messages]
+    client.submit(checked)
     return [message.id for message, _ in checked]
 
 
@@ -47,7 +47,7 @@ def check_the_outcome(place, id):
 @pytest.mark.parametrize("where", ["rule", "memory"])
 def test_three_marked_deaths_make_an_error_that_can_be_retried(in_folder, where):
     place = in_folder(SOURCE)
-    ids = submit(place.runtime, MESSAGES)
+    ids = submit(place.client, MESSAGES)
     for expected in (False, False, False, False, True):  # The first death is in a clean run, which marks nothing.
         place.close()
         assert survives(place, where) == expected
@@ -59,7 +59,7 @@ def test_three_marked_deaths_make_an_error_that_can_be_retried(in_folder, where)
 
 def test_a_death_in_a_commit_is_not_counted_and_breaks_the_series(in_folder):
     place = in_folder(SOURCE)
-    submit(place.runtime, MESSAGES)
+    submit(place.client, MESSAGES)
     place.close()
     assert not any(survives(place, where) for where in ("rule", "rule", "rule", "commit", "rule", "rule"))
     place.change(SOURCE)
@@ -96,13 +96,13 @@ def test_on_kafka_only_the_message_whose_rules_ran_is_blamed_among_several_tasks
     options = ["--group", group.name, "--data", deployed.data_folder(), "--bootstrap", deployed.bootstrap]
     line = [*DYING, "rule", *map(str, ["worker", deployed.plan_folder, *options, *deployed.short_session])]
     with closing(OnKafka(deployed)) as place:
-        ids = submit(place.runtime, MESSAGES)
+        ids = submit(place.client, MESSAGES)
         for _ in range(4):
             assert subprocess.run(line, capture_output=True, timeout=240).returncode == -9
         worker = Child(line)
         try:
-            eventually(lambda: place.runtime.messages("errors"))
-            place.runtime.drain()
+            eventually(lambda: place.client.messages("errors"))
+            place.client.drain()
             check_the_outcome(place, ids[3])
         finally:
             worker.stop()

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 from confluent_kafka import OFFSET_END, TopicPartition
 
+from demaq.client.kafka.history import retry_marks
 from demaq.operations.perform import perform
 from demaq.operations.protocol import History, Retry
-from demaq.operations.retry_marks import retry_marks
 from tests.support.sites import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
@@ -61,8 +61,8 @@ def test_a_second_retry_that_is_on_its_way_outlasts_the_error(in_folder):
     place.change(MENDED)
     wait(place, 30 * DAY - 600)
     late = []
-    place.site.submit, submit = late.extend, place.site.submit
-    list(perform(place.site, Retry()))
+    place.client.submit, submit = late.extend, place.client.submit
+    list(perform(place.client, Retry()))
     submit(late)
     wait(place, 0)
     wait(place, 1200)
@@ -88,15 +88,15 @@ def test_on_kafka_a_retry_removes_the_marks_of_errors_that_kafka_has_dropped(dep
     monkeypatch.setattr("workers.engine.marks.REMEMBER_RETRIES", 0)
     deployed = deploy(FAILING)
     with working(deployed), closing(OnKafka(deployed)) as place:
-        client, cluster = place.runtime, deployed.cluster
+        connection, cluster = place.client._connection, deployed.cluster
         place.send("orders", ORDERS[0])
         place.ask(Retry())
-        assert (len(retry_marks(client, place.site._reader)), place.site.orphaned_marks()) == (1, set())
-        topic = client.deployment.topics.history("errors")
+        assert (len(retry_marks(connection)), place.client.orphaned_marks()) == (1, set())
+        topic = connection.topics.history("errors")
         for deletion in cluster.admin.delete_records([TopicPartition(topic, 0, OFFSET_END)]).values():
             deletion.result()
         place.ask(Retry())
-        eventually(lambda: not retry_marks(client, place.site._reader))
+        eventually(lambda: not retry_marks(connection))
 
 
 def test_the_entries_of_a_former_index_are_removed(in_folder):

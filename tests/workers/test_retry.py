@@ -48,7 +48,7 @@ def test_an_error_is_made_up_for_once_however_it_is_retried(in_folder):
     place = in_folder(BROKEN)
     (id,) = place.send("orders", '<order sum="1.5"/>')
     place.change(FIXED)
-    racing = [result.outcome for _ in range(2) for result in perform(place.site, Retry())]
+    racing = [result.outcome for _ in range(2) for result in perform(place.client, Retry())]
     assert racing == ["enqueued", "enqueued"]
     place.runtime.advance(400 * 86_400)
     place.runtime.drain()
@@ -105,7 +105,7 @@ def test_a_rule_that_is_gone_leaves_its_error_open(in_folder):
 def test_a_rule_that_goes_while_its_retry_waits_leaves_its_error_open(in_folder):
     place = in_folder(BROKEN)
     place.send("orders", '<order sum="1.5"/>')
-    list(perform(place.site, Retry()))
+    list(perform(place.client, Retry()))
     place.change(FIXED.replace("rule bill", "rule charge"))
     place.runtime.drain()
     assert len(open_errors(place)) == 1
@@ -243,7 +243,7 @@ def test_on_kafka_a_gateway_delivers_a_retried_message_again(deploy):
         """)
         with closing(OnKafka(deployed)) as place:
             deployed.app.send("in", "<m/>")
-            (group,) = next(perform(place.site, Status())).groups
+            (group,) = next(perform(place.client, Status())).groups
             assert (group.workers, group.tasks[0].lag) == (0, 1)
             deployed.start_workers()
             start_gateway(deployed)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from demaq.operations.embedded import EmbeddedSite
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.operations.protocol import History, Retry
 from tests.support.sites import InFolder, OnKafka
 from workers.embedded.opening import open_embedded
@@ -123,7 +123,7 @@ def test_every_way_to_read_a_history_gives_the_same_view(in_folder, target, expr
     if not optimize:
         place.close()
         place.runtime = open_embedded(place.app_file, place.data, optimize=False)
-        place.site = EmbeddedSite(place.runtime)
+        place.client = EmbeddedClient(place.runtime)
     retry_all(place)
     assert place.xml("out") == [f"<o>{value}</o>"]
 

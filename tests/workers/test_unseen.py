@@ -99,5 +99,5 @@ def test_on_kafka_a_record_of_an_input_topic_is_one_error(deploy):
     deployed.produce("orders", [ORDER.encode(), b'<order id="2"/>'])
     deployed.start_workers()
     with closing(OnKafka(deployed)) as place:
-        place.runtime.drain()
+        place.client.drain()
         assert ([failure.code for failure in failures(place)], place.xml("bills")) == (["DQMS0007"], ['<bill id="2"/>'])

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from typing import Protocol
 
 from lxml import etree
 
@@ -82,6 +83,19 @@ class Failures:
         if len(failed.body) * 4 // 3 <= room:
             return b'<message encoding="base64">%b</message>' % base64.b64encode(failed.body)
         return b'<message omitted-bytes="%d"/>' % len(failed.body)
+
+
+class Admission(Protocol):
+    """The means to turn outside input into a checked message or its error. A task's context and a client have them."""
+
+    @property
+    def application(self) -> Application: ...
+
+    @property
+    def validator(self) -> Validator: ...
+
+    @property
+    def failures(self) -> Failures: ...
 
 
 def printable(text: str) -> str:

@@ -11,31 +11,35 @@ from workers.store.seqnos import Lists
 
 
 class FolderReader:
+    """A folder reader shows the histories, retry marks, progress and outboxes of a data folder as of one moment."""
+
     def __init__(self, database: Database, manifest: Manifest, now: int) -> None:
         self.catalog = manifest.catalog
         self._own = database.store(None)
         self._stores = manifest.task_stores(database)
         self._now = now
 
-    def messages(self, queue: str, condition: Callable[[Message], bool] | None = None) -> list[Message]:
-        """The history of a declared or a dynamic queue, oldest first."""
-        held = self._held(queue, "") if self.catalog.holder_of(queue) == queue else self._members(DYNAMIC, queue)
+    def messages(
+        self, name: str, key: str | None = None, condition: Callable[[Message], bool] | None = None
+    ) -> list[Message]:
+        """The history of a declared or dynamic queue or, with a key, of a slice of the slicing `name`, oldest first."""
+        if key is not None:
+            held = self._members(name, key)
+        else:
+            held = self._held(name, "") if self.catalog.holder_of(name) == name else self._members(DYNAMIC, name)
         return self.catalog.visible(filter(condition, held), self._now)
 
-    def slice(self, slicing: str, key: str) -> list[Message]:
-        return self.catalog.visible(self._members(slicing, key), self._now)
-
     def retried(self, error_ids: Iterable[str]) -> set[str]:
-        """Those of the errors whose retry has run."""
+        """Selects the errors whose retry has run."""
         marks = {id: Row.STATE + StateKind.RETRIED + id.encode() for id in error_ids}
         return {id for id, mark in marks.items() if any(store.get(mark) for store in self._stores.values())}
 
     def progress(self) -> dict[Address, tuple[Progress, int]]:
-        """What each task last committed, and how many records wait in its inbox."""
+        """Each task's last committed progress, and the number of records in its inbox."""
         return {task: progress_and_backlog(store) for task, store in self._stores.items()}
 
     def undelivered(self) -> dict[str, int]:
-        """How many messages wait in each outbox."""
+        """The number of messages in each outbox."""
         declared = (name for name, queue in self.catalog.outline.queues.items() if queue.has_outbox)
         queues = (*declared, *filled_outboxes(self._own))
         return {queue: outbox_size(self._own, queue) for queue in dict.fromkeys(queues)}

@@ -1,12 +1,9 @@
-"""A running application as its clients see it, embedded or on Kafka."""
+"""Opens an application on the embedded log."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Protocol
 
 from dqlang.errors import Error
-from topology.formats.records import Message
-from topology.messages.validator import Checked
 from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
 from topology.plans.plan import single_task_plan
@@ -15,24 +12,6 @@ from topology.units import Clock, wall_clock
 from workers.embedded.data_folder import Setup
 from workers.embedded.runtime import Embedded
 from workers.engine.context import TaskContext
-
-
-class Runtime(Protocol):
-    intake: TaskContext
-    """The whole application, whose validator checks what comes from outside."""
-
-    def now(self) -> int: ...
-
-    def submit(self, messages: Iterable[Checked]) -> None:
-        """Enqueues checked messages in this order, and returns when they are durable."""
-
-    def drain(self, timeout: float | None = None) -> None:
-        """Returns when nothing is left to do now."""
-
-    def messages(self, queue: str) -> list[Message]:
-        """The history of a declared or a dynamic queue, oldest first."""
-
-    def close(self) -> None: ...
 
 
 def open_embedded(

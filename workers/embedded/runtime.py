@@ -173,11 +173,11 @@ class Embedded:
 
     def messages(self, queue: str, condition: Callable[[Message], bool] | None = None) -> list[Message]:
         with self.reading() as folder:
-            return folder.messages(queue, condition)
+            return folder.messages(queue, condition=condition)
 
     def slice(self, slicing: str, key: str) -> list[Message]:
         with self.reading() as folder:
-            return folder.slice(slicing, key)
+            return folder.messages(slicing, key)
 
     def progress(self) -> dict[Address, tuple[Progress, int]]:
         """What each task last committed, and how many records wait in its inbox."""

@@ -4,28 +4,28 @@ from collections.abc import Mapping
 
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message, derived_id
+from topology.messages.failures import Admission
 from topology.messages.retries import DELIVERY
 from topology.messages.validator import Checked
-from workers.engine.context import TaskContext
 
 UNDELIVERED = "DQGW0001"
 
 
-def checked_or_error(host: TaskContext, message: Message, origin: str) -> Checked:
+def checked_or_error(admission: Admission, message: Message, origin: str) -> Checked:
     """The message if its queue takes it, and otherwise an error that names its `origin`."""
     try:
-        return Checked(message, host.validator.check(message, trusted=False))
+        return Checked(message, admission.validator.check(message, trusted=False))
     except InvalidMessage as refusal:
-        return refused(host, message, refusal, origin)
+        return refused(admission, message, refusal, origin)
 
 
-def refused(host: TaskContext, message: Message, refusal: InvalidMessage, origin: str) -> Checked:
+def refused(admission: Admission, message: Message, refusal: InvalidMessage, origin: str) -> Checked:
     refusal.description += f" ({origin})"
-    return host.failures.report(message, refusal)
+    return admission.failures.report(message, refusal)
 
 
 def answered(
-    host: TaskContext,
+    admission: Admission,
     request: Message,
     body: bytes,
     properties: Mapping[str, str],
@@ -36,7 +36,7 @@ def answered(
 
     `refusal` is a fault that the gateway has found already.
     """
-    response = host.application.queues[request.queue].response
+    response = admission.application.queues[request.queue].response
     if response is None:
         return []
     labels = {**properties, "correlation": request.properties["correlation"]}
@@ -44,12 +44,12 @@ def answered(
     answer = Message(id, response, body, labels, {}, request.cause, now, parent=request.id, source=request.queue)
     answer.is_answer = True
     origin = f"the answer to {request.queue}"
-    return [refused(host, answer, refusal, origin) if refusal else checked_or_error(host, answer, origin)]
+    return [refused(admission, answer, refusal, origin) if refusal else checked_or_error(admission, answer, origin)]
 
 
-def undelivered(host: TaskContext, request: Message, reason: str) -> list[Checked]:
+def undelivered(admission: Admission, request: Message, reason: str) -> list[Checked]:
     """The error for a delivery that has failed for good."""
     if request.silent:
         return []  # `errors` itself is outgoing, and each further error would fail in its turn.
-    declared_at = host.application.queues[request.queue].declaration.position
-    return [host.failures.report(request, InvalidMessage(UNDELIVERED, reason, declared_at), step=DELIVERY)]
+    declared_at = admission.application.queues[request.queue].declaration.position
+    return [admission.failures.report(request, InvalidMessage(UNDELIVERED, reason, declared_at), step=DELIVERY)]

@@ -5,11 +5,11 @@ import re
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message, Record, derived_id, new_id
 from topology.kafka.reading import Fetched
+from topology.messages.failures import Admission
 from topology.messages.validator import Checked, from_outside
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.units import SECOND, wall_clock
 from workers.engine.answers import refused
-from workers.engine.context import TaskContext
 
 LOST_INPUT = "DQTP0001"
 _BINARY = "\ufdd0"
@@ -24,7 +24,7 @@ def record_id(record: Fetched, queue: str, topic_id: str) -> str:
     return derived_id(f"{queue} {record.topic}{topic_id} {record.partition} {record.offset} {record.time}")
 
 
-def from_record(record: Fetched, queue: str, intake: TaskContext, topic_id: str) -> Checked:
+def from_record(record: Fetched, queue: str, admission: Admission, topic_id: str) -> Checked:
     """The message that a foreign record holds, or the error that stands for it."""
     now = wall_clock()
     sent = record.time if 0 < record.time <= now + CLOCK_SKEW else now
@@ -33,15 +33,15 @@ def from_record(record: Fetched, queue: str, intake: TaskContext, topic_id: str)
         # What is cut off here is refused below, and would make the error too large for its topic.
         message.properties["key"] = key_text(record.key)[: MAX_LABEL_CHARACTERS + 1]
     try:
-        return Checked(message, intake.validator.check(message, trusted=False))
+        return Checked(message, admission.validator.check(message, trusted=False))
     except InvalidMessage as refusal:
         origin = f"topic {record.topic}, partition {record.partition}, offset {record.offset}"
-        return refused(intake, message, refusal, origin)
+        return refused(admission, message, refusal, origin)
 
 
-def lost_input(queue: str, loss: str, intake: TaskContext, now: int) -> Checked:
+def lost_input(queue: str, loss: str, admission: Admission, now: int) -> Checked:
     """The error message for records that the queue's topic has lost before they were read."""
-    return intake.failures.report(from_outside(queue, b"", now, id=new_id()), InvalidMessage(LOST_INPUT, loss))
+    return admission.failures.report(from_outside(queue, b"", now, id=new_id()), InvalidMessage(LOST_INPUT, loss))
 
 
 def is_lost_input(error: Message) -> bool:

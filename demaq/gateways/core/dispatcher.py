@@ -10,7 +10,7 @@ import random
 from collections.abc import Iterator
 from time import monotonic
 
-from demaq.client.links import Outbox, Settlement
+from demaq.client.outbox import Outbox, Settlement
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from demaq.gateways.core.status import Monitor
@@ -40,7 +40,7 @@ class Dispatcher:
         """The deliveries that are being attempted or settled."""
         self._sink = sink
         self._monitor = monitor
-        self._link = monitor.link
+        self._client = monitor.client
         self._open: dict[int, float] = {}
         """When each unsettled delivery first failed, if it has."""
         self._outage_began: int | None = None
@@ -72,10 +72,10 @@ class Dispatcher:
             await self._sink.close()
 
     async def _serve_while_held(self) -> None:
-        while self.queue not in self._monitor.status.held:
+        while self.queue not in self._monitor.status.assigned:
             await asyncio.sleep(_WATCH_SECONDS)
         try:
-            await self._serve(await in_thread(self._link.open_outbox, self.queue))
+            await self._serve(await in_thread(self._client.open_outbox, self.queue))
         except* _HandedOver:
             log.info("another gateway delivers %s now", self.queue)
         except* ClusterError as errors:
@@ -87,7 +87,7 @@ class Dispatcher:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._feed(outbox, settlements, tasks))
-                while self.queue in self._monitor.status.held:
+                while self.queue in self._monitor.status.assigned:
                     await asyncio.sleep(_WATCH_SECONDS)
                 raise _HandedOver
         finally:
@@ -124,7 +124,7 @@ class Dispatcher:
     ) -> None:
         """`tried` is done after the first attempt."""
         message = delivery.message
-        deadline = max(message.time, self._outage_began or self._link.now()) + round(self._sink.timeout * SECOND)
+        deadline = max(message.time, self._outage_began or self._client.now()) + round(self._sink.timeout * SECOND)
         for pause in _pauses():
             stored = dict(message.properties)
             self.active += 1
@@ -143,40 +143,40 @@ class Dispatcher:
             if self._open[number] == math.inf:
                 self._open[number] = monotonic()
                 log.warning("%s will try message %s again: %s", self.queue, message.id, outcome)
-            await asyncio.sleep(min(max(pause, outcome.seconds), (deadline - self._link.now()) / SECOND))
+            await asyncio.sleep(min(max(pause, outcome.seconds), (deadline - self._client.now()) / SECOND))
             await self._until_resumed()
         del self._open[number]
         self._changed.set()
 
     async def _attempt(self, delivery: Delivery, deadline: int) -> list[Checked] | RetriableError:
         """Gives what the delivery leads to, unless it is to be tried again."""
-        host, message, started = self._link.intake, delivery.message, monotonic()
+        client, message, started = self._client, delivery.message, monotonic()
         try:
             answer = await self._sink.attempt(delivery)
         except Rejected as rejection:
             self._note("failed", started)
-            return undelivered(host, message, str(rejection))
+            return undelivered(client, message, str(rejection))
         except RetriableError as failure:
-            if self._link.now() < deadline:
+            if self._client.now() < deadline:
                 self._note("retried", started, is_outage=failure.is_outage)
                 delivery.is_in_doubt |= failure.is_in_doubt
                 # A copy, since the frames of the original hold the answer's body.
                 return RetriableError(str(failure), is_outage=failure.is_outage, seconds=failure.seconds)
             self._note("failed", started, is_outage=failure.is_outage)
-            return undelivered(host, message, f"not delivered within {self._sink.timeout:g} s: {failure}")
+            return undelivered(client, message, f"not delivered within {self._sink.timeout:g} s: {failure}")
         except Exception as error:
             # Left open, the message would end every gateway that takes it. The error's text may hold a secret.
             self._note("failed", started)
-            return undelivered(host, message, f"the message cannot be sent ({type(error).__name__})")
+            return undelivered(client, message, f"the message cannot be sent ({type(error).__name__})")
         self._note("delivered", started)
         if answer is None:
             return []
-        outcomes = answered(host, message, answer.body, answer.properties, self._link.now(), answer.refusal)
+        outcomes = answered(client, message, answer.body, answer.properties, self._client.now(), answer.refusal)
         return [Checked(outcome.message, None) for outcome in outcomes]  # A tree takes many times its bytes.
 
     def _note(self, outcome: Attempt, started: float, *, is_outage: bool = False) -> None:
         """The messages that wait out an outage share its beginning, and so do not each wait a whole timeout."""
-        self._outage_began = (self._outage_began or self._link.now()) if is_outage else None
+        self._outage_began = (self._outage_began or self._client.now()) if is_outage else None
         self._is_held_up = is_outage and outcome == "retried"
         count_delivery(self.queue, outcome, monotonic() - started)
         self._changed.set()

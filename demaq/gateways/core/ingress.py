@@ -16,16 +16,15 @@ class Unavailable(Error):
 
 class Ingress:
     def __init__(self, monitor: Monitor) -> None:
-        self.host = monitor.link.intake
-        self.link = monitor.link
-        self.now = monitor.link.now
+        self.client = monitor.client
+        self.now = monitor.client.now
         self._monitor = monitor
-        self._writes = GroupCommit(monitor.link.submit)
+        self._writes = GroupCommit(monitor.client.submit)
 
     @property
     def obstacle(self) -> str | None:
         """Why no message is taken now, in words for a stranger."""
-        status, limit = self._monitor.status, self.host.application.limits.max_backlog
+        status, limit = self._monitor.status, self.client.application.limits.max_backlog
         if status.pause:
             return "the application takes no messages at the moment"
         return f"{limit:,} or more messages are waiting" if status.backlog >= limit else None
@@ -36,7 +35,7 @@ class Ingress:
 
     def check(self, queue: str, body: bytes, properties: Mapping[str, str], id: str | None = None) -> Checked:
         """Raises `InvalidMessage`. A message with an `id` is enqueued once, however often it comes."""
-        checked = self.host.validator.receive(queue, body, self.now(), properties, id)
+        checked = self.client.validator.receive(queue, body, self.now(), properties, id)
         checked.message.once = id is not None
         return checked
 

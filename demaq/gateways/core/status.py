@@ -1,16 +1,17 @@
-"""Keeps the link's status at hand, so that no request has to ask for it."""
+"""Keeps the client's status at hand, so that no request has to ask for it."""
 
 import asyncio
 
-from demaq.client.links import WAIT_SECONDS, Link, Status
+from demaq.client.interface import ApplicationClient, GatewayStatus
+from demaq.client.outbox import WAIT_SECONDS
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.telemetry import log
 
 
 class Monitor:
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.status = Status(pause="the gateway is starting")
+    def __init__(self, client: ApplicationClient) -> None:
+        self.client = client
+        self.status = GatewayStatus(pause="the gateway is starting")
         self._is_closing = False
 
     async def run(self) -> None:
@@ -22,7 +23,7 @@ class Monitor:
                 log.warning("pausing: %s", self.status.pause)
 
     async def refresh(self) -> None:
-        status = await in_thread(self.link.survey)
+        status = await in_thread(self.client.heartbeat)
         if not self._is_closing:
             self.status = status
 

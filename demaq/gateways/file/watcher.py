@@ -49,7 +49,7 @@ class FolderWatch:
         self._queue = settings.queue.name
         self._folder = settings.folder()
         self._ingress = ingress
-        application = ingress.host.application
+        application = ingress.client.application
         self._max_bytes = application.limits.max_message_bytes
         self._watching_queues = [queue.name for queue in application.queues.values() if queue.interface.polls]
         pattern = settings.text("pattern", "*.[xX][mM][lL]")
@@ -132,7 +132,7 @@ class FolderWatch:
         return taken
 
     def _read(self, file: Path) -> _Taken:
-        host, name, size = self._ingress.host, printable(file.name), file.stat().st_size
+        client, name, size = self._ingress.client, printable(file.name), file.stat().st_size
         id = derived_id(f"{file.parent.name} {file.name!a}")
         is_too_large = size > self._max_bytes
         body = b"" if is_too_large else read_start(file, self._max_bytes)
@@ -140,13 +140,13 @@ class FolderWatch:
         try:
             if is_too_large:
                 raise InvalidMessage(TOO_LARGE, f"the file has {size:,} bytes, but the limit is {self._max_bytes:,}")
-            host.validator.check(message, trusted=False)
+            client.validator.check(message, trusted=False)
             return _Taken(file, Checked(message, None), None)  # Without its tree, which takes many times its bytes.
         except InvalidMessage as refusal:
             # An error message holds any other file whole. The writer of one of these may only have stalled.
             aside = TOO_LARGE_FOLDER if is_too_large else None if is_well_formed(body) else MALFORMED_FOLDER
             origin = f"file {name}, moved to {claims.place_aside(file, aside)}" if aside else f"file {name}"
-            return _Taken(file, refused(host, message, refusal, origin), aside)
+            return _Taken(file, refused(client, message, refusal, origin), aside)
 
     def _remove(self, taken: list[_Taken]) -> None:
         for file, _, aside in taken:

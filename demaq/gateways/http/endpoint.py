@@ -124,7 +124,7 @@ class HttpEndpoint:
         if claim.request != message.id:
             message.id = message.cause = message.properties["correlation"] = claim.request
             message.keys.clear()
-            self._ingress.host.validator.assign_keys(message, checked.content)
+            self._ingress.client.validator.assign_keys(message, checked.content)
 
     async def _reply(self, caller: Caller) -> Message:
         result = await self._replies.result(caller, self._timeout)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 
-from demaq.client.links import Link
-from demaq.client.links.requests import Bid, Requests
+from demaq.client.interface import ApplicationClient
+from demaq.client.requests import KeyRequest, RequestLedger
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
 from demaq.gateways.core.ingress import Unavailable
 from demaq.gateways.core.telemetry import log
@@ -45,7 +45,7 @@ class Caller:
 
 
 class Replies:
-    def __init__(self, application: Application, requests: Requests, waiting: dict[str, set[Caller]]) -> None:
+    def __init__(self, application: Application, requests: RequestLedger, waiting: dict[str, set[Caller]]) -> None:
         """`waiting` has the callers of each request, for whoever brings the news."""
         self._requests = requests
         self._claims = GroupCommit(requests.claim)
@@ -57,7 +57,7 @@ class Replies:
 
     async def claim(self, message: Message) -> Claim | None:
         """The claim on the key that is the message's id, or nothing if another body holds it. Raises `Unavailable`."""
-        bid = Bid(message.id, digest_of(message))
+        bid = KeyRequest(message.id, digest_of(message))
         try:
             await self._claims.put([bid])
         except Error as error:
@@ -122,7 +122,7 @@ class Replies:
 
 
 @asynccontextmanager
-async def open_replies(link: Link) -> AsyncIterator[Replies]:
+async def open_replies(client: ApplicationClient) -> AsyncIterator[Replies]:
     waiting: dict[str, set[Caller]] = {}
 
     def spread(heard: Sequence[News]) -> None:
@@ -131,8 +131,8 @@ async def open_replies(link: Link) -> AsyncIterator[Replies]:
                 caller.hear(news)
 
     loop = asyncio.get_running_loop()
-    requests = await in_thread(link.open_requests, lambda heard: loop.call_soon_threadsafe(spread, heard))
+    requests = await in_thread(client.open_requests, lambda heard: loop.call_soon_threadsafe(spread, heard))
     try:
-        yield Replies(link.intake.application, requests, waiting)
+        yield Replies(client.application, requests, waiting)
     finally:
         await in_thread(requests.close)

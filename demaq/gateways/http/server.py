@@ -54,7 +54,7 @@ class WebServer:
             self._listener = Listener(host, port)
         except OSError as error:
             raise cannot_listen("HTTP", host, port, error) from None
-        self._uploads = Uploads(ingress.host.application.limits.max_message_bytes)
+        self._uploads = Uploads(ingress.client.application.limits.max_message_bytes)
         self._endpoints: dict[str, HttpEndpoint] = {}
         self._wsdls: dict[str, Wsdl] = {}
         self._unsent: dict[Connection, int] = {}

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from demaq.client.embedded.client import EmbeddedClient
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.inputs import NOTE_PREFIX, OLDEST, Cursor, group_cursors, noted_cursors
 from topology.kafka.reading import Reader
-from workers.embedded.runtime import Embedded
 from workers.kafka.foreign import record_id
 
 
 def stored_cursors(
-    runtime: Embedded,
+    client: EmbeddedClient,
     cluster: Cluster,
     group: str,
     partitions: Collection[Partition],
@@ -20,25 +20,28 @@ def stored_cursors(
 
     `queues` has the queues that each topic feeds.
     """
-    cursors = noted_cursors(runtime.notes(NOTE_PREFIX), partitions)
+    cursors = noted_cursors(client.notes(NOTE_PREFIX), partitions)
     noted = {topic for topic, _ in cursors}
     unnoted = [partition for partition in partitions if partition[0] not in noted]
     offsets = {partition: cursor.offset for partition, cursor in group_cursors(cluster, group, unnoted).items()}
     ends = cluster.ends(unnoted)
     if unknown := {partition: end for partition, end in ends.items() if end and partition not in offsets}:
-        offsets |= _behind_stored_messages(runtime, cluster, group, unknown, queues)
+        offsets |= _behind_stored_messages(client, cluster, group, unknown, queues)
     cursors |= {where: Cursor(offsets.get(where, OLDEST), unsure_below=end) for where, end in ends.items()}
     return {partition: cursors.get(partition, Cursor(0)) for partition in partitions}  # The rest have been added.
 
 
 def _behind_stored_messages(
-    runtime: Embedded, cluster: Cluster, group: str, ends: Mapping[Partition, int], queues: Mapping[str, Sequence[str]]
+    client: EmbeddedClient,
+    cluster: Cluster,
+    group: str,
+    ends: Mapping[Partition, int],
+    queues: Mapping[str, Sequence[str]],
 ) -> dict[Partition, int]:
     """The offset behind the last record from which a message in the folder stems."""
     causes: set[str] = set()
-    with runtime.reading() as folder:
-        for queue in folder.catalog.original_histories:
-            causes.update(message.cause for message in folder.messages(queue))
+    for queue in client.catalog.original_histories:
+        causes.update(message.cause for message in client.messages(queue))
     if not causes:
         return {}
     with Reader(cluster, group) as reader:

@@ -7,6 +7,7 @@ from time import monotonic
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.telemetry import log
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, ClusterError, Partition
@@ -14,18 +15,17 @@ from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, Cursor, o
 from topology.kafka.rolling import SegmentRoller, segment_seconds
 from topology.kafka.trimming import InputTrimmer
 from topology.kafka.writing import TransactionalWriter
-from workers.embedded.runtime import Embedded
 
 _PAUSE_SECONDS = 5.0
 
 
 class TopicUpkeep:
-    def __init__(self, cluster: Cluster, group: str, runtime: Embedded) -> None:
+    def __init__(self, cluster: Cluster, group: str, client: EmbeddedClient) -> None:
         self._cluster = cluster
         self._group = group
-        self._limits = runtime.intake.application.limits
-        self._is_trial = runtime.note(TRIAL_NOTE) is not None
-        self._own = own_topics(runtime.notes(OWN_PREFIX))
+        self._limits = client.application.limits
+        self._is_trial = TRIAL_NOTE in client.notes(TRIAL_NOTE)
+        self._own = own_topics(client.notes(OWN_PREFIX))
         # Not the admin client, whose calls for groups fail on a cluster that has never had one.
         self._member = cluster.consumer(group)
         self._trimmer = InputTrimmer(cluster, group.__eq__)

@@ -8,8 +8,8 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from demaq.client.links import WAIT_SECONDS
-from demaq.client.links.embedded import EmbeddedLink
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.outbox import WAIT_SECONDS
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.ingress import Ingress
 from demaq.gateways.core.telemetry import log
@@ -30,15 +30,15 @@ class TopicWatch:
 
     def __init__(self, topics: Mapping[str, str], cluster: Cluster, group: str, ingress: Ingress) -> None:
         """`topics` has the topic of each queue."""
-        assert isinstance(ingress.link, EmbeddedLink)
+        assert isinstance(ingress.client, EmbeddedClient)
         self.idle_at = -math.inf
         """When it last began a look at the topics that found nothing to do."""
         self._queues = {topic: [queue for queue in topics if topics[queue] == topic] for topic in topics.values()}
         self._cluster = cluster
         self._group = group
         self._ingress = ingress
-        self._link = ingress.link
-        self._upkeep = TopicUpkeep(cluster, group, ingress.link.runtime)
+        self._client = ingress.client
+        self._upkeep = TopicUpkeep(cluster, group, ingress.client)
         self._found: dict[str, TopicInfo] = {}
         """The topics as they were when the reader was set up."""
         self._cursors: dict[Partition, Cursor] = {}
@@ -69,11 +69,11 @@ class TopicWatch:
         for topic in sorted(self._queues.keys() - self._found.keys()):
             log.warning("the topic %s is missing, and is read again once it has been created", topic)
         partitions = [(topic, number) for topic, info in self._found.items() for number in range(info.partitions)]
-        stored = stored_cursors(self._link.runtime, self._cluster, self._group, partitions, self._queues)
+        stored = stored_cursors(self._client, self._cluster, self._group, partitions, self._queues)
         resumed = resume(self._cluster, stored, {topic: info.id for topic, info in self._found.items()})
-        host, now = self._ingress.host, self._link.now()
+        now = self._client.now()
         losses = [(topic, loss) for (topic, _), (_, loss) in resumed.items() if loss]
-        errors = [lost_input(queue, loss, host, now) for topic, loss in losses for queue in self._queues[topic]]
+        errors = [lost_input(queue, loss, self._client, now) for topic, loss in losses for queue in self._queues[topic]]
         if self._cluster.describe(self._queues) != self._found:
             raise Error("an input topic has changed while it was being opened")
         self._cursors = {}
@@ -100,16 +100,16 @@ class TopicWatch:
         return True
 
     def _messages(self, record: Fetched) -> list[Checked]:
-        cursor, host = self._cursors[record.topic, record.partition], self._ingress.host
+        cursor = self._cursors[record.topic, record.partition]
         is_unsure = record.offset < cursor.unsure_below
         topic_id = "" if is_unsure else cursor.topic_id
-        messages = [from_record(record, queue, host, topic_id) for queue in self._queues[record.topic]]
+        messages = [from_record(record, queue, self._client, topic_id) for queue in self._queues[record.topic]]
         for message, _ in messages:
             message.once = is_unsure
         return messages
 
     def _store(self, messages: list[Checked], cursors: Mapping[Partition, Cursor]) -> None:
-        self._link.submit(messages, cursor_notes(cursors))
+        self._client.submit(messages, cursor_notes(cursors))
         self._cursors.update(cursors)
         self._ingress.count(messages)
 

@@ -49,7 +49,7 @@ class MailServer:
 
     def __init__(self, queues: Iterable[Settings], ingress: Ingress) -> None:
         self._ingress = ingress
-        self._max_mail_bytes = 3 * ingress.host.application.limits.max_message_bytes + MEBIBYTE  # quoted-printable
+        self._max_mail_bytes = 3 * ingress.client.application.limits.max_message_bytes + MEBIBYTE  # quoted-printable
         # One mail at a time, which takes several times its size, and one thread, whose memory the allocator reuses.
         self._parsing, self._parser = asyncio.Lock(), ThreadPoolExecutor(1, "mails")
         self._storing = ByteBudget(STORING_BYTES)
@@ -154,7 +154,7 @@ class MailServer:
             id = _id(mail, queue, to, number, part.body)
             failed = from_outside(queue, part.body, self._ingress.now(), _properties(mail, to), id)
             origin = f'mail from {mail.sender} to {to}, with the subject "{mail.subject}"'
-            error = self._ingress.host.failures.report(failed, InvalidMessage(code, f"{problem} ({origin})"))
+            error = self._ingress.client.failures.report(failed, InvalidMessage(code, f"{problem} ({origin})"))
             if error.message.body.endswith(b'<message omitted-bytes="%d"/></error>' % len(part.body)):
                 raise InvalidMessage(TOO_LARGE, f"{problem}, and with {len(part.body):,} bytes too large to keep")
             error.message.once = id is not None

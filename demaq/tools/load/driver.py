@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
+from demaq.client.subscription import Arrival
 from demaq.tools.load.report import Report, Tally
-from demaq.tools.load.targets import Arrival, Target
 from demaq.tools.load.workload import Kind, Setup, Workload
 from dqlang.errors import Error, InvalidMessage
 from topology.kafka.progress import NotDrained
@@ -50,13 +52,12 @@ class LoadTest:
     """A request's time runs from when the schedule meant it to be sent. So a stall counts against every request
     that it holds up, and not only against the one that met it."""
 
-    def __init__(self, workload: Workload, target: Target, timeout: float = 120) -> None:
+    def __init__(self, workload: Workload, client: ApplicationClient, timeout: float = 120) -> None:
         """It gives up when the application neither answers nor drains for `timeout` seconds."""
         self.stopping = threading.Event()
         """Set it to end the test early, without waiting for what is under way."""
         self._workload = workload
-        self._target = target
-        self._runtime = target.runtime
+        self._client = client
         self._timeout = timeout
         self._until = {kind: self._last_queue(kind) for kind in workload.kinds}
         self._tallies = {kind.name: Tally() for kind in workload.kinds}
@@ -64,14 +65,23 @@ class LoadTest:
         self._sent = self._errors = self._setup_messages = 0
         self._seconds = self._setup_seconds = 0.0
         self._heard_at = time.perf_counter()
-        target.watch({ERRORS, *self._until.values()})
+        self._subscription = client.subscribe({ERRORS, *self._until.values()})
+        if queue := min(set(self._subscription.unobservable) - {ERRORS}, default=None):
+            self.close()
+            raise Error(
+                f"no topic shows the messages of {queue}, which is transient; "
+                "set `until` to a queue that is persistent, outgoing or a response"
+            )
+
+    def close(self) -> None:
+        self._subscription.close()
 
     def set_up(self, seed: int, run: str | None = None, on_progress: OnProgress = lambda _: None) -> None:
         began = time.perf_counter()
         messages = self._workload.setup_messages(seed, run)
         while not self.stopping.is_set() and (batch := list(islice(messages, _BATCH))):
-            self._runtime.submit([self._checked(setup, body) for setup, body in batch])
-            self._note(self._target.arrivals(0))
+            self._client.submit([self._checked(setup, body) for setup, body in batch])
+            self._poll(0)
             self._setup_messages += len(batch)
             if self._setup_messages % _SETUP_BACKLOG == 0:
                 self._settle()
@@ -114,13 +124,13 @@ class LoadTest:
             yield [began + number / rate for number in range(self._sent, end)]
             if self._sent < pace.planned:
                 pause = began + self._sent / rate - time.perf_counter()
-                self._note(self._target.arrivals(min(max(pause, 0), _QUIET_SECONDS)))
+                self._poll(min(max(pause, 0), _QUIET_SECONDS))
 
     def _flat_out(self, pace: Pace, began: float) -> Iterator[list[float]]:
         while self._sent < pace.count and (now := time.perf_counter()) < began + pace.seconds:
             yield [now] * int(min(pace.in_flight - len(self._open), pace.count - self._sent, _BATCH))
             if len(self._open) < pace.in_flight:
-                self._note(self._target.arrivals(0))
+                self._poll(0)
             else:
                 self._await_answers()
 
@@ -131,10 +141,19 @@ class LoadTest:
             tally.sent += 1
             self._open[checked.message.id] = _Request(tally, self._until[kind], intended)
         self._sent += len(batch)
-        self._runtime.submit(batch)
+        self._client.submit(batch)
+
+    def _poll(self, timeout: float) -> None:
+        """Takes in the answers at hand, or waits for some. An embedded application runs its rules meanwhile."""
+        if isinstance(self._client, EmbeddedClient):
+            if not self._client.step():
+                self._client.wait_for_work(timeout)
+            timeout = 0
+        self._note(self._subscription.poll(timeout))
 
     def _note(self, arrivals: Iterable[Arrival]) -> None:
-        for queue, correlation, seen in arrivals:
+        for message, seen in arrivals:
+            queue, correlation = message.queue, message.properties["correlation"]
             self._heard_at = seen
             self._errors += queue == ERRORS
             request = self._open.get(correlation)
@@ -149,19 +168,19 @@ class LoadTest:
         while self._open and not self.stopping.is_set():
             self._await_answers()
         while not self.stopping.is_set() and not self._is_drained():
-            self._note(self._target.arrivals(0.01))
-        self._note(self._target.last_arrivals())
+            self._poll(0.01)
+        self._note(self._subscription.catch_up())
 
     def _await_answers(self) -> None:
         """Requests that a drained application has not answered stay unanswered."""
-        self._note(self._target.arrivals(_QUIET_SECONDS))
+        self._poll(_QUIET_SECONDS)
         if time.perf_counter() - self._heard_at >= _QUIET_SECONDS and self._is_drained():
-            self._note(self._target.last_arrivals())
+            self._note(self._subscription.catch_up())
             self._open.clear()
 
     def _is_drained(self) -> bool:
         try:
-            self._runtime.drain(0)
+            self._client.drain(0)
         except NotDrained:
             if time.perf_counter() - self._heard_at > self._timeout:
                 raise NotDrained(
@@ -173,12 +192,12 @@ class LoadTest:
 
     def _checked(self, origin: Kind | Setup, body: bytes) -> Checked:
         try:
-            return self._runtime.intake.validator.receive(origin.queue, body, self._runtime.now())
+            return self._client.validate(origin.queue, body)
         except InvalidMessage as refusal:
             raise Error(f"{origin.place}: {refusal}") from None
 
     def _last_queue(self, kind: Kind) -> str:
-        application = self._runtime.intake.application
+        application = self._client.application
         try:
             return application.queue(kind.until or application.queue(kind.queue).response or kind.queue).name
         except Error as error:

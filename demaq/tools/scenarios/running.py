@@ -1,26 +1,27 @@
 """Runs a scenario, embedded or against a deployment. Nothing is delivered to partners."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from demaq.client.kafka import Client
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
+from demaq.client.kafka.client import KafkaClient
+from demaq.client.subscription import Subscription
 from demaq.tools.scenarios.comparison import differences
 from demaq.tools.scenarios.steps import Advance, Expect, Reply, Send, Step, read_scenario
 from dqlang.errors import Error
 from dqlang.xdm import documents
-from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.kafka.connection import Cluster
 from topology.messages.failures import describe_error
+from topology.model.application import ERRORS
 from topology.units import wall_clock
-from workers.embedded.opening import Runtime, open_embedded, plan_for
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import open_embedded, plan_for
 from workers.engine.answers import answered, undelivered
-from workers.engine.task import Effects
 
 _SHOWN_ERRORS = 3
 
@@ -37,34 +38,34 @@ def run_scenario(
     scenario = read_scenario(path)
     configuration = {**scenario.variables, **(variables or {})}
     if cluster and plan:
-        with closing(Client(plan_for(scenario.app_file, plan), cluster, configuration)) as client:
-            began = client.now()
-            return _Run(client, lambda queue: [m for m in client.arrivals(queue) if m.time >= began]).play(
-                scenario.steps
-            )
-    arrivals: defaultdict[str, list[Message]] = defaultdict(list)
-
-    def note(_: Address, effects: Effects) -> None:
-        for message in effects.admitted:
-            arrivals[message.shown_queue].append(message)
-
+        with KafkaClient(plan_for(scenario.app_file, plan), cluster, configuration) as client:
+            return _play(scenario.steps, client)
     # A microsecond for each reading: events keep their order across tasks, and a slow machine fires no timer early.
     clock = count(wall_clock()).__next__
-    with (
-        TemporaryDirectory(prefix="demaq-") as data,
-        closing(open_embedded(scenario.app_file, Path(data), configuration, plan, clock, optimize=optimize)) as app,
-    ):
-        app.observers.append(note)
-        return _Run(app, arrivals.__getitem__).play(scenario.steps)
+    with TemporaryDirectory(prefix="demaq-") as data:
+        runtime = open_embedded(scenario.app_file, Path(data), configuration, plan, clock, optimize=optimize)
+        with EmbeddedClient(runtime) as embedded:
+            return _play(scenario.steps, embedded)
 
 
-class _Run:
-    def __init__(self, runtime: Runtime, arrivals: Callable[[str], Sequence[Message]]) -> None:
-        """`arrivals` gives all that a queue has gained since the scenario began."""
-        self._runtime = runtime
-        self._arrivals = arrivals
-        self._expected: set[str] = set()
-        """The ids that an `<expect>` has covered."""
+def _play(steps: Sequence[Step], client: ApplicationClient) -> list[str]:
+    queues = {ERRORS}
+    for step in steps:
+        if isinstance(step, Expect | Reply):
+            with suppress(Error):  # An unknown queue is reported by its step.
+                client.catalog.holder_of(step.queue)
+                queues.add(step.queue)
+    with closing(client.subscribe(queues)) as subscription:
+        return _Player(client, subscription).play(steps)
+
+
+class _Player:
+    def __init__(self, client: ApplicationClient, subscription: Subscription) -> None:
+        self._client = client
+        self._subscription = subscription
+        self._gained: defaultdict[str, list[Message]] = defaultdict(list)
+        self._expected: Counter[str] = Counter()
+        """The number of each queue's messages that an `<expect>` has covered."""
         self._answered: Counter[str] = Counter()
 
     def play(self, steps: Sequence[Step]) -> list[str]:
@@ -75,25 +76,25 @@ class _Run:
                     failures += self._expect(step)
                 else:
                     self._act(step)
-                    self._runtime.drain()
+                    self._client.drain()
             except Error as error:
                 return [*failures, f"{step.place}: {error}"]
         return failures
 
     def _act(self, step: Step) -> None:
-        runtime = self._runtime
+        client = self._client
         if isinstance(step, Send):
-            runtime.submit([runtime.intake.validator.receive(step.queue, body, runtime.now()) for body in step.bodies])
+            client.submit([client.validate(step.queue, body) for body in step.bodies])
         elif isinstance(step, Reply):
             self._reply(step)
         elif isinstance(step, Advance):
-            if not isinstance(runtime, Embedded):
+            if not isinstance(client, EmbeddedClient):
                 raise Error("<advance> cannot move the clock of a deployment")
-            runtime.advance(step.seconds)
+            client.advance(step.seconds)
 
     def _reply(self, step: Reply) -> None:
-        host = self._runtime.intake
-        queue = host.application.queue(step.queue)
+        client = self._client
+        queue = client.application.queue(step.queue)
         if queue.kind != "outgoing":
             raise Error(f"<reply> answers an outgoing queue, but {queue.name} is of kind {queue.kind}")
         open_messages = self._arrivals(queue.name)[self._answered[queue.name] :]
@@ -101,24 +102,31 @@ class _Run:
             raise Error(f"{queue.name} has no open message to answer")
         self._answered[queue.name] += 1
         if step.fails:
-            self._runtime.submit(undelivered(host, open_messages[0], "the scenario fails this delivery"))
+            client.submit(undelivered(client, open_messages[0], "the scenario fails this delivery"))
         elif step.body:
             properties = {"status": "200"} if queue.interface.answers_with_status else {}
-            self._runtime.submit(answered(host, open_messages[0], step.body, properties, self._runtime.now()))
+            client.submit(answered(client, open_messages[0], step.body, properties, client.now()))
 
     def _expect(self, step: Expect) -> list[str]:
-        self._runtime.intake.holder_of(step.queue)
+        self._client.catalog.holder_of(step.queue)
         gained = self._unexpected(step.queue)
-        self._expected.update(f"{step.queue} {message.id}" for message in gained)
+        self._expected[step.queue] += len(gained)
         lines = differences(step.messages, [documents.parse(message.body) for message in gained])
         if not lines:
             return []
         heading = (
             f"{step.place}: {step.queue} gained {len(gained)}, expected {len(step.messages)} (- expected, + actual)"
         )
-        for error in self._unexpected("errors")[:_SHOWN_ERRORS]:
+        for error in self._unexpected(ERRORS)[:_SHOWN_ERRORS]:
             lines.append(f"note: errors holds {describe_error(error)}")
         return ["\n  ".join([heading, *lines])]
 
     def _unexpected(self, queue: str) -> list[Message]:
-        return [message for message in self._arrivals(queue) if f"{queue} {message.id}" not in self._expected]
+        return self._arrivals(queue)[self._expected[queue] :]
+
+    def _arrivals(self, queue: str) -> list[Message]:
+        """All that the queue has gained since the scenario began."""
+        for message, _ in self._subscription.catch_up():
+            if message.id:  # Other programs may write to a foreign topic too.
+                self._gained[message.shown_queue].append(message)
+        return self._gained[queue]

@@ -118,7 +118,7 @@ def test_a_batch_of_events_does_what_they_do_one_by_one(start, tmp_path, monkeyp
     monkeypatch.setattr(embedded, "TRANSACTION_BYTES", 500)
     run = start(events_source(readers), data=tmp_path / "data")
     run.app.send("in", f"<batch>{''.join(events)}</batch>")
-    while run.app._runtime.step():
+    while run.app._client.step():
         run = start(events_source(readers), data=tmp_path / "data")
     assert outcome(run) == expected
 

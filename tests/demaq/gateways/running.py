@@ -1,12 +1,13 @@
 """An application with its gateways, embedded or on Kafka, behind one face."""
 
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from lxml import etree
 
 from demaq.api import App
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.serving import serve
 from demaq.tools.broker import free_port, is_listening
@@ -25,8 +26,8 @@ class Running:
         self.port = port
 
     @property
-    def runtime(self):
-        return self.app._runtime
+    def client(self):
+        return self.app._client
 
     def post(self, path, body, headers=XML, method="POST"):
         return post(self.port, path, body, headers, method)
@@ -57,14 +58,14 @@ class Running:
 @contextmanager
 def embedded(app_file, data, variables=None, host="127.0.0.1"):
     port, is_ready, stopping = free_port(), threading.Event(), threading.Event()
-    with closing(open_embedded(app_file, data, variables)) as runtime:
-        arguments = (runtime, GatewayConfig(host, port, app_file.parent), is_ready, stopping)
+    with EmbeddedClient(open_embedded(app_file, data, variables)) as client:
+        arguments = (client, GatewayConfig(host, port, app_file.parent), is_ready, stopping)
         thread = threading.Thread(target=serve, args=arguments, kwargs={"until_idle": False})
         thread.start()
         try:
             eventually(lambda: is_ready.is_set() or not thread.is_alive())
             assert is_ready.is_set()
-            yield Running(App(runtime), port)
+            yield Running(App(client), port)
         finally:
             stopping.set()
             thread.join()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from demaq.client.links.embedded import EmbeddedOutbox
+from demaq.client.embedded.outbox import EmbeddedOutbox
 from demaq.gateways.core.ingress import Ingress
 from demaq.gateways.file import finished_files
 from demaq.gateways.file import watcher as folders

@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from demaq.client.links.temporary_rows import TemporaryRows
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.kafka.temporary_rows import TemporaryRows
 from tests.demaq.gateways.partners import XML
 from tests.demaq.gateways.running import Running, embedded, start_gateway
 from tests.demaq.gateways.test_soap import S11, envelope
@@ -46,17 +47,17 @@ def send(running, queue, body, key="k"):
 
 
 def retry_all(running):
-    runtime = running.runtime
-    compiled, validator = runtime.intake.compiled, runtime.intake.validator
-    runtime.submit([retry_of(error, compiled, validator, runtime.now()) for error in runtime.messages("errors")])
+    client = running.client
+    compiled, validator = client.compiled, client.validator
+    client.submit([retry_of(error, compiled, validator, client.now()) for error in client.messages("errors")])
 
 
-def send_unrecorded(runtime, queue, body, key):
+def send_unrecorded(client, queue, body, key):
     """A request whose key only its task knows."""
-    checked = runtime.intake.validator.receive(queue, body.encode(), runtime.now(), id=key_id(queue, key))
+    checked = client.validator.receive(queue, body.encode(), client.now(), id=key_id(queue, key))
     checked.message.once = True
-    runtime.submit([checked])
-    runtime.drain()
+    client.submit([checked])
+    client.drain()
 
 
 @pytest.fixture
@@ -137,9 +138,9 @@ def test_a_soap_header_belongs_to_the_body(app_file, tmp_path):
 def test_a_key_is_free_after_seven_days_and_its_next_use_is_its_own(app_file, tmp_path):
     with embedded(app_file, tmp_path / "data") as running:
         assert send(running, "asks", ANN) == FOR_ANN
-        running.runtime.advance(KEY_SECONDS - 600)
+        running.client.advance(KEY_SECONDS - 600)
         assert [send(running, "asks", body) for body in (ANN, BOB)] == [FOR_ANN, (422, "DQGW0013")]
-        running.runtime.advance(601)
+        running.client.advance(601)
         assert [send(running, "asks", BOB) for _ in range(2)] == [(200, b'<reply of="bob" n="0"/>')] * 2
         assert send(running, "asks", ANN) == (422, "DQGW0013")
         assert [message.xml for message in running.settled("asked")] == [ANN, BOB]
@@ -168,8 +169,8 @@ def repeat_unrecorded(running):
 
 def test_keys_from_before_the_ledger(app_file, tmp_path):
     app_file.write_text(PERSISTENT)
-    with closing(open_embedded(app_file, tmp_path / "data")) as runtime:
-        send_unrecorded(runtime, "asks", ANN, "k")
+    with EmbeddedClient(open_embedded(app_file, tmp_path / "data")) as client:
+        send_unrecorded(client, "asks", ANN, "k")
     with embedded(app_file, tmp_path / "data") as running:
         repeat_unrecorded(running)
 
@@ -181,7 +182,7 @@ def test_keys_from_before_the_topic_of_requests(deploy):
     sender.send([replace(applied, has_requests_topic=False).record()])
     deployed.start_workers()
     running = Running(deployed.app, None)
-    send_unrecorded(running.runtime, "asks", ANN, "k")
+    send_unrecorded(running.client, "asks", ANN, "k")
     gateway, running.port = start_gateway(deployed)
     repeat_unrecorded(running)
     assert set(deployed.cluster.ends(deployed.cluster.partitions([topics.requests])).values()) == {0}

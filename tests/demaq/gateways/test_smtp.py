@@ -156,8 +156,8 @@ def test_each_recipient_is_tried_by_itself_and_a_retry_spares_those_who_have_the
     id = hub.send("relay", '<mails to="prompt@x, late@x, gone@x"><a/></mails>')
     assert "550 unknown for gone@x; the other recipients have" in hub.error(id).findtext("description")
     assert [recipients for recipients, _ in partner.mails] == [["prompt@x"], ["late@x"]]
-    runtime = hub.app._runtime
-    [error] = (error for error in runtime.messages("errors") if error.properties["correlation"] == id)
-    runtime.submit([retry_of(error, runtime.intake.compiled, runtime.intake.validator, runtime.now())])
+    client = hub.app._client
+    [error] = (error for error in client.messages("errors") if error.properties["correlation"] == id)
+    client.submit([retry_of(error, client.compiled, client.validator, client.now())])
     eventually(lambda: len(partner.mails) == 3)
     assert (partner.mails[2][0], partner.mails[2][1]["To"]) == (["gone@x"], "prompt@x, late@x, gone@x")

@@ -2,14 +2,13 @@ import json
 import signal
 import subprocess
 import time
-from contextlib import closing
 
 import pytest
 
 import demaq
+from demaq.client.embedded.client import EmbeddedClient
 from demaq.tools.load.driver import LoadTest, Pace
 from demaq.tools.load.report import Tally
-from demaq.tools.load.targets import EmbeddedTarget
 from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
 from tests.support.commands import command_line, run
@@ -43,10 +42,10 @@ def write_workload(folder, content):
     return folder / "workload.xml"
 
 
-def load(folder, content, pace, target_type=EmbeddedTarget):
+def load(folder, content, pace, client_type=EmbeddedClient):
     workload = read_workload(write_workload(folder, content))
-    with closing(open_embedded(workload.app_file, folder / "data")) as runtime:
-        test = LoadTest(workload, target_type(runtime))
+    with client_type(open_embedded(workload.app_file, folder / "data")) as client:
+        test = LoadTest(workload, client)
         test.run(pace, seed=1)
         return test.report()
 
@@ -101,13 +100,13 @@ def test_a_fixed_rate_sends_nothing_early(tmp_path):
 
 
 def test_a_stall_counts_against_every_request_that_it_holds_up(tmp_path):
-    class Stalling(EmbeddedTarget):
+    class Stalling(EmbeddedClient):
         stall = 1.0
 
-        def arrivals(self, timeout):
+        def step(self):
             time.sleep(self.stall)
             self.stall = 0
-            return super().arrivals(timeout)
+            return super().step()
 
     report = load(tmp_path, '<mix queue="asks"><ask/></mix>', Pace(count=100, rate=1000), Stalling)
     assert report.total.p50_ms > 900
@@ -116,10 +115,10 @@ def test_a_stall_counts_against_every_request_that_it_holds_up(tmp_path):
 def test_flat_out_keeps_to_its_window_and_its_time(tmp_path):
     backlogs = []
 
-    class Watched(EmbeddedTarget):
-        def arrivals(self, timeout):
-            backlogs.append(self.runtime.backlog)
-            return super().arrivals(timeout)
+    class Watched(EmbeddedClient):
+        def step(self):
+            backlogs.append(self.heartbeat().backlog)
+            return super().step()
 
     report = load(tmp_path, '<mix queue="notes"><note/></mix>', Pace(seconds=0.3, in_flight=7), Watched)
     assert max(backlogs) == 7

@@ -1,4 +1,4 @@
-"""What a gateway asks of the ledger of requests, wherever that is kept."""
+"""The request ledger, which makes HTTP requests idempotent: it holds their keys, replies and outcomes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +10,13 @@ from workers.requests.ids import KEYED
 from workers.requests.ledger import LIFETIME, Claim, digest_of
 from workers.requests.outcome import News, Outcome
 
-Listener = Callable[[Sequence[News]], object]
-"""Any thread may call it. What it is told of a request with a key, the ledger has or will shortly have."""
+RequestListener = Callable[[Sequence[News]], object]
+"""Any thread may call it. News of a request with a key is in the ledger already, or will be shortly."""
 
 
 @dataclass
-class Bid:
-    """A request that wants its key."""
+class KeyRequest:
+    """A request to hold an idempotency key for a body with this digest."""
 
     key: str
     digest: bytes
@@ -24,11 +24,11 @@ class Bid:
     """The answer: the claim that holds the key, which may be another request's."""
 
 
-class Requests(Protocol):
-    """The calls block, and may raise `ClusterError`."""
+class RequestLedger(Protocol):
+    """A request ledger as a gateway uses it. The calls block, and may raise `ClusterError`."""
 
-    def claim(self, bids: Sequence[Bid]) -> None:
-        """Gives each bid its holder, on which all gateways agree."""
+    def claim(self, requests: Sequence[KeyRequest]) -> None:
+        """Gives each request its holder, on which all gateways agree."""
 
     def look_up(self, request: str, response: str, is_exact: bool) -> Message | Outcome:
         """The reply in the queue `response`, if there is one. `is_exact` first waits for all that is committed."""
@@ -43,11 +43,11 @@ def posted_queues(application: Application) -> list[str]:
 
 
 def has_live_key(message: Message, now: int) -> bool:
-    """Whether it stems from a request whose key is still remembered."""
+    """Tells whether it stems from a request whose key is still remembered."""
     return message.properties["correlation"].endswith(KEYED) and now < message.time + LIFETIME
 
 
 def first_claims(requests: Iterable[Message], now: int) -> Iterator[Claim]:
-    """Starts a ledger with the keys of stored requests, which so far only their tasks know."""
+    """The claims that seed a new ledger: the keys of the stored requests, then an empty one that marks it as seeded."""
     yield from (Claim(request.id, digest_of(request), request.id, now) for request in requests if request.once)
     yield Claim("", b"", "", now)

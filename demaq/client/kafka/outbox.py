@@ -1,5 +1,6 @@
 """An outbox topic, as the gateway that delivers it sees it."""
 
+import logging
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,13 +10,12 @@ from time import monotonic
 from confluent_kafka import TopicPartition
 from msgspec.structs import replace
 
-from demaq.client.kafka import Client
-from demaq.client.links import WAIT_SECONDS, Settlement
-from demaq.gateways.core.telemetry import log
+from demaq.client.kafka.connection import DeploymentConnection
+from demaq.client.outbox import WAIT_SECONDS, Settlement
 from topology.formats.outboxes import OutboxPosition
 from topology.formats.records import ANY_LAYOUT, Message
 from topology.kafka.connection import ClusterError
-from topology.kafka.outboxes import bookmark, read_position
+from topology.kafka.outboxes import bookmark, gateway_group, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.strays import message_in
 from topology.kafka.writing import TransactionalWriter
@@ -24,17 +24,20 @@ from workers.requests.tracking import Tracker
 
 _TRIM_SECONDS = 1.0
 
+_log = logging.getLogger("demaq.gateway")
+
 
 class KafkaOutbox:
-    """Opening it fences its previous holder, who may still repeat a delivery but can settle none."""
+    """An outbox in a topic. Opening it fences its previous holder, who may repeat a delivery but can settle none."""
 
-    def __init__(self, client: Client, queue: str, group: str) -> None:
-        cluster, topics = client.cluster, client.deployment.topics
-        self._client = client
+    def __init__(self, connection: DeploymentConnection, queue: str) -> None:
+        cluster, topics = connection.cluster, connection.topics
+        self._connection = connection
         self._queue = queue
-        self._tracker = Tracker(client.intake)
+        group = gateway_group(topics)
+        self._tracker = Tracker(connection.context)
         self._topic = topics.outbox(queue)
-        self._writer = TransactionalWriter(cluster, client.intake.application.limits, self._topic)
+        self._writer = TransactionalWriter(cluster, connection.application.limits, self._topic)
         self._writer.fence()
         self._bookmark = bookmark(cluster, topics, queue)
         with Reader(cluster, group) as reader:
@@ -45,7 +48,7 @@ class KafkaOutbox:
         else:
             self.inherited_below = cluster.stable_ends([(self._topic, 0)])[self._topic, 0]
         self._unsettled = dict.fromkeys(self._position.open, "")
-        """With their correlations, in order. Below the position's `next`, it lacks no unsettled offset."""
+        """The unsettled offsets with their correlations, in order. It is complete below the position's `next`."""
         self._lock, self._committing = threading.Lock(), threading.Lock()
         self._trimmed_to, self._trimmed_at = 0, 0.0
         self._reader = Reader(cluster, group, follows=True)
@@ -61,7 +64,7 @@ class KafkaOutbox:
         ]
         taken = [(r.offset, message) for r in records if (message := message_in(r, ANY_LAYOUT, (self._queue,)))]
         if len(taken) < len(records):
-            log.warning("another program has written to %s; its records are ignored", self._topic)
+            _log.warning("another program has written to %s; its records are ignored", self._topic)
         for offset, message in taken:
             message.properties.update(self._inherited.amendments.get(offset, ()))
         with self._lock:
@@ -97,18 +100,18 @@ class KafkaOutbox:
                 self._tracker.settled(self._queue, self._unsettled.pop(offset), consequences)
             still_open = tuple(takewhile(lambda offset: offset < following, self._unsettled))
         position = OutboxPosition(following, still_open, amendments=amendments)
-        records = [self._client.inbox_record(checked) for _, consequences in settlements for checked in consequences]
+        records = [self._connection.inbox_record(checked) for _, caused in settlements for checked in caused]
         reports = self._tracker.take_reports()
-        if self._client.deployment.plan.reply_queues:
-            records += outcome_records(self._client.deployment, (), reports)
+        if self._connection.deployment.plan.reply_queues:
+            records += outcome_records(self._connection.deployment, (), reports)
         self._writer.commit([*records, self._bookmark.record(position)])
         self._position = position
 
     def _trim(self) -> None:
-        """Only frees space; one that fails is made up for by the next."""
+        """Deletes the settled records. That only frees space, so a failure is left to the next call."""
         settled_to = self._position.first_unsettled
         if settled_to > self._trimmed_to and monotonic() - self._trimmed_at > _TRIM_SECONDS:
             self._trimmed_at = monotonic()
             with suppress(ClusterError):
-                self._client.cluster.trim([TopicPartition(self._topic, 0, settled_to)])
+                self._connection.cluster.trim([TopicPartition(self._topic, 0, settled_to)])
                 self._trimmed_to = settled_to

@@ -1,20 +1,22 @@
 """Reads partitions in a thread of its own, for as long as a gateway runs."""
 
+import logging
 import threading
 from collections.abc import Callable, Mapping
 
-from demaq.client.links import WAIT_SECONDS
-from demaq.gateways.core.telemetry import log
+from demaq.client.outbox import WAIT_SECONDS
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.reading import Fetched, Reader
 
-_TROUBLE_SECONDS = 1.0
+_RETRY_SECONDS = 1.0
+
+_log = logging.getLogger("demaq.gateway")
 
 Offsets = Mapping[Partition, int]
 
 
-class Follower:
-    """After an error from Kafka, such as a log that has lost its tail, it starts over with a new reader."""
+class BackgroundReader:
+    """A reader in its own thread. After an error from Kafka, such as a log that has lost its tail, it starts over."""
 
     def __init__(
         self, cluster: Cluster, group: str, begin: Callable[[], Offsets], take: Callable[[list[Fetched], Offsets], None]
@@ -26,14 +28,14 @@ class Follower:
         self._take = take
         self._starting_over, self._stopping = threading.Event(), threading.Event()
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=[begin()], name="follower", daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[begin()], name="background-reader", daemon=True)
         self._thread.start()
 
     def start_over(self) -> None:
         self._starting_over.set()
 
     def require_alive(self) -> None:
-        """Raises what has ended the thread."""
+        """Raises the exception that has ended the thread, if any."""
         if self._failure:
             raise self._failure
 
@@ -46,8 +48,8 @@ class Follower:
             try:
                 self._follow(starts or self._begin())
             except ClusterError as error:
-                log.warning("%s", error)
-                self._stopping.wait(_TROUBLE_SECONDS)
+                _log.warning("%s", error)
+                self._stopping.wait(_RETRY_SECONDS)
             except Exception as error:
                 self._failure = error
                 return

@@ -1,13 +1,14 @@
-"""A data folder on which nothing runs, as the operations see it. No rule runs here, and nothing is migrated."""
+"""The client of a data folder on which nothing runs. No rule runs here, and nothing is migrated."""
 
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing, nullcontext
 from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NoReturn
 
-from demaq.operations.site import Condition
+from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
-from topology.formats.records import Message, ordered
+from topology.formats.records import ordered
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Checked
 from topology.model.application import Application
@@ -17,14 +18,15 @@ from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import set_up
-from workers.engine.context import TaskContext
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.tracking import retries_among
 from workers.store.database import Database, Row
 
 
-class StoppedSite:
-    is_migrating = False
+class StoppedClient(FolderClient):
+    """A client that reads a data folder, and leaves messages in its inboxes for the next `demaq run`."""
+
+    _WORKERS = 0
 
     def __init__(self, database: Database, app_file: Path, setup: Callable[[], Setup]) -> None:
         """`setup` is called only by operations that need the source and its variables."""
@@ -36,19 +38,14 @@ class StoppedSite:
         self._app_file = app_file
         self._setup = setup
         self._folder = FolderReader(database, manifest, self.now())
-        self.catalog = self._folder.catalog
-        self.slice = self._folder.slice
-        self.retried = self._folder.retried
-        self.progress = self._folder.progress
-        self.undelivered = self._folder.undelivered
+        super().__init__(self._folder.catalog, lambda: setup().intake)
 
     @cached_property
     def application(self) -> Application:
         return load_application(self._app_file)
 
-    @property
-    def intake(self) -> TaskContext:
-        return self._setup().intake
+    def close(self) -> None:
+        self._database.close()
 
     def now(self) -> int:
         return wall_clock() + self._manifest.clock_offset
@@ -62,41 +59,41 @@ class StoppedSite:
 
     def submit(self, messages: Iterable[Checked]) -> None:
         stores = self._manifest.task_stores(self._database)
-        ends = {task: progress.inbox + backlog for task, (progress, backlog) in self.progress().items()}
+        ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._folder.progress().items()}
         own, messages = self._database.store(None), list(messages)
         Ledger(FolderRows(own)).record(retries_among(messages), self.now())
         for message, content in messages:
-            task = self.intake.router.address(message, content)
-            stores[task].overlay[Row.INBOX + ordered(ends[task])] = self.intake.codec.encode(message)
+            task = self._context.router.address(message, content)
+            stores[task].overlay[Row.INBOX + ordered(ends[task])] = self._context.codec.encode(message)
             ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
 
-    def select(self, queue: str, condition: Condition) -> list[Message]:
-        return self._folder.messages(queue, condition)
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise Error(f"no `demaq run` uses {self._database.folder}")
 
-    def follow(self, queues: Collection[str]) -> Generator[list[Message], None, None]:
+    drain = heartbeat = open_outbox = open_requests = _refuse
+
+    def subscribe(self, queues: object) -> NoReturn:
         raise Error("there is nothing to follow, since no `demaq run` uses that data folder")
 
-    def orphaned_marks(self) -> set[str]:
-        return set()  # The tasks have every history at hand, and notice.
-
-    def workers(self, group: str) -> int:
-        return 0
+    def _reading(self) -> nullcontext[FolderReader]:
+        return nullcontext(self._folder)
 
 
-@contextmanager
-def stopped_site(app_file: Path, data: Path, variables: Mapping[str, object], *, writes: bool) -> Iterator[StoppedSite]:
-    """One that `writes` refuses a folder of another layout. Any other, and a refusal, changes no file."""
+def open_stopped(app_file: Path, data: Path, variables: Mapping[str, object], *, writes: bool) -> StoppedClient:
+    """A client that `writes` refuses a folder of another layout. Any other client, and a refusal, changes no file."""
     if not Database.exists_in(data):
         raise Error(f"{data} is no data folder of `demaq run`")
     setup = cache(partial(set_up, app_file, variables))
-    with closing(Database(data, read_only=True)) as database:
-        site = StoppedSite(database, app_file, setup)
-        if not writes:
-            yield site
-            return
-        site.require_own_layout()
-    with closing(Database(data)) as database:
-        site = StoppedSite(database, app_file, setup)
-        site.require_own_layout()  # Only the lock keeps it from changing.
-        yield site
+
+    def opened(*, read_only: bool) -> StoppedClient:
+        with ExitStack() as undo:
+            client = StoppedClient(undo.enter_context(closing(Database(data, read_only=read_only))), app_file, setup)
+            if writes:
+                client.require_own_layout()
+            undo.pop_all()
+        return client
+
+    if writes:
+        opened(read_only=True).close()  # Opening for writing changes files, and only then is the layout locked.
+    return opened(read_only=not writes)

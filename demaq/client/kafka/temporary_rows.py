@@ -1,4 +1,4 @@
-"""Rows in a temporary file, for a gateway's copy of the ledger of requests."""
+"""Rows in a temporary file, for a gateway's copy of the request ledger."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ CREATE TABLE rows (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;
 
 
 class TemporaryRows:
-    """SQLite unlinks the file as soon as it has opened it. One thread at a time may use it."""
+    """A key-value table for one thread at a time. SQLite unlinks its file as soon as it has opened it."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("", check_same_thread=False)

@@ -1,0 +1,87 @@
+"""The client of an application that runs in this process."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from demaq.client.embedded.folder import FolderClient
+from demaq.client.embedded.outbox import EmbeddedOutbox
+from demaq.client.embedded.requests import EmbeddedRequestLedger
+from demaq.client.embedded.shared_runtime import SharedRuntime
+from demaq.client.embedded.subscription import EmbeddedSubscription
+from demaq.client.interface import GatewayStatus
+from demaq.client.requests import RequestListener
+from topology.messages.validator import Checked
+from workers.embedded.folder_reader import FolderReader
+from workers.embedded.runtime import Embedded
+from workers.engine.task import Observer
+from workers.requests.tracking import Tracker
+
+
+class EmbeddedClient(FolderClient):
+    """A client that owns an embedded runtime. Rules run only inside `step` and `drain`, in the calling thread."""
+
+    _WORKERS = 1
+
+    def __init__(self, runtime: Embedded) -> None:
+        super().__init__(runtime.catalog, lambda: runtime.intake)
+        self._runtime = runtime
+        self._shared = SharedRuntime(runtime)
+        self._requests = EmbeddedRequestLedger(self._shared, self.application, runtime.now)
+        self._inherited_below = {
+            queue: max((number + 1 for number, _ in runtime.outbox(queue)), default=0)
+            for queue in runtime.outbox_queues
+        }
+
+    def close(self) -> None:
+        self._runtime.close()
+
+    def now(self) -> int:
+        return self._runtime.now()
+
+    def submit(self, messages: Iterable[Checked], notes: Mapping[bytes, bytes | None] | None = None) -> None:
+        """The `notes` are stored in the same transaction. A value of `None` removes a note."""
+        with self._shared.between_steps() as runtime:
+            runtime.submit(messages, notes)
+
+    def drain(self, timeout: float | None = None) -> None:
+        self._runtime.drain(timeout)
+
+    def heartbeat(self) -> GatewayStatus:
+        self._requests.expire()
+        return GatewayStatus(self._runtime.backlog, frozenset(self._runtime.outbox_queues))
+
+    def subscribe(self, queues: Collection[str]) -> EmbeddedSubscription:
+        return EmbeddedSubscription(self._shared, queues)
+
+    def open_outbox(self, queue: str) -> EmbeddedOutbox:
+        return EmbeddedOutbox(self._shared, queue, self._inherited_below[queue], Tracker(self._context), self._requests)
+
+    def open_requests(self, listener: RequestListener) -> EmbeddedRequestLedger:
+        return self._requests.open(listener)
+
+    # Only a client in the application's own process can do the following.
+
+    def step(self) -> bool:
+        """Gives each task one transaction, and tells whether any had something to do."""
+        return self._shared.step()
+
+    def wait_for_work(self, timeout: float) -> None:
+        """Returns when a message arrives or a timer is due, or after `timeout` seconds."""
+        self._runtime.wait_for_work(timeout)
+
+    def advance(self, seconds: float) -> None:
+        """Moves the application's clock forward, durably."""
+        self._runtime.advance(seconds)
+
+    def observe(self, observer: Observer) -> None:
+        """Calls the observer with the effects of each later transaction, once that is committed."""
+        self._shared.observe(observer)
+
+    def notes(self, prefix: bytes) -> dict[bytes, bytes]:
+        """The notes of `submit` whose keys start with `prefix`, by their whole keys."""
+        return self._runtime.notes(prefix)
+
+    @contextmanager
+    def _reading(self) -> Iterator[FolderReader]:
+        with self._shared.between_steps() as runtime, runtime.reading() as folder:
+            yield folder

@@ -1,0 +1,108 @@
+"""The client of a deployment on Kafka."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from demaq.client.interface import ApplicationClient, ApplicationProgress, GatewayStatus, MessageFilter
+from demaq.client.kafka.connection import DeploymentConnection
+from demaq.client.kafka.history import orphaned_marks, read_queue, read_slice, retry_marks
+from demaq.client.kafka.membership import GatewayMembership
+from demaq.client.kafka.outbox import KafkaOutbox
+from demaq.client.kafka.progress import ProgressReader
+from demaq.client.kafka.requests import KafkaRequestLedger
+from demaq.client.kafka.subscription import KafkaSubscription
+from demaq.client.requests import RequestListener
+from topology.fingerprints.catalog import Catalog
+from topology.fingerprints.terms import require_same_keys
+from topology.formats.records import Message
+from topology.kafka.connection import Cluster, ClusterError
+from topology.messages.validator import Checked
+from topology.plans.folder import PlanFolder
+from topology.units import wall_clock
+from workers.requests.records import outcome_records
+from workers.requests.tracking import retries_among
+
+DRAIN_SECONDS = 120.0
+
+
+class KafkaClient(ApplicationClient):
+    """A client of the deployment that has the plan's layout. Any number of processes may have one at once."""
+
+    def __init__(self, folder: PlanFolder, cluster: Cluster, variables: Mapping[str, object] | None = None) -> None:
+        self._connection = DeploymentConnection(folder, cluster, variables)
+        context, deployment = self._connection.context, self._connection.deployment
+        plan, outline = deployment.plan, deployment.outline
+        assumed_retentions = {} if outline.terms else context.compiled.retentions
+        catalog = Catalog(plan.application, plan.epoch, deployment.histories, outline, assumed_retentions)
+        super().__init__(catalog, lambda: context)
+        self._progress = ProgressReader(self._connection)
+        self._membership = GatewayMembership(self._connection)
+        self._requests: KafkaRequestLedger | None = None
+        self._has_checked_keys = False
+
+    def close(self) -> None:
+        self._membership.close()
+        self._connection.close()
+
+    def now(self) -> int:
+        return wall_clock()
+
+    def submit(self, messages: Iterable[Checked]) -> None:
+        connection = self._connection
+        if not self._has_checked_keys:  # A client that only reads needs no variables.
+            require_same_keys(self.catalog.outline, self.application, self.compiled.configuration)
+            self._has_checked_keys = True
+        connection.watch.require_open()
+        messages = list(messages)
+        try:
+            connection.sender.send([connection.inbox_record(checked) for checked in messages])
+            if connection.deployment.plan.reply_queues and (retries := retries_among(messages)):
+                connection.sender.send(outcome_records(connection.deployment, (), retries))
+        except ClusterError:
+            connection.watch.require_open(fresh=True)
+            raise
+
+    def drain(self, timeout: float | None = None) -> None:
+        self._require_current_layout()
+        self._progress.monitor.wait_until_drained(DRAIN_SECONDS if timeout is None else timeout)
+
+    def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
+        self._require_current_layout()
+        if key is None:
+            return self.catalog.visible(read_queue(self._connection, name, condition), self.now())
+        return self.catalog.visible(filter(condition, read_slice(self._connection, name, key)), self.now())
+
+    def retried(self, error_ids: Collection[str]) -> set[str]:
+        return retry_marks(self._connection).intersection(error_ids)
+
+    def orphaned_marks(self) -> set[str]:
+        return orphaned_marks(self._connection, self.catalog.error_queues)
+
+    def progress(self) -> ApplicationProgress:
+        return self._progress.read()
+
+    def heartbeat(self) -> GatewayStatus:
+        assigned = self._membership.poll()
+        if self._requests:
+            self._requests.expire()
+        try:
+            self._connection.watch.require_open()
+            return GatewayStatus(self._progress.backlog(), assigned, trouble=self._trouble())
+        except ClusterError as error:
+            return GatewayStatus(assigned=assigned, pause=str(error))
+
+    def subscribe(self, queues: Collection[str]) -> KafkaSubscription:
+        return KafkaSubscription(self._connection, queues)
+
+    def open_outbox(self, queue: str) -> KafkaOutbox:
+        return KafkaOutbox(self._connection, queue)
+
+    def open_requests(self, listener: RequestListener) -> KafkaRequestLedger:
+        self._requests = KafkaRequestLedger(self._connection, listener)
+        return self._requests
+
+    def _require_current_layout(self) -> None:
+        self._connection.watch.is_draining(fresh=True)
+
+    def _trouble(self) -> str | None:
+        is_loading = self._requests and not self._requests.is_loaded
+        return self._connection.sender.trouble() or ("it is reading the idempotency keys" if is_loading else None)

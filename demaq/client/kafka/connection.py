@@ -1,0 +1,53 @@
+"""The connection to one deployment, which the parts of the Kafka client share."""
+
+from collections.abc import Mapping
+
+from topology.formats.records import Record
+from topology.kafka.connection import Cluster, Partition
+from topology.kafka.deployment import DeploymentWatch, require_deployment
+from topology.kafka.reading import Reader
+from topology.kafka.writing import Sender
+from topology.messages.validator import Checked
+from topology.plans.folder import PlanFolder
+from workers.engine.context import TaskContext
+from workers.kafka.startup_checks import within_topic_limits
+
+
+class DeploymentConnection:
+    """A connection knows a deployment's topics, and holds a producer and a consumer for them."""
+
+    def __init__(self, folder: PlanFolder, cluster: Cluster, variables: Mapping[str, object] | None) -> None:
+        context = TaskContext(folder.application, folder.plan, variables)
+        self.cluster = cluster
+        self.deployment = require_deployment(cluster, folder.plan)
+        self.topics = self.deployment.topics
+        self.context = within_topic_limits(context, cluster, self.deployment, variables)
+        self.application = self.context.application
+        self.watch = DeploymentWatch(cluster, self.deployment)
+        self.sender = Sender(cluster, self.application.limits)
+        """Any thread may use it."""
+        self.reader = self.new_reader()
+        """One thread at a time may use it."""
+        self.outbox_queues = [queue.name for queue in self.application.queues.values() if queue.has_outbox]
+        self._inboxes = {group.name: self.topics.inbox(group.name) for group in folder.plan.groups}
+
+    def close(self) -> None:
+        self.reader.close()
+        self.cluster.release()
+
+    def new_reader(self) -> Reader:
+        return Reader(self.cluster, self.topics.reader_group)
+
+    def inbox_record(self, checked: Checked) -> Record:
+        """The record that takes a message to its task."""
+        group, partition = self.context.router.address(*checked)
+        return Record(self._inboxes[group], partition, None, self.context.codec.encode(checked.message))
+
+    def history_partitions(self, queue: str) -> list[Partition]:
+        """The partitions that hold a queue's history, without a broadcast's mirrors. A transient queue has none."""
+        holder, plan = self.context.holder_of(queue), self.context.plan
+        if not holder.keeps_history:
+            return []
+        placement = plan.placements[holder.name]
+        numbers = [placement.partition] if holder.is_broadcast else range(plan.group(placement.group).partitions)
+        return [(self.topics.history(holder.name), number) for number in numbers]

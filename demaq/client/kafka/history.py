@@ -1,0 +1,73 @@
+"""Reads queues and slices from the history topics, and the retry marks of errors from the state topics."""
+
+from collections.abc import Iterable, Iterator
+
+from demaq.client.interface import MessageFilter
+from demaq.client.kafka.connection import DeploymentConnection
+from topology.formats.records import Message, StateKind
+from topology.kafka.connection import Partition
+from topology.kafka.strays import message_in
+from topology.messages.routing import partition_of
+from topology.model.application import DYNAMIC
+
+
+def read_queue(connection: DeploymentConnection, queue: str, condition: MessageFilter | None) -> Iterable[Message]:
+    """The messages of a declared or a dynamic queue that meet the condition, in no particular order."""
+    return _read(connection, queue, connection.history_partitions(queue), condition)
+
+
+def read_slice(connection: DeploymentConnection, slicing: str, key: str) -> Iterator[Message]:
+    """The messages of a slice, in no particular order. Of a queue partitioned by that key, it reads one partition."""
+
+    def is_member(message: Message) -> bool:
+        return message.keys.get(slicing) == key and slicing not in message.left
+
+    for queue in connection.application.slicings[slicing].queues:
+        partitions, placement = connection.history_partitions(queue), connection.context.plan.placements[queue]
+        if partitions and (placement.spread, placement.slicing) == ("slicing", slicing):
+            partitions = [partitions[partition_of(key, len(partitions))]]
+        yield from _read(connection, queue, partitions, is_member)
+
+
+def retry_marks(connection: DeploymentConnection) -> set[str]:
+    """The ids of the errors that some task has marked as retried."""
+    states = [(connection.topics.state(group), partition) for group, partition in connection.context.plan.addresses()]
+    records = connection.reader.everything(states)
+    marks = (record for record in records if record.key and record.key.startswith(StateKind.RETRIED))
+    is_set = {(record.topic, record.partition, record.key or b""): record.value is not None for record in marks}
+    return {key.removeprefix(StateKind.RETRIED).decode() for (_, _, key), is_live in is_set.items() if is_live}
+
+
+def orphaned_marks(connection: DeploymentConnection, error_queues: Iterable[str]) -> set[str]:
+    """The marks whose errors are gone: Kafka drops what expires from a history that no rule reads, and tells no task.
+
+    An error counts for as long as its record is there, since a longer `retain` would show it again. It may be in a
+    queue that has ceased to be an error queue.
+    """
+    orphans = retry_marks(connection)
+    for queue in dict.fromkeys([*error_queues, *connection.application.queues]):
+        if orphans and (partitions := connection.history_partitions(queue)):
+            is_held: dict[str, bool] = {}
+            for record in connection.reader.everything(partitions):
+                id = (record.key or b"").rpartition(b"/")[0].rpartition(b"/")[2].decode(errors="replace")
+                if id in orphans:
+                    is_held[id] = record.value is not None
+            orphans.difference_update(id for id, is_there in is_held.items() if is_there)
+    return orphans
+
+
+def _read(
+    connection: DeploymentConnection, queue: str, partitions: Iterable[Partition], condition: MessageFilter | None
+) -> Iterable[Message]:
+    """Replays the partitions: a later record with the same key replaces or removes a message."""
+    held: dict[bytes | None, Message] = {}
+    codec, queues = connection.context.codec, connection.application.queues
+    for record in connection.reader.everything(partitions):
+        message = message_in(record, codec, queues) if record.value else None
+        if message and message.queue == DYNAMIC and queue not in (DYNAMIC, message.shown_queue):
+            continue
+        if message and not message.is_mirror and (condition is None or condition(message)):
+            held[record.key] = message
+        else:
+            held.pop(record.key, None)
+    return held.values()

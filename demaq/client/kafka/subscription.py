@@ -1,0 +1,86 @@
+"""Follows queues by reading the topics in which their messages appear."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from time import perf_counter
+from typing import Any
+
+from demaq.client.kafka.connection import DeploymentConnection
+from demaq.client.subscription import Arrival
+from topology.formats.records import ANY_LAYOUT, Message
+from topology.kafka.connection import Partition
+from topology.kafka.reading import Fetched
+from topology.kafka.strays import message_in
+from topology.model.application import DYNAMIC
+from topology.units import wall_clock
+
+_CATCH_UP_POLL_SECONDS = 0.05
+
+
+class KafkaSubscription:
+    """A subscription that sees a message when a `read_committed` consumer does."""
+
+    def __init__(self, connection: DeploymentConnection, queues: Collection[str]) -> None:
+        self._connection = connection
+        self._topics = {queue: topic for queue in queues if (topic := self._topic_of(queue))}
+        """The one topic in which each queue is followed. Other topics may show the same messages once more."""
+        self.unobservable = [queue for queue in queues if queue not in self._topics]
+        foreign = connection.topics.foreign(connection.context.compiled, "outgoing")
+        self._foreign_queues = {topic: queue for queue, topic in self._topics.items() if foreign.get(queue) == topic}
+        self._histories = {topic for queue, topic in self._topics.items() if connection.history_partitions(queue)}
+        began, cluster = wall_clock(), connection.cluster
+        self._last_seqnos: defaultdict[Partition, int] = defaultdict(lambda: began)
+        ends = cluster.ends(cluster.partitions(set(self._topics.values())))
+        self._reader = connection.new_reader()
+        self._reader.assign(ends)
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def poll(self, timeout: float) -> list[Arrival]:
+        records = self._reader.messages(timeout)
+        seen = perf_counter()
+        return [Arrival(message, seen) for record in records if (message := self._new_message(record))]
+
+    def catch_up(self) -> list[Arrival]:
+        ends, arrivals = self._connection.cluster.stable_ends(self._reader.positions()), []
+        while self._is_behind(ends):
+            arrivals += self.poll(_CATCH_UP_POLL_SECONDS)
+        return sorted(arrivals, key=lambda arrival: arrival.message.seqno)
+
+    def _is_behind(self, ends: dict[Partition, int]) -> bool:
+        """An outbox may be trimmed to its end before it is read, and the consumer then reports no position."""
+        behind = [partition for partition, position in self._reader.positions().items() if position < ends[partition]]
+        return any(start < ends[partition] for partition, start in self._connection.cluster.starts(behind).items())
+
+    def _topic_of(self, name: str) -> str | None:
+        context, topics = self._connection.context, self._connection.topics
+        queue = context.holder_of(name)
+        if queue.keeps_history or queue.name == DYNAMIC:
+            return topics.history(queue.name)
+        if queue.has_outbox:
+            return topics.outbox(name)
+        if name in context.plan.reply_queues:
+            return topics.replies
+        return topics.foreign(context.compiled, "outgoing").get(name)
+
+    def _new_message(self, raw: Any) -> Message | None:
+        record = Fetched(raw.topic(), raw.partition(), raw.offset(), raw.key(), raw.value(), raw.timestamp()[1] * 1000)
+        if not record.value:
+            return None
+        if queue := self._foreign_queues.get(record.topic):
+            correlation = dict(raw.headers() or ()).get("demaq-correlation") or b""
+            properties = {"correlation": correlation.decode(errors="replace")}
+            return Message("", queue, record.value, properties, {}, "", record.time, record.time)
+        message = message_in(record, ANY_LAYOUT, self._connection.application.queues)
+        if message is None or message.is_mirror or self._is_rewrite(message, (record.topic, record.partition)):
+            return None
+        return message if self._topics.get(message.shown_queue) == record.topic else None
+
+    def _is_rewrite(self, message: Message, partition: Partition) -> bool:
+        """A history has a message again each time that it leaves one of its slices, which it may also do on arrival."""
+        if partition[0] not in self._histories:
+            return False
+        last = self._last_seqnos[partition]
+        self._last_seqnos[partition] = max(last, message.seqno)
+        return bool(message.left) and message.seqno <= last
