@@ -3,7 +3,8 @@
 from dqlang import ast
 from dqlang.printer.declarations import declaration
 from dqlang.printer.expressions import Printer
-from dqlang.printer.layout import finished
+from dqlang.syntax.layout import finished
+from dqlang.syntax.prolog import PRESERVE_BOUNDARY_SPACE
 
 
 def print_expression(expression: ast.Expr) -> str:
@@ -28,4 +29,4 @@ def print_query(query: ast.Query) -> str:
 
 
 def _printer_for(module: ast.Module) -> Printer:
-    return Printer(keeps_boundary_space=ast.Setter("boundary-space", ("preserve",)) in module.declarations)
+    return Printer(keeps_boundary_space=PRESERVE_BOUNDARY_SPACE in module.declarations)

@@ -1,68 +1,18 @@
-"""Declarations and `create` statements."""
+"""Prints declarations. A `create` statement has its printer beside its parser, in `dqlang.syntax.statements`."""
 
 from dqlang import ast
 from dqlang.printer import types
 from dqlang.printer.expressions import Printer
-from dqlang.printer.layout import hanging, indented, lines, quoted, words
+from dqlang.syntax.layout import hanging, indented, quoted, words
+from dqlang.syntax.statements import STATEMENTS
 
 
 def declaration(printer: Printer, node: ast.Declaration) -> str:
-    return f"{_statement(printer, node) or 'declare ' + _prolog(printer, node)};"
-
-
-def _statement(printer: Printer, node: ast.Declaration) -> str | None:
-    match node:
-        case ast.Import(path):
-            return f"import {quoted(path)}"
-        case ast.QueueDecl():
-            return _queue(printer, node)
-        case ast.ClassDecl():
-            return f"create class {node.name} {_mode(node.persistent)}"
-        case ast.SlicingDecl():
-            parts = [f"queue {member.queue.name} value {printer.single(member.value)}" for member in node.members]
-            parts += [f"require {printer.single(node.require)}"] if node.require else []
-            return hanging(f"create slicing {'property ' * (node.name == 'property')}{node.name}", lines(parts))
-        case ast.RouteDecl():
-            return hanging(f"create route for {node.queue.name} value", printer.single(node.value))
-        case ast.BroadcastDecl():
-            return hanging(f"create broadcast of {_names(node.queues)}", f"for {_names(node.readers)}")
-        case ast.RuleDecl():
-            head = words("create rule", node.name, "for", node.target.name, _clause("errorqueue", node.errorqueue))
-            return f"{head}\n{indented(printer.expression(node.body))}"
-    return None
-
-
-def _queue(printer: Printer, queue: ast.QueueDecl) -> str:
-    clauses = words(
-        _clause("copy of", queue.original),
-        f"unpack {_names(queue.unpacks)}" if queue.unpacks else "",
-        _clause("class", queue.queue_class),
-        queue.schema and f"schema {_setting(printer, queue.schema)}",
-        queue.retain and f"retain {_setting(printer, queue.retain)}",
-        _clause("errorqueue", queue.errorqueue),
-        _clause("response", queue.response),
-        queue.interface is not None and f"interface {quoted(queue.interface)}",
-        *(f"{option.name} {_setting(printer, option.value)}" for option in queue.options),
-    )
-    head = f"create queue {queue.name} kind {queue.kind} {_mode(queue.persistent)}"
-    return hanging(head, clauses) if clauses else head
-
-
-def _mode(persistent: bool) -> str:
-    return "mode persistent" if persistent else "mode transient"
-
-
-def _clause(keyword: str, reference: ast.Ref | None) -> str:
-    return f"{keyword} {reference.name}" if reference else ""
-
-
-def _names(references: tuple[ast.Ref, ...]) -> str:
-    return ", ".join(reference.name for reference in references)
-
-
-def _setting(printer: Printer, value: ast.Expr) -> str:
-    text = printer.expression(value)
-    return text if isinstance(value, ast.Literal | ast.VariableRef) else f"({text})"
+    if isinstance(node, ast.Statement):
+        return f"{STATEMENTS[node.keyword].print(printer, node)};"
+    if isinstance(node, ast.Import):
+        return f"import {quoted(node.path)};"
+    return f"declare {_prolog(printer, node)};"
 
 
 def _prolog(printer: Printer, node: ast.Declaration) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from dqlang import ast
 from dqlang.printer import types
-from dqlang.printer.layout import bracketed, fits, hanging, indented, lines, quoted, verbatim, words
+from dqlang.syntax.layout import bracketed, fits, hanging, indented, lines, quoted, verbatim, words
 from dqlang.syntax.operators import PRECEDENCE
 from dqlang.syntax.paths import RESERVED_FUNCTION_NAMES
 from dqlang.xdm.casting import is_ncname

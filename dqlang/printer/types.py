@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from dqlang import ast
-from dqlang.printer.layout import quoted, words
+from dqlang.syntax.layout import quoted, words
 from dqlang.xdm.numbers import integer_text
 
 _IN_BRACES = str.maketrans({"&": "&amp;", "{": "&#123;", "}": "&#125;"})

@@ -1,6 +1,7 @@
 """The parser: recursive descent, with a module for each part of the grammar."""
 
-from dqlang.syntax.files import load
-from dqlang.syntax.modules import parse_expression, parse_module, parse_query
+from dqlang.syntax.files import Loader, load, load_with_recovery, read_source
+from dqlang.syntax.modules import parse_module
+from dqlang.syntax.queries import parse_expression, parse_query
 
-__all__ = ["load", "parse_expression", "parse_module", "parse_query"]
+__all__ = ["Loader", "load", "load_with_recovery", "parse_expression", "parse_module", "parse_query", "read_source"]

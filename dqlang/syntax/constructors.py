@@ -5,7 +5,7 @@ import re
 from dqlang import ast
 from dqlang.syntax.namespaces import ELEMENT, NO_NAMESPACE
 from dqlang.syntax.parser import Parser
-from dqlang.syntax.scanner import QNAME, Kind
+from dqlang.syntax.scanner import QNAME, TokenKind
 from dqlang.xdm.casting import NCNAME, collapse_whitespace
 
 _NAMED_KINDS = ("element", "attribute", "processing-instruction", "namespace")
@@ -29,13 +29,13 @@ Direct = ast.DirectElement | ast.DirectComment | ast.DirectInstruction
 
 def sees_computed(p: Parser) -> bool:
     word = p.peek().text
-    if word in _NAMED_KINDS and p.peek(1).kind is Kind.NAME:
+    if word in _NAMED_KINDS and p.peek(1).kind is TokenKind.NAME:
         return p.peek(2).text == "{"
     return (word in _NAMED_KINDS or word in _UNNAMED_KINDS) and p.peek(1).text == "{"
 
 
 def computed(p: Parser) -> ast.ComputedNode:
-    position, kind = p.position(), p.take().text
+    start, kind = p.offset(), p.take().text
     name: ast.Name | ast.Expr | None
     if kind in _UNNAMED_KINDS:
         name = None
@@ -44,8 +44,9 @@ def computed(p: Parser) -> ast.ComputedNode:
     elif kind in ("element", "attribute"):
         name = p.name(ELEMENT if kind == "element" else NO_NAMESPACE)
     else:
-        name = ast.Name("", p.ncname(), position=position)
-    return ast.ComputedNode(kind, name, p.enclosed(), position=position)
+        at = p.offset()
+        name = ast.Name("", p.ncname(), position=p.span(at))
+    return ast.ComputedNode(kind, name, p.enclosed(), position=p.span(start))
 
 
 def string_constructor(p: Parser) -> ast.StringConstructor:
@@ -55,7 +56,7 @@ def string_constructor(p: Parser) -> ast.StringConstructor:
         if found[1]:
             parts.append(found[1])
         if found[2] == "]``":
-            return ast.StringConstructor(tuple(parts), position=p.position(start))
+            return ast.StringConstructor(tuple(parts), position=p.span(start))
         p.at -= 1
         parts.append(p.enclosed())
         if not p.text.startswith("`", p.at):
@@ -65,20 +66,20 @@ def string_constructor(p: Parser) -> ast.StringConstructor:
 
 
 def direct(p: Parser) -> Direct:
-    """The constructor that starts right where the parser stands."""
-    start, position = p.at, p.position(p.at)
+    """Parses the direct constructor that starts at the cursor."""
+    start = p.at
     if found := p.match(_START_TAG):
         with p.deeper(), p.namespaces.nested():
             return _element(p, found[1], start)
     if found := p.match(_COMMENT):
-        return ast.DirectComment(found[1], position=position)
+        return ast.DirectComment(found[1], position=p.span(start))
     if (found := p.match(_INSTRUCTION)) and found[1].lower() != "xml":
-        return ast.DirectInstruction(found[1], found[2] or "", position=position)
+        return ast.DirectInstruction(found[1], found[2] or "", position=p.span(start))
     raise p.error("this `<` starts no well-formed element, comment or processing instruction", start)
 
 
 def _element(p: Parser, tag: str, start: int) -> ast.DirectElement:
-    name, position = p.qualified_name(tag, start + 1, ELEMENT), p.position(start)
+    name = p.qualified_name(tag, start + 1, ELEMENT)
     namespaces, attributes = [], []
     while found := p.match(_ATTRIBUTE):
         parts = _attribute_value(p, found[2])
@@ -86,14 +87,14 @@ def _element(p: Parser, tag: str, start: int) -> ast.DirectElement:
             namespaces.append(_namespace(p, found[1].partition(":")[2], parts, found.start(1)))
         else:
             attribute = p.qualified_name(found[1], found.start(1), NO_NAMESPACE)
-            attributes.append(ast.DirectAttribute(attribute, parts, position=attribute.position))
+            attributes.append(ast.DirectAttribute(attribute, parts, position=p.span(found.start(1))))
     end = p.match(_TAG_END)
     if not (end and end[1]):
         if _UNQUOTED.match(p.text, p.at):
             raise p.error('an attribute\'s value stands in quotes, as in a="1" or a="{…}"', p.at)
         raise p.error(f'expected an attribute such as a="b", or the end of the tag <{tag}>', p.at)
     content = () if end[1] == "/>" else _content(p, tag, start)
-    return ast.DirectElement(name, tuple(namespaces), tuple(attributes), content, position=position)
+    return ast.DirectElement(name, tuple(namespaces), tuple(attributes), content, position=p.span(start))
 
 
 def _namespace(p: Parser, prefix: str, parts: tuple[str | ast.Expr, ...], start: int) -> ast.NamespaceAttribute:
@@ -103,7 +104,7 @@ def _namespace(p: Parser, prefix: str, parts: tuple[str | ast.Expr, ...], start:
     p.namespaces.bind(prefix, uri, p.position(start), "XQST0071")
     if prefix and not uri:
         raise p.error(f"the prefix {prefix} cannot be undeclared", start, "XQST0085")
-    return ast.NamespaceAttribute(prefix, uri, position=p.position(start))
+    return ast.NamespaceAttribute(prefix, uri, position=p.span(start))
 
 
 def _attribute_value(p: Parser, quote: str) -> tuple[str | ast.Expr, ...]:
@@ -134,8 +135,8 @@ def _content(p: Parser, tag: str, start: int) -> tuple[str | ast.Enclosed | Dire
                 raise p.error(problem, found.start(), "XQST0118")
             return tuple(parts)
         if p.text.startswith("{", p.at):
-            position = p.position(p.at)
-            parts.append(ast.Enclosed(p.enclosed(), position=position))
+            brace = p.at
+            parts.append(ast.Enclosed(p.enclosed(), position=p.span(brace)))
         elif p.text.startswith("<", p.at):
             parts.append(direct(p))
         elif p.text.startswith("}", p.at):

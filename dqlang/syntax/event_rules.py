@@ -1,17 +1,19 @@
 """The event-condition-action form, `on message into … if … do …`, which becomes an ordinary rule."""
 
 from collections import Counter
+from dataclasses import replace
 
 from dqlang import ast
+from dqlang.errors import Span
 from dqlang.syntax.namespaces import NO_NAMESPACE
 from dqlang.syntax.parser import Parser
-from dqlang.syntax.scanner import Kind
+from dqlang.syntax.scanner import TokenKind
 from dqlang.syntax.updates import queue_named_by, reference
 
 
 def event_rule(p: Parser, earlier: Counter[str]) -> ast.RuleDecl:
     """The rules for a target `q` are named `on-q`, `on-q-2` and so on. `earlier` counts them."""
-    position = p.position()
+    start = p.offset()
     p.expect("on", "message", "into")
     if p.sees("class") and p.peek(1).text not in ("define", "if", "do"):
         p.take()
@@ -19,52 +21,64 @@ def event_rule(p: Parser, earlier: Counter[str]) -> ast.RuleDecl:
     condition = p.single() if p.accept("if") else None
     after = _definitions(p)
     p.expect("do")
-    actions = p.separated(lambda: _action(p))
-    body = _with(after, actions[0] if len(actions) == 1 else ast.SequenceExpr(actions, position=actions[0].position))
+    actions_start, actions = p.offset(), p.separated(lambda: _action(p))
+    body = actions[0] if len(actions) == 1 else ast.SequenceExpr(actions, position=p.span(actions_start))
+    body = _with(p, after, body)
     if condition:
-        branch = ast.Branch(condition, body, position=condition.position)
-        body = ast.IfExpr((branch,), ast.SequenceExpr(), position=condition.position)
+        span = _to_cursor(p, condition)
+        body = ast.IfExpr((ast.Branch(condition, body, position=span),), ast.SequenceExpr(position=span), position=span)
     earlier[target.name] += 1
     number = earlier[target.name]
     name = f"on-{target.name}" if number == 1 else f"on-{target.name}-{number}"
-    return ast.RuleDecl(name, target, None, _with(before, body), position=position)
+    return ast.RuleDecl(name, target, None, _with(p, before, body), position=p.span(start))
 
 
 def _name(p: Parser, what: str) -> ast.Ref:
-    position = p.position()
-    return ast.Ref(p.string(), position=position) if p.peek().kind is Kind.STRING else reference(p, what)
+    start = p.offset()
+    return ast.Ref(p.string(), position=p.span(start)) if p.peek().kind is TokenKind.STRING else reference(p, what)
 
 
-def _with(definitions: list[ast.LetClause], body: ast.Expr) -> ast.Expr:
-    return ast.Flwor(tuple(definitions), body, position=definitions[0].position) if definitions else body
+def _with(p: Parser, definitions: list[ast.LetClause], body: ast.Expr) -> ast.Expr:
+    return ast.Flwor(tuple(definitions), body, position=_to_cursor(p, definitions[0])) if definitions else body
+
+
+def _to_cursor(p: Parser, first: ast.Node) -> Span | None:
+    """The span of a node that the rule implies, which starts with `first` and takes the rest of the rule."""
+    return first.span and replace(first.span, end=p.span(p.at).end)
 
 
 def _definitions(p: Parser) -> list[ast.LetClause]:
     definitions: list[ast.LetClause] = []
     if p.accept("define"):
         p.in_definitions = True
-        while not definitions or p.sees("$") or p.peek(1).text == "as":
-            position = p.position()
-            p.accept("$")
-            variable = ast.Variable(p.name(NO_NAMESPACE, "a variable's name"), position=position)
-            p.expect("as")
-            definitions.append(ast.LetClause(variable, p.enclosed() if p.sees("{") else p.single(), position=position))
-        p.in_definitions = False
+        try:
+            while not definitions or p.sees("$") or p.peek(1).text == "as":
+                definitions.append(_definition(p))
+        finally:
+            p.in_definitions = False
     return definitions
 
 
+def _definition(p: Parser) -> ast.LetClause:
+    start = p.offset()
+    p.accept("$")
+    variable = ast.Variable(p.name(NO_NAMESPACE, "a variable's name"), position=p.span(start))
+    p.expect("as")
+    return ast.LetClause(variable, p.enclosed() if p.sees("{") else p.single(), position=p.span(start))
+
+
 def _action(p: Parser) -> ast.Expr:
-    position, action = p.position(), p.choice("ENQUEUE", "DELETE", "CREATEQUEUE", "DESTROYQUEUE")
+    start, action = p.offset(), p.choice("ENQUEUE", "DELETE", "CREATEQUEUE", "DESTROYQUEUE")
     p.expect("(")
     first = p.single()
     update: ast.Expr
     if action == "ENQUEUE":
         p.expect(",")
-        update = ast.EnqueueExpr(p.single(), queue_named_by(first), position=position)
+        update = ast.EnqueueExpr(p.single(), queue_named_by(first))
     elif action == "CREATEQUEUE":
         p.expect(",")
-        update = ast.CreateQueueExpr(first, _name(p, "a class"), position=position)
+        update = ast.CreateQueueExpr(first, _name(p, "a class"))
     else:
-        update = (ast.DeleteExpr if action == "DELETE" else ast.DestroyQueueExpr)(first, position=position)
+        update = (ast.DeleteExpr if action == "DELETE" else ast.DestroyQueueExpr)(first)
     p.expect(")")
-    return update
+    return replace(update, position=p.span(start))

@@ -1,100 +1,141 @@
-"""Whole files and queries."""
+"""Parses whole files. A syntax error ends its statement only, and parsing goes on with the next."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from dqlang import ast
-from dqlang.errors import XQueryError
+from dqlang.errors import MAX_ERRORS, Diagnostics, XQueryError
 from dqlang.limits import MAX_NESTING, allow_deep_recursion
-from dqlang.syntax import prolog
+from dqlang.syntax import prolog, recovery
 from dqlang.syntax.event_rules import event_rule
 from dqlang.syntax.expressions import ExpressionParser
-from dqlang.syntax.parser import Parser, too_deep
-from dqlang.syntax.scanner import SYNTAX, Kind
+from dqlang.syntax.namespaces import PendingName
+from dqlang.syntax.parser import limit_depth
+from dqlang.syntax.scanner import TokenKind
 from dqlang.syntax.statements import statement
 
-_QUERY_FILE = "query"
-_LATE = (ast.VariableDecl, ast.FunctionDecl, ast.OptionDecl, ast.ContextItemDecl)
-_Tree = TypeVar("_Tree", ast.Module, ast.Query)
+EventRuleCounts = tuple[tuple[str, int], ...]
+"""The number of `on message` rules that each target has had so far, which numbers the next one."""
+_NAMES_OF_NODES = (ast.Step, ast.DirectElement, ast.DirectAttribute, ast.ComputedNode, ast.Catch)
+"""No later check looks up a name in these, so an undeclared prefix there causes no further error."""
+_OF_PREFIXES = ("namespace", None)
+"""The kinds of `InvalidDecl` that may declare a prefix."""
 
 
-def parse_module(text: str, file: str, event_rules: Counter[str] | None = None) -> ast.Module:
-    """The text of one `.dq` file. `event_rules` counts the `on message` rules of the program's earlier files."""
-    counts = Counter[str]() if event_rules is None else event_rules
-    before = counts.copy()
+class ParsedModule(NamedTuple):
+    """The result of parsing one file. If there are errors, the tree has an `InvalidDecl` for each broken statement."""
 
-    def read(p: Parser) -> ast.Module:
-        counts.clear()
-        counts.update(before)
-        return ast.Module(file, tuple(_statements(p, counts)))
-
-    return _parse(text, file, read)
+    tree: ast.Module
+    errors: tuple[XQueryError, ...]
+    event_rules: EventRuleCounts
 
 
-def parse_query(text: str) -> ast.Query:
-    return _parse(text, _QUERY_FILE, _query)
+class _Statement(NamedTuple):
+    declaration: ast.Declaration
+    start: int
+    end: int
+    names: list[PendingName]
 
 
-def parse_expression(text: str) -> ast.Expr:
-    """With the predeclared prefixes only."""
-    return parse_query(text).body
+def parse_module(text: str, file: str) -> ast.Module:
+    """Parses the text of one `.dq` file, and raises its syntax errors."""
+    parsed, diagnostics = parse_with_recovery(text, file), Diagnostics()
+    for error in parsed.errors:
+        diagnostics.report(error)
+    diagnostics.raise_errors()
+    return parsed.tree
 
 
-def _parse(text: str, file: str, read: Callable[[Parser], _Tree], *, keeps_boundary_space: bool = False) -> _Tree:
+def parse_with_recovery(text: str, file: str, event_rules: EventRuleCounts = ()) -> ParsedModule:
+    """`event_rules` is that of the program's previous file."""
     allow_deep_recursion()
-    p = ExpressionParser(text, file, keeps_boundary_space=keeps_boundary_space)
-    prolog.version(p)
-    tree = read(p)
-    module = tree.prolog if isinstance(tree, ast.Query) else tree
-    if not keeps_boundary_space and ast.Setter("boundary-space", ("preserve",)) in module.declarations:
-        return _parse(text, file, read, keeps_boundary_space=True)  # It holds for the text before it too.
-    p.namespaces.resolve()
-    if len(text) > MAX_NESTING:
-        _limit_depth(tree)
-    return tree
+    try:
+        parsed = _ModuleParser(text, file, event_rules, keeps_boundary_space=False).module()
+    except XQueryError as error:  # The scanner refuses the text as a whole.
+        return ParsedModule(unreadable_module(file), (error,), event_rules)
+    if prolog.PRESERVE_BOUNDARY_SPACE in parsed.tree.declarations:  # It holds for the text before it too.
+        return _ModuleParser(text, file, event_rules, keeps_boundary_space=True).module()
+    return parsed
 
 
-def _statements(p: Parser, event_rules: Counter[str]) -> Iterable[ast.Declaration]:
-    while p.peek().kind is not Kind.END:
-        prolog.refuse_modules(p)
-        position = p.position()
-        if p.sees("on"):
-            yield event_rule(p, event_rules)
-            p.accept(";")
-            continue
-        if p.sees("create"):
-            yield statement(p)
-        elif p.sees("declare"):
-            yield prolog.declaration(p)
-        elif p.accept("import"):
-            yield ast.Import(p.string("a file's name in quotes"), position=position)
-        else:
-            raise p.expected("`create`, `declare`, `import` or `on message`", "create", "declare", "import")
-        p.expect(";")
+def unreadable_module(file: str) -> ast.Module:
+    """A stand-in for a file whose declarations are unknown."""
+    return ast.Module(file, (ast.InvalidDecl(None, None),))
 
 
-def _query(p: Parser) -> ast.Query:
-    declarations: list[ast.Declaration] = []
-    prolog.refuse_modules(p)
-    while prolog.sees_declaration(p):
-        declaration = prolog.declaration(p)
-        if declarations and isinstance(declarations[-1], _LATE) and not isinstance(declaration, _LATE):
-            raise XQueryError(SYNTAX, "this must stand before variables, functions and options", declaration.position)
-        declarations.append(declaration)
-        p.expect(";")
-        prolog.refuse_modules(p)
-    body = p.expression()
-    if p.peek().kind is not Kind.END:
-        raise p.expected("an operator or the end of the query")
-    return ast.Query(ast.Module(_QUERY_FILE, tuple(declarations)), body)
+class _ModuleParser(ExpressionParser):
+    def __init__(self, text: str, file: str, event_rules: EventRuleCounts, *, keeps_boundary_space: bool) -> None:
+        super().__init__(text, file, keeps_boundary_space=keeps_boundary_space)
+        self._event_rules = Counter(dict(event_rules))
+        self._statements: list[_Statement] = []
+        self._errors: list[XQueryError] = []
 
+    def module(self) -> ParsedModule:
+        while self.at < len(self.text) and len(self._errors) <= MAX_ERRORS:
+            start = self.at
+            try:
+                start = self.offset()
+                self._statement(start)
+            except XQueryError as error:
+                self._errors.append(error)
+                self._skip_statement(start, error)
+        declarations = tuple(self._resolved())
+        tree = ast.Module(self.file, declarations, position=self.span(0))
+        return ParsedModule(tree, tuple(self._errors), tuple(self._event_rules.items()))
 
-def _limit_depth(tree: ast.Node) -> None:
-    """A chain of operators nests in the tree, though the parser reads it in a loop."""
-    level = [tree]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in ast.children(node)]
-        if not level:
+    def _statement(self, start: int) -> None:
+        if self.peek().kind is TokenKind.END:
+            self.take()
             return
-    raise too_deep(level[0].position)
+        if self.at == 0 and prolog.version(self):
+            return
+        prolog.refuse_modules(self)
+        needs_semicolon = not self.sees("on")
+        declaration = self._declaration(start)
+        if self.at - start > MAX_NESTING // 2:  # A shorter text cannot nest that deep.
+            limit_depth(declaration, MAX_NESTING - 1)
+        if not self.accept(";") and needs_semicolon:
+            error = self.expected("`;`")
+            if not recovery.STATEMENT_START.match(self.text, self.offset()):
+                raise error
+            self._errors.append(error)
+        self._statements.append(_Statement(declaration, start, self.at, self.namespaces.take_pending()))
+
+    def _declaration(self, start: int) -> ast.Declaration:
+        if self.sees("on"):
+            return event_rule(self, self._event_rules)
+        if self.sees("create"):
+            return statement(self)
+        if self.sees("declare"):
+            return prolog.declaration(self)
+        if self.accept("import"):
+            return ast.Import(self.string("a file's name in quotes"), position=self.span(start))
+        raise self.expected("`create`, `declare`, `import` or `on message`", "create", "declare", "import")
+
+    def _skip_statement(self, start: int, error: XQueryError) -> None:
+        self.namespaces.take_pending()
+        end = recovery.statement_end(self.text, start, self.offset_of(error.position) if error.position else start)
+        self.at = len(self.text) if end is None else end
+        invalid = [ast.InvalidDecl(None, None)] if end is None else recovery.stand_ins(self, start, end)
+        self._statements += (_Statement(one, start, self.at, []) for one in invalid)
+
+    def _resolved(self) -> Iterator[ast.Declaration]:
+        """Gives all names their namespaces. A statement is invalid if a name that checks look up gets none."""
+        declarations = (one.declaration for one in self._statements)
+        excused = {one.name for one in declarations if isinstance(one, ast.InvalidDecl) and one.kind in _OF_PREFIXES}
+        for declaration, start, end, names in self._statements:
+            undeclared = [pending for pending in names if not pending.resolve()]
+            for pending in undeclared:
+                if excused.isdisjoint([pending.key, None]) and len(self._errors) <= MAX_ERRORS:
+                    self._errors.append(pending.error())
+            if undeclared and _looks_up_any(declaration, undeclared):
+                yield from recovery.stand_ins(self, start, end)
+            else:
+                yield declaration
+
+
+def _looks_up_any(declaration: ast.Declaration, names: list[PendingName]) -> bool:
+    wanted = {id(pending.name) for pending in names}
+    parents = (node for node in ast.walk(declaration) if not isinstance(node, _NAMES_OF_NODES))
+    return any(id(child) in wanted for parent in parents for child in ast.children(parent))

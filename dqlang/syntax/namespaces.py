@@ -1,4 +1,4 @@
-"""Gives names their namespaces.
+"""Resolves the prefixes of names.
 
 A declaration also holds for the text before it: in a `.dq` file, and among a constructor's attributes. So each name
 is noted with its scope, and gets its namespace when the whole file has been read, before anyone else sees the tree.
@@ -7,14 +7,14 @@ is noted with its scope, and gets its namespace when the whole file has been rea
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from dqlang import ast
 from dqlang.errors import Position, XQueryError, suggestion
 
 XMLNS = "http://www.w3.org/2000/xmlns/"
 
-# What an unprefixed name is looked up under. No prefix starts with a space.
+# The keys under which unprefixed names are looked up. No prefix starts with a space.
 ELEMENT = ""
 FUNCTION = " function"
 NO_NAMESPACE = " none"
@@ -24,13 +24,36 @@ _DEFAULTS = {ELEMENT: "", FUNCTION: ast.FN, NO_NAMESPACE: "", XQUERY: ast.XQUERY
 _Named = TypeVar("_Named", ast.Name, ast.NameTest)
 
 
+class PendingName(NamedTuple):
+    """A name that waits for its namespace, with the bindings that are in scope for it."""
+
+    name: ast.Name | ast.NameTest
+    key: str
+    """Its prefix, or the key of its default namespace."""
+    scope: ChainMap[str, str]
+
+    def resolve(self) -> bool:
+        """Sets the name's namespace. If the prefix is not declared, it sets a stand-in and returns false."""
+        uri = self.scope.get(self.key)
+        is_declared = bool(uri or not self.name.prefix)
+        object.__setattr__(self.name, "uri", uri if is_declared else f"undeclared:{self.key}")
+        return is_declared
+
+    def error(self) -> XQueryError:
+        known = (prefix for prefix in self.scope if prefix not in _DEFAULTS and prefix != self.key)
+        problem = f"the prefix {self.key} is not declared{suggestion(self.key, known)}"
+        return XQueryError("XPST0081", problem, self.name.position)
+
+
 class Namespaces:
+    """The namespace bindings of one file, and the names that wait for theirs."""
+
     def __init__(self) -> None:
         self._scope = ChainMap({}, ast.PREDECLARED_NAMESPACES | _DEFAULTS)
-        self._pending: list[tuple[ast.Name | ast.NameTest, str, ChainMap[str, str]]] = []
+        self._pending: list[PendingName] = []
 
     def later(self, name: _Named, default: str) -> _Named:
-        self._pending.append((name, name.prefix or default, self._scope))
+        self._pending.append(PendingName(name, name.prefix or default, self._scope))
         return name
 
     def bind(self, prefix: str, uri: str, position: Position, repeated_code: str) -> None:
@@ -45,15 +68,12 @@ class Namespaces:
     @contextmanager
     def nested(self) -> Iterator[None]:
         outer, self._scope = self._scope, self._scope.new_child()
-        yield
-        self._scope = outer
+        try:
+            yield
+        finally:
+            self._scope = outer
 
-    def resolve(self) -> None:
-        for name, key, scope in self._pending:
-            uri = scope.get(key)
-            if name.prefix and not uri:
-                known = (prefix for prefix in scope if prefix not in _DEFAULTS and prefix != key)
-                raise XQueryError(
-                    "XPST0081", f"the prefix {key} is not declared{suggestion(key, known)}", name.position
-                )
-            object.__setattr__(name, "uri", uri)
+    def take_pending(self) -> list[PendingName]:
+        """The names that have been read since the last call."""
+        pending, self._pending = self._pending, []
+        return pending

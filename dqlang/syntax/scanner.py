@@ -1,4 +1,4 @@
-"""Cuts source text into tokens, on demand: what a character means depends on where the parser stands."""
+"""Cuts source text into tokens on demand, since the meaning of a character depends on the parser's state."""
 
 import enum
 import re
@@ -6,7 +6,7 @@ from bisect import bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
-from dqlang.errors import Position, XQueryError, alternatives, suggestion
+from dqlang.errors import Point, Position, Span, XQueryError, alternatives, suggestion
 from dqlang.syntax.hints import hint
 from dqlang.xdm.casting import NCNAME
 from dqlang.xdm.markup import NOT_XML_CHARACTER
@@ -31,7 +31,9 @@ _REFERENCE = re.compile(r"&(?:(lt|gt|amp|quot|apos);|#([0-9]+);|#x([0-9a-fA-F]+)
 _ENTITIES = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "apos": "'"}
 
 
-class Kind(enum.Enum):
+class TokenKind(enum.Enum):
+    """The lexical class of a token. Keywords are names, since XQuery reserves none."""
+
     NAME = enum.auto()
     WILDCARD = enum.auto()
     NUMBER = enum.auto()
@@ -41,18 +43,22 @@ class Kind(enum.Enum):
 
 
 class Token(NamedTuple):
-    kind: Kind
+    """A token, with the offsets of its first character and of the one behind its last."""
+
+    kind: TokenKind
     text: str
     start: int
     end: int
 
 
 class Scanner:
+    """A scanner is a cursor over one source text, with any amount of lookahead."""
+
     def __init__(self, text: str, file: str) -> None:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.file = file
         self.at = 0
-        """Just behind what has been taken; white space and comments are skipped only when a token is asked for."""
+        """The offset behind the consumed text. White space and comments are skipped only when a token is asked for."""
         self._lines = self.text.split("\n")
         self._line_starts = [0, *accumulate(len(line) + 1 for line in self._lines[:-1])]
         self._tokens: dict[int, Token] = {}
@@ -60,20 +66,32 @@ class Scanner:
             hint = "; if the file is in UTF-16, save it as UTF-8" if found[0] == "\0" else ""
             raise self.error(f"the character U+{ord(found[0]):04X} is not allowed{hint}", found.start())
 
-    def position(self, offset: int | None = None) -> Position:
-        """Of an offset, or else of the next token."""
-        if offset is None:
-            offset = self.peek().start
-        line = bisect_right(self._line_starts, offset)
-        return Position(self.file, line, offset - self._line_starts[line - 1] + 1, self._lines[line - 1])
+    def offset(self) -> int:
+        """The offset of the next token."""
+        return self.peek().start
+
+    def span(self, start: int, anchor: int | None = None, end: int | None = None) -> Span:
+        """The range from `start` to `end`, or else to the cursor. Messages point at `anchor`, or else at `start`."""
+        first = self._point(start)
+        line, column = first if anchor is None else self._point(anchor)
+        last = self._point(self.at if end is None else end)
+        return Span(self.file, line, column, self._lines[line - 1], start=first, end=last)
+
+    def position(self, offset: int) -> Span:
+        """The range of the token that starts at an offset."""
+        token = _TOKEN.match(self.text, offset)
+        return self.span(offset, end=token.end() if token else offset)
+
+    def offset_of(self, position: Position) -> int:
+        return self._line_starts[position.line - 1] + position.column - 1
 
     def error(self, problem: str, offset: int | None = None, code: str = SYNTAX) -> XQueryError:
-        return XQueryError(code, problem, self.position(offset))
+        return XQueryError(code, problem, self.position(self.offset() if offset is None else offset))
 
     def expected(self, what: str, *words: str) -> XQueryError:
         """Suggests one of `words` if the next token is a misspelling of it."""
         token = self.peek()
-        if token.kind is Kind.END:
+        if token.kind is TokenKind.END:
             return self.error(f"expected {what}, but the text ends here", len(self.text.rstrip()))
         if token.text in ('"', "'"):
             return self.error("this string is never closed")
@@ -118,7 +136,7 @@ class Scanner:
         return text
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        """Takes what the pattern matches right here, with nothing skipped."""
+        """Consumes a match of the pattern at the cursor, without skipping white space first."""
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
         return found
@@ -131,7 +149,7 @@ class Scanner:
         return found[0]
 
     def string(self, what: str = "a string in quotes") -> str:
-        if self.peek().kind is not Kind.STRING:
+        if self.peek().kind is not TokenKind.STRING:
             raise self.expected(what)
         token = self.take()
         quote = token.text[0]
@@ -140,6 +158,10 @@ class Scanner:
     def unescape(self, text: str, offset: int) -> str:
         """Replaces the entity and character references in text that starts at `offset`."""
         return _REFERENCE.sub(lambda found: self._character(found, offset + found.start()), text)
+
+    def _point(self, offset: int) -> Point:
+        line = bisect_right(self._line_starts, offset)
+        return Point(line, offset - self._line_starts[line - 1] + 1)
 
     def _character(self, reference: re.Match[str], offset: int) -> str:
         entity, decimal, hexadecimal = reference.groups()
@@ -166,7 +188,7 @@ class Scanner:
         if token is None:
             found = _TOKEN.match(self.text, self._skip(offset))
             assert found and found.lastgroup, "any character is at least a symbol"
-            token = self._tokens[offset] = Token(Kind[found.lastgroup], found[0], *found.span())
+            token = self._tokens[offset] = Token(TokenKind[found.lastgroup], found[0], *found.span())
         return token
 
     def _skip(self, offset: int) -> int:
@@ -175,12 +197,16 @@ class Scanner:
             offset = space.end() if space else offset
             if not self.text.startswith("(:", offset):
                 return offset
-            offset = self._comment_end(offset)
+            if (end := comment_end(self.text, offset)) is None:
+                raise self.error("this comment is never closed", offset)
+            offset = end
 
-    def _comment_end(self, start: int) -> int:
-        depth = 0
-        for mark in _COMMENT_MARK.finditer(self.text, start):
-            depth += 1 if mark[0] == "(:" else -1
-            if depth == 0:
-                return mark.end()
-        raise self.error("this comment is never closed", start)
+
+def comment_end(text: str, start: int) -> int | None:
+    """The offset behind the comment that opens at `start`, or `None` if it is never closed. Comments nest."""
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(text, start):
+        depth += 1 if mark[0] == "(:" else -1
+        if depth == 0:
+            return mark.end()
+    return None

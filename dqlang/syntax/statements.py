@@ -1,24 +1,42 @@
-"""The `create` statements."""
+"""The syntax of the `create` statements: for each kind, the function that parses it and the one that prints it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 from dqlang import ast
-from dqlang.errors import Position, XQueryError
 from dqlang.syntax import paths
+from dqlang.syntax.layout import hanging, indented, lines, quoted, words
 from dqlang.syntax.parser import Parser
-from dqlang.syntax.scanner import NAME_PATTERN, SYNTAX, Kind
+from dqlang.syntax.scanner import NAME_PATTERN, TokenKind
 from dqlang.syntax.updates import reference
 
 _QUEUE_CLAUSES = ("kind", "mode", "class", "schema", "retain", "errorqueue", "response", "interface", "copy", "unpack")
 
 
-def statement(p: Parser) -> ast.Declaration:
-    position = p.position()
+class ExpressionPrinter(Protocol):
+    """Prints the expressions within a statement."""
+
+    def expression(self, node: ast.Expr, /) -> str: ...
+
+    def single(self, node: ast.Expr, /) -> str:
+        """Prints an `ExprSingle`, which needs parentheses around a sequence."""
+
+
+class StatementSyntax(NamedTuple):
+    """The syntax of one kind of statement, in both directions."""
+
+    parse: Callable[[Parser, int], ast.Statement]
+    """Reads all that stands between the keyword and the `;`. It is given the offset of `create`."""
+    print: Callable[[ExpressionPrinter, Any], str]
+
+
+def statement(p: Parser) -> ast.Statement:
+    start = p.offset()
     p.expect("create")
-    return _STATEMENTS[p.choice(*_STATEMENTS)](p, position)
+    return STATEMENTS[p.choice(*STATEMENTS)].parse(p, start)
 
 
-def _queue(p: Parser, position: Position) -> ast.QueueDecl:
+def _queue(p: Parser, start: int) -> ast.QueueDecl:
     name = p.ncname("the queue's name")
     given: set[str] = set()
     fields: dict[str, Any] = {}
@@ -32,8 +50,8 @@ def _queue(p: Parser, position: Position) -> ast.QueueDecl:
         fields |= _queue_clause(p, clause)
     for clause, values in (("kind", "|".join(ast.QueueKind)), ("mode", "persistent|transient")):
         if clause not in given:
-            raise XQueryError(SYNTAX, f"the queue {name} needs `{clause} {values}`", position)
-    return ast.QueueDecl(name, **fields, position=position)
+            raise p.error(f"the queue {name} needs `{clause} {values}`", start)
+    return ast.QueueDecl(name, **fields, position=p.span(start))
 
 
 def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
@@ -59,9 +77,9 @@ def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
 
 def _options(p: Parser) -> tuple[ast.Option, ...]:
     options = []
-    while p.peek().kind is Kind.NAME and p.peek().text not in (*_QUEUE_CLAUSES, "create", "declare"):
-        position = p.position()
-        options.append(ast.Option(p.ncname(), _setting(p), position=position))
+    while p.peek().kind is TokenKind.NAME and p.peek().text not in (*_QUEUE_CLAUSES, "create", "declare"):
+        start = p.offset()
+        options.append(ast.Option(p.ncname(), _setting(p), position=p.span(start)))
     return tuple(options)
 
 
@@ -70,7 +88,7 @@ def _setting(p: Parser) -> ast.Expr:
         return paths.variable_reference(p)
     if p.sees("("):
         return p.between("(", ")")
-    if p.peek().kind not in (Kind.STRING, Kind.NUMBER):
+    if p.peek().kind not in (TokenKind.STRING, TokenKind.NUMBER):
         raise p.expected("a literal, a variable or an expression in parentheses")
     return p.literal()
 
@@ -79,18 +97,44 @@ def _is_persistent(p: Parser) -> bool:
     return p.choice("persistent", "transient") == "persistent"
 
 
-def _slicing(p: Parser, position: Position) -> ast.SlicingDecl:
+def _print_queue(printer: ExpressionPrinter, queue: ast.QueueDecl) -> str:
+    def setting(value: ast.Expr) -> str:
+        text = printer.expression(value)
+        return text if isinstance(value, ast.Literal | ast.VariableRef) else f"({text})"
+
+    clauses = words(
+        _clause("copy of", queue.original),
+        f"unpack {_names(queue.unpacks)}" if queue.unpacks else "",
+        _clause("class", queue.queue_class),
+        queue.schema and f"schema {setting(queue.schema)}",
+        queue.retain and f"retain {setting(queue.retain)}",
+        _clause("errorqueue", queue.errorqueue),
+        _clause("response", queue.response),
+        queue.interface is not None and f"interface {quoted(queue.interface)}",
+        *(f"{option.name} {setting(option.value)}" for option in queue.options),
+    )
+    head = f"create queue {queue.name} kind {queue.kind} {_mode(queue.persistent)}"
+    return hanging(head, clauses) if clauses else head
+
+
+def _slicing(p: Parser, start: int) -> ast.SlicingDecl:
     is_named_property = p.sees("property", "queue") and p.peek(3).text == "value" and p.peek(4).text != "value"
     if not is_named_property:
         p.accept("property")
     name, members = p.ncname("the slicing's name"), list[ast.SlicingMember]()
     while not members or p.sees("queue"):
-        at = p.position()
+        at = p.offset()
         p.expect("queue")
-        members.append(ast.SlicingMember(*_queue_and_value(p), position=at))
+        members.append(ast.SlicingMember(*_queue_and_value(p), position=p.span(at)))
     if not (p.sees("require") or p.sees(";")):
         raise p.expected("`queue`, `require` or `;`", "queue", "require")
-    return ast.SlicingDecl(name, tuple(members), p.single() if p.accept("require") else None, position=position)
+    return ast.SlicingDecl(name, tuple(members), p.single() if p.accept("require") else None, position=p.span(start))
+
+
+def _print_slicing(printer: ExpressionPrinter, slicing: ast.SlicingDecl) -> str:
+    parts = [f"queue {member.queue.name} value {printer.single(member.value)}" for member in slicing.members]
+    parts += [f"require {printer.single(slicing.require)}"] if slicing.require else []
+    return hanging(f"create slicing {'property ' * (slicing.name == 'property')}{slicing.name}", lines(parts))
 
 
 def _queue_and_value(p: Parser) -> tuple[ast.Ref, ast.Expr]:
@@ -99,41 +143,70 @@ def _queue_and_value(p: Parser) -> tuple[ast.Ref, ast.Expr]:
     return queue, p.single()
 
 
-def _rule(p: Parser, position: Position) -> ast.RuleDecl:
+def _rule(p: Parser, start: int) -> ast.RuleDecl:
     name = p.ncname("the rule's name")
     if name == "for" and not p.sees("for"):
-        raise XQueryError(SYNTAX, "a rule needs a name: `create rule NAME for …`", position)
+        raise p.error("a rule needs a name: `create rule NAME for …`", start)
     p.expect("for")
     target, errorqueue = reference(p, "a queue, a slicing or a class"), None
     if p.sees("errorqueue") and NAME_PATTERN.fullmatch(p.peek(1).text):
         p.take()
         errorqueue = reference(p, "a queue")
-    return ast.RuleDecl(name, target, errorqueue, p.expression(), position=position)
+    return ast.RuleDecl(name, target, errorqueue, p.expression(), position=p.span(start))
 
 
-def _class(p: Parser, position: Position) -> ast.ClassDecl:
+def _print_rule(printer: ExpressionPrinter, rule: ast.RuleDecl) -> str:
+    head = words("create rule", rule.name, "for", rule.target.name, _clause("errorqueue", rule.errorqueue))
+    return f"{head}\n{indented(printer.expression(rule.body))}"
+
+
+def _class(p: Parser, start: int) -> ast.ClassDecl:
     name = p.ncname("the class's name")
     p.expect("mode")
-    return ast.ClassDecl(name, _is_persistent(p), position=position)
+    return ast.ClassDecl(name, _is_persistent(p), position=p.span(start))
 
 
-def _route(p: Parser, position: Position) -> ast.RouteDecl:
+def _print_class(_: ExpressionPrinter, queue_class: ast.ClassDecl) -> str:
+    return f"create class {queue_class.name} {_mode(queue_class.persistent)}"
+
+
+def _route(p: Parser, start: int) -> ast.RouteDecl:
     p.expect("for")
-    return ast.RouteDecl(*_queue_and_value(p), position=position)
+    return ast.RouteDecl(*_queue_and_value(p), position=p.span(start))
 
 
-def _broadcast(p: Parser, position: Position) -> ast.BroadcastDecl:
+def _print_route(printer: ExpressionPrinter, route: ast.RouteDecl) -> str:
+    return hanging(f"create route for {route.queue.name} value", printer.single(route.value))
+
+
+def _broadcast(p: Parser, start: int) -> ast.BroadcastDecl:
     p.expect("of")
     queues = p.separated(lambda: reference(p, "a queue"))
     p.expect("for")
-    return ast.BroadcastDecl(queues, p.separated(lambda: reference(p, "a rule")), position=position)
+    return ast.BroadcastDecl(queues, p.separated(lambda: reference(p, "a rule")), position=p.span(start))
 
 
-_STATEMENTS = {
-    "queue": _queue,
-    "slicing": _slicing,
-    "rule": _rule,
-    "class": _class,
-    "route": _route,
-    "broadcast": _broadcast,
+def _print_broadcast(_: ExpressionPrinter, broadcast: ast.BroadcastDecl) -> str:
+    return hanging(f"create broadcast of {_names(broadcast.queues)}", f"for {_names(broadcast.readers)}")
+
+
+def _mode(persistent: bool) -> str:
+    return "mode persistent" if persistent else "mode transient"
+
+
+def _clause(keyword: str, target: ast.Ref | None) -> str:
+    return f"{keyword} {target.name}" if target else ""
+
+
+def _names(references: tuple[ast.Ref, ...]) -> str:
+    return ", ".join(one.name for one in references)
+
+
+STATEMENTS = {
+    ast.QueueDecl.keyword: StatementSyntax(_queue, _print_queue),
+    ast.SlicingDecl.keyword: StatementSyntax(_slicing, _print_slicing),
+    ast.RuleDecl.keyword: StatementSyntax(_rule, _print_rule),
+    ast.ClassDecl.keyword: StatementSyntax(_class, _print_class),
+    ast.RouteDecl.keyword: StatementSyntax(_route, _print_route),
+    ast.BroadcastDecl.keyword: StatementSyntax(_broadcast, _print_broadcast),
 }

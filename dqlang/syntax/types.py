@@ -1,9 +1,11 @@
 """Sequence types and kind tests."""
 
+from dataclasses import replace
+
 from dqlang import ast
 from dqlang.syntax.namespaces import ELEMENT, NO_NAMESPACE
 from dqlang.syntax.parser import Parser
-from dqlang.syntax.scanner import Kind
+from dqlang.syntax.scanner import TokenKind
 from dqlang.xdm.casting import collapse_whitespace, is_ncname
 
 KINDS = frozenset(
@@ -19,21 +21,21 @@ def declared_type(p: Parser) -> ast.SequenceType | None:
 
 
 def variable(p: Parser) -> ast.Variable:
-    position = p.position()
-    return ast.Variable(p.variable_name(), declared_type(p), position=position)
+    start = p.offset()
+    return ast.Variable(p.variable_name(), declared_type(p), position=p.span(start))
 
 
 def sequence_type(p: Parser) -> ast.SequenceType:
-    position = p.position()
+    start = p.offset()
     if p.accept("empty-sequence", "("):
         p.expect(")")
-        return ast.SequenceType(None, position=position)
-    return ast.SequenceType(item_type(p), p.accept_any("?", "*", "+") or "", position=position)
+        return ast.SequenceType(None, position=p.span(start))
+    return ast.SequenceType(item_type(p), p.accept_any("?", "*", "+") or "", position=p.span(start))
 
 
 def item_type(p: Parser) -> ast.ItemType:
     with p.deeper():
-        position, word = p.position(), p.peek().text
+        start, word = p.offset(), p.peek().text
         if p.accept("("):
             inner = item_type(p)
             p.expect(")")
@@ -44,13 +46,13 @@ def item_type(p: Parser) -> ast.ItemType:
             return kind_test(p)
         if word not in ("item", "map", "array") or not p.accept(word, "("):
             return _atomic_type(p)
-        found = ast.AnyItem(position=position) if word == "item" else _collection_test(p, word)
+        found = ast.AnyItem() if word == "item" else _collection_test(p, word)
         p.expect(")")
-        return found
+        return replace(found, position=p.span(start))
 
 
 def kind_test(p: Parser) -> ast.KindTest:
-    position, kind = p.position(), p.take().text
+    start, kind = p.offset(), p.take().text
     name = type_name = element = None
     nillable = False
     p.expect("(")
@@ -69,15 +71,15 @@ def kind_test(p: Parser) -> ast.KindTest:
             type_name = p.name(ELEMENT, "a type")
             nillable = kind == "element" and p.accept("?")
     p.expect(")")
-    return ast.KindTest(kind, name, type_name, nillable, element, position=position)
+    return ast.KindTest(kind, name, type_name, nillable, element, position=p.span(start))
 
 
 def _target(p: Parser) -> ast.Name:
     token = p.peek()
-    target = collapse_whitespace(p.string()) if token.kind is Kind.STRING else p.ncname()
+    target = collapse_whitespace(p.string()) if token.kind is TokenKind.STRING else p.ncname()
     if not is_ncname(target):
         raise p.error(f'"{target}" cannot be the target of a processing instruction', token.start, "XPTY0004")
-    return ast.Name("", target, position=p.position(token.start))
+    return ast.Name("", target, position=p.span(token.start))
 
 
 def _atomic_type(p: Parser) -> ast.AtomicType:
@@ -86,21 +88,20 @@ def _atomic_type(p: Parser) -> ast.AtomicType:
 
 
 def _collection_test(p: Parser, word: str) -> ast.ItemType:
-    position = p.position()
     if word == "array":
-        return ast.ArrayTest(None if p.accept("*") else sequence_type(p), position=position)
+        return ast.ArrayTest(None if p.accept("*") else sequence_type(p))
     if p.accept("*"):
-        return ast.MapTest(position=position)
+        return ast.MapTest()
     key = _atomic_type(p)
     p.expect(",")
-    return ast.MapTest(key, sequence_type(p), position=position)
+    return ast.MapTest(key, sequence_type(p))
 
 
 def _function_test(p: Parser) -> ast.FunctionTest:
-    position, annotations = p.position(), p.annotations()
+    start, annotations = p.offset(), p.annotations()
     p.expect("function")
     if p.accept("(", "*", ")"):
-        return ast.FunctionTest(annotations=annotations, position=position)
+        return ast.FunctionTest(annotations=annotations, position=p.span(start))
     parameters = p.listed(lambda: sequence_type(p))
     p.expect("as")
-    return ast.FunctionTest(parameters, sequence_type(p), annotations, position=position)
+    return ast.FunctionTest(parameters, sequence_type(p), annotations, position=p.span(start))

@@ -1,13 +1,12 @@
 """Demaq's updating expressions."""
 
 from dqlang import ast
-from dqlang.errors import Position
 from dqlang.syntax.parser import Parser
 
 
 def reference(p: Parser, what: str) -> ast.Ref:
-    position = p.position()
-    return ast.Ref(p.ncname(f"the name of {what}"), position=position)
+    start = p.offset()
+    return ast.Ref(p.ncname(f"the name of {what}"), position=p.span(start))
 
 
 def queue_named_by(name: ast.Expr) -> ast.Ref | ast.Expr:
@@ -17,7 +16,7 @@ def queue_named_by(name: ast.Expr) -> ast.Ref | ast.Expr:
     return name
 
 
-def enqueue(p: Parser, position: Position) -> ast.EnqueueExpr:
+def enqueue(p: Parser, start: int) -> ast.EnqueueExpr:
     if not p.accept("do", "enqueue"):
         p.expect("enqueue", "message")
     elif p.sees("message") and p.peek(1).text in ("$", ".", "<"):
@@ -27,26 +26,26 @@ def enqueue(p: Parser, position: Position) -> ast.EnqueueExpr:
     target = queue_named_by(p.operand("{", "}")) if p.sees("{") else reference(p, "a queue")
     properties = []
     while p.accept("with"):
-        at, name = p.position(), p.ncname("the name of a property")
+        at, name = p.offset(), p.ncname("the name of a property")
         p.expect("value")
-        properties.append(ast.Option(name, p.single(), position=at))
-    return ast.EnqueueExpr(message, target, tuple(properties), position=position)
+        properties.append(ast.Option(name, p.single(), position=p.span(at)))
+    return ast.EnqueueExpr(message, target, tuple(properties), position=p.span(start))
 
 
-def delete(p: Parser, position: Position) -> ast.DeleteExpr:
+def delete(p: Parser, start: int) -> ast.DeleteExpr:
     p.expect("delete", "message")
-    return ast.DeleteExpr(p.single(), position=position)
+    return ast.DeleteExpr(p.single(), position=p.span(start))
 
 
-def create_queue(p: Parser, position: Position) -> ast.CreateQueueExpr:
+def create_queue(p: Parser, start: int) -> ast.CreateQueueExpr:
     p.expect("create", "queue")
     if not p.sees("{"):
         raise p.expected("`;` before this statement, or `{` for a dynamic queue")
     name = p.operand("{", "}")
     p.expect("class")
-    return ast.CreateQueueExpr(name, reference(p, "a class"), position=position)
+    return ast.CreateQueueExpr(name, reference(p, "a class"), position=p.span(start))
 
 
-def destroy_queue(p: Parser, position: Position) -> ast.DestroyQueueExpr:
+def destroy_queue(p: Parser, start: int) -> ast.DestroyQueueExpr:
     p.expect("destroy", "queue")
-    return ast.DestroyQueueExpr(p.operand("{", "}"), position=position)
+    return ast.DestroyQueueExpr(p.operand("{", "}"), position=p.span(start))

@@ -17,7 +17,7 @@ def origins(module: ast.Module, text: str, names: Mapping[str, str]) -> Origins:
     files = {file: index for index, file in enumerate(names)}
 
     def entry(node: ast.Node) -> str:
-        count, at = len(list(ast.children(node))), node.position
+        count, at = len(ast.children(node)), None if node is module else node.position
         return f"{count}:{files[at.file]}:{at.line}:{at.column}" if at and at.file in files else str(count)
 
     return Origins(_digest(text), list(names.values()), " ".join(map(entry, ast.walk(module))))
@@ -38,7 +38,7 @@ class _Restorer:
     def placed(self, node: _Node, enclosing: Position | None) -> _Node:
         count, *place = next(self._entries)
         position = Position(self._files[place[0]], place[1], place[2]) if place else enclosing
-        if count == len(list(ast.children(node))):
+        if count == len(ast.children(node)):
             return _at(ast.map_children(node, lambda child: self.placed(child, position)), position)
         while count:
             count += next(self._entries)[0] - 1

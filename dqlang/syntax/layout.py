@@ -1,4 +1,4 @@
-"""Lines, indentation and quoting."""
+"""Lays out printed source text: line breaks, indentation and quoting."""
 
 from collections.abc import Iterable
 
@@ -17,19 +17,19 @@ def indented(text: str) -> str:
 
 
 def words(*parts: object) -> str:
-    """Those that are given, with spaces between."""
+    """Joins the parts that are not empty with spaces."""
     return " ".join(str(part) for part in parts if part)
 
 
 def lines(parts: Iterable[str], separator: str = "") -> str:
-    """On one line if they fit, else each on its own."""
+    """Joins the parts on one line if they fit, and otherwise puts each on its own."""
     listed = list(parts)
     flat = f"{separator} ".join(listed)
     return flat if fits(flat) else f"{separator}\n".join(listed)
 
 
 def hanging(head: str, body: str) -> str:
-    """The body behind the head if that fits, else below it."""
+    """Puts the body behind the head if that fits, and otherwise below it."""
     return f"{head} {body}" if fits(f"{head} {body}") else f"{head}\n{indented(body)}"
 
 

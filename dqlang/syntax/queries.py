@@ -1,0 +1,47 @@
+"""Parses queries. The first syntax error ends the parse, and is raised."""
+
+from dqlang import ast
+from dqlang.errors import XQueryError
+from dqlang.limits import MAX_NESTING, allow_deep_recursion
+from dqlang.syntax import prolog
+from dqlang.syntax.expressions import ExpressionParser
+from dqlang.syntax.parser import Parser, limit_depth
+from dqlang.syntax.scanner import SYNTAX, TokenKind
+
+_FILE = "query"
+_LATE = (ast.VariableDecl, ast.FunctionDecl, ast.OptionDecl, ast.ContextItemDecl)
+
+
+def parse_query(text: str) -> ast.Query:
+    allow_deep_recursion()
+    p = ExpressionParser(text, _FILE)
+    query = _query(p)
+    for pending in p.namespaces.take_pending():
+        if not pending.resolve():
+            raise pending.error()
+    if len(text) > MAX_NESTING:
+        limit_depth(query, MAX_NESTING)
+    return query
+
+
+def parse_expression(text: str) -> ast.Expr:
+    """Parses an expression that uses the predeclared prefixes only."""
+    return parse_query(text).body
+
+
+def _query(p: Parser) -> ast.Query:
+    declarations: list[ast.Declaration] = []
+    prolog.version(p)
+    prolog.refuse_modules(p)
+    while prolog.sees_declaration(p):
+        declaration = prolog.declaration(p)
+        if declarations and isinstance(declarations[-1], _LATE) and not isinstance(declaration, _LATE):
+            raise XQueryError(SYNTAX, "this must stand before variables, functions and options", declaration.position)
+        declarations.append(declaration)
+        p.keeps_boundary_space |= declaration == prolog.PRESERVE_BOUNDARY_SPACE  # No expression precedes it.
+        p.expect(";")
+        prolog.refuse_modules(p)
+    module, body = ast.Module(_FILE, tuple(declarations), position=p.span(0)), p.expression()
+    if p.peek().kind is not TokenKind.END:
+        raise p.expected("an operator or the end of the query")
+    return ast.Query(module, body, position=p.span(0))
