@@ -2,20 +2,21 @@
 
 from unittest.mock import patch
 
+from tests.simulation import machines
 from tests.simulation.kafka import Entry
 from workers.engine.turns import Turns
-from workers.kafka import changelogged_task as replicated
+from workers.kafka import checkpointed_store
 from workers.kafka.changelogged_task import ChangeloggedTask
-from workers.kafka.feed import Feed
+from workers.kafka.partition_group import PartitionGroup
 from workers.store.history import History
 from workers.store.state import PendingQueue
 
 
 def in_a_second_transaction(is_late, commit=ChangeloggedTask.commit):
-    """The records for which `is_late(replica, record)` holds follow the rest of their transaction."""
+    """The records for which `is_late(task, record)` holds follow the rest of their transaction."""
 
     def commit_apart(self):
-        whole = self._log.commit
+        whole = self._producer.commit
 
         def apart(records, tracked):
             ends = {}
@@ -24,28 +25,29 @@ def in_a_second_transaction(is_late, commit=ChangeloggedTask.commit):
                     ends |= whole(part, tracked)
             return ends
 
-        with patch.object(self._log, "commit", apart):
+        with patch.object(self._producer, "commit", apart):
             return commit(self)
 
     return patch.object(ChangeloggedTask, "commit", commit_apart)
 
 
-def is_hop(replica, record):
-    return record.topic in replica._inboxes.values()
+def is_hop(task, record):
+    return record.topic in task._inboxes.values()
 
 
 def _store_before_log(self, effects, records=ChangeloggedTask._records):
-    self._write_store()
+    self._store.save(None)
     return records(self, effects)
 
 
-def _fence_after_restoring(self, restore=ChangeloggedTask.restore):
-    fence, self._log.fence = self._log.fence, lambda: None
-    yield from restore(self)
+def _fence_after_restoring(worker, address, metadata, producer, source, restore=machines.restore):
+    fence, producer.fence = producer.fence, lambda: None
+    task = yield from restore(worker, address, metadata, producer, source)
     fence()
+    return task
 
 
-def _round_without_the_inbox(self, begin=Feed._begin_round):
+def _round_without_the_inbox(self, begin=PartitionGroup._begin_round):
     begin(self)
     del self._round[self._inbox]
 
@@ -60,14 +62,14 @@ def _restore_only_the_messages(self, message, put=History.put):
 
 BUGS = {
     "store-before-log": patch.object(ChangeloggedTask, "_records", _store_before_log),
-    "state-apart": in_a_second_transaction(lambda replica, record: record.topic == replica._state_topic),
+    "state-apart": in_a_second_transaction(lambda task, record: record.topic == task._state_topic),
     "hops-apart": in_a_second_transaction(is_hop),
-    "late-fence": patch.object(ChangeloggedTask, "restore", _fence_after_restoring),
+    "late-fence": patch.object(machines, "restore", _fence_after_restoring),
     "read-uncommitted": patch.object(Entry, "is_committed", True),
-    "trust-old-stores": patch.object(replicated, "TOMBSTONE_SECONDS", 10**9),
+    "trust-old-stores": patch.object(checkpointed_store, "TOMBSTONE_SECONDS", 10**9),
     "unsaved-line": patch.object(PendingQueue, "save", lambda self: None),
     "no-going-ahead": patch.object(PendingQueue, "jump", PendingQueue.join),
-    "foreign-overtakes": patch.object(Feed, "_begin_round", _round_without_the_inbox),
+    "foreign-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
     "reversed-hops": patch.object(Turns, "hop", _last_hop_first),
     "unindexed-restore": patch.object(History, "put", _restore_only_the_messages),
 }

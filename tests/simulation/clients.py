@@ -5,11 +5,11 @@ from topology.formats.records import Codec, Record
 
 class Clients:
     def __init__(self, world):
-        self.host = world.host
+        self.context = world.context
         self.random = world.random
         self._world = world
-        self._in_topics = world.topics.foreign(world.host.compiled, "incoming")
-        self._out_topics = world.topics.foreign(world.host.compiled, "outgoing")
+        self._in_topics = world.topics.foreign(world.context.compiled, "incoming")
+        self._out_topics = world.topics.foreign(world.context.compiled, "outgoing")
 
     @property
     def now(self):
@@ -21,7 +21,7 @@ class Clients:
     def lane(self, queue):
         """One of the partitions of the queue's foreign topic."""
         topic = self._in_topics[queue]
-        return topic, self.random.randrange(self._world.outside.partition_counts[topic])
+        return topic, self.random.randrange(self._world.metadata.partition_counts[topic])
 
     def produce(self, lane, value):
         self._world.note("send", lane, value)
@@ -29,7 +29,7 @@ class Clients:
 
     def post(self, queue, xml):
         """As a gateway does, whose caller may repeat a request under the same idempotency key."""
-        message, root = self.host.validator.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
+        message, root = self.context.validator.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
         message.once = not self._world.has_outages and self.random.random() < 0.3  # Keys are forgotten after days.
         for _ in range(1 + message.once):
             self.submit(message, root)
@@ -42,10 +42,10 @@ class Clients:
             self.produce(self.lane(queue), xml)
 
     def submit(self, message, content):
-        group, partition = self.host.router.address(message, content)
+        group, partition = self.context.router.address(message, content)
         self._world.note(f"send to {group}.{partition}", message.queue, message.retry, message.body)
         self._world.kafka.append(
-            Record(self._world.topics.inbox(group), partition, None, self.host.codec.encode(message))
+            Record(self._world.topics.inbox(group), partition, None, self.context.codec.encode(message))
         )
 
     def outputs(self, queue):
@@ -67,7 +67,7 @@ class Clients:
 
     def state_keys(self, kind):
         """Those of this kind that all tasks hold, without the kind."""
-        topics = (self._world.topics.state(group.name) for group in self.host.plan.groups)
+        topics = (self._world.topics.state(group.name) for group in self.context.plan.groups)
         records = (record for topic in topics for record in self._world.kafka.committed(topic))
         rows = {(record.topic, record.partition, record.key): record.value for record in records}
         return [key.removeprefix(kind).decode() for (*_, key), value in rows.items() if value and key.startswith(kind)]

@@ -35,6 +35,8 @@ class Cursor:
 
 
 class Disk(Database):
+    folder = "the simulated disk"
+
     def __init__(self, rows, step):
         self._rows = rows
         self._step = step

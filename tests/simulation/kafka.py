@@ -20,6 +20,7 @@ class Transaction:
     def __init__(self):
         self.is_committed = None
         """`None` until the coordinator decides."""
+        self.records = []
         self.unmarked = []
         """The shards whose readers do not know the decision yet."""
 
@@ -93,6 +94,8 @@ class Kafka:
         """The one that holds each transactional id."""
         self.transactions = {}
         """The last of each transactional id."""
+        self.commits = defaultdict(list)
+        """The records of each committed transaction, by transactional id."""
         self._counts = partition_counts
 
     def append(self, record, transaction=None):
@@ -105,6 +108,8 @@ class Kafka:
             shard.open[transaction] = shard.end
             transaction.unmarked.append(shard)
         shard.entries.append(Entry(Fetched(topic, number, shard.end, key, value, self.clock()), transaction))
+        if transaction:
+            transaction.records.append(shard.entries[-1].record)
         shard.end += 1
         return shard.end
 
@@ -120,7 +125,7 @@ class Kafka:
 
 
 class Client:
-    """A task's `Log`, and its feed's `Offsets` and `Source`."""
+    """A client stands in for a task's producer, its consumers and its offset look-ups."""
 
     def __init__(self, kafka, transactional_id, random, step):
         self._kafka = kafka
@@ -134,8 +139,8 @@ class Client:
         self._step("before fencing")
         self._kafka.hand_over(self._id, self)
 
-    def replay(self, starts, ends):
-        positions = dict(starts)
+    def between(self, starts, ends):
+        positions = self._positions = dict(starts)
         while unread := [partition for partition, at in positions.items() if at < ends[partition]]:
             self._step("while restoring")
             partition = self._random.choice(unread)
@@ -159,6 +164,7 @@ class Client:
         self._step("before the decision")
         self._require_id()
         transaction.is_committed = True
+        self._kafka.commits[self._id].append(transaction.records)
         if self._random.random() < 0.7:  # Kafka answers before it writes the markers.
             transaction.settle()
         self._step("after the decision")
@@ -203,7 +209,7 @@ class Client:
         self._paused.remove(partition)
 
     def _roll(self):
-        """As a runner does between two commits: writes to its inputs, and aborts."""
+        """As a task thread does between two commits: writes to its inputs, and aborts."""
         self._kafka.hand_over(self._id, self)
         transaction = self._kafka.transactions[self._id] = Transaction()
         for topic, number in self._positions:

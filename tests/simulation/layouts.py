@@ -8,7 +8,7 @@ from workers.engine.context import TaskContext
 
 
 def deployed(application, partitions, placements, intake):
-    """A deployment, and the host that all its groups run. A group without partitions is left out."""
+    """A deployment, and the context that all its groups run. A group without partitions is left out."""
     groups = [
         Group(name, count, 1, tuple(queue for queue in application.queues if placements[queue].group == name))
         for name, count in partitions.items()

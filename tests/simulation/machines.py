@@ -1,4 +1,4 @@
-"""Workers without threads. What a `Runner` does in a loop, a `Run` does one step at a time."""
+"""Workers without threads. What a `TaskThread` does in a loop, a `Run` does one step at a time."""
 
 import math
 from functools import partial
@@ -7,7 +7,9 @@ from tests.simulation.disk import Disk
 from tests.simulation.kafka import Client
 from topology.kafka.connection import ClusterError
 from workers.engine.crashes import CrashMarks
-from workers.kafka.active_task import ActiveTask, WorkerContext
+from workers.kafka.active_task import ActiveTask
+from workers.kafka.changelogged_task import restore
+from workers.kafka.worker_context import WorkerContext
 
 
 class Killed(BaseException):
@@ -28,20 +30,20 @@ class Machine:
         self.is_dead = False
         self.frozen_until = 0
         self.step = partial(world.interrupt, self)
-        disk, host = Disk(rows, self.step), world.host
+        disk, context = Disk(rows, self.step), world.context
         bounds = {"transaction_seconds": math.inf, "transaction_bytes": world.random.choice((0, 300, 1500, 10**6))}
-        self.surroundings = {
+        self.workers = {
             group.name: WorkerContext(
                 world.deployment,
                 group.name,
-                host,
-                host,
+                context,
+                context,
                 disk,
                 clock=lambda: world.now + skew,
                 crash_marks=self._marks,
                 **bounds,
             )
-            for group in host.plan.groups
+            for group in context.plan.groups
         }
 
     def die(self):
@@ -51,7 +53,7 @@ class Machine:
 
 
 class Run:
-    """One task on one machine. Like a runner, it starts over after any error from Kafka."""
+    """One task on one machine. Like a task thread, it starts over after any error from Kafka."""
 
     def __init__(self, world, machine, address):
         self.machine = machine
@@ -59,7 +61,7 @@ class Run:
         self.is_revoked = False
         self.is_in_step = False
         self.committed = {}
-        self.rested_at = None
+        self.idle_at = None
         """The offsets at which its last step found nothing to do."""
         self._world = world
         self.steps = self._live()
@@ -67,28 +69,25 @@ class Run:
     def _live(self):
         while not self.is_revoked:
             try:
-                yield from self._hold_tenure()
+                yield from self._restore_and_run()
             except ClusterError as error:
                 self._world.note(f"{self.address} on {self.machine.name} starts over: {error}")
-                self.rested_at = None
+                self.idle_at = None
                 yield
 
-    def _hold_tenure(self):
+    def _restore_and_run(self):
         world = self._world
         id = world.deployment.topics.transactional_id(self.address)
         client = Client(world.kafka, id, world.random, self.machine.step)
-        tenure = ActiveTask(self.machine.surroundings[self.address.group], self.address, world.outside, client)
-        for _ in tenure.restore():
-            yield
-            if self.is_revoked:
-                return
-        feed = tenure.open_feed(client, client)
+        worker = self.machine.workers[self.address.group]
+        restored = yield from restore(worker, self.address, world.metadata, client, client)
+        task = ActiveTask(worker, restored, world.metadata, client, client)
         while not self.is_revoked:
-            self.rested_at = None
-            if tenure.work(feed, 0):
-                tenure.commit()
-                self.committed = tenure.positions()
+            self.idle_at = None
+            if task.work(0):
+                task.commit()
+                self.committed = task.positions()
                 world.note(f"{self.address} on {self.machine.name} commits", self.committed)
-            elif not tenure.progress.timers:
-                self.rested_at = feed.exhausted_at()
+            elif not task.progress.timers:
+                self.idle_at = task.exhausted_at()
             yield

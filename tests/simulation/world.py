@@ -15,7 +15,7 @@ from tests.simulation.market.workload import Market
 from topology.kafka.connection import ClusterError
 from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
-from workers.kafka.cluster_watch import ClusterState
+from workers.kafka.topic_metadata import TopicMetadata
 
 _MACHINES = 3
 _SKEW_SECONDS = 2
@@ -30,15 +30,15 @@ class World:
         random = self.random = Random(seed)
         workload = workload or (Ledger, Market)[seed % 2]
         self.now = 1_800_000_000 * SECOND
-        self.deployment, self.host = workload.layout(random.choice(workload.layouts))
+        self.deployment, self.context = workload.layout(random.choice(workload.layouts))
         self.topics = self.deployment.topics
         self.faults = Counter()
         """How often each has struck."""
         self._trace = trace
-        self._addresses = list(self.host.plan.addresses())
-        incoming, outgoing = (self.topics.foreign(self.host.compiled, kind) for kind in ("incoming", "outgoing"))
+        self._addresses = list(self.context.plan.addresses())
+        incoming, outgoing = (self.topics.foreign(self.context.compiled, kind) for kind in ("incoming", "outgoing"))
         counts = {topic: random.randint(1, 5) for topic in (*incoming.values(), *outgoing.values())}
-        self.outside = ClusterState(counts, dict.fromkeys(outgoing.values(), 1_000_000))
+        self.metadata = TopicMetadata(counts, dict.fromkeys(outgoing.values(), 1_000_000))
         self.kafka = Kafka(lambda: self.now, counts)
         self._workload = workload(Clients(self))
         self._unsent = workload.sends
@@ -70,13 +70,17 @@ class World:
         if self._trace:
             print(f"{self.now / SECOND % 10**8:12.3f}", *what)
 
-    def interrupt(self, machine, step):
-        """What happens while a task waits for Kafka or for its disk."""
+    def interleave(self, _step):
+        """Sometimes lets the rest of the world go on while a client waits."""
         if self._nesting < _MAX_NESTING and self.random.random() < 0.08:
             self._nesting += 1
             for _ in range(self.random.randint(1, 12)):
                 self._tick()
             self._nesting -= 1
+
+    def interrupt(self, machine, step):
+        """Plays what may happen while a task waits for Kafka or for its disk."""
+        self.interleave(step)
         if not machine.is_dead and self.random.random() < self._crash_rate:
             self._kill(machine, f"crash {step}")
         if machine.is_dead:
@@ -183,8 +187,8 @@ class World:
 
     def _compact(self):
         self._strike("compaction")
-        groups = [group.name for group in self.host.plan.groups]
-        histories = [queue for group in groups for queue in self.host.accessed_histories(group)]
+        groups = [group.name for group in self.context.plan.groups]
+        histories = [queue for group in groups for queue in self.context.accessed_histories(group)]
         topics = {*map(self.topics.state, groups), *map(self.topics.history, histories)}
         for (topic, _), shard in self.kafka.shards.items():
             if topic in topics:
@@ -217,9 +221,7 @@ class World:
     def _is_drained(self):
         shards = self.kafka.shards
         return (
-            len([run for run in self._runs if run.rested_at and not run.is_revoked]) == len(self._addresses)
-            and all(
-                at == shards[partition].end for run in self._runs for partition, at in (run.rested_at or {}).items()
-            )
+            len([run for run in self._runs if run.idle_at and not run.is_revoked]) == len(self._addresses)
+            and all(at == shards[partition].end for run in self._runs for partition, at in (run.idle_at or {}).items())
             and not any(shard.open for shard in shards.values())
         )

@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from topology.kafka.connection import TIMEOUT, TRANSACTION_TIMEOUT, Cluster, ClusterError, Partition
 
 _BATCH = 2000
+_RECORD_OVERHEAD_BYTES = 300
 _TRIM_CHECK_SECONDS = 1.0
 _PATIENCE_SECONDS = 3 * TRANSACTION_TIMEOUT
 """Longer than the transaction of a dead producer stays open."""
@@ -31,6 +32,11 @@ class Fetched(msgspec.Struct, frozen=True, gc=False):
     value: bytes | None
     time: int
     """In microseconds since 1970."""
+
+
+def size_of(records: Iterable[Fetched]) -> int:
+    """The approximate number of bytes that the records take in memory."""
+    return sum([len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in records])
 
 
 class Reader:

@@ -28,17 +28,29 @@ def seqno_of(record: Fetched) -> int | None:
     return int(seqno) if b"/" in rest and seqno.isdigit() and len(seqno) < 19 else None
 
 
+def history_change(record: Fetched, codec: Codec, queue: str) -> tuple[int, Message | None] | None:
+    """Decodes a history record into a seqno and its message, which a tombstone lacks. Gives `None` for a stray."""
+    if (seqno := seqno_of(record)) is None:
+        return None
+    if record.value is None:
+        return seqno, None
+    message = message_in(record, codec, (queue,))
+    return (seqno, message) if message else None
+
+
 def is_history(record: Fetched, codec: Codec, queue: str) -> bool:
-    if seqno_of(record) is None:
-        return False
-    return record.value is None or message_in(record, codec, (queue,)) is not None
+    return history_change(record, codec, queue) is not None
 
 
 def is_state(record: Fetched, codec: Codec) -> bool:
     return bool(record.key) and (record.value is None or record.value.startswith(codec.encode(None)[:-1]))
 
 
+def is_progress(record: Fetched, codec: Codec) -> bool:
+    return record.key == StateKind.PROGRESS and is_state(record, codec)
+
+
 def last_progress(reader: Reader, codec: Codec, state: Partition, end: int) -> Progress | None:
     """What a task last committed below `end` in its partition of the state topic."""
-    record = reader.last(state, end, lambda record: record.key == StateKind.PROGRESS and is_state(record, codec))
+    record = reader.last(state, end, lambda record: is_progress(record, codec))
     return codec.progress(record.value) if record and record.value else None

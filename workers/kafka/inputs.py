@@ -8,29 +8,32 @@ from topology.kafka.inputs import Offsets, cursor_of, resume
 from topology.kafka.reading import Fetched
 from workers.engine.context import TaskContext
 from workers.engine.task import Task
-from workers.kafka.cluster_watch import ClusterState
 from workers.kafka.foreign import from_record, lost_input
+from workers.kafka.topic_metadata import TopicMetadata
 
 
 class TaskInputs:
-    """Partition n of every topic goes to the same task, which can so take a backlog oldest first."""
+    """Task inputs are the partitions of the input topics that one task reads.
+
+    Partition n of every topic goes to the same task, so that it can take a backlog oldest first.
+    """
 
     def __init__(
         self,
         task: Task,
-        intake: TaskContext,
+        context: TaskContext,
         queues: Mapping[str, Sequence[str]],
-        outside: ClusterState,
+        metadata: TopicMetadata,
         offsets: Offsets,
     ) -> None:
         """`queues` has the queues that each topic feeds."""
-        tasks, counts = intake.plan.group(task.address.group).partitions, outside.partition_counts
+        tasks, counts = context.plan.group(task.address.group).partitions, metadata.partition_counts
         self.partitions = [(topic, n) for topic in queues for n in range(task.address.partition, counts[topic], tasks)]
         self._task = task
-        self._intake = intake
+        self._context = context
         self._queues = queues
         self._offsets = offsets
-        self._ids = {topic: outside.topic_ids.get(topic, "") for topic in queues}
+        self._ids = {topic: metadata.topic_ids.get(topic, "") for topic in queues}
         # Records stay where they were read only if every task reads some.
         self._near = {topic: task.address if counts[topic] >= tasks else None for topic in queues}
         self._last: dict[Partition, Fetched] = {}
@@ -40,7 +43,7 @@ class TaskInputs:
 
     def resume(self, deployment: Deployment, now: int) -> None:
         """Enqueues an error for each loss, in the transaction that moves the position past it."""
-        task, intake = self._task, self._intake
+        task, context = self._task, self._context
         cursors = {partition: cursor_of(task.progress, deployment, partition) for partition in self.partitions}
         for (topic, number), (cursor, loss) in resume(self._offsets, cursors, self._ids).items():
             last_read = task.progress.last_read.setdefault(topic, {})
@@ -48,19 +51,19 @@ class TaskInputs:
             task.progress.foreign.setdefault(topic, {})[number] = cursor.offset
             last_read[number] = (cursor.topic_id, cursor.timestamp)
             for queue in self._queues[topic] if loss else ():
-                error, content = lost_input(queue, loss or "", intake, now)
-                task.enqueue(error, content, intake.router.address(error, content, task.address))
+                error, content = lost_input(queue, loss or "", context, now)
+                task.enqueue(error, content, context.router.address(error, content, task.address))
 
     def positions(self) -> dict[Partition, int]:
-        """As of the last call of `settle`."""
+        """The next offset of each partition, as of the last call of `prepare_commit`."""
         return {(topic, number): self._task.progress.foreign[topic][number] for topic, number in self.partitions}
 
     def forward(self, record: Fetched) -> None:
-        intake, topic = self._intake, record.topic
+        context, topic = self._context, record.topic
         self._last[topic, record.partition] = record
         for queue in self._queues[topic]:
-            message, content = from_record(record, queue, intake, self._ids[topic])
-            self._task.enqueue(message, content, intake.router.address(message, content, self._near[topic]))
+            message, content = from_record(record, queue, context, self._ids[topic])
+            self._task.enqueue(message, content, context.router.address(message, content, self._near[topic]))
 
     def pass_markers(self, reached: Mapping[Partition, int]) -> None:
         """Moves past offsets that hold no committed record, which would otherwise count as lost once they are gone."""
@@ -69,8 +72,8 @@ class TaskInputs:
                 self._task.progress.foreign[topic][number] = reached[topic, number]
                 self.has_moved = True
 
-    def settle(self) -> None:
-        """Prepares a commit. It checks the ids, since a client reads on at its old offset in a recreated topic."""
+    def prepare_commit(self) -> None:
+        """Moves the positions. Checks the ids first: in a recreated topic, a client reads on at its old offset."""
         if (self._last or self.has_moved) and (found := self._offsets.topic_ids(self._ids)) != self._ids:
             changed = min(topic for topic, id in self._ids.items() if found.get(topic) != id)
             raise ClusterError(f"the topic {changed} has been deleted")

@@ -1,4 +1,4 @@
-"""What a process checks of its deployment's topics before it relies on them."""
+"""The checks that a process makes on its deployment's topics before it relies on them."""
 
 import threading
 from collections.abc import Iterable, Mapping
@@ -12,29 +12,29 @@ from workers.engine.context import TaskContext
 
 
 def within_topic_limits(
-    host: TaskContext, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None
+    context: TaskContext, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None
 ) -> TaskContext:
-    """The host with limits that the topics can hold. A larger message would fail every try of its transaction."""
-    application = within_record_limit(host.application, cluster, deployment)
-    return host if application is host.application else TaskContext(application, host.plan, variables)
+    """Lowers the limits to what the topics can hold. A larger message would fail every retry of its commit."""
+    application = within_record_limit(context.application, cluster, deployment)
+    return context if application is context.application else TaskContext(application, context.plan, variables)
 
 
-def require_histories(host: TaskContext, group: str, deployment: Deployment) -> None:
-    if lacking := host.histories(group) - {*deployment.histories, *deployment.former_histories}:
+def require_histories(context: TaskContext, group: str, deployment: Deployment) -> None:
+    if lacking := context.histories(group) - {*deployment.histories, *deployment.former_histories}:
         raise ClusterError(f"{min(lacking)} has no topic for its history yet; run `planner apply` with this plan first")
 
 
 def require_intact(
     cluster: Cluster,
     watch: DeploymentWatch,
-    host: TaskContext,
+    context: TaskContext,
     tasks: Iterable[Address],
     stopping: threading.Event,
     *,
     reads_records: bool,
 ) -> None:
     """Raises `TopicsDamaged`, or `Superseded` if it is a migration that has deleted the topics."""
-    if damage := IntegrityCheck(cluster, watch.latest, host.compiled, tasks, stopping).damage(
+    if damage := IntegrityCheck(cluster, watch.latest, context.compiled, tasks, stopping).damage(
         reads_records=reads_records
     ):
         watch.is_draining(fresh=True)

@@ -6,54 +6,54 @@ from time import monotonic
 
 from dqlang.errors import Error
 from topology.kafka.connection import Partition
-from workers.kafka.runner import Runner
+from workers.kafka.task_thread import TaskThread
 
 STALL_SECONDS = 300.0
 """A worker that makes no progress for this long, beyond its rules' time limit, ends."""
 _WARNINGS = 5
-"""How often it says so before."""
+"""The number of warnings before it ends."""
 
 _log = logging.getLogger("demaq.worker")
 
 
 class Stalled(Error):
-    """A worker gives up, so that whatever supervises it starts it afresh or tells someone."""
+    """The worker makes no progress and gives up, so that its supervisor restarts it or alerts someone."""
 
 
 class Watchdog:
-    """A task's word that it is idle counts only if Kafka confirms that there was nothing to read."""
+    """A watchdog ends a worker that makes no progress. A task counts as idle only if Kafka has nothing for it."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._in_touch_at = self._warned_at = monotonic()
-        self._idle_at: dict[Runner, float] = {}
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._confirmed_at = self._warned_at = monotonic()
+        self._idle_at: dict[TaskThread, float] = {}
         self.obstacle = "it has not been able to join its consumer group"
-        """Why the worker as a whole is out of touch, when it is."""
+        """The reason to give if the worker as a whole makes no progress."""
 
-    def confirm(self, runners: Iterable[Runner], ends: Mapping[Partition, int]) -> None:
-        """The worker is a member of its group, and Kafka has just given these ends of its tasks' inputs."""
-        self._in_touch_at = monotonic()
-        self._idle_at = {runner: self._idle_at.get(runner, 0) for runner in runners}
-        for runner in self._idle_at:
-            rest = runner.rest
-            if rest and all(at >= ends.get(partition, 0) for partition, at in rest.positions.items()):
-                self._idle_at[runner] = rest.time
+    def confirm(self, threads: Iterable[TaskThread], ends: Mapping[Partition, int]) -> None:
+        """Notes that the worker is a member of its group, and that Kafka has just given these ends of its inputs."""
+        self._confirmed_at = monotonic()
+        self._idle_at = {thread: self._idle_at.get(thread, 0) for thread in threads}
+        for thread in self._idle_at:
+            mark = thread.idle_mark
+            if mark and all(at >= ends.get(partition, 0) for partition, at in mark.positions.items()):
+                self._idle_at[thread] = mark.time
 
-    def check(self, runners: Iterable[Runner]) -> None:
-        """Raises what has ended a task, or `Stalled`."""
-        self._check_since(self._in_touch_at, "the worker", self.obstacle)
-        for runner in runners:
-            if runner.failure:
-                raise runner.failure
-            since = max(runner.progressed_at, self._idle_at.get(runner, 0))
-            reason = runner.last_error or f"it is {runner.phase.value}, but Kafka does not answer or holds input back"
-            self._check_since(since, f"task {runner.address}", reason)
+    def check(self, threads: Iterable[TaskThread]) -> None:
+        """Raises the error that has ended a task, or `Stalled`."""
+        self._check_since(self._confirmed_at, "the worker", self.obstacle)
+        for thread in threads:
+            if thread.failure:
+                raise thread.failure
+            since = max(thread.progressed_at, self._idle_at.get(thread, 0))
+            reason = thread.last_error or f"it is {thread.phase.value}, but Kafka does not answer or holds input back"
+            self._check_since(since, f"task {thread.address}", reason)
 
     def _check_since(self, since: float, who: str, reason: str) -> None:
         now = monotonic()
         problem = f"{who} has made no progress for {now - since:.0f} s: {reason}"
-        if now - since > self._patience:
+        if now - since > self._timeout:
             raise Stalled(problem)
-        if now - max(since, self._warned_at) > self._patience / (_WARNINGS + 1):
+        if now - max(since, self._warned_at) > self._timeout / (_WARNINGS + 1):
             self._warned_at = now
             _log.warning("%s", problem)

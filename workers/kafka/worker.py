@@ -24,12 +24,12 @@ from topology.plans.secrets import require_secrets
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.task import Observer
-from workers.kafka.active_task import WorkerContext
-from workers.kafka.changelogged_task import open_copies
-from workers.kafka.cluster_watch import ClusterState, survey
-from workers.kafka.runner import Phase, Runner
+from workers.kafka.checkpointed_store import open_worker_database
 from workers.kafka.startup_checks import require_histories, require_intact, within_topic_limits
+from workers.kafka.task_thread import Phase, TaskThread
+from workers.kafka.topic_metadata import TopicMetadata, fetch_metadata
 from workers.kafka.watchdog import STALL_SECONDS, Stalled, Watchdog
+from workers.kafka.worker_context import WorkerContext
 
 _POLL_SECONDS = 0.25
 _HOUSEKEEPING_SECONDS = 5
@@ -42,6 +42,8 @@ _log = logging.getLogger("demaq.worker")
 
 
 class Worker:
+    """A worker keeps one task thread for each partition that its consumer group assigns to it."""
+
     def __init__(
         self,
         folder: PlanFolder,
@@ -55,36 +57,38 @@ class Worker:
         plan = folder.plan
         if group not in (names := [known.name for known in plan.groups]):
             raise Error(f"the plan has no group {group}, only {', '.join(names)}{suggestion(group, names)}")
-        host = TaskContext(folder.host_program(group), plan, variables)
-        intake = TaskContext(folder.application, plan, variables) if group == plan.intake else host
-        require_secrets(host.compiled, runs_rules=True)
-        require_secrets(intake.compiled, runs_rules=False)
+        context = TaskContext(folder.host_program(group), plan, variables)
+        input_context = TaskContext(folder.application, plan, variables) if group == plan.intake else context
+        require_secrets(context.compiled, runs_rules=True)
+        require_secrets(input_context.compiled, runs_rules=False)
         self.group = group
         self.deployment = require_deployment(cluster, plan)
-        require_same_terms(self.deployment.outline, folder.application, host.compiled)
-        require_histories(host, group, self.deployment)
-        host, intake = (within_topic_limits(each, cluster, self.deployment, variables) for each in (host, intake))
-        self.runners: dict[int, Runner] = {}
+        require_same_terms(self.deployment.outline, folder.application, context.compiled)
+        require_histories(context, group, self.deployment)
+        context, input_context = (
+            within_topic_limits(each, cluster, self.deployment, variables) for each in (context, input_context)
+        )
+        self.threads: dict[int, TaskThread] = {}
         self.cluster = cluster
         self._inbox = self.deployment.topics.inbox(group)
-        database, self._crash_marks = open_copies(data), CrashMarks(data)
+        database, self._crash_marks = open_worker_database(data), CrashMarks(data)
         self._shared = WorkerContext(
-            self.deployment, group, host, intake, database, observers, crash_marks=self._crash_marks
+            self.deployment, group, context, input_context, database, observers, crash_marks=self._crash_marks
         )
         self._watch = DeploymentWatch(cluster, self.deployment)
-        self._outside = ClusterState({}, {})
+        self._metadata = TopicMetadata({}, {})
         self._published: dict[Partition, int] = {}
         self._published_at = monotonic()
         self._trimmed: dict[Partition, int] = {}
         self._trimmer = InputTrimmer(cluster, self.deployment.topics.is_worker_group)
-        self._watchdog = Watchdog(stall_seconds + host.application.limits.max_rule_seconds)
+        self._watchdog = Watchdog(stall_seconds + context.application.limits.max_rule_seconds)
         self._has_joined = False
         self._stopping = threading.Event()
 
     @property
     def is_ready(self) -> bool:
-        """Whether it has joined its group and restored all its tasks."""
-        return self._has_joined and all(runner.phase is Phase.RUNNING for runner in list(self.runners.values()))
+        """Whether the worker has joined its group and restored all its tasks."""
+        return self._has_joined and all(thread.phase is Phase.RUNNING for thread in list(self.threads.values()))
 
     def stop(self) -> None:
         """Makes `run` commit, hand its partitions over and return. Safe in a signal handler."""
@@ -92,7 +96,7 @@ class Worker:
 
     def run(self) -> None:
         with closing(self._shared.database), closing(self._crash_marks):
-            self._look_outside()
+            self._refresh_metadata()
             name = self.deployment.topics.consumer_group(self.group)
             member = self.cluster.consumer(name, {"partition.assignment.strategy": "cooperative-sticky"})
             with closing(member):
@@ -101,22 +105,22 @@ class Worker:
                     self._supervise(member)
                 finally:
                     self._stopping.set()
-                    self._stop_tasks(list(self.runners))
+                    self._stop_tasks(list(self.threads))
 
     def _supervise(self, member: Consumer) -> None:
-        tidied_at = monotonic()
+        housekept_at = monotonic()
         while not self._stopping.is_set():
             event = member.poll(_POLL_SECONDS)
             if event is not None and (error := event.error()):
                 self._note_obstacle(f"the consumer group of {self.group} reports: {error.str()}")
             try:
-                self._adapt(self._outside._replace(is_draining=self._watch.is_draining()))
-                if self._has_joined and monotonic() - tidied_at > _HOUSEKEEPING_SECONDS:
-                    tidied_at = monotonic()
-                    self._keep_house(member)
+                self._restart_if_changed(self._metadata._replace(is_draining=self._watch.is_draining()))
+                if self._has_joined and monotonic() - housekept_at > _HOUSEKEEPING_SECONDS:
+                    housekept_at = monotonic()
+                    self._housekeeping(member)
             except ClusterError as error:
                 self._note_obstacle(str(error))
-            self._watchdog.check(self.runners.values())
+            self._watchdog.check(self.threads.values())
 
     def _note_obstacle(self, obstacle: str) -> None:
         self._watchdog.obstacle = obstacle
@@ -128,7 +132,7 @@ class Worker:
         member.pause(partitions)
         self._start_tasks(given.partition for given in partitions)
         self._has_joined = True
-        if not self.runners:
+        if not self.threads:
             _log.info("this worker of %s has no partition now, and stands by", self.group)
 
     def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
@@ -142,44 +146,46 @@ class Worker:
 
     def _start_tasks(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
-            runner = Runner(self.cluster, self._watch, self._shared, Address(self.group, partition), self._outside)
-            self.runners[partition] = runner
-            runner.start()
+            thread = TaskThread(self.cluster, self._watch, self._shared, Address(self.group, partition), self._metadata)
+            self.threads[partition] = thread
+            thread.start()
 
     def _stop_tasks(self, partitions: Sequence[int]) -> None:
-        runners = [self.runners.pop(partition) for partition in partitions if partition in self.runners]
-        for runner in runners:
-            runner.stop()
-        deadline = monotonic() + _HAND_OVER_SECONDS + self._shared.host.application.limits.max_rule_seconds
-        for runner in runners:
-            runner.join(deadline - monotonic())
-            if runner.is_alive():
-                raise Stalled(f"task {runner.address} gets no answer from Kafka; its successor will settle its commit")
-            _log.info("task %s has stopped", runner.address)
+        threads = [self.threads.pop(partition) for partition in partitions if partition in self.threads]
+        for thread in threads:
+            thread.stop()
+        deadline = monotonic() + _HAND_OVER_SECONDS + self._shared.context.application.limits.max_rule_seconds
+        for thread in threads:
+            thread.join(deadline - monotonic())
+            if thread.is_alive():
+                raise Stalled(f"task {thread.address} gets no answer from Kafka; its successor will settle its commit")
+            _log.info("task %s has stopped", thread.address)
 
-    def _keep_house(self, member: Consumer) -> None:
-        self._look_outside()
-        runners = list(self.runners.values())
-        committed = {partition: at for runner in runners for partition, at in runner.committed.items()}
+    def _housekeeping(self, member: Consumer) -> None:
+        self._refresh_metadata()
+        threads = list(self.threads.values())
+        committed = {partition: at for thread in threads for partition, at in thread.committed.items()}
         inboxes = {partition: at for partition, at in committed.items() if partition[0] == self._inbox}
-        # Another program's open transaction on a foreign topic is its own affair.
+        # Another program's open transaction on an input topic does not count as a stall.
         ends = self.cluster.ends(inboxes) | self.cluster.stable_ends(committed.keys() - inboxes.keys())
-        self._watchdog.confirm(runners, ends)
+        self._watchdog.confirm(threads, ends)
         self._publish(member, committed)
         self._trim(inboxes)
-        owned = self._watch.latest.own_inputs.items() & self._outside.topic_ids.items()
+        owned = self._watch.latest.own_inputs.items() & self._metadata.topic_ids.items()
         self._trimmer.trim(committed, dict(owned))
 
-    def _look_outside(self) -> None:
+    def _refresh_metadata(self) -> None:
         shared, watch = self._shared, self._watch
         tasks = [task for task in self.deployment.plan.addresses() if task.group == self.group]
-        require_intact(self.cluster, watch, shared.host, tasks, self._stopping, reads_records=False)
-        outside = survey(self.cluster, watch.latest, self.group, shared.in_topics, shared.out_topics.values())
-        self._adapt(outside._replace(is_draining=watch.is_draining()))
+        require_intact(self.cluster, watch, shared.context, tasks, self._stopping, reads_records=False)
+        metadata = fetch_metadata(
+            self.cluster, watch.latest, self.group, shared.input_topics, shared.output_topics.values()
+        )
+        self._restart_if_changed(metadata._replace(is_draining=watch.is_draining()))
 
-    def _adapt(self, outside: ClusterState) -> None:
-        if outside != self._outside:
-            self._outside, owned = outside, list(self.runners)
+    def _restart_if_changed(self, metadata: TopicMetadata) -> None:
+        if metadata != self._metadata:
+            self._metadata, owned = metadata, list(self.threads)
             self._stop_tasks(owned)
             self._start_tasks(owned)
 

@@ -12,31 +12,33 @@ from prometheus_client.registry import Collector
 from topology.formats.plan import Address
 from topology.kafka.connection import ClusterError, Partition
 from topology.units import wall_clock
-from workers.kafka.runner import Phase, Runner
+from workers.kafka.task_thread import Phase, TaskThread
 from workers.kafka.worker import Worker
 from workers.metrics.tasks import holdings, task_gauge
 
-_KAFKA_PATIENCE_SECONDS = 3
+_KAFKA_TIMEOUT_SECONDS = 3
 """Well below Prometheus's timeout: the other metrics matter most when Kafka does not answer."""
 
 
 class WorkerMetrics(Collector):
+    """Collects the lag, the phase and the counters of each task of a worker."""
+
     def __init__(self, worker: Worker, data: Path) -> None:
         self._worker = worker
         self._data = data
 
     def collect(self) -> Iterator[Metric]:
-        runners = list(self._worker.runners.values())
-        lag = self._lag({runner.address: runner.committed for runner in runners})
+        threads = list(self._worker.threads.values())
+        lag = self._lag({thread.address: thread.committed for thread in threads})
         yield GaugeMetricFamily("demaq_kafka_up", "Whether Kafka has answered for this scrape.", int(lag is not None))
         yield from holdings(
-            {runner.address: runner.progress for runner in runners}, lag or {}, wall_clock(), self._data
+            {thread.address: thread.progress for thread in threads}, lag or {}, wall_clock(), self._data
         )
-        restoring = {runner.address: int(runner.phase is Phase.RESTORING) for runner in runners}
-        remaining = {runner.address: runner.restore_remaining for runner in runners}
+        restoring = {thread.address: int(thread.phase is Phase.RESTORING) for thread in threads}
+        remaining = {thread.address: thread.restore_remaining for thread in threads}
         yield task_gauge("demaq_restoring", "Whether a task is restoring.", restoring)
         yield task_gauge("demaq_restore_remaining_records", "Records that a restore has still to read.", remaining)
-        yield from _counters(runners)
+        yield from _counters(threads)
 
     def _lag(self, positions: Mapping[Address, Mapping[Partition, int]]) -> dict[Address, int] | None:
         answers: list[dict[Partition, int]] = []
@@ -47,7 +49,7 @@ class WorkerMetrics(Collector):
 
         asking = threading.Thread(target=ask, name="lag", daemon=True)
         asking.start()
-        asking.join(_KAFKA_PATIENCE_SECONDS)
+        asking.join(_KAFKA_TIMEOUT_SECONDS)
         if not answers:
             return None
         return {
@@ -56,13 +58,13 @@ class WorkerMetrics(Collector):
         }
 
 
-def _counters(runners: Sequence[Runner]) -> tuple[Metric, ...]:
+def _counters(threads: Sequence[TaskThread]) -> tuple[Metric, ...]:
     aborts = CounterMetricFamily("demaq_aborts", "Times that a task dropped its work and restored.", labels=["task"])
     restored = CounterMetricFamily("demaq_restored_records", "Records read by restores.", labels=["task"])
     committing = CounterMetricFamily("demaq_commit_seconds", "Time spent on commits.", labels=["task"])
-    for runner in runners:
-        task = [str(runner.address)]
-        aborts.add_metric(task, runner.restarts)
-        restored.add_metric(task, runner.restored_records)
-        committing.add_metric(task, runner.commit_seconds)
+    for thread in threads:
+        task = [str(thread.address)]
+        aborts.add_metric(task, thread.restarts)
+        restored.add_metric(task, thread.restored_records)
+        committing.add_metric(task, thread.commit_seconds)
     return aborts, restored, committing

@@ -37,7 +37,7 @@ class Broadcasts(Part):
             reached = 0
             for quote in of_buyer:
                 reached = _first_match(quote, states, max(reached, earliest.get(quote.get("id"), 0)))
-        tasks = self.clients.host.plan.group(self.clients.host.plan.placements["prices"].group).partitions
+        tasks = self.clients.context.plan.group(self.clients.context.plan.placements["prices"].group).partitions
         expect("broadcast", "the prices in all tasks", sorted(self.held("prices")), sorted(states[-1]["all"] * tasks))
 
     def _message(self, name, buyer):

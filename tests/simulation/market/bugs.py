@@ -10,7 +10,7 @@ from topology.formats.records import ANY_LAYOUT, Action, StateKind
 from topology.messages import copies
 from workers.engine.mirrors import MirrorPublisher
 from workers.engine.task import Task
-from workers.kafka.changelogged_task import ChangeloggedTask
+from workers.kafka.changelog_reader import ChangelogReader
 from workers.store.history import History
 from workers.store.retry_view import RetryView
 from workers.store.state import PendingQueue
@@ -32,7 +32,7 @@ def _kept_off_the_log(kind):
 def _apart(action):
     """Hops with this action follow the rest of their transaction."""
     return in_a_second_transaction(
-        lambda replica, record: is_hop(replica, record) and ANY_LAYOUT.envelope(record.value).action == action
+        lambda task, record: is_hop(task, record) and ANY_LAYOUT.envelope(record.value).action == action
     )
 
 
@@ -40,8 +40,8 @@ def _news_last(effects):
     return replaced(effects, hops=sorted(effects.hops, key=lambda hop: hop[1].action == Action.MIRROR))
 
 
-def _nothing_told_yet(self, host, address, seqno, start=MirrorPublisher.__init__):
-    start(self, host, address, 0)
+def _nothing_told_yet(self, context, address, seqno, start=MirrorPublisher.__init__):
+    start(self, context, address, 0)
 
 
 def _copy_with_its_own_time(message, queue, copy=copies.copy_for):
@@ -57,9 +57,9 @@ def _save_without_slices(self, save=PendingQueue.save):
     save(self)
 
 
-def _restore_no_removal(self, record, history, apply=ChangeloggedTask._apply):
-    if record.value is not None or record.topic == self._state_topic:
-        apply(self, record, history)
+def _restore_no_removal(self, record, apply=ChangelogReader._apply):
+    if record.value is not None or record.topic == self._worker.state_topic:
+        apply(self, record)
 
 
 def _unlogged_removals(effects):
@@ -84,7 +84,7 @@ BUGS = {
     "dynamic-queues": {
         "unlogged-queues": _kept_off_the_log(StateKind.DYNAMIC_QUEUE),
         "destructions-apart": _apart(Action.DESTROY_QUEUE),
-        "restore-no-removal": patch.object(ChangeloggedTask, "_apply", _restore_no_removal),
+        "restore-no-removal": patch.object(ChangelogReader, "_apply", _restore_no_removal),
     },
     "retries": {
         "unlogged-retry-marks": _kept_off_the_log(StateKind.RETRIED),

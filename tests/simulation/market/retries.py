@@ -85,8 +85,8 @@ class Retries(Part):
         """As an operator does who may not know that the error has been retried."""
         if not (errors := [error] if error else self._errors()):
             return
-        error, host = self.random.choice(errors), self.clients.host
-        self.clients.submit(*retry_of(error, host.compiled, host.validator, self.clients.now))
+        error, context = self.random.choice(errors), self.clients.context
+        self.clients.submit(*retry_of(error, context.compiled, context.validator, self.clients.now))
         if error.id not in self._retried:
             self._retried.add(error.id)
             booking = _booking(failed_message(error))
@@ -110,7 +110,7 @@ class Retries(Part):
             message = self.random.choice(delivered)
             self._refused.add((message.id, message.retry))
             self._failures[_booking(message).get("id")] += 1
-            for error in undelivered(self.clients.host, message, "the partner refuses it"):
+            for error in undelivered(self.clients.context, message, "the partner refuses it"):
                 self.clients.submit(*error)
 
     def _foresee(self, reference, id):

@@ -36,8 +36,8 @@ def test_the_store_and_the_topics_stay_bounded(deploy, working):
         with working(deployed) as worker:
             deployed.produce("readings", READINGS * rounds)
             deployed.app.drain()
-            (runner,) = worker.runners.values()
-            eventually(lambda runner=runner: not (runner.progress.timers or runner.progress.next_expiry))
+            (thread,) = worker.threads.values()
+            eventually(lambda thread=thread: not (thread.progress.timers or thread.progress.next_expiry))
             deployed.app.drain()
         rows.append(stored_rows(deployed))
     assert rows[0] == rows[1] < 30

@@ -33,7 +33,7 @@ def tick(deployed, times):
 
 
 def restored_by(worker):
-    return sum(runner.restored_records for runner in worker.runners.values())
+    return sum(thread.restored_records for thread in worker.threads.values())
 
 
 def test_sigterm_commits_and_hands_over(deploy, working):
@@ -72,7 +72,7 @@ def test_a_second_process_on_a_data_folder_is_told_so(deploy, working):
         second = run("demaq", "worker", deployed.plan_folder, *arguments, status=1)
         assert "is in use; each process needs its own" in " ".join(second.stderr.split())
         tick(deployed, 1)
-        assert [runner.restarts for runner in first.runners.values()] == [0]
+        assert [thread.restarts for thread in first.threads.values()] == [0]
 
 
 def test_the_folder_of_an_embedded_application_is_left_alone(deploy, working):

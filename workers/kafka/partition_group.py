@@ -1,4 +1,4 @@
-"""A task's input from its inbox and its share of the foreign topics, in an order that keeps the order guarantee."""
+"""Merges a task's inbox with its share of the input topics, in a way that keeps the order guarantee."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -6,17 +6,16 @@ from typing import Protocol
 
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.inputs import Offsets
-from topology.kafka.reading import Fetched
+from topology.kafka.reading import Fetched, size_of
 from topology.units import MEBIBYTE
 from workers.kafka.foreign import CLOCK_SKEW
 
 _BUFFERED_BYTES = 4 * MEBIBYTE
-_RECORD_OVERHEAD_BYTES = 300
 _FIRST_CATCH_UP_WAIT = 0.001
 
 
 class RecordSource(Protocol):
-    """What a feed asks of a `Reader`."""
+    """A record source is the part of a `Reader` that a partition group uses."""
 
     def assign(self, starts: Mapping[Partition, int]) -> None: ...
     def poll(self, timeout: float) -> list[Fetched]: ...
@@ -25,21 +24,22 @@ class RecordSource(Protocol):
     def resume(self, partition: Partition) -> None: ...
 
 
-class Feed:
-    """Foreign records skip the inbox. That is safe once all that was in the inbox when they were sent has been taken.
+class PartitionGroup:
+    """A partition group buffers the records of a task's partitions, and chooses which one is processed next.
 
-    So they are taken in rounds. A round notes the ends of the foreign partitions, and after that the end of the inbox.
-    When the inbox has been taken up to that end, the foreign records below theirs follow, oldest first.
+    Records of input topics skip the inbox. That is safe once all that was in the inbox when they were sent has been
+    taken. So they are taken in rounds. A round notes the ends of the input partitions, and after that the end of the
+    inbox. When the inbox has been taken up to that end, the input records below their ends follow, oldest first.
     """
 
     def __init__(
         self, offsets: Offsets, source: RecordSource, inbox: Partition, starts: Mapping[Partition, int]
     ) -> None:
-        """`starts` has the next offset of the inbox and of each foreign partition."""
+        """`starts` has the next offset of the inbox and of each input partition."""
         self._offsets = offsets
         self._source = source
         self._inbox = inbox
-        self._foreign = [partition for partition in starts if partition != inbox]
+        self._inputs = [partition for partition in starts if partition != inbox]
         self._buffers: dict[Partition, deque[Fetched]] = {partition: deque() for partition in starts}
         self._inbox_buffer = self._buffers[inbox]
         self._ready: deque[Fetched] = deque()
@@ -63,7 +63,7 @@ class Feed:
             self._fetch(timeout)
         elif not any(self._buffers.values()):
             self._fetch(timeout)
-        if not self._round and any(self._buffers[partition] for partition in self._foreign):
+        if not self._round and any(self._buffers[partition] for partition in self._inputs):
             self._begin_round()
 
     def take(self) -> Fetched | None:
@@ -83,15 +83,15 @@ class Feed:
         return (self._ready or buffer).popleft()
 
     def exhausted_at(self) -> dict[Partition, int] | None:
-        """The offsets that it has reached, if all below them has been taken."""
+        """The offsets that the source has reached, provided that all records below them have been taken."""
         return None if self._ready or any(self._buffers.values()) else self._source.positions()
 
     def _begin_round(self) -> None:
         self._fetched = self._source.positions()
-        if len(self._foreign) == 1:  # With nothing to merge, what has been fetched will do, and saves a request.
-            self._round = {partition: self._fetched[partition] for partition in self._foreign}
+        if len(self._inputs) == 1:  # With nothing to merge, what has been fetched will do, and saves a request.
+            self._round = {partition: self._fetched[partition] for partition in self._inputs}
         else:
-            self._round = self._offsets.stable_ends(self._foreign)
+            self._round = self._offsets.stable_ends(self._inputs)
         self._round |= self._offsets.ends([self._inbox])
         self._catch_up_wait = _FIRST_CATCH_UP_WAIT
 
@@ -113,7 +113,7 @@ class Feed:
         return inbox if oldest is None or (inbox and 0 <= oldest[0].time - inbox[0].time < CLOCK_SKEW) else oldest
 
     def _fetch(self, timeout: float) -> None:
-        if not self._foreign:
+        if not self._inputs:
             self._inbox_buffer.extend(self._source.poll(timeout))
             return
         self._limit_buffers()
@@ -128,7 +128,7 @@ class Feed:
                 if not buffer:
                     self._source.resume(partition)
                     self._paused.remove(partition)
-            elif sum(len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in buffer) > _BUFFERED_BYTES:
+            elif size_of(buffer) > _BUFFERED_BYTES:
                 self._source.pause(partition)
                 self._paused.add(partition)
 

@@ -1,4 +1,4 @@
-"""What can change around a worker. When it does, the worker's tasks start over."""
+"""Fetches the facts about a worker's topics that can change while it runs."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -9,44 +9,46 @@ from topology.kafka.record_limit import RECORD_LIMIT
 from topology.kafka.rolling import segment_seconds
 
 
-class ClusterState(NamedTuple):
+class TopicMetadata(NamedTuple):
+    """Topic metadata is a snapshot of what tasks assume about their topics. When it changes, they start over."""
+
     partition_counts: Mapping[str, int]
-    """Of the foreign topics."""
+    """The number of partitions of each input and output topic."""
     max_bytes: Mapping[str, int]
-    """The largest batch of records that each outgoing one takes."""
+    """The largest batch of records that each output topic takes."""
     is_draining: bool = False
-    """Then a migration is waiting, and no foreign topic is read."""
+    """Whether a migration waits for the tasks to finish their work. They read no input topic meanwhile."""
     topic_ids: Mapping[str, str] = {}
-    """Of the incoming ones."""
+    """The id of each input topic."""
     compacted: Collection[str] = ()
-    """The outgoing ones that refuse a record without a key."""
+    """The output topics that refuse a record without a key."""
     segment_seconds: Mapping[str, float] = {}
-    """Of the topics whose segments the tasks roll."""
+    """The longest age of a segment in each topic whose segments the tasks roll."""
 
 
-def survey(
-    cluster: Cluster, deployment: Deployment, group: str, in_topics: Collection[str], out_topics: Collection[str]
-) -> ClusterState:
+def fetch_metadata(
+    cluster: Cluster, deployment: Deployment, group: str, input_topics: Collection[str], output_topics: Collection[str]
+) -> TopicMetadata:
     topics, placements = deployment.topics, deployment.plan.placements
     histories = [q for q in (*deployment.histories, *deployment.former_histories) if placements[q].group == group]
     history_topics = set(map(topics.history, histories))
     own = {*deployment.durable_topics([group]), *history_topics} - {topics.deliveries}
-    found = cluster.describe([*in_topics, *out_topics, *own])
-    foreign = sorted({*in_topics, *out_topics})
+    found = cluster.describe([*input_topics, *output_topics, *own])
+    foreign = sorted({*input_topics, *output_topics})
     if missing := [topic for topic in foreign if topic not in found]:
         raise ClusterError(
             f"the topic {missing[0]} is missing (Kafka at {cluster.bootstrap}); `planner apply` creates it"
         )
-    ids = {topic: found[topic].id for topic in in_topics}
+    ids = {topic: found[topic].id for topic in input_topics}
     rolled = (own & found.keys()) | {topic for topic, id in ids.items() if deployment.own_inputs.get(topic) == id}
-    settings = cluster.topic_settings({*out_topics, *rolled})
+    settings = cluster.topic_settings({*output_topics, *rolled})
     compacted = {topic for topic in settings if "compact" in settings[topic]["cleanup.policy"]}
     rolled -= history_topics - compacted  # Kafka's retention closes their segments by itself.
-    return ClusterState(
+    return TopicMetadata(
         partition_counts={topic: found[topic].partitions for topic in foreign},
-        max_bytes={topic: _largest_batch(settings[topic]) for topic in out_topics},
+        max_bytes={topic: _largest_batch(settings[topic]) for topic in output_topics},
         topic_ids=ids,
-        compacted=compacted.intersection(out_topics),
+        compacted=compacted.intersection(output_topics),
         segment_seconds={topic: segment_seconds(settings[topic]) for topic in rolled},
     )
 

@@ -1,0 +1,37 @@
+from unittest.mock import patch
+
+import pytest
+
+from tests.ledger.checker import Violation
+from tests.simulation.followers import FollowedWorld
+from workers.kafka.checkpointed_store import CheckpointedStore
+from workers.kafka.transaction_buffer import TransactionBuffer
+
+
+def _without_a_horizon(self, positions, take=TransactionBuffer.take_complete):
+    self.horizon = 0
+    return take(self, positions)
+
+
+BUGS = {
+    "always-intact": patch.object(TransactionBuffer, "_is_intact", lambda *_: True),
+    "no-horizon": patch.object(TransactionBuffer, "take_complete", _without_a_horizon),
+    "no-tombstone-limit": patch.object(CheckpointedStore, "may_miss_tombstones", False),
+}
+
+
+def test_a_reader_beside_a_running_task_shows_only_states_that_the_task_committed():
+    shown_while_behind = 0
+    for seed in range(60):
+        world = FollowedWorld(seed)
+        world.play()
+        shown_while_behind += world.states_shown_while_behind
+        assert None not in world.kafka.writers, "a follower has fenced or written"
+    assert shown_while_behind > 50, "a reader must not depend on moments at which its task is idle"
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_followers_find_a_planted_bug(bug):
+    with BUGS[bug], pytest.raises(Violation, match="never committed"):
+        for seed in range(1000):
+            FollowedWorld(seed).play()

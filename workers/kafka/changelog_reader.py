@@ -1,0 +1,144 @@
+"""Reads a task's history and state topics into a store. It evaluates no rule, and writes nothing to Kafka."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from topology.formats.records import Progress, StateKind
+from topology.kafka.connection import ClusterError, Partition
+from topology.kafka.reading import Fetched, size_of
+from topology.kafka.strays import history_change, is_state
+from topology.units import SECOND
+from workers.kafka.checkpointed_store import CheckpointedStore
+from workers.kafka.transaction_buffer import TransactionBuffer
+from workers.kafka.worker_context import WorkerContext
+from workers.store.database import Row
+from workers.store.history import History
+
+_REFRESH_AGE = 3600 * SECOND
+"""At this age the checkpoint of an idle task is written again, so that the store never counts as outdated."""
+
+_log = logging.getLogger("demaq.worker")
+
+
+class ChangelogSource(Protocol):
+    """A changelog source gives a reader the committed records of partitions. It cannot write, and so cannot fence."""
+
+    def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The offsets of the oldest records that are left."""
+
+    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The offsets behind all that was written, committed or not."""
+
+    def between(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[list[Fetched]]: ...
+    def assign(self, starts: Mapping[Partition, int]) -> None: ...
+    def poll(self, timeout: float) -> list[Fetched]: ...
+    def positions(self) -> dict[Partition, int]: ...
+
+
+class RestoreStep(NamedTuple):
+    """A restore step reports one batch that a reader has read."""
+
+    records: int
+    remaining: int
+    """The offsets still to read, which count markers and compacted records too."""
+
+
+class ChangelogReader:
+    """A changelog reader brings a store up to date, and can follow a task that runs elsewhere without disturbing it.
+
+    The store moves from one committed transaction to a later one in a single write. The exception is a backlog of
+    more than `max_bytes`, which is written in parts to bound the memory; `last_transaction` is `None` meanwhile.
+    After an error, drop the reader and its store object, and make new ones.
+    """
+
+    def __init__(
+        self, worker: WorkerContext, store: CheckpointedStore, source: ChangelogSource, max_bytes: int
+    ) -> None:
+        self.last_transaction: Progress | None = None
+        """The progress of the transaction whose state the store holds exactly, or `None` if that is not certain."""
+        self._worker = worker
+        self._store = store
+        self._source = source
+        self._max_bytes = max_bytes
+        self._codec = worker.context.codec
+        self._partitions = worker.changelog(store.address)
+        self._history = History(store.rows, self._codec, worker.context.application, worker.stored_histories.values())
+        self._buffer: TransactionBuffer | None = None
+
+    def read_to(self, ends: Mapping[Partition, int]) -> Iterator[RestoreStep]:
+        """Reads up to `ends`, which must lie between two transactions, as the ends do after a fence."""
+        ends = {partition: ends[partition] for partition in self._partitions}
+        self._buffer = None
+        records: list[Fetched] = []
+        size = 0
+        for batch in self._source.between(self._stored_offsets(), ends):
+            records += batch
+            size += size_of(batch)
+            if size > self._max_bytes:
+                self._write(records, complete_at=None)
+                records, size = [], 0
+            yield RestoreStep(len(batch), sum(max(0, ends[p] - at) for p, at in self._source.positions().items()))
+        self._write(records, complete_at=self._worker.clock())
+
+    def poll(self, timeout: float) -> None:
+        """Waits up to `timeout` seconds for records, and applies the transactions that they complete."""
+        buffer = self._buffer or self._start_following()
+        records = self._source.poll(timeout)
+        if self._store.may_miss_tombstones:
+            raise ClusterError(f"the copy of task {self._store.address} has fallen too far behind to catch up")
+        positions = self._source.positions()
+        buffer.add(records)
+        if complete := buffer.take_complete({topic: at for (topic, _), at in positions.items()}):
+            self._write(complete, complete_at=complete[-1].time)
+        if buffer.size > self._max_bytes:
+            self._write(buffer.take_all(is_complete=False), complete_at=None)
+        is_settled = self.last_transaction is not None and not buffer.size and self._store.age < _REFRESH_AGE
+        if buffer.horizon is None or not (records or is_settled):
+            self._compare_with_ends(buffer, positions)
+
+    def _start_following(self) -> TransactionBuffer:
+        starts = self._source.starts(self._partitions)
+        self._source.assign({partition: max(at, starts[partition]) for partition, at in self._stored_offsets().items()})
+        self._buffer = TransactionBuffer(self._codec, self._worker.stored_histories)
+        return self._buffer
+
+    def _compare_with_ends(self, buffer: TransactionBuffer, positions: Mapping[Partition, int]) -> None:
+        """A reader that has read all there is has whole transactions, whatever their progress says or lacks."""
+        asked_at, ends = self._worker.clock(), self._source.ends(self._partitions)
+        if all(positions[partition] >= end for partition, end in ends.items()):
+            self._write(buffer.take_all(is_complete=True), complete_at=asked_at)
+        elif buffer.horizon is None:
+            buffer.horizon = ends[self._worker.state_topic, self._store.address.partition]
+
+    def _stored_offsets(self) -> dict[Partition, int]:
+        return {(topic, number): self._store.offsets[topic] for topic, number in self._partitions}
+
+    def _write(self, records: list[Fetched], complete_at: int | None) -> None:
+        """`complete_at` is the time at which the task's state was the resulting one, if it ever was."""
+        offsets = self._store.offsets
+        for record in records:
+            self._apply(record)
+            offsets[record.topic] = record.offset + 1
+        self._history.save()
+        self._store.save(complete_at)
+        self.last_transaction = None if complete_at is None else self._stored_progress()
+
+    def _apply(self, record: Fetched) -> None:
+        queue = self._worker.stored_histories.get(record.topic)
+        if queue is None and record.key and is_state(record, self._codec):
+            self._store.rows.overlay[Row.STATE + record.key] = record.value
+        elif queue is not None and (change := history_change(record, self._codec, queue)):
+            seqno, message = change
+            if message is None:
+                self._history.remove(seqno)
+            else:
+                self._history.put(message)
+        else:
+            _log.warning(
+                "another program has written to %s at offset %d; that record is ignored", record.topic, record.offset
+            )
+
+    def _stored_progress(self) -> Progress:
+        stored = self._store.rows.get(Row.STATE + StateKind.PROGRESS)
+        return self._codec.progress(stored) if stored else Progress()

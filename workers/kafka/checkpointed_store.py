@@ -1,0 +1,92 @@
+"""A task's local copy of its changelog, and the rules for when that copy can be trusted."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from topology.formats.checkpoints import Checkpoint
+from topology.formats.json_files import decode_document
+from topology.formats.plan import Address
+from topology.formats.upgrades import Stored
+from topology.formats.versions import FORMAT_VERSION
+from topology.kafka.connection import Partition
+from topology.kafka.integrity import TopicsDamaged
+from topology.plans.topics import TOMBSTONE_SECONDS
+from topology.units import SECOND
+from workers.kafka.worker_context import WorkerContext
+from workers.store.database import Database, Row, StorageError
+
+
+class CheckpointedStore:
+    """A checkpointed store pairs a task's rows with the changelog offsets up to which they reach.
+
+    It has one writer at a time: first a changelog reader, then the active task.
+    """
+
+    def __init__(self, worker: WorkerContext, address: Address, ends: Mapping[Partition, int]) -> None:
+        """Starts empty unless a replay from the stored checkpoint gives the right rows. `ends` covers the changelog."""
+        self.address = address
+        self.rows = worker.database.store(address)
+        self._worker = worker
+        self._checkpoint = self._usable_checkpoint({topic: ends[topic, n] for topic, n in worker.changelog(address)})
+        self.offsets = self._checkpoint.offsets
+        """The next offset of each changelog topic. The writer moves them before it saves."""
+
+    @property
+    def age(self) -> int:
+        """The time since the store last held all that was committed."""
+        return self._worker.clock() - self._checkpoint.time
+
+    @property
+    def may_miss_tombstones(self) -> bool:
+        """Whether compaction may have dropped deletions that the store has not seen."""
+        return self._is_outdated(self._checkpoint)
+
+    def save(self, complete_at: int | None) -> None:
+        """Writes the changed rows and the checkpoint in one batch. They hold all commits before `complete_at`."""
+        if complete_at is not None:
+            self._checkpoint.time = complete_at
+        self.rows.overlay[Row.CHECKPOINT] = msgspec.json.encode(self._checkpoint)
+        self._worker.database.commit([self.rows])
+
+    def _is_outdated(self, checkpoint: Checkpoint) -> bool:
+        return self._worker.clock() - checkpoint.time > TOMBSTONE_SECONDS * SECOND // 2
+
+    def _usable_checkpoint(self, ends: Mapping[str, int]) -> Checkpoint:
+        deployment = self._worker.deployment
+        if stored := self.rows.get(Row.CHECKPOINT):
+            found = decode_document(stored, Stored.CHECKPOINT, Checkpoint, self._worker.database.folder)
+            if any(found.offsets.values()):
+                self._require_replaceable(found, ends)
+            has_same_topics = found.incarnation == deployment.incarnation and found.offsets.keys() == ends.keys()
+            if has_same_topics and not self._is_outdated(found):
+                return msgspec.structs.replace(found, version=FORMAT_VERSION, origin=deployment.origin)
+        self.rows.wipe()
+        return Checkpoint(
+            FORMAT_VERSION, deployment.incarnation, dict.fromkeys(ends, 0), self._worker.clock(), deployment.origin
+        )
+
+    def _require_replaceable(self, found: Checkpoint, ends: Mapping[str, int]) -> None:
+        """Raises `TopicsDamaged` if the store holds what Kafka does not."""
+        deployment = self._worker.deployment
+        if found.incarnation == deployment.incarnation:
+            short = [topic for topic, end in ends.items() if found.offsets.get(topic, 0) > end]
+            problem = f"more of the topic {short[0]} than Kafka does" if short else None
+        else:
+            was_migrated = deployment.suffix and found.origin in ("", deployment.origin)
+            problem = None if was_migrated else "the messages of an earlier deployment, which was not migrated"
+        if problem:
+            raise TopicsDamaged(
+                f"the data folder {self._worker.database.folder} holds {problem}. It may be the last copy, and is left "
+                "as it is. Restore the brokers' data, or move the folder away to go on with what Kafka has"
+            )
+
+
+def open_worker_database(folder: Path) -> Database:
+    """Refuses the folder of an embedded application, which holds the only original and must never be wiped."""
+    database = Database(folder)
+    if any(database.store(None).scan(b"")):
+        database.close()
+        raise StorageError(f"the data folder {folder} belongs to an application that runs without Kafka; use another")
+    return database
