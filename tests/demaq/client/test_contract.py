@@ -1,0 +1,159 @@
+"""One contract for `ApplicationClient`, held against the embedded log and against workers on a real broker."""
+
+from contextlib import closing
+
+import pytest
+
+from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.embedded.stopped import open_stopped
+from demaq.client.kafka.client import KafkaClient
+from demaq.client.requests import KeyRequest
+from demaq.operations.perform import perform
+from demaq.operations.protocol import Retry
+from dqlang.errors import Error, InvalidMessage
+from tests.support.deployments import Deployed
+from tests.support.waiting import eventually
+from topology.plans.folder import PlanFolder
+from workers.embedded.opening import open_embedded
+from workers.engine.answers import answered
+from workers.requests.ids import key_id
+from workers.requests.outcome import request_of
+
+SOURCE = """
+    create queue orders kind incoming mode persistent response receipts;
+    create queue receipts kind basic mode persistent;
+    create queue visits kind incoming mode persistent;
+    create queue shipments kind incoming mode transient;
+    create queue parcels kind outgoing mode transient response labels interface "http" url "http://127.0.0.1:1";
+    create queue labels kind basic mode persistent;
+    create queue sums kind incoming mode persistent;
+    create slicing byCustomer queue orders value /order/@customer queue visits value /visit/@customer;
+    create slicing byShop queue visits value /visit/@shop require count(qs:history()) eq 1;
+    create rule confirm for orders enqueue message <receipt>{/order/@n}</receipt> into receipts;
+    create rule ship for shipments enqueue message /shipment/parcel into parcels;
+    create rule divide for sums enqueue message <label>{1 idiv xs:integer(/sum)}</label> into labels;
+"""
+
+
+@pytest.fixture(scope="module", params=["embedded", "kafka"])
+def client(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("contract")
+    if request.param == "embedded":
+        (folder / "app.dq").write_text(SOURCE)
+        with EmbeddedClient(open_embedded(folder / "app.dq", folder / "data")) as embedded:
+            yield embedded
+        return
+    with Deployed(SOURCE, folder, request.getfixturevalue("bootstrap"), partitions_per_host=2) as deployed:
+        deployed.start_workers()
+        with KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster) as on_kafka:
+            yield on_kafka
+
+
+def send(client, queue, *documents):
+    """Waits until they are processed, and gives their ids."""
+    checked = [client.validate(queue, document.encode()) for document in documents]
+    client.submit(checked)
+    client.drain()
+    return [message.id for message, _ in checked]
+
+
+def ids(messages):
+    return [message.id for message in messages]
+
+
+def test_validation_refuses_what_no_queue_takes(client):
+    for queue, body, code in [("orders", b"<order", "DQMS0001"), ("receipts", b"<receipt/>", "DQMS0005")]:
+        with pytest.raises(InvalidMessage) as refusal:
+            client.validate(queue, body)
+        assert refusal.value.code == code
+
+
+def test_a_queue_and_a_slice_are_read_oldest_first(client):
+    first, other = send(client, "orders", '<order customer="ann" n="1"/>', '<order customer="bob" n="2"/>')
+    [visit] = send(client, "visits", '<visit customer="ann"/>')
+    [last] = send(client, "orders", '<order customer="ann" n="3"/>')
+    assert {first, other, last} <= set(ids(client.messages("orders")))
+    assert ids(client.messages("orders", condition=lambda message: b"ann" in message.body)) == [first, last]
+    assert ids(client.messages("byCustomer", "ann")) == [first, visit, last]
+    assert ids(client.messages("byCustomer", "ann", lambda message: message.queue == "visits")) == [visit]
+    assert client.messages("byCustomer", "nobody") == client.messages("shipments") == []
+    with pytest.raises(Error, match="did you mean orders"):
+        client.messages("order")
+
+
+def test_a_subscription_gives_each_later_message_once(client):
+    send(client, "visits", '<visit customer="cy" shop="a"/>')
+    with closing(client.subscribe(["visits", "receipts"])) as subscription:
+        assert not subscription.unobservable and subscription.poll(0) == []
+        # This takes the first visit out of a slice, so Kafka has that one again.
+        visits = send(client, "visits", '<visit customer="cy" shop="a"/>')
+        [order] = send(client, "orders", '<order customer="cy" n="4"/>')
+        visit, receipt = (message for message, _ in subscription.catch_up())
+        assert ([visit.id], receipt.parent) == (visits, order)
+        visits = send(client, "visits", '<visit customer="cy"/>')
+        assert [message.id for message, _ in eventually(lambda: subscription.poll(0.1))] == visits
+
+
+def test_an_outbox_keeps_a_message_until_it_is_settled(client):
+    send(client, "shipments", "<shipment><parcel/></shipment>")
+    assert eventually(lambda: client.heartbeat().assigned) == {"parcels"}
+    assert client.progress().undelivered == {"parcels": 1}
+    with closing(client.open_outbox("parcels")) as outbox:
+        [(number, _)] = eventually(outbox.take)
+        outbox.amend(number, {"attempt": "1"})
+    with closing(client.open_outbox("parcels")) as outbox:
+        [(again, parcel)] = eventually(outbox.take)
+        assert (again, parcel.body, parcel.properties["attempt"]) == (number, b"<parcel/>", "1")
+        outbox.settle([(number, answered(client, parcel, b"<label/>", {}, client.now()))])
+    client.drain()
+    assert [message.parent for message in client.messages("labels")] == [parcel.id]
+    assert client.progress().undelivered == {"parcels": 0}
+
+
+def test_the_first_claim_holds_a_key_and_the_ledger_keeps_the_reply(client):
+    heard, key = [], key_id("orders", "k")
+    with closing(client.open_requests(heard.extend)) as ledger:
+        first, second = KeyRequest(key, b"one body"), KeyRequest(key, b"another")
+        ledger.claim([first])
+        ledger.claim([second])
+        assert first.holder == second.holder and second.holder.digest == b"one body"
+        request = first.holder.request
+        client.submit([client.validator.receive("orders", b'<order n="5"/>', client.now(), id=request)])
+        client.drain()
+        assert ledger.look_up(request, "receipts", True).body == b'<receipt n="5"/>'
+        eventually(lambda: request in map(request_of, heard))
+
+
+def test_an_error_counts_as_retried_once_its_retry_has_run(client):
+    send(client, "sums", "<sum>0</sum>")
+    [error] = ids(client.messages("errors"))
+    assert client.retried([error]) == set()
+    list(perform(client, Retry([error])))
+    client.drain()
+    assert (client.retried([error, "0" * 32]), client.orphaned_marks()) == ({error}, set())
+
+
+def test_a_drained_application_reports_no_work(client):
+    send(client, "visits", "<visit/>")
+    progress, status = client.progress(), client.heartbeat()
+    assert {(committed.waiting, lag) for committed, lag in progress.tasks.values()} == {(0, 0)}
+    assert progress.workers == {task.group: 1 for task in progress.tasks}
+    assert not (progress.is_migrating or status.pause)
+
+
+def test_a_stopped_folder_is_read_alike_and_keeps_messages_for_the_next_run(tmp_path):
+    app, data = tmp_path / "app.dq", tmp_path / "data"
+    app.write_text(SOURCE)
+    with EmbeddedClient(open_embedded(app, data)) as running:
+        orders = send(running, "orders", '<order customer="ann"/>')
+    with open_stopped(app, data, {}, writes=True) as stopped:
+        assert ids(stopped.messages("orders")) == ids(stopped.messages("byCustomer", "ann")) == orders
+        stopped.submit([stopped.validate("orders", b"<order/>")])
+        progress = stopped.progress()
+        assert ([lag for _, lag in progress.tasks.values()], list(progress.workers.values())) == ([1], [0])
+        for needs_a_run in (stopped.drain, stopped.heartbeat, lambda: stopped.subscribe(["orders"])):
+            with pytest.raises(Error, match="no `demaq run` uses"):
+                needs_a_run()
+    with EmbeddedClient(open_embedded(app, data)) as running:
+        running.drain()
+        assert len(running.messages("receipts")) == 2
