@@ -8,7 +8,7 @@ from demaq.cli.command_line import Assignments, Bootstrap, Drops, KafkaConfig, P
 from demaq.cli.terminal import echo
 from planner.deploy.apply import apply, difference
 from planner.migration.steps import DRAIN_SECONDS
-from topology.kafka.deployment import Replication
+from topology.formats.deployment import Replication
 from topology.plans.folder import PlanFolder
 
 

@@ -14,7 +14,7 @@ from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, 
 from demaq.client.kafka.client import KafkaClient
 from demaq.gateways.core.config import GatewayConfig
 from dqlang.errors import Error
-from topology.fingerprints.terms import require_same_terms
+from topology.fingerprints.comparison import require_same_fingerprint
 from topology.plans.folder import PlanFolder
 from workers.metrics.server import serve_metrics
 
@@ -52,7 +52,7 @@ def gateway(
     with ExitStack() as stack:
         cluster = cluster_of(folder.plan.application, bootstrap, kafka_config)
         client = stack.enter_context(KafkaClient(folder, cluster, variables_of(assignments)))
-        require_same_terms(client.catalog.outline, folder.application, client.compiled)
+        require_same_fingerprint(client.catalog.fingerprint, folder.application, client.compiled)
         gateways = Gateways(client, site, on_failure=stopping.set)
         on_termination(stopping.set)
         stack.enter_context(serve_metrics(folder.plan.application, host, metrics_port, gateways.is_ready))

@@ -27,8 +27,7 @@ from topology.migration.losses import require_consent
 from topology.model.application import ERRORS
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
-from workers.embedded.opening import set_up
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import migrate_and_open, set_up
 from workers.engine.task import Effects, Observer
 from workers.metrics.embedded import EmbeddedMetrics
 from workers.metrics.profiling import Profiler
@@ -89,7 +88,7 @@ def run(
     on_termination(stopping.set)
     with ExitStack() as stack:
         folder = stack.enter_context(data_folder(data, app))
-        runtime = stack.enter_context(closing(Embedded(setup, folder, drop=drop or ())))
+        runtime = stack.enter_context(closing(migrate_and_open(setup, folder, drop=drop or ())))
         client = EmbeddedClient(runtime)
         client.observe(_printer(printed or ()))
         if profile:

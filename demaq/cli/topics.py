@@ -7,8 +7,8 @@ from planner.deploy.topic_admin import configure_topics, create_topics
 from planner.deploy.topic_choice import TopicChooser
 from planner.deploy.topic_records import own_inputs
 from planner.deploy.topic_specs import input_spec, output_spec
+from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
-from topology.kafka.deployment import Replication
 from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
 from topology.plans.topics import Topics
 

@@ -30,9 +30,10 @@ from demaq.cli.serving import LOOPBACK
 from demaq.cli.terminal import echo
 from demaq.tools.broker import Broker, is_listening
 from dqlang.errors import Error
-from topology.fingerprints.terms import require_same_terms
+from topology.fingerprints.comparison import require_same_fingerprint
+from topology.formats.deployment import Stage
 from topology.kafka.connection import Cluster
-from topology.kafka.deployment import Stage, find_deployment, require_deployment
+from topology.kafka.deployment import find_deployment, require_deployment
 from topology.model.compiled import CompiledApplication
 from topology.plans.folder import PlanFolder
 from topology.plans.secrets import with_secrets
@@ -182,7 +183,7 @@ class _LocalDeployment:
             if deployment.plan.source != plan.plan.source:
                 return "it was made from another source"
             compiled = CompiledApplication(plan.application, with_secrets(self._variables, plan, self._app))
-            require_same_terms(deployment.outline, plan.application, compiled)
+            require_same_fingerprint(deployment.fingerprint, plan.application, compiled)
         except (Error, OSError) as error:
             return str(error)
         return None

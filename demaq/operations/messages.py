@@ -51,7 +51,7 @@ def history(client: ApplicationClient, request: History) -> Iterator[MessageView
             return False
         return request.containing is None or _contains(message, request.containing)
 
-    name, slicings = request.name, client.catalog.outline.slicings
+    name, slicings = request.name, client.catalog.fingerprint.slicings
     if request.key is not None:
         found = list(filter(is_wanted, _slice_with_errors(client, name, request.key)))
     elif name in slicings:
@@ -94,14 +94,14 @@ def _concerns(error: Message, queue: str) -> bool:
 
 def _slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> list[Message]:
     """The slice, the errors about messages with its key, and the errors that its messages have led to."""
-    application, outline = client.catalog.application, client.catalog.outline
-    if slicing in outline.queues:
+    application, fingerprint = client.catalog.application, client.catalog.fingerprint
+    if slicing in fingerprint.queues:
         queue = client.application.queues.get(slicing)
         slicings = " or ".join(queue.slicings if queue else ())
         advice = f"name its slicing {slicings}, or use" if slicings else "use"
         raise Error(f"{slicing} is a queue, which has no keys; {advice} --containing TEXT")
-    if slicing not in outline.slicings:
-        raise Error(f"{application} has no slicing {slicing}{suggestion(slicing, outline.slicings)}")
+    if slicing not in fingerprint.slicings:
+        raise Error(f"{application} has no slicing {slicing}{suggestion(slicing, fingerprint.slicings)}")
     members = {message.id: message for message in client.messages(slicing, key)}
 
     def is_related(error: Message) -> bool:

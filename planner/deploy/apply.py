@@ -5,11 +5,11 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from planner.deploy.difference import Difference, difference
+from planner.deploy.journal import Journal
 from planner.deploy.topic_admin import configure_topics, create_topics, delete_topics
 from planner.deploy.topic_records import register_reader, with_topic_records
-from planner.migration.steps import DRAIN_SECONDS, Journal, migrate
+from planner.migration.steps import DRAIN_SECONDS, migrate
 from topology.kafka.connection import Cluster
-from topology.migration.change import Change
 
 __all__ = ["apply", "difference"]
 
@@ -31,8 +31,7 @@ def apply(
     else:
         create_topics(cluster, changes.missing)
     configure_topics(cluster, changes.misconfigured)
-    if changes.current:
-        Change(changes.current.outline, changes.compiled).release_files(changes.base)
+    changes.change.release_files(changes.base)
     wanted = with_topic_records(cluster, changes.compiled, wanted, changes.current, changes.missing)
     register_reader(cluster, wanted)
     journal.record(wanted)

@@ -11,13 +11,14 @@ from planner.deploy.topic_choice import TopicChooser
 from planner.deploy.topic_records import own_inputs, with_topic_records
 from planner.deploy.topic_specs import TopicSpec, topic_specs
 from planner.migration.reading import foreseen_losses
-from planner.migration.recovery import surviving_suffix
-from topology.fingerprints.terms import changed_slicings, stored_outline
+from planner.migration.recovery import surviving_topics
+from topology.fingerprints.comparison import epochs_of
+from topology.formats.deployment import Replication, Stage
 from topology.formats.plan import Group, Placement, Plan
 from topology.formats.records import new_id
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
-from topology.kafka.deployment import Deployment, Replication, Stage, find_deployment
+from topology.kafka.deployment import Deployment, find_deployment
 from topology.kafka.integrity import Damage, IntegrityCheck, refuse_damage
 from topology.migration.change import Change
 from topology.migration.losses import Loss, require_consent
@@ -28,9 +29,10 @@ from topology.plans.secrets import require_secrets
 
 @dataclass(frozen=True)
 class Difference:
-    """What `apply` would change."""
+    """A difference holds all that `apply` would change on a cluster."""
 
     compiled: CompiledApplication
+    change: Change
     current: Deployment | None
     wanted: Deployment
     missing: list[TopicSpec]
@@ -63,18 +65,22 @@ class Difference:
         if old is None:
             yield f"deploy {new.plan.application} in layout {new.plan.epoch}"
             return
+        if old.version != new.version:
+            yield f"upgrade from format {old.version} to {new.version}, which stops processes of earlier releases"
         if self.migrates:
             yield f"migrate from layout {old.plan.epoch} to {new.plan.epoch}, which stops its workers and gateways"
         elif old.stage is not Stage.RUNNING:
             yield "call off the interrupted migration"
-        elif (old.plan, old.histories, old.outline) != (new.plan, new.histories, new.outline):
+        elif old.version != new.version:
+            yield "record the plan, and keep the topics"
+        elif (old.plan, old.histories, old.fingerprint) != (new.plan, new.histories, new.fingerprint):
             yield "record the new plan, to which workers and gateways can roll one by one"
         elif old != new:
             yield "record the present topics and options"
         yield from _compared("group", _groups(old.plan), _groups(new.plan))
         yield from _compared("queue", _queues(old), _queues(new))
-        for name in sorted(changed_slicings(old.outline, new.outline)):
-            before, after = old.outline.slicings.get(name), new.outline.slicings.get(name)
+        for name in sorted(self.change.slicings):
+            before, after = name in old.fingerprint.slicings, name in new.fingerprint.slicings
             yield f"{'reindex' if before and after else 'add' if after else 'remove'} slicing {name}"
 
     def _topic_lines(self) -> Iterator[str]:
@@ -96,12 +102,18 @@ def difference(
     compiled = CompiledApplication(folder.application, variables)
     current = find_deployment(cluster, folder.plan.application)
     damage = IntegrityCheck(cluster, current, compiled, current.plan.addresses()).damage() if current else []
-    change = Change(current.outline if current else stored_outline(compiled), compiled)
+    change = Change(current.fingerprint if current else None, compiled)
     # What a change takes from a damaged deployment is counted by its migration.
     losses = foreseen_losses(cluster, current, change, compiled, folder.plan, base) if current and not damage else []
-    wanted = _successor(current, folder.plan, compiled, change, bool(damage) or change.must_discard(losses))
+    require_secrets(compiled, runs_rules=False)
+    wanted = _new_deployment(folder.plan, compiled, change)
     if current is None:
-        wanted = replace(wanted, suffix=surviving_suffix(cluster, folder.plan, drop))
+        suffix, epoch = surviving_topics(cluster, folder, drop)
+        wanted = _with_plan(replace(wanted, suffix=suffix, origin=wanted.incarnation), folder.plan, epoch)
+    elif damage or change.rekeys or change.must_discard(losses) or not _has_layout(current, folder):
+        wanted = _migrated(current, wanted, change)
+    else:
+        wanted = _updated(current, wanted)
     chooser = TopicChooser(cluster, compiled.application, current, replication or Replication())
     specs = topic_specs(compiled, wanted, chooser.limits)
     inputs = set(wanted.topics.foreign(compiled, "incoming").values())
@@ -114,7 +126,9 @@ def difference(
     ours = [spec for spec in specs if spec.name in existing and (not spec.is_foreign or spec.name in owned)]
     misconfigured = chooser.to_configure(ours)
     wanted = with_topic_records(cluster, compiled, wanted, current)
-    return Difference(compiled, current, wanted, missing, misconfigured, losses, drop, damage, chooser.notes, base)
+    return Difference(
+        compiled, change, current, wanted, missing, misconfigured, losses, drop, damage, chooser.notes, base
+    )
 
 
 def _require_partitions(specs: list[TopicSpec], existing: Mapping[str, TopicInfo]) -> None:
@@ -123,26 +137,41 @@ def _require_partitions(specs: list[TopicSpec], existing: Mapping[str, TopicInfo
             raise ClusterError(f"{spec.name} has {found.partitions} partitions, but the plan needs {spec.partitions}")
 
 
-def _successor(
-    current: Deployment | None, plan: Plan, compiled: CompiledApplication, change: Change, must_migrate: bool
-) -> Deployment:
-    """Damaged topics are left behind by a migration, whose new incarnation has every worker restore afresh."""
-    require_secrets(compiled, runs_rules=False)
-    application = compiled.application
-    outline = change.new
-    histories = tuple(sorted(queue.name for queue in application.queues.values() if queue.keeps_history))
-    first = Deployment(FORMAT_VERSION, plan, "", new_id(), outline, histories, has_requests_topic=True)
-    if current is None:
-        return replace(first, origin=first.incarnation)
-    if current.plan.epoch == plan.epoch and not (change.rekeys or must_migrate):
-        unread = tuple(sorted({*current.histories, *current.former_histories} - {*histories}))
-        current = replace(current, outline=outline, has_requests_topic=True)
-        return replace(current, plan=plan, histories=histories, former_histories=unread, stage=Stage.RUNNING)
+def _has_layout(current: Deployment, folder: PlanFolder) -> bool:
+    return current.runs(folder.plan) or current.plan.epoch in epochs_of(folder.application, folder.plan)
+
+
+def _new_deployment(plan: Plan, compiled: CompiledApplication, change: Change) -> Deployment:
+    histories = tuple(sorted(queue.name for queue in compiled.application.queues.values() if queue.keeps_history))
+    return Deployment(FORMAT_VERSION, plan, "", new_id(), change.new, histories, has_requests_topic=True)
+
+
+def _migrated(current: Deployment, new: Deployment, change: Change) -> Deployment:
+    """Damaged topics are left behind too. The new incarnation has every worker restore afresh."""
     closed = map(current.topics.outbox, change.closed_outboxes())
     obsolete = (*current.obsolete, *current.layout_topics(), *closed)
     # No name is used twice, or a client of an earlier layout could write to an inbox that is still being filled.
-    suffix = f".{first.incarnation[:8]}"
-    return replace(first, suffix=suffix, obsolete=obsolete, origin=current.origin, inputs=current.inputs)
+    suffix = f".{new.incarnation[:8]}"
+    return replace(new, suffix=suffix, obsolete=obsolete, origin=current.origin, inputs=current.inputs)
+
+
+def _updated(current: Deployment, new: Deployment) -> Deployment:
+    """The deployment keeps its topics."""
+    return replace(
+        _with_plan(current, new.plan, current.plan.epoch),
+        version=new.version,
+        fingerprint=new.fingerprint,
+        histories=new.histories,
+        former_histories=tuple(sorted({*current.histories, *current.former_histories} - {*new.histories})),
+        stage=Stage.RUNNING,
+        has_requests_topic=True,
+    )
+
+
+def _with_plan(deployment: Deployment, plan: Plan, epoch: str) -> Deployment:
+    """`epoch` is the one that the records in the topics carry, which a plan of another format may have given."""
+    alias = deployment.epoch_alias if plan.epoch == epoch else plan.epoch
+    return replace(deployment, plan=replace(plan, epoch=epoch), epoch_alias=alias)
 
 
 def _discarded(loss: Loss) -> str:

@@ -6,8 +6,9 @@ from dqlang.errors import Error
 from planner.deploy.topic_admin import TopicSettings
 from planner.deploy.topic_policy import MIN_INSYNC, TopicPolicy
 from planner.deploy.topic_specs import COMPACTION_LAG, SEGMENT_MS, TopicSpec
+from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
-from topology.kafka.deployment import Deployment, Replication
+from topology.kafka.deployment import Deployment
 from topology.kafka.record_limit import RECORD_LIMIT, SEALED_BYTES, capped
 from topology.model.application import Application
 

@@ -7,8 +7,9 @@ from confluent_kafka import KafkaException, TopicPartition
 from msgspec.structs import replace
 
 from planner.deploy.topic_specs import TRIMMED, TopicSpec, input_spec
+from topology.formats.deployment import KnownTopic
 from topology.kafka.connection import Cluster, TopicInfo
-from topology.kafka.deployment import Deployment, KnownTopic
+from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import expires_in_kafka
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.model.application import Application

@@ -73,12 +73,12 @@ class OldDeployment:
                 strays.append(record.value)
         return strays
 
-    def rule_out_unchanged_retentions(self, change: Change) -> None:
-        """Where the outline states no `retain`, the topic of a history that Kafka expires tells it."""
-        if change.old.terms is None and change.new.terms:
+    def rule_out_unchanged_retentions(self, change: Change, compiled: CompiledApplication) -> None:
+        """Where the fingerprint states no `retain`, the topic of a history that Kafka expires tells it."""
+        if not change.knows_old_settings:
             queues = {self._topics.history(q): q for q in change.shortened.intersection(self._deployment.histories)}
             for topic, settings in self._cluster.topic_settings(queues).items():
-                longest = change.new.terms.retentions[queues[topic]].at_most // 1000 + 1
+                longest = compiled.retentions[queues[topic]].at_most // 1000 + 1
                 if settings["cleanup.policy"] == "delete" and 0 <= int(settings["retention.ms"]) <= longest:
                     change.shortened.remove(queues[topic])
 
@@ -89,10 +89,10 @@ class OldDeployment:
 
     def _unread(self, change: Change) -> Iterator[Loss]:
         queues = change.former_inputs()
-        if change.old.terms and queues.keys() <= change.inputs().keys():
+        if change.knows_old_settings and queues.keys() <= change.inputs().keys():
             return
         progress = ProgressMonitor(self._cluster, self._deployment, self._reader, ()).progress()
-        if change.old.terms is None:
+        if not change.knows_old_settings:
             queues = {topic: topic for found in progress.values() for topic in found.foreign} | queues
         for topic in sorted((queues.keys() - change.inputs().keys()) & self._cluster.partition_counts().keys()):
             starts = ProgressMonitor(self._cluster, self._deployment, self._reader, [topic]).positions(progress)
@@ -111,16 +111,16 @@ def foreseen_losses(
     cluster: Cluster, deployment: Deployment, change: Change, compiled: CompiledApplication, plan: Plan, base: Path
 ) -> list[Loss]:
     """What a change would lose if it were made now. It can be told while the deployment runs."""
-    may_lose_classes = change.removes_classes or (change.old.terms is None and DYNAMIC in change.old.queues)
+    may_lose_classes = change.removes_classes or (not change.knows_old_settings and DYNAMIC in change.old.queues)
     with scratch_database() as scratch, OldDeployment(cluster, deployment) as source:
-        source.rule_out_unchanged_retentions(change)
+        source.rule_out_unchanged_retentions(change, compiled)
         histories = [
             queue
             for queue in deployment.histories
             if not change.was_copy(queue)
             and (not change.keeps_history(queue) or change.may_cut(queue) or (queue == DYNAMIC and may_lose_classes))
         ]
-        if not (histories or plan.epoch != deployment.plan.epoch or change.closes_topics):
+        if not (histories or not deployment.runs(plan) or change.closes_topics):
             return source.stranded(change, base)
         snapshot = Snapshot(scratch)
         source.read_histories(snapshot, histories)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from planner.deploy.topic_admin import create_topics
 from planner.deploy.topic_specs import TopicSpec
-from topology.formats.plan import Address, Plan
+from topology.fingerprints.comparison import epochs_of
+from topology.formats.plan import Address
 from topology.formats.records import Codec, StateKind
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.deployment import Deployment
@@ -19,6 +20,7 @@ from topology.kafka.record_limit import RECORD_LIMIT
 from topology.kafka.strays import last_progress
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
+from topology.plans.folder import PlanFolder
 from topology.plans.topics import Topics
 
 
@@ -38,7 +40,7 @@ def make_readable(cluster: Cluster, old: Deployment, damage: Collection[Damage],
         with cluster.explaining("add partitions"):
             for future in cluster.admin.create_partitions(short, operation_timeout=TIMEOUT).values():
                 future.result()
-    for queue in (name for name, outline in old.outline.queues.items() if outline.has_outbox):
+    for queue in (name for name, traits in old.fingerprint.queues.items() if traits.has_outbox):
         _move_position(cluster, old.topics, queue, limits)
 
 
@@ -66,21 +68,27 @@ def readable_positions(cluster: Cluster, old: Deployment, positions: Mapping[Add
     }
 
 
-def surviving_suffix(cluster: Cluster, plan: Plan, drop: Collection[str]) -> str:
-    """For an application without a deployment record: the suffix of the topics that it has used, if there are any.
+def surviving_topics(cluster: Cluster, folder: PlanFolder, drop: Collection[str]) -> tuple[str, str]:
+    """The suffix and the epoch of the topics that an application without a deployment record is to use.
 
-    Raises `TopicsDamaged` unless they have the plan's layout, and the user accepts that the record is lost.
+    If it has used topics before, they must have the plan's layout, and the user must accept that the record is lost.
+    Otherwise it raises `TopicsDamaged`.
     """
-    topics = Topics(plan.application)
+    topics = Topics(folder.plan.application)
     prefix = topics.state("").removesuffix(".state")
     is_state = re.compile(rf"{re.escape(prefix)}[^.]+\.state(\.[0-9a-f]{{8}})?").fullmatch
     suffixes = {topic: found[1] or "" for topic in cluster.partition_counts() if (found := is_state(topic))}
     ends = cluster.ends(cluster.partitions(suffixes))
     with Reader(cluster, topics.reader_group) as reader:
         used = [state for state, end in ends.items() if reader.last(state, end, lambda r: r.key == StateKind.PROGRESS)]
-        fitting = {suffixes[at[0]] for at in used if last_progress(reader, Codec(plan.epoch), at, ends[at])}
-    if not used:
-        return ""
+        if not used:
+            return "", folder.plan.epoch
+        fitting = {
+            (suffixes[state[0]], epoch)
+            for epoch in epochs_of(folder.application, folder.plan)
+            for state in used
+            if last_progress(reader, Codec(epoch), state, ends[state])
+        }
     problem = f"the topic {topics.deployment} is missing or empty, but {used[0][0]} shows that the application has run"
     if len(fitting) != 1:
         raise TopicsDamaged(f"{problem}. Apply the plan that it ran, or delete its topics to start afresh")

@@ -1,64 +1,34 @@
 """The steps of a migration. None changes what the old topics hold, so until the switch it can start over."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from dqlang.errors import Error
 from planner.deploy.difference import Difference
+from planner.deploy.journal import Journal
 from planner.deploy.topic_admin import create_topics, delete_topics
 from planner.migration.ages import keeping_timestamps
 from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
+from topology.formats.deployment import Stage
 from topology.formats.records import Codec, Record, history_key
 from topology.kafka.connection import Cluster, ClusterError
-from topology.kafka.deployment import NOTICE_SECONDS, Deployment, Stage, find_deployment
+from topology.kafka.deployment import NOTICE_SECONDS, Deployment
 from topology.kafka.integrity import IntegrityCheck, refuse_damage
 from topology.kafka.progress import NotDrained, ProgressMonitor
 from topology.kafka.reading import Reader
-from topology.kafka.writing import Fenced, TransactionalWriter
-from topology.migration.change import Change
+from topology.kafka.writing import Fenced
 from topology.migration.losses import require_consent
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
-from topology.model.application import Application
-from topology.plans.topics import Topics
-from topology.units import MEBIBYTE
 
 DRAIN_SECONDS = 60.0
 _STALL_SECONDS = 3.0
-_BATCH_BYTES = 8 * MEBIBYTE
-_RECORD_OVERHEAD_BYTES = 200
-
-
-class Journal:
-    """The right to change a deployment. Taking it fences any other `apply`, which then can record nothing more."""
-
-    def __init__(self, cluster: Cluster, application: Application, expected: Deployment | None) -> None:
-        self._writer = TransactionalWriter(cluster, application.limits, Topics(application.name).own_id("apply"))
-        self._writer.fence()
-        self.latest = find_deployment(cluster, application.name)
-        if self.latest != expected:
-            raise ClusterError(f"another `planner apply` has changed {application.name} meanwhile; run this one again")
-
-    def record(self, deployment: Deployment) -> None:
-        self._writer.commit([deployment.record()])
-        self.latest = deployment
-
-    def copy(self, records: Iterable[Record]) -> None:
-        batch, size = [], 0
-        for record in records:
-            batch.append(record)
-            size += len(record.value or b"") + _RECORD_OVERHEAD_BYTES
-            if size > _BATCH_BYTES:
-                self._writer.commit(batch)
-                batch, size = [], 0
-        if batch:
-            self._writer.commit(batch)
 
 
 def migrate(
@@ -72,11 +42,11 @@ def migrate(
     try:
         if old.stage is not Stage.SEALED and not changes.damage:  # Damage has stopped the workers.
             report("stopping the intake and draining")
-            journal.record(replace(old, stage=Stage.DRAINING))
+            journal.record_stage(Stage.DRAINING, old.obsolete)
             create_topics(cluster, changes.missing)  # Early: a cluster that refuses them should stop no worker.
             _drain(cluster, old, drain_seconds)
         report("sealing the old topics")
-        journal.record(replace(old, stage=Stage.SEALED))
+        journal.record_stage(Stage.SEALED, old.obsolete)
         create_topics(cluster, changes.missing)
         seal(cluster, old)
         with keeping_timestamps(cluster, map(changes.wanted.topics.history, changes.wanted.histories)):
@@ -105,11 +75,11 @@ def _drain(cluster: Cluster, old: Deployment, seconds: float) -> None:
 def _copy(
     changes: Difference, old: Deployment, cluster: Cluster, journal: Journal, report: Callable[[str], object]
 ) -> None:
-    change = Change(old.outline, changes.compiled)
+    change = changes.change
     with scratch_database() as scratch, OldDeployment(cluster, old) as source:
         report("reading history and state")
         snapshot = Snapshot(scratch)
-        source.rule_out_unchanged_retentions(change)
+        source.rule_out_unchanged_retentions(change, changes.compiled)
         source.read_histories(snapshot, (queue for queue in old.histories if not change.was_copy(queue)))
         strays = source.read_inboxes(snapshot, readable_positions(cluster, old, source.read_states(snapshot)))
         if not changes.damage:
@@ -138,4 +108,4 @@ def _records(migration: Migration, new: Deployment) -> Iterator[Record]:
 def _call_off(cluster: Cluster, journal: Journal, old: Deployment) -> None:
     unseal(cluster, old)
     delete_topics(cluster, old.obsolete)
-    journal.record(replace(old, stage=Stage.RUNNING, obsolete=()))
+    journal.record_stage(Stage.RUNNING, ())

@@ -17,8 +17,8 @@ from planner.packaging.host_programs import host_program
 from planner.packaging.resources import Resources
 from topology.formats.json_files import json_text
 from topology.formats.plan import APP_FOLDER, PLAN_FILE, POSITIONS_FILE, Plan, Positions
+from topology.formats.versions import FORMAT_VERSION
 from topology.model.application import Application
-from topology.plans.plan import PLAN_VERSION
 from topology.plans.positions import origins
 from topology.plans.secrets import secrets_to_set
 
@@ -50,7 +50,7 @@ class _Contents:
     def __init__(self, application: Application, plan: Plan) -> None:
         program = application.program
         self._resources = Resources(application)
-        self._positions = Positions(PLAN_VERSION, {})
+        self._positions = Positions(FORMAT_VERSION, {})
         home = Path(program.modules[0].file).parent
         self._source_names = {module.file: os.path.relpath(module.file, home) for module in program.modules}
         self.files = {PLAN_FILE: json_text(plan).encode(), **self._resources.copies()}

@@ -12,8 +12,9 @@ from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.waiting import eventually
+from topology.formats.deployment import Stage
 from topology.kafka import deployment as deployments
-from topology.kafka.deployment import Stage, find_deployment
+from topology.kafka.deployment import find_deployment
 
 BASE = """
 create queue events kind incoming mode persistent;

@@ -111,7 +111,7 @@ def test_it_loses_no_request_no_order_and_no_timer(deploy):
     replan(deployed, hosts=8, rewrites="all")
     open_timers, _ = timers(deployed)
     changes = changes_of(deployed)
-    assert any(queue.original or queue.is_broadcast for queue in changes.wanted.outline.queues.values())
+    assert any(queue.original or queue.is_broadcast for queue in changes.wanted.fingerprint.queues.values())
     apply(changes, deployed.cluster, drain_seconds=0)
     assert timers(deployed)[0] == open_timers > 0
 

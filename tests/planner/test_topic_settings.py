@@ -19,7 +19,8 @@ from tests.support.commands import run
 from tests.support.deployments import Deployed
 from tests.support.requirements import unavailable
 from tests.workers.kafka.topics import configure, recreate
-from topology.kafka.deployment import Deployment, Replication, find_deployment
+from topology.formats.deployment import Replication
+from topology.kafka.deployment import Deployment, find_deployment
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
 from topology.units import MEBIBYTE
@@ -87,7 +88,7 @@ def test_a_deployment_without_topic_records_gains_them_and_the_inputs_that_it_cr
     ours, theirs = f"{deployed.name}.in.in", f"{deployed.name}.theirs.in"
     recreate(cluster, ours, {"max.message.bytes": str(16 * MEBIBYTE + 4096)})
     recreate(cluster, theirs)
-    bare = Deployment(found.version, found.plan, "", found.incarnation, found.outline, found.histories)
+    bare = Deployment(found.version, found.plan, "", found.incarnation, found.fingerprint, found.histories)
     Sender(cluster, Limits()).send([bare.record()])
     apply(changes_of(deployed), cluster)
     recorded = find_deployment(cluster, deployed.name)

@@ -11,7 +11,7 @@ from topology.plans.plan import make_plan
 from topology.units import MEBIBYTE
 from workers.embedded import runtime as embedded
 from workers.embedded.data_folder import Setup
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import migrate_and_open
 from workers.engine.context import TaskContext
 
 SOURCE = """
@@ -42,7 +42,7 @@ def open_shop(tmp_path):
         groups = [Group("front", 2, 1, ("orders",)), Group("back", 1, 1, rest)]
         placements = {"orders": Placement("front", "even"), **dict.fromkeys(rest, Placement("back", "fixed"))}
         host = TaskContext(application, make_plan(application, groups, placements, "front", ""), None)
-        return closing(Embedded(Setup(host, {"front": host, "back": host}, tmp_path), tmp_path / "data"))
+        return closing(migrate_and_open(Setup(host, {"front": host, "back": host}, tmp_path), tmp_path / "data"))
 
     return open_shop
 

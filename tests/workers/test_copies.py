@@ -7,7 +7,7 @@ from topology.formats.plan import Group, Placement
 from topology.model.checking import check, load_application
 from topology.plans.plan import make_plan
 from workers.embedded.data_folder import Setup
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import migrate_and_open
 from workers.engine.context import TaskContext
 
 SOURCE = """
@@ -27,7 +27,9 @@ def test_a_copy_in_another_group_takes_a_message_without_a_key_only_for_a_rule_o
     placements = {queue: Placement(group.name, "fixed") for group in groups for queue in group.queues}
     plan = make_plan(application, groups, placements, "front", "")
     hosts = {group.name: TaskContext(check(host_program(application, plan, group)), plan, None) for group in groups}
-    with closing(Embedded(Setup(TaskContext(application, plan, None), hosts, tmp_path), tmp_path / "data")) as app:
+    with closing(
+        migrate_and_open(Setup(TaskContext(application, plan, None), hosts, tmp_path), tmp_path / "data")
+    ) as app:
         app.submit(
             app.intake.validator.receive("orders", body, app.now()) for body in (b"<order/>", b'<order shop="a"/>')
         )

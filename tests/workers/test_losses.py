@@ -3,8 +3,8 @@
 import uuid
 from contextlib import closing
 
+import msgspec
 import pytest
-from msgspec.structs import replace
 
 import demaq
 from tests.support import plain_clients
@@ -14,7 +14,7 @@ from topology.files.claims import new_claim
 from topology.messages.validator import Checked, from_outside
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import open_embedded
-from workers.store.database import Database
+from workers.store.database import Database, Row
 
 EVENTS = "create queue events kind incoming mode persistent;"
 BY_N = "create slicing byN queue events value /event/@n;"
@@ -231,7 +231,7 @@ def test_a_key_follows_a_variable_under_any_spelling(tmp_path, spelling):
 
 
 def test_keys_that_were_stored_as_doubles_are_rebuilt_and_nothing_is_removed(tmp_path):
-    """The folder is as format 1 first had it: without terms, and with a slice for each spelling of a million."""
+    """The folder is as format 1 first had it: without settings, and with a slice for each spelling of a million."""
     (file := tmp_path / "app.dq").write_text(EVENTS + BY_N + latest("/event/@sum * 1"))
     with closing(open_embedded(file, tmp_path / "data")) as app:
         for n, key in enumerate(["1.0E6", "1.0E6", "1000000"]):
@@ -241,8 +241,10 @@ def test_keys_that_were_stored_as_doubles_are_rebuilt_and_nothing_is_removed(tmp
         app.drain()
     with closing(Database(tmp_path / "data")) as database:
         manifest, own = read_manifest(database, "app"), database.store(None)
-        manifest.layout = replace(manifest.layout, outline=replace(manifest.layout.outline, terms=None))
-        manifest.save(own)
+        stored = msgspec.to_builtins(manifest) | {"version": 1}
+        digests = {"byN": "fbe10e88bf7283de", "latest": "de458105bee365da"}  # As the first release computed them.
+        stored["layout"]["outline"] = {"queues": stored["layout"].pop("fingerprint")["queues"], "slicings": digests}
+        own.overlay[Row.CHECKPOINT] = msgspec.json.encode(stored)
         database.commit([own])
     with closing(open_embedded(file, tmp_path / "data")) as app:
         assert [message.keys["byN"] for message in app.messages("events")] == ["0", "1", "2"]

@@ -17,8 +17,7 @@ from topology.formats.records import derived_id
 from topology.migration.losses import WouldLoseMessages
 from topology.units import SECOND
 from workers.embedded.data_folder import FolderChange
-from workers.embedded.opening import set_up
-from workers.embedded.runtime import Embedded
+from workers.embedded.opening import migrate_and_open, set_up
 from workers.store.database import Database
 
 KEYS = ["/m/@a", "/m/@b", "/m/@n", "/m/@a[. = 0]", "'all'", "/m/@n idiv $size", "local:key(/m/@a, /m/@b)"]
@@ -136,7 +135,7 @@ def setup_of(model, folder):
 
 
 def opened(setup, data, drop=()):
-    return closing(Embedded(setup, data, lambda: NOW, drop=drop))
+    return closing(migrate_and_open(setup, data, lambda: NOW, drop=drop))
 
 
 def fill(app, model, chance):

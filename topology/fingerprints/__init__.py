@@ -1,1 +1,1 @@
-"""Fingerprints tell whether stored messages still fit a changed application."""
+"""Computes the fingerprints that tell whether stored messages still fit an application."""

@@ -8,6 +8,7 @@ both layouts itself, so that it stays right when the present structs change. To 
 import enum
 from collections.abc import Callable, Mapping
 
+from topology.formats.document_upgrades import deployment_from_1, manifest_from_1
 from topology.formats.versions import FORMAT_VERSION, require_readable
 
 Step = Callable[[bytes], bytes]
@@ -26,7 +27,7 @@ class Stored(enum.Enum):
 
 
 _STEPS: Mapping[int, Mapping[Stored, Step]] = {
-    1: {},
+    1: {Stored.DEPLOYMENT: deployment_from_1, Stored.MANIFEST: manifest_from_1},
 }
 """For each format, the steps to the next one. A kind without a step is encoded alike in both."""
 

@@ -1,12 +1,15 @@
-"""The difference between the application that stored the messages and the one that takes them over."""
+"""Compares the application that stored the messages with the one that takes them over."""
 
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from dqlang.ast import QueueKind
 from topology.files.claims import claimed_files, release_claims
-from topology.fingerprints.outline import Outline
-from topology.fingerprints.terms import changed_slicings, has_stale_keys, stored_outline
+from topology.fingerprints.application import fingerprint_of
+from topology.fingerprints.catalog import stored_retentions
+from topology.fingerprints.comparison import differences
+from topology.formats.fingerprint import ApplicationFingerprint
 from topology.formats.records import Action, Message
 from topology.migration.losses import Loss
 from topology.model.compiled import CompiledApplication
@@ -17,34 +20,44 @@ _log = logging.getLogger("demaq.change")
 
 
 class Change:
-    def __init__(self, old: Outline, compiled: CompiledApplication) -> None:
-        self.old = old
-        self.new = stored_outline(compiled, old)
-        assert self.new.terms
-        self._terms = self.new.terms
+    """A change leads from a stored fingerprint to an application. It says which stored things still have a place.
+
+    The first release stored no settings. Where they are missing, the change assumes all that they may have been.
+    """
+
+    def __init__(self, old: ApplicationFingerprint | None, compiled: CompiledApplication) -> None:
+        """Without an `old` fingerprint, nothing is stored yet, and nothing changes."""
+        self.new = fingerprint_of(compiled, old.settings if old else None)
+        self.old = old or self.new
+        assert self.new.settings
+        self._settings, self._old_settings = self.new.settings, self.old.settings
+        self._retentions, self._old_retentions = compiled.retentions, stored_retentions(self.old)
         self._application = compiled.application
         self._queues = compiled.application.queues
-        self.slicings = changed_slicings(old, self.new)
-        """Those that the user has added, removed or changed."""
-        before = old.terms.retentions if old.terms else {}
-        self.shortened = {q for q, period in self._terms.retentions.items() if _may_end_sooner(period, before.get(q))}
+        found = differences(self.old, compiled.application, compiled.configuration, self.new)
+        self.slicings = (found.keys | found.cuts) & {*self.old.slicings, *self.new.slicings}
+        """The slicings that the user has added, removed or changed."""
+        self.rekeys = bool(found.keys or found.cuts or found.has_stale_keys)
+        """Whether stored messages may have other keys, or other slices, than the new application gives them."""
+        self.shortened = {
+            queue
+            for queue, period in self._retentions.items()
+            if _may_end_sooner(period, self._old_retentions.get(queue))
+        }
         """The queues whose `retain` may be shorter than it was."""
 
     @property
-    def rekeys(self) -> bool:
-        """Whether stored messages may have other keys, or other slices, than the new application gives them."""
-        if self.old.terms is None:
-            return bool(self.slicings) or has_stale_keys(self.old, self._application)
-        return bool(self.slicings) or self.old.terms.keys != self._terms.keys
+    def knows_old_settings(self) -> bool:
+        return self._old_settings is not None
 
     @property
     def removes_classes(self) -> bool:
-        return self.old.terms is not None and not {*self.old.terms.classes} <= {*self._terms.classes}
+        return self._old_settings is not None and not {*self._old_settings.classes} <= {*self._settings.classes}
 
     @property
     def closes_topics(self) -> bool:
-        """Whether a queue ceases to write to a foreign topic."""
-        return self.old.terms is not None and not {*self.old.terms.outputs} <= {*self._terms.outputs}
+        """Whether a queue ceases to write to an output topic."""
+        return self._old_settings is not None and not {*self._old_settings.outputs} <= {*self._settings.outputs}
 
     def must_discard(self, losses: Iterable[Loss]) -> bool:
         """Whether the tasks hold something that has no place any more, and that only a migration removes."""
@@ -57,25 +70,26 @@ class Change:
         return queue in self._queues and self._queues[queue].keeps_history and not self.was_copy(queue)
 
     def keeps_class(self, name: str) -> bool:
-        return name in self._terms.classes
+        return name in self._settings.classes
 
     def may_cut(self, queue: str) -> bool:
         """Whether messages of a history that is kept may fall out of it, or out of a slice."""
-        cuts = any(name in self.old.slicings or name in self._terms.cuts for name in self.slicings)
+        slicings = self._application.slicings
+        cuts = any(name in self.old.slicings or slicings[name].declaration.require for name in self.slicings)
         return queue in self.shortened or (cuts and bool(self._queues[queue].slicings + self._queues[queue].copies))
 
     def expires_early(self, message: Message, now: int, next_expiry: float) -> bool:
         """Whether only the new `retain` has run out for it. Under the old, nothing expired before `next_expiry`."""
         if message.queue not in self.shortened:
             return False
-        expiry = self._terms.retentions[message.queue].expiry(message.time)
-        if self.old.terms is None:
+        expiry = self._retentions[message.queue].expiry(message.time)
+        if self._old_settings is None:
             return expiry <= now and expiry < next_expiry
-        before = self.old.terms.retentions.get(message.queue)
+        before = self._old_retentions.get(message.queue)
         return expiry <= now and (before is None or before.expiry(message.time) > now)
 
     def keeps(self, message: Message) -> bool:
-        """For a timer or a message whose turn is still to come."""
+        """Whether a timer, or a message that is not processed yet, has a place in the new application."""
         queue = self._queues.get(message.queue)
         if queue is None or self.is_derived(message):
             return False
@@ -84,8 +98,8 @@ class Change:
         if message.action == Action.CREATE_QUEUE:
             return self.keeps_class(message.properties["class"])
         if self._was_outgoing(queue.name):
-            return queue.kind == "outgoing"
-        return message.due is None or queue.kind == "echo"
+            return queue.kind is QueueKind.OUTGOING
+        return message.due is None or queue.kind is QueueKind.ECHO
 
     def is_derived(self, message: Message) -> bool:
         """Whether it only keeps a copy, a mirror or a mark in step, which a migration makes anew."""
@@ -99,14 +113,14 @@ class Change:
 
     def former_inputs(self) -> dict[str, str]:
         """The input topics that the old application may have read, each with its queue."""
-        if self.old.terms:
-            return {topic: queue for queue, topic in self.old.terms.inputs.items()}
+        if self._old_settings:
+            return {topic: queue for queue, topic in self._old_settings.inputs.items()}
         topics = Topics(self._application.name)
         return {topics.default_foreign(queue, "incoming"): queue for queue in self.old.queues}
 
     def inputs(self) -> dict[str, str]:
-        """Those that the new one reads."""
-        return {topic: queue for queue, topic in self._terms.inputs.items()}
+        """The input topics that the new application reads, each with its queue."""
+        return {topic: queue for queue, topic in self._settings.inputs.items()}
 
     def stranded_files(self, base: Path) -> list[Loss]:
         """The files that a queue has claimed in a folder that it ceases to watch. A relative one lies in `base`."""
@@ -119,15 +133,15 @@ class Change:
                 _log.warning("the files that %s had claimed are in %s", queue, place)
 
     def _former_folders(self, base: Path) -> Iterator[tuple[str, Path]]:
-        new = {queue: (base / folder).resolve() for queue, folder in self._terms.folders.items()}
-        if self.old.terms:
-            old = [(queue, (base / folder).resolve()) for queue, folder in self.old.terms.folders.items()]
+        new = {queue: (base / folder).resolve() for queue, folder in self._settings.folders.items()}
+        if self._old_settings:
+            old = [(queue, (base / folder).resolve()) for queue, folder in self._old_settings.folders.items()]
         else:
             old = [(queue, folder) for queue in self.old.queues for folder in {*new.values()}]
         return ((queue, folder) for queue, folder in old if new.get(queue) != folder)
 
     def _was_outgoing(self, queue: str) -> bool:
-        return self.old.queues[queue].has_outbox or (self.old.terms is not None and queue in self.old.terms.outputs)
+        return self.old.queues[queue].has_outbox or queue in (self._old_settings.outputs if self._old_settings else ())
 
 
 def _may_end_sooner(period: Retention, before: Retention | None) -> bool:

@@ -1,4 +1,4 @@
-"""A plan as the planner leaves it on disk: `plan.json`, and the programs that go with it."""
+"""Reads the folder that `planner plan` writes."""
 
 import os
 from functools import cached_property
@@ -16,6 +16,8 @@ from topology.plans.positions import restored
 
 
 class PlanFolder:
+    """A plan folder holds `plan.json`, the whole application, and the program of each group."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._writer = f"planner plan APP.dq --out {path}"
@@ -27,7 +29,7 @@ class PlanFolder:
         return self._load(self.path / APP_FOLDER / f"{self.plan.application}.dq")
 
     def host_program(self, group: str) -> Application:
-        """What the group's workers run."""
+        """The program that the group's workers run."""
         return self._load(self.path / f"{group}.dq")
 
     @cached_property

@@ -9,14 +9,12 @@ from typing import TypeVar
 
 from dqlang import ast
 from dqlang.errors import Error, XQueryError
-from topology.model.application import Application
+from dqlang.semantics.symbols import SymbolTable
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from topology.model.credentials import SecretOption, named_secrets, secret_options
 from topology.model.declarations import BAD_SETTING
-from topology.model.reach import Reach
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import Plan, source_digest
 
 _Value = TypeVar("_Value")
 
@@ -35,11 +33,11 @@ def without_secrets(program: ast.Program) -> ast.Program:
     if not (secrets or named_secrets(program)):
         return program
     program = _with_literals_as_defaults(program, secrets)
-    reach = Reach(program)
+    symbols = SymbolTable(program)
     defaults = [*_secret_variables(program, secrets), *named_secrets(program)]
-    sources = {id(used) for variable in defaults for used in (variable, *reach.definitions(variable))}
+    sources = {id(used) for variable in defaults for used in (variable, *symbols.definitions(variable))}
     blanked = {id(variable): _withheld(variable) for variable in defaults}
-    remaining = Reach(_edited(program, lambda found: blanked.get(id(found), found)))
+    remaining = SymbolTable(_edited(program, lambda found: blanked.get(id(found), found)))
     roots = (found for found in program.declarations if id(found) not in sources)
     still_used = {id(used) for root in roots for used in remaining.definitions(root)}
 
@@ -56,21 +54,13 @@ def without_secrets(program: ast.Program) -> ast.Program:
     return _edited(program, kept)
 
 
-def is_made_from(plan: Plan, application: Application) -> bool:
-    """A plan's `source` is the digest of what the plan holds: the program with its secrets, or without."""
-    return plan.application == application.name and (
-        plan.source == source_digest(application)
-        or plan.source == source_digest(replace(application, program=without_secrets(application.program)))
-    )
-
-
 def secrets_to_set(program: ast.Program, roots: Iterable[ast.Node] | None = None) -> list[ast.VariableDecl]:
     """The withheld variables of a plan's program that the roots use; by default, that anything does."""
     if not any(map(_is_withheld, program.declarations)):
         return []
-    reach = Reach(program)
+    symbols = SymbolTable(program)
     used = {
-        id(found) for root in (program.declarations if roots is None else roots) for found in reach.definitions(root)
+        id(found) for root in (program.declarations if roots is None else roots) for found in symbols.definitions(root)
     }
     variables = (found for found in program.declarations if isinstance(found, ast.VariableDecl))
     return [variable for variable in variables if id(variable) in used and _is_withheld(variable)]
@@ -132,13 +122,13 @@ def _with_literals_as_defaults(program: ast.Program, secrets: Collection[SecretO
 
 def _secret_variables(program: ast.Program, secrets: Iterable[SecretOption]) -> list[ast.VariableDecl]:
     """The external variables that feed the secrets. One whose default is just another of them needs no value."""
-    reach = Reach(program)
+    symbols = SymbolTable(program)
     queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
     options = {(queue.name, option.name): option for queue in queues for option in queue.options}
     used = (
         found
         for secret in secrets
-        for found in reach.definitions(options[secret.queue.name, secret.option.name])
+        for found in symbols.definitions(options[secret.queue.name, secret.option.name])
         if found not in secret.bystanders
     )
     external = {found.name.expanded: found for found in used if isinstance(found, ast.VariableDecl) and found.external}

@@ -1,15 +1,16 @@
-"""How the data folder of the embedded log follows a changed application."""
+"""Checks that a data folder fits an application, and migrates one that does not."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from topology.fingerprints.terms import stored_outline
+from topology.fingerprints.comparison import epochs_of
+from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
 from topology.formats.records import ordered, unordered
-from topology.formats.versions import FORMAT_VERSION
+from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
 from topology.migration.change import Change
@@ -18,12 +19,12 @@ from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
 from workers.embedded.manifest import (
-    FolderLayout,
-    Manifest,
     filled_outboxes,
+    generation_stores,
     outbox_prefix,
     outbox_size,
     read_manifest,
+    save_manifest,
     task_stores,
 )
 from workers.engine.context import TaskContext
@@ -47,8 +48,31 @@ class Setup(NamedTuple):
     """Where its foreign topics are, if it is connected to them."""
 
 
+def migrate_folder(setup: Setup, folder: Path, now: int, drop: Collection[str] = ()) -> None:
+    """Creates the folder, or brings it to the present format and to the application, so that it can be opened.
+
+    Raises `WouldLoseMessages`, with nothing changed, if that would discard anything that `drop` does not name.
+    """
+    with closing(Database(folder)) as database:
+        FolderChange(database, setup).apply(now, drop)
+
+
+def open_folder(setup: Setup, folder: Path, *, read_only: bool = False) -> Database:
+    """Opens a folder as it is. Raises `FormatMismatch` if it takes `migrate_folder` to fit the application."""
+    if not Database.exists_in(folder):
+        raise FormatMismatch(f"{folder} is no data folder")
+    with ExitStack() as on_failure:
+        database = on_failure.enter_context(closing(Database(folder, read_only=read_only)))
+        if not FolderChange(database, setup).fits:
+            raise FormatMismatch(
+                f"{folder} does not fit this form of the application; migrate it first"
+            )
+        on_failure.pop_all()
+    return database
+
+
 class FolderChange:
-    """From what a folder holds to what an application needs. Only `apply` writes."""
+    """A folder change leads from what a data folder holds to what an application needs. Only `apply` writes."""
 
     def __init__(self, database: Database, setup: Setup) -> None:
         self._database = database
@@ -56,23 +80,33 @@ class FolderChange:
         self._own = database.store(None)
         compiled, plan = setup.intake.compiled, setup.intake.plan
         stored = read_manifest(database, plan.application)
-        self._change = Change(stored.layout.outline if stored else stored_outline(compiled), compiled)
+        self._change = Change(stored.layout.fingerprint if stored else None, compiled)
         histories = sorted(name for group, host in setup.hosts.items() for name in host.histories(group))
         self._layout = FolderLayout(plan.epoch, list(plan.addresses()), histories, self._change.new)
+        self._stored_version = stored and stored.version
         self._manifest = stored or Manifest(FORMAT_VERSION, plan.application, self._layout)
+
+    @property
+    def fits(self) -> bool:
+        """Whether the folder is as `apply` would leave it."""
+        manifest = self._manifest
+        knows_inputs = self._setup.cluster is None or manifest.inputs == self._change.inputs()
+        return self._stored_version == FORMAT_VERSION and manifest.layout == self._layout and knows_inputs
 
     @property
     def keeps_layout(self) -> bool:
         """Whether the application stores a message where, and under the keys that, the folder has such messages."""
-        old, new = self._manifest.layout, self._layout
-        is_placed_alike = (old.epoch, old.tasks, old.histories) == (new.epoch, new.tasks, new.histories)
-        return is_placed_alike and not self._change.rekeys
+        old, new, context = self._manifest.layout, self._layout, self._setup.intake
+        if self._change.rekeys or (old.tasks, old.histories) != (new.tasks, new.histories):
+            return False
+        return old.epoch in epochs_of(context.application, context.plan)
 
     @property
     def reindexes(self) -> bool:
+        """Whether `apply` writes all rows anew. Every record carries the epoch, so another epoch alone takes that."""
         change = self._change
-        may_lose = change.removes_classes or change.closes_topics or bool(change.shortened) or change.old.terms is None
-        return may_lose or not self.keeps_layout
+        may_lose = change.removes_classes or change.closes_topics or change.shortened or not change.knows_old_settings
+        return bool(may_lose) or self._manifest.layout.epoch != self._layout.epoch or not self.keeps_layout
 
     def losses(self, now: int) -> list[Loss]:
         with self._migration(now) as migration:
@@ -83,13 +117,13 @@ class FolderChange:
         database, manifest, replaced = self._database, self._manifest, list[Store]()
         with self._migration(now) as migration:
             require_consent(self._losses(migration), drop)
-            unfinished = task_stores(database, manifest.generation + 1, manifest.unfinished)
+            unfinished = generation_stores(database, manifest.generation + 1, manifest.unfinished)
             manifest.unfinished = self._layout.tasks if migration else []
             _commit(database, manifest, wiped=unfinished.values())
             if migration:
-                new = task_stores(database, manifest.generation + 1, self._layout.tasks)
+                new = generation_stores(database, manifest.generation + 1, self._layout.tasks)
                 _NewStores(database, new, self._setup.intake).fill(migration)
-                replaced += manifest.task_stores(database).values()
+                replaced += task_stores(database, manifest).values()
                 manifest.generation, manifest.unfinished = manifest.generation + 1, []
         self._change.release_files(self._setup.base)
         for prefix in map(outbox_prefix, self._closed_outboxes()):
@@ -107,7 +141,7 @@ class FolderChange:
         intake = self._setup.intake
         with scratch_database() as scratch:
             snapshot = Snapshot(scratch)
-            for task, store in self._manifest.task_stores(self._database).items():
+            for task, store in task_stores(self._database, self._manifest).items():
                 _read(task, store, snapshot)
             now += self._manifest.clock_offset
             yield Migration(snapshot, self._change, intake.compiled, intake.plan, scratch, now)
@@ -130,7 +164,7 @@ class FolderChange:
     def _stranded_records(self) -> Iterator[Loss]:
         """Only a run that is connected can count them, so the folder remembers its topics until then."""
         cluster, manifest = self._setup.cluster, self._manifest
-        if cluster is None or (manifest.inputs is None and self._change.old.terms):
+        if cluster is None or (manifest.inputs is None and self._change.knows_old_settings):
             return
         notes = {NOTE_PREFIX + key: value for key, value in self._own.scan(Row.NOTE + NOTE_PREFIX)}
         inputs = self._change.former_inputs() if manifest.inputs is None else manifest.inputs
@@ -141,7 +175,7 @@ class FolderChange:
 
 def _commit(database: Database, manifest: Manifest, own: Store | None = None, wiped: Collection[Store] = ()) -> None:
     own = own or database.store(None)
-    manifest.save(own)
+    save_manifest(manifest, own)
     for store in wiped:
         store.wipe()
     database.commit([own, *wiped], sync=True)

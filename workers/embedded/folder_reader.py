@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
 from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind, ordered
 from topology.model.application import DYNAMIC
-from workers.embedded.manifest import Manifest, filled_outboxes, outbox_size
+from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.store.database import Database, Row, Store
 from workers.store.seqnos import Lists
 
@@ -14,9 +15,9 @@ class FolderReader:
     """A folder reader shows the histories, retry marks, progress and outboxes of a data folder as of one moment."""
 
     def __init__(self, database: Database, manifest: Manifest, now: int) -> None:
-        self.catalog = manifest.catalog
+        self.catalog = catalog_of(manifest)
         self._own = database.store(None)
-        self._stores = manifest.task_stores(database)
+        self._stores = task_stores(database, manifest)
         self._now = now
 
     def messages(
@@ -40,7 +41,7 @@ class FolderReader:
 
     def undelivered(self) -> dict[str, int]:
         """The number of messages in each outbox."""
-        declared = (name for name, queue in self.catalog.outline.queues.items() if queue.has_outbox)
+        declared = (name for name, queue in self.catalog.fingerprint.queues.items() if queue.has_outbox)
         queues = (*declared, *filled_outboxes(self._own))
         return {queue: outbox_size(self._own, queue) for queue in dict.fromkeys(queues)}
 

@@ -1,54 +1,20 @@
-"""The record by which the data folder of the embedded log says what it holds."""
+"""Reads and writes the manifest of a data folder, and finds the rows that it describes."""
 
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from topology.fingerprints.catalog import Catalog
-from topology.fingerprints.outline import Outline
 from topology.formats.json_files import decode_document
+from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
 from topology.formats.upgrades import Stored
-from topology.formats.versions import FormatMismatch
+from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from workers.store.database import Database, Row, Store
 
 
-class FolderLayout(msgspec.Struct, frozen=True):
-    """All that the rows of the tasks depend on."""
-
-    epoch: str
-    tasks: list[Address]
-    histories: list[str]
-    outline: Outline
-
-
-class Manifest(msgspec.Struct):
-    version: int
-    application: str
-    layout: FolderLayout
-    generation: int = 0
-    """Sets the rows of the layout apart from those of the next, while that is being written."""
-    unfinished: list[Address] = []
-    """The tasks of the next generation that may have rows."""
-    outbox_number: int = 0
-    clock_offset: int = 0
-    """How far `advance` has moved the clock, which never goes back."""
-    inputs: dict[str, str] | None = None
-    """Once the folder has been connected to Kafka: the topics that it then read, each with its queue."""
-
-    @property
-    def catalog(self) -> Catalog:
-        layout = self.layout
-        return Catalog(self.application, layout.epoch, layout.histories, layout.outline, {})
-
-    def save(self, own: Store) -> None:
-        own.overlay[Row.CHECKPOINT] = msgspec.json.encode(self)
-
-    def task_stores(self, database: Database) -> dict[Address, Store]:
-        return task_stores(database, self.generation, self.layout.tasks)
-
-
 def read_manifest(database: Database, application: str) -> Manifest | None:
+    """Gives `None` for an empty folder. Raises `FormatMismatch` for one of another application or a later format."""
     stored = database.store(None).get(Row.CHECKPOINT)
     if stored is None:
         return None
@@ -58,7 +24,22 @@ def read_manifest(database: Database, application: str) -> Manifest | None:
     return manifest
 
 
-def task_stores(database: Database, generation: int, tasks: Iterable[Address]) -> dict[Address, Store]:
+def save_manifest(manifest: Manifest, own: Store) -> None:
+    """Writes it in the present format, after which earlier releases refuse the folder."""
+    manifest.version = FORMAT_VERSION
+    own.overlay[Row.CHECKPOINT] = msgspec.json.encode(manifest)
+
+
+def catalog_of(manifest: Manifest) -> Catalog:
+    layout = manifest.layout
+    return Catalog(manifest.application, layout.epoch, layout.histories, layout.fingerprint, {})
+
+
+def task_stores(database: Database, manifest: Manifest) -> dict[Address, Store]:
+    return generation_stores(database, manifest.generation, manifest.layout.tasks)
+
+
+def generation_stores(database: Database, generation: int, tasks: Iterable[Address]) -> dict[Address, Store]:
     return {task: database.store(Address(f"{generation}/{task.group}", task.partition)) for task in tasks}
 
 

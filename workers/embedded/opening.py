@@ -6,10 +6,11 @@ from pathlib import Path
 from dqlang.errors import Error
 from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
+from topology.plans.freshness import is_made_from
 from topology.plans.plan import single_task_plan
-from topology.plans.secrets import is_made_from, with_secrets
+from topology.plans.secrets import with_secrets
 from topology.units import Clock, wall_clock
-from workers.embedded.data_folder import Setup
+from workers.embedded.data_folder import Setup, migrate_folder
 from workers.embedded.runtime import Embedded
 from workers.engine.context import TaskContext
 
@@ -24,7 +25,13 @@ def open_embedded(
     optimize: bool = True,
     drop: Collection[str] = (),
 ) -> Embedded:
-    return Embedded(set_up(app_file, variables, plan, optimize=optimize), data, clock, drop=drop)
+    return migrate_and_open(set_up(app_file, variables, plan, optimize=optimize), data, clock, drop)
+
+
+def migrate_and_open(setup: Setup, data: Path, clock: Clock = wall_clock, drop: Collection[str] = ()) -> Embedded:
+    """Creates the data folder or migrates it to the application, which may discard what `drop` names, and opens it."""
+    migrate_folder(setup, data, clock(), drop)
+    return Embedded(setup, data, clock)
 
 
 def set_up(
@@ -47,6 +54,6 @@ def set_up(
 def plan_for(app_file: Path, plan: Path) -> PlanFolder:
     """The plan in a folder, provided that it was made from the application as it is now."""
     folder, application = PlanFolder(plan), load_application(app_file)
-    if not is_made_from(folder.plan, application):
+    if not is_made_from(folder, application):
         raise Error(f"the plan in {plan} was not made from {app_file} as it is now; run `planner plan` again")
     return folder

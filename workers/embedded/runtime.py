@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -14,9 +14,9 @@ from topology.formats.records import ANY_LAYOUT, Message, Progress, ordered, uno
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked
 from topology.units import SECOND, Clock, wall_clock
-from workers.embedded.data_folder import FolderChange, Setup
+from workers.embedded.data_folder import Setup, open_folder
 from workers.embedded.folder_reader import FolderReader, progress_and_backlog
-from workers.embedded.manifest import outbox_prefix, read_manifest
+from workers.embedded.manifest import catalog_of, outbox_prefix, read_manifest, save_manifest, task_stores
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.marks import remove_orphaned_marks
@@ -64,8 +64,8 @@ class _Slot:
 class Embedded:
     """Any thread may call it. Messages are processed only inside `step` and `drain`."""
 
-    def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock, *, drop: Collection[str] = ()) -> None:
-        """A folder that another form of the application wrote is reindexed, which may discard what `drop` names."""
+    def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock) -> None:
+        """Opens a folder that fits the application, and refuses any other; see `migrate_folder`."""
         self.intake = setup.intake
         queues = setup.intake.application.queues.values()
         self.observers: list[Observer] = []
@@ -78,11 +78,10 @@ class Embedded:
         self._base_clock = clock
         self._lock = threading.RLock()
         self._arrived = threading.Event()
-        self._database: Database | None = Database(folder)
+        self._database: Database | None = open_folder(setup, folder)
         self._crash_marks = CrashMarks(folder)
         self._has_stepped = False
         try:
-            FolderChange(self._database, setup).apply(clock(), drop)
             self._load()
             # A folder that has been connected to Kafka keeps what is for a topic until it is connected again.
             self._kept_queues = self.outbox_queues | (set() if self._manifest.inputs is None else topic_queues)
@@ -102,7 +101,7 @@ class Embedded:
 
     @property
     def catalog(self) -> Catalog:
-        return self._manifest.catalog
+        return catalog_of(self._manifest)
 
     @property
     def backlog(self) -> int:
@@ -163,7 +162,7 @@ class Embedded:
             raise Error(f"the clock moves forward only, by less than 300 years, and not by {seconds} seconds")
         with self._transaction():
             self._manifest.clock_offset += round(seconds * SECOND)
-            self._manifest.save(self._own)
+            save_manifest(self._manifest, self._own)
 
     @contextmanager
     def reading(self) -> Iterator[FolderReader]:
@@ -236,7 +235,7 @@ class Embedded:
                 self._manifest.outbox_number += 1
                 key = outbox_prefix(message.queue) + ordered(self._manifest.outbox_number)
                 self._own.overlay[key] = ANY_LAYOUT.encode(message)
-        self._manifest.save(self._own)
+        save_manifest(self._manifest, self._own)
 
     @contextmanager
     def _transaction(self, *, sync: bool = True) -> Iterator[None]:
@@ -260,7 +259,7 @@ class Embedded:
         assert manifest, "the folder has been prepared"
         self._own, self._manifest = database.store(None), manifest
         self._ledger = Ledger(FolderRows(self._own))
-        stores = manifest.task_stores(database)
+        stores = task_stores(database, manifest)
         self._slots = {
             task: _Slot(self._hosts[task.group], task, store, self.now, self._crash_marks)
             for task, store in stores.items()

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from topology.formats.plan import Address
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import Deployment, DeploymentWatch
@@ -11,12 +13,18 @@ from topology.kafka.record_limit import within_record_limit
 from workers.engine.context import TaskContext
 
 
-def within_topic_limits(
+def fit_to_deployment(
     context: TaskContext, cluster: Cluster, deployment: Deployment, variables: Mapping[str, object] | None
 ) -> TaskContext:
-    """Lowers the limits to what the topics can hold. A larger message would fail every retry of its commit."""
+    """Gives a context the epoch that the records in the topics carry, and limits that the topics can hold.
+
+    A larger message would fail every retry of its commit.
+    """
     application = within_record_limit(context.application, cluster, deployment)
-    return context if application is context.application else TaskContext(application, context.plan, variables)
+    plan = replace(context.plan, epoch=deployment.plan.epoch)
+    if application is context.application and plan == context.plan:
+        return context
+    return TaskContext(application, plan, variables)
 
 
 def require_histories(context: TaskContext, group: str, deployment: Deployment) -> None:

@@ -14,7 +14,7 @@ from time import monotonic
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from dqlang.errors import Error, suggestion
-from topology.fingerprints.terms import require_same_terms
+from topology.fingerprints.comparison import require_same_fingerprint
 from topology.formats.plan import Address
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
@@ -25,7 +25,7 @@ from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.task import Observer
 from workers.kafka.checkpointed_store import open_worker_database
-from workers.kafka.startup_checks import require_histories, require_intact, within_topic_limits
+from workers.kafka.startup_checks import fit_to_deployment, require_histories, require_intact
 from workers.kafka.task_thread import Phase, TaskThread
 from workers.kafka.topic_metadata import TopicMetadata, fetch_metadata
 from workers.kafka.watchdog import STALL_SECONDS, Stalled, Watchdog
@@ -63,10 +63,10 @@ class Worker:
         require_secrets(input_context.compiled, runs_rules=False)
         self.group = group
         self.deployment = require_deployment(cluster, plan)
-        require_same_terms(self.deployment.outline, folder.application, context.compiled)
+        require_same_fingerprint(self.deployment.fingerprint, folder.application, context.compiled)
         require_histories(context, group, self.deployment)
         context, input_context = (
-            within_topic_limits(each, cluster, self.deployment, variables) for each in (context, input_context)
+            fit_to_deployment(each, cluster, self.deployment, variables) for each in (context, input_context)
         )
         self.threads: dict[int, TaskThread] = {}
         self.cluster = cluster

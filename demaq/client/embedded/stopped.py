@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
-from topology.formats.records import ordered
+from topology.formats.records import Codec, ordered
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Checked
 from topology.model.application import Application
@@ -16,7 +16,7 @@ from topology.model.checking import load_application
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader
-from workers.embedded.manifest import read_manifest
+from workers.embedded.manifest import read_manifest, save_manifest, task_stores
 from workers.embedded.opening import set_up
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.tracking import retries_among
@@ -58,13 +58,15 @@ class StoppedClient(FolderClient):
             )
 
     def submit(self, messages: Iterable[Checked]) -> None:
-        stores = self._manifest.task_stores(self._database)
+        stores = task_stores(self._database, self._manifest)
         ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._folder.progress().items()}
         own, messages = self._database.store(None), list(messages)
         Ledger(FolderRows(own)).record(retries_among(messages), self.now())
+        codec = Codec(self._manifest.layout.epoch)  # A folder of an earlier format has another than the plan.
+        save_manifest(self._manifest, own)
         for message, content in messages:
             task = self._context.router.address(message, content)
-            stores[task].overlay[Row.INBOX + ordered(ends[task])] = self._context.codec.encode(message)
+            stores[task].overlay[Row.INBOX + ordered(ends[task])] = codec.encode(message)
             ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
 

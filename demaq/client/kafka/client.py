@@ -12,7 +12,7 @@ from demaq.client.kafka.requests import KafkaRequestLedger
 from demaq.client.kafka.subscription import KafkaSubscription
 from demaq.client.requests import RequestListener
 from topology.fingerprints.catalog import Catalog
-from topology.fingerprints.terms import require_same_keys
+from topology.fingerprints.comparison import require_same_keys
 from topology.formats.records import Message
 from topology.kafka.connection import Cluster, ClusterError
 from topology.messages.validator import Checked
@@ -30,9 +30,9 @@ class KafkaClient(ApplicationClient):
     def __init__(self, folder: PlanFolder, cluster: Cluster, variables: Mapping[str, object] | None = None) -> None:
         self._connection = DeploymentConnection(folder, cluster, variables)
         context, deployment = self._connection.context, self._connection.deployment
-        plan, outline = deployment.plan, deployment.outline
-        assumed_retentions = {} if outline.terms else context.compiled.retentions
-        catalog = Catalog(plan.application, plan.epoch, deployment.histories, outline, assumed_retentions)
+        plan, fingerprint = deployment.plan, deployment.fingerprint
+        assumed_retentions = {} if fingerprint.settings else context.compiled.retentions
+        catalog = Catalog(plan.application, plan.epoch, deployment.histories, fingerprint, assumed_retentions)
         super().__init__(catalog, lambda: context)
         self._progress = ProgressReader(self._connection)
         self._membership = GatewayMembership(self._connection)
@@ -49,7 +49,7 @@ class KafkaClient(ApplicationClient):
     def submit(self, messages: Iterable[Checked]) -> None:
         connection = self._connection
         if not self._has_checked_keys:  # A client that only reads needs no variables.
-            require_same_keys(self.catalog.outline, self.application, self.compiled.configuration)
+            require_same_keys(self.catalog.fingerprint, self.application, self.compiled.configuration)
             self._has_checked_keys = True
         connection.watch.require_open()
         messages = list(messages)

@@ -10,7 +10,7 @@ from topology.kafka.writing import Sender
 from topology.messages.validator import Checked
 from topology.plans.folder import PlanFolder
 from workers.engine.context import TaskContext
-from workers.kafka.startup_checks import within_topic_limits
+from workers.kafka.startup_checks import fit_to_deployment
 
 
 class DeploymentConnection:
@@ -21,7 +21,7 @@ class DeploymentConnection:
         self.cluster = cluster
         self.deployment = require_deployment(cluster, folder.plan)
         self.topics = self.deployment.topics
-        self.context = within_topic_limits(context, cluster, self.deployment, variables)
+        self.context = fit_to_deployment(context, cluster, self.deployment, variables)
         self.application = self.context.application
         self.watch = DeploymentWatch(cluster, self.deployment)
         self.sender = Sender(cluster, self.application.limits)

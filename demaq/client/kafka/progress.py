@@ -6,10 +6,10 @@ from functools import cached_property
 
 from demaq.client.interface import ApplicationProgress
 from demaq.client.kafka.connection import DeploymentConnection
+from topology.formats.deployment import Stage
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.kafka.connection import TIMEOUT
-from topology.kafka.deployment import Stage
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 

@@ -13,8 +13,9 @@ from tests.demaq.gateways.partners import XML, Partner, post
 from tests.demaq.gateways.running import Running, start_gateway
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
+from topology.formats.deployment import Stage
 from topology.kafka.connection import Cluster
-from topology.kafka.deployment import Stage, find_deployment
+from topology.kafka.deployment import find_deployment
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.reading import Reader
 from topology.kafka.writing import Sender

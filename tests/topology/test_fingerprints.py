@@ -3,7 +3,8 @@
 import pytest
 
 from planner.planning import write_plan
-from topology.fingerprints.terms import require_same_terms, stored_outline
+from topology.fingerprints.application import fingerprint_of
+from topology.fingerprints.comparison import require_same_fingerprint
 from topology.formats.versions import FormatMismatch
 from topology.model.compiled import CompiledApplication
 from topology.plans.folder import PlanFolder
@@ -22,10 +23,10 @@ def test_each_group_answers_for_the_retain_of_its_own_queues(tmp_path):
     (file := tmp_path / "app.dq").write_text(SOURCE)
     write_plan(file, tmp_path / "plan", hosts=4)
     folder = PlanFolder(tmp_path / "plan")
-    deployed, placements = stored_outline(CompiledApplication(folder.application)), folder.plan.placements
+    deployed, placements = fingerprint_of(CompiledApplication(folder.application)), folder.plan.placements
     assert placements["orders"].group != placements["bills"].group
     for queue, variable in (("orders", "first"), ("bills", "second")):
         program = folder.host_program(placements[queue].group)
-        require_same_terms(deployed, folder.application, CompiledApplication(program))
+        require_same_fingerprint(deployed, folder.application, CompiledApplication(program))
         with pytest.raises(FormatMismatch, match=rf"the retain of {queue} .* give \${variable} the value"):
-            require_same_terms(deployed, folder.application, CompiledApplication(program, {variable: "PT1H"}))
+            require_same_fingerprint(deployed, folder.application, CompiledApplication(program, {variable: "PT1H"}))

@@ -1,0 +1,65 @@
+"""Computes the fingerprint that a data folder or a deployment stores."""
+
+from collections.abc import Callable, Mapping
+
+from dqlang.ast import QueueKind
+from dqlang.errors import XQueryError
+from topology.fingerprints.digests import Digester, queue_fingerprints
+from topology.formats.fingerprint import ApplicationFingerprint, StoredSettings
+from topology.interfaces.description import Resource
+from topology.model.application import ERRORS, Queue
+from topology.model.compiled import CompiledApplication
+from topology.plans.topics import Topics
+
+_UNSET_VARIABLE = "XPDY0002"
+
+
+def fingerprint_of(compiled: CompiledApplication, previous: StoredSettings | None = None) -> ApplicationFingerprint:
+    """A topic or a folder that only waits for an external variable stays as the `previous` settings have it.
+
+    So does an error queue for as long as it keeps a history, since its errors can still be retried.
+    """
+    application = compiled.application
+    digests = Digester(application, compiled.configuration).digests()
+    slicings = tuple(sorted(application.slicings))
+    return ApplicationFingerprint(queue_fingerprints(application), slicings, digests, _settings(compiled, previous))
+
+
+def _settings(compiled: CompiledApplication, previous: StoredSettings | None) -> StoredSettings:
+    application = compiled.application
+    queues, topics = application.queues.values(), Topics(application.name)
+    incoming = [queue for queue in queues if queue.kind is QueueKind.INCOMING]
+    outgoing = [queue for queue in queues if queue.kind is QueueKind.OUTGOING]
+    chosen = [queue.declaration.errorqueue for queue in queues]
+    chosen += [rule.declaration.errorqueue for rule in application.rules.values()]
+    former = [queue for queue in queues if previous and queue.name in previous.error_queues and queue.keeps_history]
+    return StoredSettings(
+        retentions=dict(compiled.retentions),
+        classes=tuple(sorted(application.classes)),
+        error_queues=tuple(sorted({ERRORS, *(queue.name for queue in (*chosen, *former) if queue)})),
+        inputs=_resources(
+            [queue for queue in incoming if queue.has_foreign_topic],
+            lambda queue: compiled.resource(queue, Resource.TOPIC) or topics.default_foreign(queue.name, "incoming"),
+            previous.inputs if previous else {},
+        ),
+        outputs=tuple(sorted(queue.name for queue in outgoing if queue.has_foreign_topic)),
+        folders=_resources(
+            incoming, lambda queue: compiled.resource(queue, Resource.FOLDER), previous.folders if previous else {}
+        ),
+    )
+
+
+def _resources(
+    queues: list[Queue], resource_of: Callable[[Queue], str | None], known: Mapping[str, str]
+) -> dict[str, str]:
+    resources = {}
+    for queue in queues:
+        try:
+            resource = resource_of(queue)
+        except XQueryError as error:
+            if error.code != _UNSET_VARIABLE:
+                raise
+            resource = known.get(queue.name)
+        if resource:
+            resources[queue.name] = resource
+    return resources
