@@ -20,7 +20,7 @@ from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
 from demaq.tools.load.driver import LoadTest, OnProgress, Pace
-from demaq.tools.load.report import Figures, Report
+from demaq.tools.load.report import LoadReport, RequestStatistics
 from demaq.tools.load.workload import read_workload
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
@@ -121,7 +121,7 @@ def _progress_bar(label: str, total: float) -> Iterator[OnProgress]:
         yield lambda count: bar.advance(task, count)
 
 
-def _print(report: Report) -> None:
+def _print(report: LoadReport) -> None:
     console = Console(markup=False, highlight=False, emoji=False, width=1000)  # Cuts no figure short.
     if report.setup_messages:
         console.print(f"Set-up: {report.setup_messages:,} messages in {report.setup_seconds:.1f} s")
@@ -136,7 +136,7 @@ def _print(report: Report) -> None:
         console.print(f"Errors: {report.errors:,} in the queue errors")
 
 
-def _cells(figures: Figures) -> list[str]:
+def _cells(figures: RequestStatistics) -> list[str]:
     counts = (figures.sent, figures.answered, figures.failed, figures.unanswered)
     times = (figures.p50_ms, figures.p99_ms, figures.max_ms)
     return [*(f"{count:,}" for count in counts), *("-" if ms is None else f"{ms:,.1f}" for ms in times)]

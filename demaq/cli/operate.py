@@ -14,7 +14,18 @@ from demaq.cli.options import files_at
 from demaq.cli.reports import report
 from demaq.cli.target import Data, Target, TargetPath
 from demaq.cli.terminal import echo
-from demaq.operations.protocol import History, Listening, Result, Retried, Retry, Send, Sent, Status, Tail, Trace
+from demaq.operations.protocol import (
+    HistoryRequest,
+    Listening,
+    OperationResult,
+    RetryRequest,
+    RetryResult,
+    SendRequest,
+    SendResult,
+    StatusRequest,
+    TailRequest,
+    TraceRequest,
+)
 from topology.messages.failures import printable
 from topology.units import MEBIBYTE
 
@@ -48,9 +59,9 @@ def send(
     files = [file for path in paths or ["-"] for file in ([None] if path == "-" else files_at(path))]
     place, refused = Target(target, data, bootstrap, kafka_config, assignments), False
     for documents in _batches(files):
-        for result in place.ask(Send(queue, documents, labels)):
+        for result in place.ask(SendRequest(queue, documents, labels)):
             report(result, as_json)
-            refused |= isinstance(result, Sent) and result.id is None
+            refused |= isinstance(result, SendResult) and result.id is None
     raise typer.Exit(1 if refused else 0)
 
 
@@ -66,7 +77,7 @@ def tail(
 ) -> None:
     """Print messages as they arrive, until Ctrl-C."""
     place = Target(target, data, bootstrap, kafka_config, assignments)
-    with suppress(KeyboardInterrupt), closing(place.ask(Tail(queues))) as results:
+    with suppress(KeyboardInterrupt), closing(place.ask(TailRequest(queues))) as results:
         next(results)
         echo(f"following {', '.join(queues)}", err=True)
         for message in islice((result for result in results if not isinstance(result, Listening)), count):
@@ -88,7 +99,7 @@ def history(
 ) -> None:
     """Print a queue's history, or a slice with the errors about its key, oldest first."""
     place = Target(target, data, bootstrap, kafka_config, assignments)
-    if not _report_all(place.ask(History(name, key, containing, last, failed)), as_json):
+    if not _report_all(place.ask(HistoryRequest(name, key, containing, last, failed)), as_json):
         echo("no messages", err=True)
 
 
@@ -102,7 +113,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Print the tree of messages and rules that led to a message and followed from it."""
-    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(Trace(id)), as_json)
+    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(TraceRequest(id)), as_json)
 
 
 def retry(
@@ -125,8 +136,8 @@ def retry(
     if not (everything or ids or rule or queue or key):
         raise typer.BadParameter("say what to retry: ids, --rule, --queue, --key or --all")
     place, outcomes = Target(target, data, bootstrap, kafka_config, assignments), set()
-    for result in place.ask(Retry(ids or [], rule, queue, key, dry_run)):
-        assert isinstance(result, Retried)
+    for result in place.ask(RetryRequest(ids or [], rule, queue, key, dry_run)):
+        assert isinstance(result, RetryResult)
         report(result, as_json)
         outcomes.add(result.outcome)
     if not outcomes:
@@ -143,10 +154,10 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Print workers, lag, timers, undelivered messages and open errors."""
-    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(Status()), as_json)
+    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(StatusRequest()), as_json)
 
 
-def _report_all(results: Iterator[Result], as_json: bool) -> int:
+def _report_all(results: Iterator[OperationResult], as_json: bool) -> int:
     count = 0
     for result in results:
         report(result, as_json)

@@ -6,7 +6,15 @@ from datetime import datetime
 import msgspec
 
 from demaq.cli.terminal import echo, echo_json
-from demaq.operations.protocol import Failure, MessageView, Result, Retried, Sent, State, Step
+from demaq.operations.protocol import (
+    ApplicationStatus,
+    ErrorView,
+    MessageView,
+    OperationResult,
+    RetryResult,
+    SendResult,
+    TraceStep,
+)
 
 _SHOWN_DIGITS = 12
 _PREVIEW_CHARACTERS = 100
@@ -19,22 +27,22 @@ _OUTCOMES = {
 }
 
 
-def report(result: Result, as_json: bool) -> None:
+def report(result: OperationResult, as_json: bool) -> None:
     if as_json:
         echo_json(msgspec.json.encode(result))
         return
     match result:
-        case Sent(id=None):
+        case SendResult(id=None):
             echo(f"error: {result.file}: {result.refusal}", err=True)
-        case Sent():
+        case SendResult():
             echo(f"{result.id}")
         case MessageView():
             echo(_message(result))
-        case Step():
+        case TraceStep():
             echo(_step(result))
-        case Retried():
+        case RetryResult():
             echo(_retried(result))
-        case State():
+        case ApplicationStatus():
             echo(_state(result))
 
 
@@ -46,15 +54,15 @@ def _message(message: MessageView) -> str:
     return f"{'  '.join(heading)}\n{message.xml}".replace("\n", "\n  ")
 
 
-def _failure(failure: Failure) -> str:
+def _failure(failure: ErrorView) -> str:
     return f"[{'retried' if failure.retried else 'open'}] {failure.code} in {_culprit(failure)}"
 
 
-def _culprit(failure: Failure) -> str:
+def _culprit(failure: ErrorView) -> str:
     return f"rule {failure.rule}" if failure.rule else f"queue {failure.queue}"
 
 
-def _step(step: Step) -> str:
+def _step(step: TraceStep) -> str:
     message = step.message
     if message is None:
         content = "(in no history)"
@@ -67,7 +75,7 @@ def _step(step: Step) -> str:
     return f"{'*' if step.is_asked else ' '} {arrow}{step.queue} {_short(step.id)} {content}"
 
 
-def _retried(result: Retried) -> str:
+def _retried(result: RetryResult) -> str:
     failure = result.error
     what = f"message {_short(failure.message_id)}, {failure.code} in {_culprit(failure)}"
     return f"{_OUTCOMES[result.outcome]} {_short(result.error_id)}: {what}" + (
@@ -75,7 +83,7 @@ def _retried(result: Retried) -> str:
     )
 
 
-def _state(state: State) -> str:
+def _state(state: ApplicationStatus) -> str:
     tasks = [
         (
             task.task,

@@ -14,7 +14,7 @@ from demaq.client.embedded.stopped import open_stopped
 from demaq.client.kafka.client import KafkaClient
 from demaq.operations import control
 from demaq.operations.perform import perform
-from demaq.operations.protocol import Request, Result, Retry, Send
+from demaq.operations.protocol import OperationRequest, OperationResult, RetryRequest, SendRequest
 from dqlang.errors import Error
 from topology.formats.plan import PLAN_FILE
 from topology.plans.folder import PlanFolder
@@ -37,7 +37,7 @@ class Target:
     kafka_config: Path | None
     assignments: list[str] | None
 
-    def ask(self, request: Request) -> Generator[Result, None, None]:
+    def ask(self, request: OperationRequest) -> Generator[OperationResult, None, None]:
         is_application = self.path.is_file() or self.path.suffix == ".dq"
         if not (is_application or self.data):
             return self._on_kafka(request, self.path, self.bootstrap or bootstrap_of_up(self.path.parent))
@@ -55,15 +55,17 @@ class Target:
             raise Error(f"{data} belongs to `demaq up`; name {data / UP_PLAN} instead, while its Kafka runs")
         return self._in_this_process(request, data)
 
-    def _on_kafka(self, request: Request, plan: Path, bootstrap: str | None) -> Generator[Result, None, None]:
+    def _on_kafka(
+        self, request: OperationRequest, plan: Path, bootstrap: str | None
+    ) -> Generator[OperationResult, None, None]:
         folder, variables = PlanFolder(plan), variables_of(self.assignments)
         cluster = cluster_of(folder.plan.application, bootstrap, self.kafka_config)
         with KafkaClient(folder, cluster, variables) as client:
             yield from perform(client, request)
 
-    def _in_this_process(self, request: Request, data: Path) -> Generator[Result, None, None]:
+    def _in_this_process(self, request: OperationRequest, data: Path) -> Generator[OperationResult, None, None]:
         """No rule runs here: only `demaq run` knows the variables and the gateways that the application needs."""
-        writes = isinstance(request, Send) or (isinstance(request, Retry) and not request.dry_run)
+        writes = isinstance(request, SendRequest) or (isinstance(request, RetryRequest) and not request.dry_run)
         with open_stopped(self.path, data, variables_of(self.assignments), writes=writes) as client:
             yield from perform(client, request)
             if writes and any(backlog for _, backlog in client.progress().tasks.values()):

@@ -1,1 +1,1 @@
-"""What the person on call asks of an application, embedded or on Kafka."""
+"""The operations `send`, `tail`, `history`, `trace`, `retry` and `status`, on top of an `ApplicationClient`."""

@@ -1,4 +1,4 @@
-"""The socket in its data folder through which a running `demaq run`, which holds the store's lock, takes requests.
+"""The control socket in a data folder. `demaq run` holds the store's lock, so other commands ask it through this.
 
 A connection carries lines of JSON: the application's name with a request, then the results, then an `_End`.
 """
@@ -15,7 +15,7 @@ import msgspec
 
 from demaq.client.interface import ApplicationClient
 from demaq.operations.perform import perform
-from demaq.operations.protocol import Request, Result
+from demaq.operations.protocol import OperationRequest, OperationResult
 from dqlang.errors import Error
 
 _SOCKET = "control.sock"
@@ -27,12 +27,14 @@ class _End(msgspec.Struct, tag="end"):
     error: str | None = None
 
 
-_read_call = msgspec.json.Decoder(tuple[str, Request]).decode
-_read_answer = msgspec.json.Decoder(Result | _End).decode
+_read_call = msgspec.json.Decoder(tuple[str, OperationRequest]).decode
+_read_answer = msgspec.json.Decoder(OperationResult | _End).decode
 
 
 @contextmanager
 def serve_control(client: ApplicationClient, data: Path) -> Iterator[None]:
+    """Answers requests, each in a thread of its own, until the block ends."""
+
     class Handler(StreamRequestHandler):
         def handle(self) -> None:
             with suppress(ConnectionError):
@@ -48,7 +50,7 @@ def serve_control(client: ApplicationClient, data: Path) -> Iterator[None]:
                     self.wfile.write(_line(_End(str(error))))
 
     path = data / _SOCKET
-    path.unlink(missing_ok=True)  # We hold the store's lock, so its maker is gone.
+    path.unlink(missing_ok=True)  # This process holds the store's lock, so a socket that exists is stale.
     with _address(data) as address, ThreadingUnixStreamServer(address, Handler, bind_and_activate=False) as server:
         server.daemon_threads = True
         server.server_bind()
@@ -74,7 +76,9 @@ def connect(data: Path) -> socket.socket | None:
     return connection
 
 
-def ask(connection: socket.socket, application: str, request: Request) -> Generator[Result, None, None]:
+def ask(
+    connection: socket.socket, application: str, request: OperationRequest
+) -> Generator[OperationResult, None, None]:
     with connection, connection.makefile("rb") as answers:
         connection.sendall(_line((application, request)))
         for line in answers:
@@ -92,7 +96,7 @@ def ask(connection: socket.socket, application: str, request: Request) -> Genera
 
 @contextmanager
 def _address(data: Path) -> Iterator[str]:
-    """A socket's address is short, so a deep folder is reached through a link."""
+    """A socket's address is short, so a deep folder is reached through a symbolic link."""
     if len(bytes(data / _SOCKET)) <= _MAX_ADDRESS_BYTES:
         yield str(data / _SOCKET)
         return

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 
 from demaq.client.interface import ApplicationClient, MessageFilter
-from demaq.operations.protocol import Failure
+from demaq.operations.protocol import ErrorView
 from dqlang.xdm import documents
 from topology.formats.plan import Address
 from topology.formats.records import Message
@@ -19,7 +19,7 @@ _log = logging.getLogger("demaq.errors")
 
 
 def find_errors(client: ApplicationClient, condition: MessageFilter = lambda _: True) -> list[Message]:
-    """From all error queues, oldest first."""
+    """The error messages in all error queues, oldest first."""
     found = (
         error
         for queue in client.catalog.error_queues
@@ -42,9 +42,9 @@ def slice_keys(message: Message | None) -> dict[str, str]:
     return {slicing: key for slicing, key in message.keys.items() if slicing != DYNAMIC} if message else {}
 
 
-def failure_in(error: Message, retried: bool) -> Failure:
+def error_view(error: Message, retried: bool) -> ErrorView:
     element = documents.parse(error.body)
-    return Failure(
+    return ErrorView(
         code=element.get("code", ""),
         description=element.findtext("description", ""),
         rule=element.get("rule") or None,
@@ -57,7 +57,7 @@ def failure_in(error: Message, retried: bool) -> Failure:
 
 
 def log_errors(_: Address, effects: Effects) -> None:
-    """An observer that logs new error messages, but no flood of them."""
+    """An observer that logs the first few error messages of each commit."""
     errors = [message for message in effects.admitted if message.failed]
     for error in errors[:_LOGGED_PER_COMMIT]:
         fields = {"error_id": error.id, "message_id": error.parent, "queue": error.source, "rule": error.rule}

@@ -1,4 +1,4 @@
-"""People name a message by the start of its id."""
+"""Resolves the prefix by which a user names a message id."""
 
 import re
 from collections.abc import Collection

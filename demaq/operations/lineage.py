@@ -13,11 +13,13 @@ from topology.formats.records import derived_id
 from topology.model.application import Application, Queue
 
 _UPDATES_TRIED = (4, 32, 1024)
-"""For each run of a rule. Trying few reaches across many generations, and trying many across a wide one."""
+"""The updates tried for each run of a rule. Few reach across many generations, and many across a wide one."""
 _GUESSES_EACH_TIME = 200_000
 
 
 class Guess(NamedTuple):
+    """A message that may have existed, with the rule and the parent that would have given it its id."""
+
     id: str
     queue: str
     rule: str = ""
@@ -52,7 +54,7 @@ def _guesses(
 
 
 def _steps(queue: Queue, through: Collection[str], updates: int) -> Iterator[tuple[str, str, str]]:
-    """How a message of the queue can lead to another: the end of its origin, its queue, and the rule."""
+    """The possible children of a message of the queue: the text that derives each one's id, its queue, and the rule."""
     for rule in queue.rules:
         for fed in sorted(rule.queues_fed.intersection(through)):
             yield from ((f"{rule.name} {index}", fed, rule.name) for index in range(updates))

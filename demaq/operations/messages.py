@@ -7,8 +7,8 @@ from operator import attrgetter
 from lxml import etree
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations.errors import failure_in, find_errors, origins, retried_among, slice_keys
-from demaq.operations.protocol import History, Listening, MessageView, Send, Sent, Tail
+from demaq.operations.errors import error_view, find_errors, origins, retried_among, slice_keys
+from demaq.operations.protocol import HistoryRequest, Listening, MessageView, SendRequest, SendResult, TailRequest
 from dqlang.errors import Error, InvalidMessage, suggestion
 from dqlang.xdm import documents
 from topology.formats.records import Message
@@ -18,20 +18,20 @@ from topology.units import as_datetime
 _LISTENING_SECONDS = 0.25
 
 
-def send(client: ApplicationClient, request: Send) -> list[Sent]:
-    """A document that is refused does not hold up the others."""
+def send(client: ApplicationClient, request: SendRequest) -> list[SendResult]:
+    """Submits the valid documents. One that is refused does not hold up the others."""
     accepted, results = [], []
     for file, body in request.documents:
         try:
             accepted.append(client.validate(request.queue, body, request.properties))
-            results.append(Sent(file, accepted[-1].message.id))
+            results.append(SendResult(file, accepted[-1].message.id))
         except InvalidMessage as refusal:
-            results.append(Sent(file, None, str(refusal)))
+            results.append(SendResult(file, None, str(refusal)))
     client.submit(accepted)
     return results
 
 
-def tail(client: ApplicationClient, request: Tail) -> Iterator[MessageView | Listening]:
+def tail(client: ApplicationClient, request: TailRequest) -> Iterator[MessageView | Listening]:
     for queue in request.queues:
         client.catalog.holder_of(queue)
     with closing(client.subscribe(request.queues)) as subscription:
@@ -42,10 +42,10 @@ def tail(client: ApplicationClient, request: Tail) -> Iterator[MessageView | Lis
         yield Listening()
         while True:
             arrivals = subscription.poll(_LISTENING_SECONDS)
-            yield from (shown(message) for message, _ in arrivals) if arrivals else [Listening()]
+            yield from (message_view(message) for message, _ in arrivals) if arrivals else [Listening()]
 
 
-def history(client: ApplicationClient, request: History) -> Iterator[MessageView]:
+def history(client: ApplicationClient, request: HistoryRequest) -> Iterator[MessageView]:
     def is_wanted(message: Message) -> bool:
         if request.failed_only and not message.failed:
             return False
@@ -66,10 +66,10 @@ def history(client: ApplicationClient, request: History) -> Iterator[MessageView
     retried = retried_among(client, found)
     if request.failed_only:
         found = [error for error in found if error.id not in retried]
-    return (shown(message, retried) for message in found[-(request.last or len(found)) :])
+    return (message_view(message, retried) for message in found[-(request.last or len(found)) :])
 
 
-def shown(message: Message, retried: Collection[str] = ()) -> MessageView:
+def message_view(message: Message, retried: Collection[str] = ()) -> MessageView:
     return MessageView(
         id=message.id or None,
         queue=message.shown_queue,
@@ -79,7 +79,7 @@ def shown(message: Message, retried: Collection[str] = ()) -> MessageView:
         keys=slice_keys(message),
         properties=message.properties if message.id else {},
         xml=_text(message.body),
-        error=failure_in(message, message.id in retried) if message.failed else None,
+        error=error_view(message, message.id in retried) if message.failed else None,
     )
 
 

@@ -1,26 +1,35 @@
-"""Answers a request."""
+"""Passes each request to its operation."""
 
 from collections.abc import Generator
 
 from demaq.client.interface import ApplicationClient
 from demaq.operations import messages
-from demaq.operations.protocol import History, Request, Result, Retry, Send, Status, Tail, Trace
+from demaq.operations.protocol import (
+    HistoryRequest,
+    OperationRequest,
+    OperationResult,
+    RetryRequest,
+    SendRequest,
+    StatusRequest,
+    TailRequest,
+    TraceRequest,
+)
 from demaq.operations.retry import retry
 from demaq.operations.status import status
 from demaq.operations.trace import trace
 
 
-def perform(client: ApplicationClient, request: Request) -> Generator[Result, None, None]:
+def perform(client: ApplicationClient, request: OperationRequest) -> Generator[OperationResult, None, None]:
     match request:
-        case Send():
+        case SendRequest():
             yield from messages.send(client, request)
-        case Tail():
+        case TailRequest():
             yield from messages.tail(client, request)
-        case History():
+        case HistoryRequest():
             yield from messages.history(client, request)
-        case Trace():
+        case TraceRequest():
             yield from trace(client, request)
-        case Retry():
+        case RetryRequest():
             yield from retry(client, request)
-        case Status():
+        case StatusRequest():
             yield status(client)

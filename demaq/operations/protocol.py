@@ -1,4 +1,7 @@
-"""The requests, and the results that answer them. The results are what `--json` prints: their fields are public."""
+"""The requests of the operations, and their results.
+
+Tags and fields are public: the control socket carries both, and `--json` prints the results.
+"""
 
 from datetime import datetime
 from typing import Literal
@@ -6,32 +9,40 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Send(Struct, tag=True):
+class SendRequest(Struct, tag="Send"):
+    """A request to enqueue documents into an incoming queue, in order."""
+
     queue: str
     documents: list[tuple[str, bytes]]
-    """Each with the name of its file."""
+    """The name of each file, and its content."""
     properties: dict[str, str]
 
 
-class Tail(Struct, tag=True):
+class TailRequest(Struct, tag="Tail"):
+    """A request for the messages that arrive in some queues, until the caller stops reading."""
+
     queues: list[str]
 
 
-class History(Struct, tag=True):
+class HistoryRequest(Struct, tag="History"):
+    """A request for the stored messages of a queue or a slice."""
+
     name: str
-    """Of a queue or, with a key, of a slicing."""
+    """The name of a queue or, with a key, of a slicing."""
     key: str | None = None
     containing: str | None = None
     last: int | None = None
     failed_only: bool = False
 
 
-class Trace(Struct, tag=True):
+class TraceRequest(Struct, tag="Trace"):
+    """A request for the ancestors and descendants of the message whose id starts with `id`."""
+
     id: str
 
 
-class Retry(Struct, tag=True):
-    """Selects the errors that meet all conditions given."""
+class RetryRequest(Struct, tag="Retry"):
+    """A request to retry the errors that meet all the conditions given."""
 
     ids: list[str] = []
     rule: str | None = None
@@ -40,21 +51,23 @@ class Retry(Struct, tag=True):
     dry_run: bool = False
 
 
-class Status(Struct, tag=True):
-    pass
+class StatusRequest(Struct, tag="Status"):
+    """A request for the lag, timers, undelivered messages and open errors."""
 
 
-Request = Send | Tail | History | Trace | Retry | Status
+OperationRequest = SendRequest | TailRequest | HistoryRequest | TraceRequest | RetryRequest | StatusRequest
 
 
-class Sent(Struct, tag="sent"):
+class SendResult(Struct, tag="sent"):
+    """The id that a document was given, or the reason why it was refused."""
+
     file: str
     id: str | None
     refusal: str | None = None
 
 
-class Failure(Struct):
-    """What an error message says."""
+class ErrorView(Struct):
+    """The content of an error message, with the slice keys of the message that failed."""
 
     code: str
     description: str
@@ -67,6 +80,8 @@ class Failure(Struct):
 
 
 class MessageView(Struct, tag="message"):
+    """A message as operators see it. One that is only in a foreign topic has no id and no properties."""
+
     id: str | None
     queue: str
     time: datetime
@@ -75,11 +90,11 @@ class MessageView(Struct, tag="message"):
     keys: dict[str, str]
     properties: dict[str, str]
     xml: str
-    error: Failure | None = None
+    error: ErrorView | None = None
 
 
-class Step(Struct, tag="step"):
-    """A node of a trace, which lists them in document order."""
+class TraceStep(Struct, tag="step"):
+    """A node of a trace. The nodes come in depth-first order, each parent before its children."""
 
     depth: int
     id: str
@@ -92,14 +107,18 @@ class Step(Struct, tag="step"):
     """`None` if the message is in no history."""
 
 
-class Retried(Struct, tag="retried"):
+class RetryResult(Struct, tag="retried"):
+    """The outcome of retrying one error."""
+
     error_id: str
-    error: Failure
+    error: ErrorView
     outcome: Literal["enqueued", "would-enqueue", "already-retried", "impossible"]
     reason: str | None = None
 
 
-class TaskState(Struct):
+class TaskStatus(Struct):
+    """The work that waits for one task: unread records (`lag`), admitted messages (`waiting`) and timers."""
+
     task: str
     lag: int
     waiting: int
@@ -108,13 +127,17 @@ class TaskState(Struct):
     last_message: datetime | None
 
 
-class GroupState(Struct):
+class GroupStatus(Struct):
+    """The tasks of one group, and the number of its running workers."""
+
     name: str
     workers: int
-    tasks: list[TaskState]
+    tasks: list[TaskStatus]
 
 
 class OpenErrors(Struct):
+    """A count of the errors of one queue, rule and code that have not been retried."""
+
     queue: str
     rule: str | None
     code: str
@@ -122,17 +145,19 @@ class OpenErrors(Struct):
     newest: datetime
 
 
-class State(Struct, tag="status"):
+class ApplicationStatus(Struct, tag="status"):
+    """The answer to a `StatusRequest`."""
+
     application: str
     layout: str
     is_migrating: bool
-    groups: list[GroupState]
+    groups: list[GroupStatus]
     outboxes: dict[str, int]
     errors: list[OpenErrors]
 
 
 class Listening(Struct, tag="listening"):
-    """From now on a `Tail` misses nothing. It is repeated while nothing arrives."""
+    """A sign that a `TailRequest` misses no later message. It is repeated while nothing arrives."""
 
 
-Result = Sent | MessageView | Step | Retried | State | Listening
+OperationResult = SendResult | MessageView | TraceStep | RetryResult | ApplicationStatus | Listening

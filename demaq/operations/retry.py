@@ -1,12 +1,12 @@
-"""Selects errors, and sends the messages that make up for them."""
+"""Selects errors, and enqueues a retry for each."""
 
 from collections.abc import Iterator
 from itertools import islice
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations.errors import failure_in, find_errors, origins, retried_among
+from demaq.operations.errors import error_view, find_errors, origins, retried_among
 from demaq.operations.ids import check_prefix, only_match
-from demaq.operations.protocol import Failure, Retried, Retry
+from demaq.operations.protocol import ErrorView, RetryRequest, RetryResult
 from dqlang.errors import Error, InvalidMessage, suggestion
 from topology.formats.records import Action, Message
 from topology.messages.retries import NotRetriable, retry_of
@@ -16,8 +16,8 @@ from workers.engine.marks import notices
 _BATCH = 500
 
 
-def retry(client: ApplicationClient, request: Retry) -> Iterator[Retried]:
-    """Oldest first. An error that has been retried is mentioned only if it was asked for by id."""
+def retry(client: ApplicationClient, request: RetryRequest) -> Iterator[RetryResult]:
+    """Retries the oldest error first. One that has been retried is reported only if it was asked for by id."""
     selected = _selected(client, request)
     while batch := list(islice(selected, _BATCH)):
         prepared = [_prepare(client, error, failure, request.dry_run) for error, failure in batch]
@@ -28,11 +28,11 @@ def retry(client: ApplicationClient, request: Retry) -> Iterator[Retried]:
         client.submit([Checked(notice, None) for notice in notices(orphans, Action.UNMARK_EVERYWHERE, client.now())])
 
 
-def _selected(client: ApplicationClient, request: Retry) -> Iterator[tuple[Message, Failure]]:
+def _selected(client: ApplicationClient, request: RetryRequest) -> Iterator[tuple[Message, ErrorView]]:
     errors = find_errors(client)
     retried = retried_among(client, errors)
     named = {id for text in request.ids for id in _named(errors, check_prefix(text), retried)}
-    failures = [(error, failure_in(error, error.id in retried)) for error in errors]
+    failures = [(error, error_view(error, error.id in retried)) for error in errors]
     rules = {*client.application.rules, *(failure.rule for _, failure in failures if failure.rule)}
     if request.rule and request.rule not in rules:
         raise Error(f"{client.application.name} has no rule {request.rule}{suggestion(request.rule, rules)}")
@@ -61,14 +61,14 @@ def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
 
 
 def _prepare(
-    client: ApplicationClient, error: Message, failure: Failure, dry_run: bool
-) -> tuple[Retried, Checked | None]:
+    client: ApplicationClient, error: Message, failure: ErrorView, dry_run: bool
+) -> tuple[RetryResult, Checked | None]:
     if failure.retried:
-        return Retried(error.id, failure, "already-retried"), None
+        return RetryResult(error.id, failure, "already-retried"), None
     try:
         message = retry_of(error, client.compiled, client.validator, client.now())
     except NotRetriable as reason:
-        return Retried(error.id, failure, "impossible", str(reason)), None
+        return RetryResult(error.id, failure, "impossible", str(reason)), None
     except InvalidMessage as refusal:
-        return Retried(error.id, failure, "impossible", f"it is still refused: {refusal}"), None
-    return Retried(error.id, failure, "would-enqueue" if dry_run else "enqueued"), message
+        return RetryResult(error.id, failure, "impossible", f"it is still refused: {refusal}"), None
+    return RetryResult(error.id, failure, "would-enqueue" if dry_run else "enqueued"), message

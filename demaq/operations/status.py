@@ -1,31 +1,31 @@
-"""How far an application has come, and what has failed."""
+"""Reports an application's progress and its open errors."""
 
 from collections import defaultdict
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations.errors import failure_in, find_errors, retried_among
-from demaq.operations.protocol import GroupState, OpenErrors, State, TaskState
+from demaq.operations.errors import error_view, find_errors, retried_among
+from demaq.operations.protocol import ApplicationStatus, GroupStatus, OpenErrors, TaskStatus
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.units import as_datetime
 
 
-def status(client: ApplicationClient) -> State:
+def status(client: ApplicationClient) -> ApplicationStatus:
     overall, tasks = client.progress(), defaultdict(list)
     for address, (progress, lag) in overall.tasks.items():
         tasks[address.group].append(_task(address, progress, lag))
-    return State(
+    return ApplicationStatus(
         application=client.catalog.application,
         layout=client.catalog.epoch,
         is_migrating=overall.is_migrating,
-        groups=[GroupState(group, overall.workers[group], states) for group, states in tasks.items()],
+        groups=[GroupStatus(group, overall.workers[group], states) for group, states in tasks.items()],
         outboxes=dict(overall.undelivered),
         errors=_open_errors(client),
     )
 
 
-def _task(address: Address, progress: Progress, lag: int) -> TaskState:
-    return TaskState(
+def _task(address: Address, progress: Progress, lag: int) -> TaskStatus:
+    return TaskStatus(
         task=str(address),
         lag=lag,
         waiting=progress.waiting,
@@ -41,6 +41,6 @@ def _open_errors(client: ApplicationClient) -> list[OpenErrors]:
     times = defaultdict(list)
     for error in errors:
         if error.id not in retried:
-            failure = failure_in(error, retried=False)
+            failure = error_view(error, retried=False)
             times[failure.queue, failure.rule, failure.code].append(error.time)
     return [OpenErrors(*kind, len(found), as_datetime(found[-1])) for kind, found in times.items()]

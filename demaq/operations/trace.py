@@ -12,8 +12,8 @@ from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.errors import retried_among
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.lineage import find_parents
-from demaq.operations.messages import shown
-from demaq.operations.protocol import Step, Trace
+from demaq.operations.messages import message_view
+from demaq.operations.protocol import TraceRequest, TraceStep
 from dqlang.errors import Error
 from topology.formats.records import Message
 from topology.messages.retries import failed_message
@@ -25,14 +25,14 @@ class _Node:
     id: str
     queue: str
     time: int
-    above: str
+    parent: str
     """The parent or, where that is not known, the root. Empty for the root."""
     rule: str = ""
     message: Message | None = None
     is_direct: bool = True
 
 
-def trace(client: ApplicationClient, request: Trace) -> Iterator[Step]:
+def trace(client: ApplicationClient, request: TraceRequest) -> Iterator[TraceStep]:
     id, cause = _resolve(client, check_prefix(request.id))
     family = _everywhere(client, lambda message: message.cause == cause)
     retried = retried_among(client, family)
@@ -40,14 +40,14 @@ def trace(client: ApplicationClient, request: Trace) -> Iterator[Step]:
     if not all(node.is_direct for node in nodes.values()):
         _bridge_gaps(nodes, client.application)
     for depth, node in _walk(nodes, cause, id):
-        yield Step(
+        yield TraceStep(
             depth=depth,
             id=node.id,
             queue=node.message.shown_queue if node.message else node.queue,
             rule=node.rule or None,
             is_direct=node.is_direct,
             is_asked=node.id == id,
-            message=shown(node.message, retried) if node.message else None,
+            message=message_view(node.message, retried) if node.message else None,
         )
 
 
@@ -60,13 +60,13 @@ def _everywhere(client: ApplicationClient, condition: MessageFilter) -> list[Mes
 
 
 def _resolve(client: ApplicationClient, prefix: str) -> tuple[str, str]:
-    """The whole id, and that of its cause."""
+    """The whole id that starts with the prefix, and the id of its cause."""
 
     def named_by(message: Message) -> list[str]:
         return [id for id in (message.id, message.parent, message.cause) if id.startswith(prefix)]
 
-    witnesses = _everywhere(client, lambda message: bool(named_by(message)))
-    causes = {id: message.cause for message in witnesses for id in named_by(message)}
+    mentions = _everywhere(client, lambda message: bool(named_by(message)))
+    causes = {id: message.cause for message in mentions for id in named_by(message)}
     if not causes:
         raise Error(f"no history holds the message {prefix} or anything that it led to")
     id = only_match(prefix, causes)
@@ -79,8 +79,8 @@ def _nodes(family: list[Message], cause: str) -> dict[str, _Node]:
         node = _Node(message.id, message.queue, message.time or message.sent, message.parent, message.rule, message)
         nodes.setdefault(message.id, node)
     for child in sorted(nodes.values(), key=lambda node: node.time):
-        if child.message and child.above not in nodes and child.above not in ("", cause):
-            nodes[child.above] = _Node(child.above, child.message.source, child.time, cause, is_direct=False)
+        if child.message and child.parent not in nodes and child.parent not in ("", cause):
+            nodes[child.parent] = _Node(child.parent, child.message.source, child.time, cause, is_direct=False)
     first_queue = next((message.visited_queues[0] for message in family if message.visited_queues), "?")
     nodes.setdefault(cause, _Node(cause, first_queue, 0, ""))
     return nodes
@@ -91,17 +91,17 @@ def _bridge_gaps(nodes: dict[str, _Node], application: Application) -> None:
     through = {
         queue
         for node in nodes.values()
-        if node.message and node.above in loose
+        if node.message and node.parent in loose
         for queue in node.message.visited_queues
     }
     if any(queue.kind == "echo" and queue.response in through for queue in application.queues.values()):
-        through = set(application.queues)  # A trail starts anew after a timer.
+        through = set(application.queues)  # A timer resets the visited queues.
     known = {node.id: node.queue for node in nodes.values()}
     for guess in find_parents(application, known, loose, through).values():
         time = nodes[guess.id].time
         while guess.parent:
             node = nodes.setdefault(guess.id, _Node(guess.id, guess.queue, time, ""))
-            node.above, node.rule, node.is_direct = guess.parent.id, guess.rule, True
+            node.parent, node.rule, node.is_direct = guess.parent.id, guess.rule, True
             guess = guess.parent
 
 
@@ -109,14 +109,14 @@ def _walk(nodes: Mapping[str, _Node], root: str, asked: str) -> Iterator[tuple[i
     """The ancestors of `asked` and its descendants."""
     children = defaultdict(list)
     for node in sorted(nodes.values(), key=lambda node: node.time, reverse=True):
-        children[node.above].append(node)
-    line, at = set(), asked
+        children[node.parent].append(node)
+    ancestors, at = set(), asked
     while at:
-        line.add(at)
-        at = nodes[at].above
+        ancestors.add(at)
+        at = nodes[at].parent
     stack = [(0, nodes[root], False)]
     while stack:  # Chains are deeper than Python's stack.
         depth, node, is_below = stack.pop()
         yield depth, node
         is_below |= node.id == asked
-        stack += ((depth + 1, child, is_below) for child in children[node.id] if is_below or child.id in line)
+        stack += ((depth + 1, child, is_below) for child in children[node.id] if is_below or child.id in ancestors)

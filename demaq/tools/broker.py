@@ -54,7 +54,7 @@ class BrokerError(Error):
 
 
 def missing_requirement() -> str | None:
-    """Why no broker can run on this machine, if none can."""
+    """The reason why no broker can run on this machine, if there is one."""
     if java_program() is None:
         return "a local Kafka needs Java 17 or later, and there is no `java` in JAVA_HOME or on the PATH"
     if home := os.environ.get("KAFKA_HOME"):
@@ -81,7 +81,7 @@ def free_port() -> int:
 
 
 class Broker:
-    """Keeps its topics and its log in `data`. After `stop` or `kill`, `start` brings it back on the same port."""
+    """A local Kafka node with its topics and its log in `data`. After `stop` or `kill`, it starts on the same port."""
 
     def __init__(self, data: Path, port: int | None = None, settings: Mapping[str, object] | None = None) -> None:
         self.port = port or free_port()
@@ -131,7 +131,7 @@ class Broker:
             self._child = Child(_java("kafka.Kafka", str(properties)), log)
 
     def wait_until_ready(self) -> None:
-        """Kafka opens its port as the last step of starting."""
+        """Waits for the port, which Kafka opens as the last step of starting."""
         deadline = time.monotonic() + _START_SECONDS
         while not is_listening(self.port):
             if not (self._child and self._child.is_running):
@@ -173,7 +173,7 @@ def _java(main_class: str, *arguments: str) -> list[str]:
 
 
 def _escaped(value: object) -> str:
-    """As a Java properties file holds it."""
+    """The value as a Java properties file holds it."""
     units = memoryview(str(value).encode("utf-16")).cast("H")[1:]
     return "".join(chr(unit) if 32 <= unit < 127 and unit != ord("\\") else f"\\u{unit:04x}" for unit in units)
 

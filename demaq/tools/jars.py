@@ -26,7 +26,7 @@ def cache_folder() -> Path:
 
 
 def jar_folder(pom: Path) -> Path:
-    """Where the dependencies of a Maven project are kept. The folder exists only once it is complete."""
+    """The folder for the dependencies of a Maven project. It exists only once it is complete."""
     return cache_folder() / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
 
 

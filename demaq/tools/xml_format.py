@@ -12,13 +12,15 @@ from dqlang.xdm import documents
 
 @dataclass(frozen=True)
 class XmlFormat:
+    """An XML format, given by its root element and the attributes of each element."""
+
     root: str
     attributes: Mapping[str, Collection[str]]
-    """What each element may have."""
+    """The attributes that each element may have."""
     with_text: Collection[str] = ()
     """The elements that may hold text."""
 
-    def read(self, path: Path) -> "XmlFile":
+    def read(self, path: Path) -> "SourceElement":
         try:
             root = documents.parse(path.read_bytes())
         except OSError as error:
@@ -27,26 +29,26 @@ class XmlFormat:
             raise Error(f"{path}:{error.lineno}: the {self.root} is not well-formed XML: {error.msg}") from None
         if etree.QName(root).localname != self.root:
             raise Error(f"{path}:{root.sourceline}: a {self.root} starts with <{self.root}>")
-        return XmlFile(self, path, root)
+        return SourceElement(self, path, root)
 
 
-class XmlFile:
-    """One of a format's own elements."""
+class SourceElement:
+    """An element of an `XmlFormat`, checked against it, with its file and line for error messages."""
 
-    def __init__(self, vocabulary: XmlFormat, path: Path, element: etree._Element) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, format: XmlFormat, path: Path, element: etree._Element) -> None:
+        self._format = format
         self.path = path
         self.element = element
-        self.place = f"{path}:{element.sourceline}"
+        self.location = f"{path}:{element.sourceline}"
         self.name = etree.QName(element).localname
         self.text = "".join(element.xpath("text()")).strip()
-        known = vocabulary.attributes
+        known = format.attributes
         if self.name not in known:
-            raise self.error(f"a {vocabulary.root} has no <{self.name}>{suggestion(self.name, known)}")
+            raise self.error(f"a {format.root} has no <{self.name}>{suggestion(self.name, known)}")
         for name in map(str, element.attrib):
             if name not in known[self.name] and not name.startswith("{"):
                 raise self.error(f"<{self.name}> has no attribute {name}{suggestion(name, known[self.name])}")
-        if self.text and self.name not in vocabulary.with_text:
+        if self.text and self.name not in format.with_text:
             raise self.error(f"<{self.name}> holds text where only elements may stand")
 
     def attribute(self, name: str, default: str | None = None) -> str:
@@ -61,8 +63,8 @@ class XmlFile:
             raise self.error(f'{name} must be "true" or "false"')
         return value in ("true", "1")
 
-    def children(self) -> list["XmlFile"]:
-        return [XmlFile(self._vocabulary, self.path, child) for child in self.element.iterchildren("*")]
+    def children(self) -> list["SourceElement"]:
+        return [SourceElement(self._format, self.path, child) for child in self.element.iterchildren("*")]
 
     def error(self, problem: str) -> Error:
-        return Error(f"{self.place}: {problem}")
+        return Error(f"{self.location}: {problem}")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.sites import InFolder
+from tests.support.applications import InFolder
 
 
 @pytest.fixture

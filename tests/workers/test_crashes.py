@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from demaq.operations.protocol import History, Retry
+from demaq.operations.protocol import HistoryRequest, RetryRequest
 from demaq.tools.children import Child
-from tests.support.sites import OnKafka
+from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from workers.engine.crashes import SINGLE_TURNS, CrashMarks
 
@@ -39,7 +39,7 @@ def survives(place, where):
 
 
 def check_the_outcome(place, id):
-    (failure,) = (message.error for message in place.ask(History("errors")))
+    (failure,) = (message.error for message in place.ask(HistoryRequest("errors")))
     assert (failure.code, failure.rule, failure.message_id) == ("DQLM0005", "pass", id)
     assert (place.xml("out"), place.xml("log")) == (["<fine/>"] * 7, ["<seen>1</seen>"] * 8)
 
@@ -53,7 +53,7 @@ def test_three_marked_deaths_make_an_error_that_can_be_retried(in_folder, where)
         assert survives(place, where) == expected
         place.change(SOURCE)  # Opening the folder only to look does not break the series.
     check_the_outcome(place, ids[3])
-    assert [result.outcome for result in place.ask(Retry())] == ["enqueued"]
+    assert [result.outcome for result in place.ask(RetryRequest())] == ["enqueued"]
     assert (place.xml("out")[7:], len(place.xml("log")), len(place.xml("in"))) == (["<poison/>"], 8, 8)
 
 

@@ -7,8 +7,8 @@ from confluent_kafka import OFFSET_END, TopicPartition
 
 from demaq.client.kafka.history import retry_marks
 from demaq.operations.perform import perform
-from demaq.operations.protocol import History, Retry
-from tests.support.sites import OnKafka
+from demaq.operations.protocol import HistoryRequest, RetryRequest
+from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
 from topology.formats.records import StateKind
@@ -45,12 +45,12 @@ def test_a_retry_mark_lasts_as_long_as_its_error(in_folder, planning, change):
     place = in_folder(FAILING, **planning)
     place.send("orders", *ORDERS)
     place.change(MENDED)
-    place.ask(Retry())
+    place.ask(RetryRequest())
     longer = MENDED.replace("P30D", "P400D") + change
     place.change(longer)
     wait(place, 399 * DAY)
-    assert [error.error.retried for error in place.ask(History("errors"))] == [True] * 6
-    assert (place.ask(Retry()), len(place.xml("bills"))) == ([], 6)
+    assert [error.error.retried for error in place.ask(HistoryRequest("errors"))] == [True] * 6
+    assert (place.ask(RetryRequest()), len(place.xml("bills"))) == ([], 6)
     wait(place, 2 * DAY)
     assert (place.xml("errors"), marks(place)) == ([], [])
 
@@ -62,7 +62,7 @@ def test_a_second_retry_that_is_on_its_way_outlasts_the_error(in_folder):
     wait(place, 30 * DAY - 600)
     late = []
     place.client.submit, submit = late.extend, place.client.submit
-    list(perform(place.client, Retry()))
+    list(perform(place.client, RetryRequest()))
     submit(late)
     wait(place, 0)
     wait(place, 1200)
@@ -90,12 +90,12 @@ def test_on_kafka_a_retry_removes_the_marks_of_errors_that_kafka_has_dropped(dep
     with working(deployed), closing(OnKafka(deployed)) as place:
         connection, cluster = place.client._connection, deployed.cluster
         place.send("orders", ORDERS[0])
-        place.ask(Retry())
+        place.ask(RetryRequest())
         assert (len(retry_marks(connection)), place.client.orphaned_marks()) == (1, set())
         topic = connection.topics.history("errors")
         for deletion in cluster.admin.delete_records([TopicPartition(topic, 0, OFFSET_END)]).values():
             deletion.result()
-        place.ask(Retry())
+        place.ask(RetryRequest())
         eventually(lambda: not retry_marks(connection))
 
 

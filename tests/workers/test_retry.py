@@ -3,11 +3,11 @@ from contextlib import closing
 import pytest
 
 from demaq.operations.perform import perform
-from demaq.operations.protocol import History, Retry, Status, Trace
+from demaq.operations.protocol import HistoryRequest, RetryRequest, StatusRequest, TraceRequest
 from dqlang.errors import Error
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import start_gateway
-from tests.support.sites import OnKafka
+from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from topology.messages.validator import from_outside
 from workers.engine.answers import undelivered
@@ -25,11 +25,11 @@ FIXED = BROKEN.replace("xs:integer", "xs:decimal")
 
 
 def outcomes(place, **selection):
-    return [result.outcome for result in place.ask(Retry(**selection))]
+    return [result.outcome for result in place.ask(RetryRequest(**selection))]
 
 
 def open_errors(place):
-    return place.ask(History("errors", failed_only=True))
+    return place.ask(HistoryRequest("errors", failed_only=True))
 
 
 @pytest.mark.parametrize("mode", ["persistent", "transient"])
@@ -48,7 +48,7 @@ def test_an_error_is_made_up_for_once_however_it_is_retried(in_folder):
     place = in_folder(BROKEN)
     (id,) = place.send("orders", '<order sum="1.5"/>')
     place.change(FIXED)
-    racing = [result.outcome for _ in range(2) for result in perform(place.client, Retry())]
+    racing = [result.outcome for _ in range(2) for result in perform(place.client, RetryRequest())]
     assert racing == ["enqueued", "enqueued"]
     place.runtime.advance(400 * 86_400)
     place.runtime.drain()
@@ -63,7 +63,7 @@ def test_retries_survive_a_new_layout(in_folder):
     place.change(FIXED)
     assert outcomes(place, ids=[done]) == ["enqueued"]
     place.change(FIXED + "create slicing bySum queue orders value /order/@sum;")
-    assert [result.error.message_id for result in place.ask(Retry())] == [left]
+    assert [result.error.message_id for result in place.ask(RetryRequest())] == [left]
     assert len(place.xml("bills")) == 2
 
 
@@ -71,7 +71,7 @@ def test_a_retry_that_fails_gives_a_new_error_to_retry(in_folder):
     place = in_folder(BROKEN)
     (id,) = place.send("orders", '<order sum="1.5"/>')
     assert outcomes(place) == outcomes(place, ids=[id]) == ["enqueued"]
-    assert [error.error.retried for error in place.ask(History("errors"))] == [True, True, False]
+    assert [error.error.retried for error in place.ask(HistoryRequest("errors"))] == [True, True, False]
     place.change(FIXED)
     assert outcomes(place) == ["enqueued"]
     assert len(place.xml("bills")) == len(place.xml("log")) == 1
@@ -82,12 +82,12 @@ def test_selection_and_dry_run(in_folder):
     place.send("orders", '<order sum="x" shop="a"/>', '<order sum="x" shop="b"/>', '<order sum="1" shop="b"/>')
     assert outcomes(place, rule="note") == outcomes(place, queue="log") == []
     assert outcomes(place, rule="bill", queue="orders", dry_run=True) == ["would-enqueue"] * 2
-    assert [result.error.keys for result in place.ask(Retry(key="b", dry_run=True))] == [{"byShop": "b"}]
-    assert [(kind.rule, kind.count) for kind in place.ask(Status())[0].errors] == [("bill", 2)]
+    assert [result.error.keys for result in place.ask(RetryRequest(key="b", dry_run=True))] == [{"byShop": "b"}]
+    assert [(kind.rule, kind.count) for kind in place.ask(StatusRequest())[0].errors] == [("bill", 2)]
     for request, complaint in [
-        (Retry(rule="bil"), "did you mean bill"),
-        (Retry(ids=["0" * 32]), "no error has the id"),
-        (Retry(ids=["12"]), "not a message id"),
+        (RetryRequest(rule="bil"), "did you mean bill"),
+        (RetryRequest(ids=["0" * 32]), "no error has the id"),
+        (RetryRequest(ids=["12"]), "not a message id"),
     ]:
         with pytest.raises(Error, match=complaint):
             place.ask(request)
@@ -97,7 +97,7 @@ def test_a_rule_that_is_gone_leaves_its_error_open(in_folder):
     place = in_folder(BROKEN)
     place.send("orders", '<order sum="1.5"/>')
     place.change(FIXED.replace("rule bill", "rule charge"))
-    (result,) = place.ask(Retry())
+    (result,) = place.ask(RetryRequest())
     assert (result.outcome, result.reason) == ("impossible", "orders has no rule bill any more")
     assert len(open_errors(place)) == 1
 
@@ -105,7 +105,7 @@ def test_a_rule_that_is_gone_leaves_its_error_open(in_folder):
 def test_a_rule_that_goes_while_its_retry_waits_leaves_its_error_open(in_folder):
     place = in_folder(BROKEN)
     place.send("orders", '<order sum="1.5"/>')
-    list(perform(place.client, Retry()))
+    list(perform(place.client, RetryRequest()))
     place.change(FIXED.replace("rule bill", "rule charge"))
     place.runtime.drain()
     assert len(open_errors(place)) == 1
@@ -130,11 +130,11 @@ def test_a_timer_is_not_set_twice_and_an_outgoing_message_does_not_leave_twice(i
     place.change(source.replace("1 idiv ", ""))
     assert outcomes(place) == ["enqueued"] * 2
     assert sorted(place.xml("copies")) == ['<left n="0"/>', '<set n="0"/>']
-    (state,) = place.ask(Status())
+    (state,) = place.ask(StatusRequest())
     assert (state.outboxes, state.groups[0].tasks[0].timers) == ({"out": 1}, 1)
     place.runtime.advance(60)
     place.runtime.drain()
-    assert len(place.xml("rung")) == 1 and place.ask(Status())[0].groups[0].tasks[0].timers == 0
+    assert len(place.xml("rung")) == 1 and place.ask(StatusRequest())[0].groups[0].tasks[0].timers == 0
 
 
 def test_a_failed_delivery_goes_into_the_outbox_again_and_triggers_no_rule(in_folder):
@@ -224,12 +224,12 @@ def test_a_rewritten_rule_is_retried_under_its_own_name(in_folder, rewrite):
     place = in_folder(source, hosts=3, rewrites=rewrite)
     place.send("prices", '<price sku="tea">1.5</price>')
     (id,) = place.send("orders", '<order customer="ada" shop="north" sku="tea"/>')
-    assert [message.queue for message in place.ask(History("byCustomer", "ada"))] == ["orders", "errors"]
+    assert [message.queue for message in place.ask(HistoryRequest("byCustomer", "ada"))] == ["orders", "errors"]
     place.change(source.replace("xs:integer", "xs:decimal"))
     assert outcomes(place, ids=[id], rule="bill", queue="orders", key="ada") == ["enqueued"]
     assert place.xml("bills") == ['<bill nth="1">1.5</bill>' if own_history else "<bill>1.5</bill>"]
     assert len(place.xml("log")) == len(place.xml("priceOf", "tea")) == 1
-    assert {"log", "errors", "bills"} <= {step.queue for step in place.ask(Trace(id))}
+    assert {"log", "errors", "bills"} <= {step.queue for step in place.ask(TraceRequest(id))}
 
 
 def test_on_kafka_a_gateway_delivers_a_retried_message_again(deploy):
@@ -243,7 +243,7 @@ def test_on_kafka_a_gateway_delivers_a_retried_message_again(deploy):
         """)
         with closing(OnKafka(deployed)) as place:
             deployed.app.send("in", "<m/>")
-            (group,) = next(perform(place.client, Status())).groups
+            (group,) = next(perform(place.client, StatusRequest())).groups
             assert (group.workers, group.tasks[0].lag) == (0, 1)
             deployed.start_workers()
             start_gateway(deployed)

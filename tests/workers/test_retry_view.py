@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from demaq.client.embedded.client import EmbeddedClient
-from demaq.operations.protocol import History, Retry
-from tests.support.sites import InFolder, OnKafka
+from demaq.operations.protocol import HistoryRequest, RetryRequest
+from tests.support.applications import InFolder, OnKafka
 from workers.embedded.opening import open_embedded
 
 BOOKING = """
@@ -35,7 +35,7 @@ SEEING = """
 
 
 def retry_all(place):
-    assert {result.outcome for result in place.ask(Retry())} == {"enqueued"}
+    assert {result.outcome for result in place.ask(RetryRequest())} == {"enqueued"}
 
 
 def seeing(expression, target="a", require=""):
@@ -77,7 +77,7 @@ def test_a_failed_payment_that_its_sender_repeats_is_booked_once_at_todays_rate(
     with closing(InFolder(BOOKING.replace("xs:integer", "xs:decimal"), tmp_path, **plan(after))) as place:
         retry_all(place)
         assert (place.xml("booked"), len(place.xml("log"))) == (["<b>6</b>"], 2)
-        assert [error.error.retried for error in place.ask(History("errors"))] == [True, True]
+        assert [error.error.retried for error in place.ask(HistoryRequest("errors"))] == [True, True]
 
 
 @pytest.mark.parametrize("require", ["", "require count(qs:history()) eq 2"])
@@ -96,7 +96,7 @@ def test_on_kafka_a_repeated_payment_is_booked_once_after_a_restore(deploy, requ
             deployed.start_worker(group.name, replica=1)  # Its data folder is empty.
         retry_all(place)
         assert (place.xml("booked"), len(place.xml("log"))) == (["<b>6</b>"], 3)
-        assert [error.error.retried for error in place.ask(History("errors"))] == [True]
+        assert [error.error.retried for error in place.ask(HistoryRequest("errors"))] == [True]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_a_run_of_retries_gives_each_its_own_running_sum(in_folder):
     place = in_folder(source)
     ids = place.send("a", *(f'<m k="k" n="{n}" fails="FAILING"/>' for n in range(1, 301)))
     place.change(mended(source))
-    place.ask(Retry(ids=[ids[199]]))
+    place.ask(RetryRequest(ids=[ids[199]]))
     retry_all(place)
     order = [200, *range(1, 200), *range(201, 301)]
     assert place.xml("out") == [f"<o>{n * (n + 1) // 2}</o>" for n in order]

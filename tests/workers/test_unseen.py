@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from demaq.operations.protocol import History, Retry
-from tests.support.sites import OnKafka
+from demaq.operations.protocol import HistoryRequest, RetryRequest
+from tests.support.applications import OnKafka
 from workers.engine.answers import answered
 
 FORGETFUL = """
@@ -22,7 +22,7 @@ ORDER = '<order xmlns="urn:shop" id="1"/>'
 
 
 def failures(place):
-    return [message.error for message in place.ask(History("errors", failed_only=True))]
+    return [message.error for message in place.ask(HistoryRequest("errors", failed_only=True))]
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def test_a_forgotten_namespace_is_an_error_that_a_retry_makes_up_for(in_folder, 
     (failure,) = failures(place)
     assert (failure.code, failure.rule, failure.queue, failure.message_id) == ("DQMS0007", None, "orders", id)
     assert 'no key in byId. Its root is <order> in the namespace "urn:shop"' in failure.description
-    assert [result.outcome for result in place.ask(Retry())] == ["impossible"]
+    assert [result.outcome for result in place.ask(RetryRequest())] == ["impossible"]
     place.change(MENDED)
-    assert [result.outcome for result in place.ask(Retry())] == ["enqueued"]
+    assert [result.outcome for result in place.ask(RetryRequest())] == ["enqueued"]
     assert (sorted(place.xml("bills")), failures(place)) == (['<bill id="1"/>', '<bill id="2"/>'], [])
 
 
@@ -90,7 +90,7 @@ def test_a_partners_answer_comes_from_outside(in_folder):
     runtime.drain()
     assert [failure.code for failure in failures(place)] == ["DQMS0007"]
     place.change(MENDED.replace("orders kind incoming", "orders kind basic") + partner)
-    place.ask(Retry())
+    place.ask(RetryRequest())
     assert place.xml("bills") == ['<bill id="1"/>']
 
 

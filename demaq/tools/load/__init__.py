@@ -1,1 +1,1 @@
-"""The load-test producer: workloads, the systems that they are sent to, and the measurement."""
+"""The load test: generates the messages of a workload, sends them, and measures throughput and latency."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.subscription import Arrival
-from demaq.tools.load.report import Report, Tally
-from demaq.tools.load.workload import Kind, Setup, Workload
+from demaq.tools.load.report import LoadReport, RequestCounter
+from demaq.tools.load.workload import MasterData, RequestKind, Workload
 from dqlang.errors import Error, InvalidMessage
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked
@@ -21,14 +21,16 @@ from topology.model.application import ERRORS
 _BATCH = 500
 _SETUP_BACKLOG = 40 * _BATCH
 _QUIET_SECONDS = 0.25
-"""After so long without an answer, it is worth asking whether any more will come."""
+"""After so long without an answer, the test checks whether the application is drained."""
 
 OnProgress = Callable[[int], None]
-"""Told how many more messages have been sent."""
+"""Called with the number of messages sent since the last call."""
 
 
 @dataclass(frozen=True)
 class Pace:
+    """The rate at which a load test sends requests, and the count or the time after which it stops."""
+
     count: float = math.inf
     seconds: float = math.inf
     rate: float | None = None
@@ -37,20 +39,22 @@ class Pace:
 
     @property
     def planned(self) -> float:
-        """How many requests there will be; infinite if that is not known beforehand."""
+        """The number of requests; infinite if that is not known beforehand."""
         scheduled = math.inf if self.rate is None else self.rate * self.seconds
         return min(self.count, round(scheduled) if math.isfinite(scheduled) else scheduled)
 
 
 class _Request(NamedTuple):
-    tally: Tally
+    counter: RequestCounter
     until: str
     intended: float
 
 
 class LoadTest:
-    """A request's time runs from when the schedule meant it to be sent. So a stall counts against every request
-    that it holds up, and not only against the one that met it."""
+    """A load test times each request from when the schedule meant it to be sent, which avoids coordinated omission.
+
+    So a stall counts against every request that it holds up, and not only against the one that met it.
+    """
 
     def __init__(self, workload: Workload, client: ApplicationClient, timeout: float = 120) -> None:
         """It gives up when the application neither answers nor drains for `timeout` seconds."""
@@ -60,11 +64,11 @@ class LoadTest:
         self._client = client
         self._timeout = timeout
         self._until = {kind: self._last_queue(kind) for kind in workload.kinds}
-        self._tallies = {kind.name: Tally() for kind in workload.kinds}
+        self._counters = {kind.name: RequestCounter() for kind in workload.kinds}
         self._open: dict[str, _Request] = {}
         self._sent = self._errors = self._setup_messages = 0
         self._seconds = self._setup_seconds = 0.0
-        self._heard_at = time.perf_counter()
+        self._last_answer_at = time.perf_counter()
         self._subscription = client.subscribe({ERRORS, *self._until.values()})
         if queue := min(set(self._subscription.unobservable) - {ERRORS}, default=None):
             self.close()
@@ -93,9 +97,9 @@ class LoadTest:
         if not self._workload.kinds:
             return
         requests = self._workload.requests(seed, run)
-        began = self._heard_at = time.perf_counter()
-        turns = self._on_schedule(pace, pace.rate, began) if pace.rate else self._flat_out(pace, began)
-        for times in turns:
+        began = self._last_answer_at = time.perf_counter()
+        batches = self._on_schedule(pace, pace.rate, began) if pace.rate else self._flat_out(pace, began)
+        for times in batches:
             if self.stopping.is_set():
                 break
             if times:
@@ -104,16 +108,16 @@ class LoadTest:
         self._settle()
         self._seconds = time.perf_counter() - began
 
-    def report(self) -> Report:
+    def report(self) -> LoadReport:
         done = self._sent - len(self._open)
-        return Report(
+        return LoadReport(
             setup_messages=self._setup_messages,
             setup_seconds=round(self._setup_seconds, 3),
             seconds=round(self._seconds, 3),
             throughput=round(done / self._seconds, 1) if done else 0.0,
             errors=self._errors,
-            total=sum(self._tallies.values(), Tally()).figures(),
-            kinds={name: tally.figures() for name, tally in self._tallies.items()},
+            total=sum(self._counters.values(), RequestCounter()).statistics(),
+            kinds={name: counter.statistics() for name, counter in self._counters.items()},
         )
 
     def _on_schedule(self, pace: Pace, rate: float, began: float) -> Iterator[list[float]]:
@@ -134,12 +138,12 @@ class LoadTest:
             else:
                 self._await_answers()
 
-    def _send(self, requests: list[tuple[Kind, bytes]], times: list[float]) -> None:
+    def _send(self, requests: list[tuple[RequestKind, bytes]], times: list[float]) -> None:
         batch = [self._checked(kind, body) for kind, body in requests]
         for (kind, _), checked, intended in zip(requests, batch, times, strict=True):
-            tally = self._tallies[kind.name]
-            tally.sent += 1
-            self._open[checked.message.id] = _Request(tally, self._until[kind], intended)
+            counter = self._counters[kind.name]
+            counter.sent += 1
+            self._open[checked.message.id] = _Request(counter, self._until[kind], intended)
         self._sent += len(batch)
         self._client.submit(batch)
 
@@ -149,40 +153,40 @@ class LoadTest:
             if not self._client.step():
                 self._client.wait_for_work(timeout)
             timeout = 0
-        self._note(self._subscription.poll(timeout))
+        self._record(self._subscription.poll(timeout))
 
-    def _note(self, arrivals: Iterable[Arrival]) -> None:
+    def _record(self, arrivals: Iterable[Arrival]) -> None:
         for message, seen in arrivals:
             queue, correlation = message.queue, message.properties["correlation"]
-            self._heard_at = seen
+            self._last_answer_at = seen
             self._errors += queue == ERRORS
             request = self._open.get(correlation)
             if request and queue == request.until:
-                self._open.pop(correlation).tally.answer(seen - request.intended)
+                self._open.pop(correlation).counter.answer(seen - request.intended)
             elif request and queue == ERRORS:
-                self._open.pop(correlation).tally.failed += 1
+                self._open.pop(correlation).counter.failed += 1
 
     def _settle(self) -> None:
         """Waits for the open requests and for all that follows from them."""
-        self._heard_at = time.perf_counter()
+        self._last_answer_at = time.perf_counter()
         while self._open and not self.stopping.is_set():
             self._await_answers()
         while not self.stopping.is_set() and not self._is_drained():
             self._poll(0.01)
-        self._note(self._subscription.catch_up())
+        self._record(self._subscription.catch_up())
 
     def _await_answers(self) -> None:
-        """Requests that a drained application has not answered stay unanswered."""
+        """Waits briefly. Once the application is drained, the open requests count as unanswered."""
         self._poll(_QUIET_SECONDS)
-        if time.perf_counter() - self._heard_at >= _QUIET_SECONDS and self._is_drained():
-            self._note(self._subscription.catch_up())
+        if time.perf_counter() - self._last_answer_at >= _QUIET_SECONDS and self._is_drained():
+            self._record(self._subscription.catch_up())
             self._open.clear()
 
     def _is_drained(self) -> bool:
         try:
             self._client.drain(0)
         except NotDrained:
-            if time.perf_counter() - self._heard_at > self._timeout:
+            if time.perf_counter() - self._last_answer_at > self._timeout:
                 raise NotDrained(
                     f"the application has neither answered nor drained for {self._timeout:g} s; "
                     "is a worker running for every group?"
@@ -190,15 +194,15 @@ class LoadTest:
             return False
         return True
 
-    def _checked(self, origin: Kind | Setup, body: bytes) -> Checked:
+    def _checked(self, origin: RequestKind | MasterData, body: bytes) -> Checked:
         try:
             return self._client.validate(origin.queue, body)
         except InvalidMessage as refusal:
-            raise Error(f"{origin.place}: {refusal}") from None
+            raise Error(f"{origin.location}: {refusal}") from None
 
-    def _last_queue(self, kind: Kind) -> str:
+    def _last_queue(self, kind: RequestKind) -> str:
         application = self._client.application
         try:
             return application.queue(kind.until or application.queue(kind.queue).response or kind.queue).name
         except Error as error:
-            raise Error(f"{kind.place}: {error}") from None
+            raise Error(f"{kind.location}: {error}") from None

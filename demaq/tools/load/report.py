@@ -1,4 +1,4 @@
-"""What a load test has measured."""
+"""The figures of a load test."""
 
 import math
 from collections import Counter
@@ -11,8 +11,8 @@ _BUCKETS_PER_E = 200
 _SHORTEST_SECONDS = 1e-6
 
 
-class Figures(msgspec.Struct):
-    """The times are those of the answered requests, and absent if there is none."""
+class RequestStatistics(msgspec.Struct):
+    """The counts of some requests, and the latencies of those that were answered, if any were."""
 
     sent: int
     answered: int
@@ -23,40 +23,42 @@ class Figures(msgspec.Struct):
     max_ms: float | None
 
 
-class Report(msgspec.Struct):
+class LoadReport(msgspec.Struct):
+    """The result of a load test. `--json` prints it, so its fields are public."""
+
     setup_messages: int
     setup_seconds: float
     seconds: float
-    """From the first request until the application was drained."""
+    """The time from the first request until the application was drained."""
     throughput: float
     """Requests a second."""
     errors: int
     """The messages that reached `errors`, whether or not their request had been answered."""
-    total: Figures
-    kinds: dict[str, Figures]
+    total: RequestStatistics
+    kinds: dict[str, RequestStatistics]
 
 
 @dataclass
-class Tally:
+class RequestCounter:
     """Counts requests. It keeps a histogram of their times, so that a test of any length fits in memory."""
 
     sent: int = 0
     failed: int = 0
     buckets: Counter[int] = field(default_factory=Counter)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.sent + other.sent, self.failed + other.failed, self.buckets + other.buckets)
+    def __add__(self, other: "RequestCounter") -> "RequestCounter":
+        return RequestCounter(self.sent + other.sent, self.failed + other.failed, self.buckets + other.buckets)
 
     def answer(self, seconds: float) -> None:
         self.buckets[round(math.log(max(seconds, _SHORTEST_SECONDS)) * _BUCKETS_PER_E)] += 1
 
-    def figures(self) -> Figures:
+    def statistics(self) -> RequestStatistics:
         answered = self.buckets.total()
         times = (self._percentile_ms(percent) for percent in (50, 99, 100))
-        return Figures(self.sent, answered, self.failed, self.sent - answered - self.failed, *times)
+        return RequestStatistics(self.sent, answered, self.failed, self.sent - answered - self.failed, *times)
 
     def _percentile_ms(self, percent: int) -> float | None:
-        """By nearest rank."""
+        """A percentile by the nearest-rank method."""
         left = math.ceil(self.buckets.total() * percent / 100)
         for bucket, count in sorted(self.buckets.items()):
             left -= count

@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 from lxml import etree
 
-from demaq.tools.load.values import Dice, Value
+from demaq.tools.load.values import RandomSource, ValueGenerator
 from dqlang.errors import Error, suggestion
 from dqlang.xdm import documents
 
@@ -22,43 +22,43 @@ _ESCAPES = {'"': "&quot;", "\n": "&#10;", "\r": "&#13;", "\t": "&#9;"}
 
 
 def as_markup(text: str) -> str:
-    """Reads back as `text`, both in an element and in an attribute."""
+    """Escapes the text so that it reads back the same, both in an element and in an attribute."""
     return escape(text, _ESCAPES)
 
 
 @dataclass
-class Template:
+class MessageTemplate:
     """A message, or an element that is repeated in one. Each of its values is drawn once and holds all through it."""
 
     least: int = 1
     most: int = 1
     text: str = ""
     """A format string. Its numbered fields stand for the repeated parts, and its named ones for the values."""
-    values: dict[str, Value] = field(default_factory=dict)
-    parts: list["Template"] = field(default_factory=list)
+    values: dict[str, ValueGenerator] = field(default_factory=dict)
+    parts: list["MessageTemplate"] = field(default_factory=list)
 
     @property
     def repetitions(self) -> int:
         """The most repeated elements that one filling can hold."""
         return sum(part.most * (1 + part.repetitions) for part in self.parts)
 
-    def fill(self, dice: Dice, given: Mapping[str, str]) -> str:
+    def fill(self, randomness: RandomSource, given: Mapping[str, str]) -> str:
         drawn = dict(given)
         for name, value in self.values.items():
             if name not in drawn:
-                drawn[name] = value.draw(dice)
-        return self.text.format(*[part.repeat(dice, drawn) for part in self.parts], **drawn)
+                drawn[name] = value.draw(randomness)
+        return self.text.format(*[part.repeat(randomness, drawn) for part in self.parts], **drawn)
 
-    def repeat(self, dice: Dice, given: Mapping[str, str]) -> str:
-        return "".join([self.fill(dice, given) for _ in range(dice.random.randint(self.least, self.most))])
+    def repeat(self, randomness: RandomSource, given: Mapping[str, str]) -> str:
+        return "".join([self.fill(randomness, given) for _ in range(randomness.random.randint(self.least, self.most))])
 
 
-def compile_template(message: etree._Element, values: Mapping[str, Value]) -> Template:
+def compile_template(message: etree._Element, values: Mapping[str, ValueGenerator]) -> MessageTemplate:
     own = documents.parse(etree.tostring(message, with_tail=False))
     etree.strip_tags(own, etree.Comment)
     _drop_indentation(own)
     _close_repeats(own)
-    template = _parse(Template(), iter(_TOKEN.split(etree.tostring(own, encoding="unicode"))), values)
+    template = _parse(MessageTemplate(), iter(_TOKEN.split(etree.tostring(own, encoding="unicode"))), values)
     if template.repetitions > MOST_REPETITIONS:
         raise Error(f"the message could have more than {MOST_REPETITIONS:,} repeated elements")
     return template
@@ -85,7 +85,7 @@ def _close_repeats(message: etree._Element) -> None:
         repeated.addnext(end)
 
 
-def _parse(template: Template, tokens: Iterator[str], values: Mapping[str, Value]) -> Template:
+def _parse(template: MessageTemplate, tokens: Iterator[str], values: Mapping[str, ValueGenerator]) -> MessageTemplate:
     for token in tokens:
         if token == _END:
             break
@@ -104,9 +104,9 @@ def _parse(template: Template, tokens: Iterator[str], values: Mapping[str, Value
     return template
 
 
-def _repetition(instruction: str) -> Template:
+def _repetition(instruction: str) -> MessageTemplate:
     if bounds := _REPEAT.fullmatch(instruction):
         least, most = int(bounds[1]), int(bounds[2] or bounds[1])
         if least <= most:
-            return Template(least, most)
+            return MessageTemplate(least, most)
     raise Error(f"expected <?repeat COUNT?> or <?repeat LEAST MOST?>, not {instruction}")

@@ -7,28 +7,30 @@ from random import Random
 from typing import Protocol
 
 
-class Dice:
-    """All that varies in one stream of messages."""
+class RandomSource:
+    """The random numbers and the serial numbers of one stream of messages."""
 
     def __init__(self, seed: str, run: str) -> None:
         self.random = Random(seed)
         self.serials = (f"{run}-{number}" for number in itertools.count(1))
 
 
-class Value(Protocol):
-    def draw(self, dice: Dice) -> str:
+class ValueGenerator(Protocol):
+    """A generator of the texts for one placeholder."""
+
+    def draw(self, randomness: RandomSource) -> str:
         """Text that is ready to stand in an element or an attribute."""
 
 
-class Unique:
-    """Never the same twice in a run."""
+class UniqueValues:
+    """A generator that gives no value twice in a run."""
 
-    def draw(self, dice: Dice) -> str:
-        return next(dice.serials)
+    def draw(self, randomness: RandomSource) -> str:
+        return next(randomness.serials)
 
 
 class Domain:
-    """`size` values, of which the k-th is drawn with a probability proportional to k ** -skew (Zipf's law)."""
+    """A generator of `size` values. It draws the k-th with a probability proportional to k ** -skew (Zipf's law)."""
 
     def __init__(self, size: int, text_at: Callable[[int], str], skew: float) -> None:
         self.size = size
@@ -40,10 +42,10 @@ class Domain:
     def __iter__(self) -> Iterator[str]:
         return map(self._text_at, range(self.size))
 
-    def draw(self, dice: Dice) -> str:
+    def draw(self, randomness: RandomSource) -> str:
         if not self._skew:
-            return self._text_at(int(dice.random.random() * self.size))
-        return self._text_at(self._rank(dice.random) - 1)
+            return self._text_at(int(randomness.random.random() * self.size))
+        return self._text_at(self._rank(randomness.random) - 1)
 
     def _rank(self, random: Random) -> int:
         """Rejection-inversion (Hörmann and Derflinger): exact, and needs no table however large the domain is."""

@@ -9,15 +9,15 @@ from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
 
-from demaq.tools.load.templates import Template, as_markup, compile_template
-from demaq.tools.load.values import Dice, Domain, Unique, Value
-from demaq.tools.xml_format import XmlFile, XmlFormat
+from demaq.tools.load.templates import MessageTemplate, as_markup, compile_template
+from demaq.tools.load.values import Domain, RandomSource, UniqueValues, ValueGenerator
+from demaq.tools.xml_format import SourceElement, XmlFormat
 from dqlang.errors import Error, suggestion
 
 MOST_SKEW = 5
 _MOST_VALUES = 10**15
 """A double counts exactly up to here."""
-_VOCABULARY = XmlFormat(
+_FORMAT = XmlFormat(
     "workload",
     {
         "workload": ("app",),
@@ -33,81 +33,81 @@ _VOCABULARY = XmlFormat(
 _NAME = re.compile(r"[^\W\d][\w-]*")
 _DECIMAL = re.compile(r"-?[0-9]{1,18}(\.[0-9]{1,9})?")
 
-Message = tuple[str, bytes]
+AddressedBody = tuple[str, bytes]
 """A queue, and what to send to it."""
 
 
 @dataclass(frozen=True)
-class Setup:
-    """Master data: the templates once, or once for each value of a domain."""
+class MasterData:
+    """A `<setup>` element: its templates are sent once, or once for each value of a domain."""
 
-    place: str
+    location: str
     queue: str
-    templates: list[Template]
+    templates: list[MessageTemplate]
     each: tuple[str, Domain] | None
 
     @property
     def size(self) -> int:
         return len(self.templates) * (self.each[1].size if self.each else 1)
 
-    def bodies(self, dice: Dice) -> Iterator[bytes]:
+    def bodies(self, randomness: RandomSource) -> Iterator[bytes]:
         rounds = ({self.each[0]: text} for text in self.each[1]) if self.each else iter([{}])
         for given in rounds:
             for template in self.templates:
-                yield template.fill(dice, given).encode()
+                yield template.fill(randomness, given).encode()
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class RequestKind:
     """One kind of request in the mix."""
 
-    place: str
+    location: str
     name: str
     queue: str
     weight: float
     until: str | None
     """The queue in which a message with the request's correlation ends the request."""
-    template: Template
+    template: MessageTemplate
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The same `seed` and `run` give the same messages. `run` is what the unique values start with."""
+    """A workload gives the same messages for the same `seed` and `run`. Its unique values start with `run`."""
 
     app_file: Path
-    setups: list[Setup]
-    kinds: list[Kind]
+    setups: list[MasterData]
+    kinds: list[RequestKind]
 
     @property
     def setup_size(self) -> int:
         return sum(setup.size for setup in self.setups)
 
-    def setup(self, seed: int, run: str | None = None) -> Iterator[Message]:
+    def setup(self, seed: int, run: str | None = None) -> Iterator[AddressedBody]:
         return ((setup.queue, body) for setup, body in self.setup_messages(seed, run))
 
-    def mix(self, seed: int, run: str | None = None) -> Iterator[Message]:
-        """Endless, unless the workload has no mix."""
+    def mix(self, seed: int, run: str | None = None) -> Iterator[AddressedBody]:
+        """The requests. They never end, unless the workload has no mix."""
         return ((kind.queue, body) for kind, body in self.requests(seed, run))
 
-    def setup_messages(self, seed: int, run: str | None = None) -> Iterator[tuple[Setup, bytes]]:
-        dice = Dice(f"setup {seed}", as_markup(f"{run or seed}-0"))
-        return ((setup, body) for setup in self.setups for body in setup.bodies(dice))
+    def setup_messages(self, seed: int, run: str | None = None) -> Iterator[tuple[MasterData, bytes]]:
+        randomness = RandomSource(f"setup {seed}", as_markup(f"{run or seed}-0"))
+        return ((setup, body) for setup in self.setups for body in setup.bodies(randomness))
 
-    def requests(self, seed: int, run: str | None = None) -> Iterator[tuple[Kind, bytes]]:
-        dice = Dice(f"mix {seed}", as_markup(run or str(seed)))
+    def requests(self, seed: int, run: str | None = None) -> Iterator[tuple[RequestKind, bytes]]:
+        randomness = RandomSource(f"mix {seed}", as_markup(run or str(seed)))
         bounds = list(accumulate(kind.weight for kind in self.kinds))
         while bounds:
-            kind = self.kinds[bisect(bounds, dice.random.random() * bounds[-1], hi=len(bounds) - 1)]
-            yield kind, kind.template.fill(dice, {}).encode()
+            kind = self.kinds[bisect(bounds, randomness.random.random() * bounds[-1], hi=len(bounds) - 1)]
+            yield kind, kind.template.fill(randomness, {}).encode()
 
 
 def read_workload(path: Path, scale: float = 1.0) -> Workload:
     """`scale` multiplies the count of values of each number that is marked as scaled."""
     if not 0 < scale <= 1e6:
         raise Error(f"the scale must lie above 0 and not above a million, and {scale} does not")
-    root = _VOCABULARY.read(path)
+    root = _FORMAT.read(path)
     sources = root.children()
-    values: dict[str, Value] = {}
+    values: dict[str, ValueGenerator] = {}
     for source in sources:
         if source.name not in ("setup", "mix"):
             values[_new_name(source, values)] = _value(source, scale)
@@ -118,7 +118,7 @@ def read_workload(path: Path, scale: float = 1.0) -> Workload:
     return Workload(path.parent / root.attribute("app"), setups, [kind for kind in kinds if kind.weight])
 
 
-def _new_name(source: XmlFile, values: Mapping[str, Value]) -> str:
+def _new_name(source: SourceElement, values: Mapping[str, ValueGenerator]) -> str:
     name = source.attribute("name")
     if not _NAME.fullmatch(name):
         raise source.error(f'a name holds letters, digits, "_" and "-" and starts with a letter; "{name}" does not')
@@ -127,9 +127,9 @@ def _new_name(source: XmlFile, values: Mapping[str, Value]) -> str:
     return name
 
 
-def _value(source: XmlFile, scale: float) -> Value:
+def _value(source: SourceElement, scale: float) -> ValueGenerator:
     if source.name == "unique":
-        return Unique()
+        return UniqueValues()
     skew = float(_decimal(source, "skew", "0"))
     if not 0 <= skew <= MOST_SKEW:
         raise source.error(f"skew must lie between 0 and {MOST_SKEW}")
@@ -144,7 +144,7 @@ def _value(source: XmlFile, scale: float) -> Value:
     return Domain(len(options), options.__getitem__, skew)
 
 
-def _numbers(source: XmlFile, scale: float, skew: float) -> Domain:
+def _numbers(source: SourceElement, scale: float, skew: float) -> Domain:
     """They step by the last place of the bounds: from 1.00 to 2.00 in hundredths."""
     first, last = _decimal(source, "from"), _decimal(source, "to")
     step = Decimal(1).scaleb(int((last - first).as_tuple().exponent))
@@ -155,7 +155,7 @@ def _numbers(source: XmlFile, scale: float, skew: float) -> Domain:
     return Domain(size, lambda index: f"{first + index * step:f}", skew)
 
 
-def _size(source: XmlFile, steps: int) -> int:
+def _size(source: SourceElement, steps: int) -> int:
     if steps < 0:
         raise source.error("from must not lie above to")
     if steps >= _MOST_VALUES:
@@ -163,14 +163,14 @@ def _size(source: XmlFile, steps: int) -> int:
     return steps + 1
 
 
-def _decimal(source: XmlFile, attribute: str, default: str | None = None) -> Decimal:
+def _decimal(source: SourceElement, attribute: str, default: str | None = None) -> Decimal:
     text = source.attribute(attribute, default).strip()
     if not _DECIMAL.fullmatch(text):
         raise source.error(f'{attribute} must be a number such as 12 or 0.75, not "{text}"')
     return Decimal(text)
 
 
-def _date(source: XmlFile, attribute: str) -> date:
+def _date(source: SourceElement, attribute: str) -> date:
     text = source.attribute(attribute)
     try:
         return date.fromisoformat(text)
@@ -178,17 +178,17 @@ def _date(source: XmlFile, attribute: str) -> date:
         raise source.error(f'{attribute} must be a date such as 2025-12-31, not "{text}"') from None
 
 
-def _setup(source: XmlFile, values: Mapping[str, Value]) -> Setup:
+def _setup(source: SourceElement, values: Mapping[str, ValueGenerator]) -> MasterData:
     each = None
     if (name := source.element.get("each")) is not None:
         if not isinstance(domain := values.get(name), Domain):
             hint = suggestion(name, values) if domain is None else ""
             raise source.error(f"each names a <number>, <date> or <choice>, and {name} is none{hint}")
         each = name, domain
-    return Setup(source.place, source.attribute("queue"), _templates(source, values), each)
+    return MasterData(source.location, source.attribute("queue"), _templates(source, values), each)
 
 
-def _kind(source: XmlFile, values: Mapping[str, Value]) -> Kind:
+def _kind(source: SourceElement, values: Mapping[str, ValueGenerator]) -> RequestKind:
     queue, weight = source.attribute("queue"), _decimal(source, "weight", "1")
     template, *others = _templates(source, values)
     if others:
@@ -196,10 +196,10 @@ def _kind(source: XmlFile, values: Mapping[str, Value]) -> Kind:
     if weight < 0:
         raise source.error("weight must not be negative")
     name, until = source.attribute("name", queue), source.element.get("until")
-    return Kind(source.place, name, queue, float(weight), until, template)
+    return RequestKind(source.location, name, queue, float(weight), until, template)
 
 
-def _templates(source: XmlFile, values: Mapping[str, Value]) -> list[Template]:
+def _templates(source: SourceElement, values: Mapping[str, ValueGenerator]) -> list[MessageTemplate]:
     templates = []
     if source.element.xpath("processing-instruction('repeat')"):
         raise source.error("<?repeat?> repeats an element inside a message, not a message")

@@ -1,4 +1,4 @@
-"""Scenarios: XML files that send messages to an application and say what must come of them."""
+"""Scenarios: XML files that send messages to an application and state the expected results."""
 
 from demaq.tools.scenarios.running import run_scenario
 

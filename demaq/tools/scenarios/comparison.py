@@ -16,8 +16,8 @@ _ONE_LINE = {"\n": "&#10;", "\r": "&#13;"}
 
 def differences(expected: Iterable[etree._Element], actual: Iterable[etree._Element]) -> list[str]:
     """The lines of a diff, none if both hold the same messages in any order."""
-    wanted = Counter(tuple(_outline(message)) for message in expected)
-    got = Counter(tuple(_outline(message)) for message in actual)
+    wanted = Counter(tuple(_canonical_lines(message)) for message in expected)
+    got = Counter(tuple(_canonical_lines(message)) for message in actual)
     unexpected = list((got - wanted).elements())
     lines = []
     for missing in (wanted - got).elements():
@@ -45,12 +45,12 @@ def _diff(expected: tuple[str, ...], actual: tuple[str, ...]) -> list[str]:
 
 
 def _visible(character: str) -> str:
-    """A no-break space or a combining accent would make lines that differ look the same."""
+    """Escapes what would make different lines look the same, such as a no-break space or a combining accent."""
     is_plain = character.isprintable() and not "\u0300" <= character <= "\u036f"
     return character if is_plain else f"&#x{ord(character):X};"
 
 
-def _outline(element: etree._Element, indent: str = "", outer_namespace: str | None = None) -> Iterator[str]:
+def _canonical_lines(element: etree._Element, indent: str = "", outer_namespace: str | None = None) -> Iterator[str]:
     """A form of the element that is equal for equal messages, with one line for each child."""
     name = etree.QName(element)
     attributes = "".join(f" {key!s}={quoteattr(str(value))}" for key, value in sorted(element.items()))
@@ -66,7 +66,7 @@ def _outline(element: etree._Element, indent: str = "", outer_namespace: str | N
         if text and is_mixed:
             yield f'{indent}  "{escape(text, _ONE_LINE)}"'
         if child is not None:
-            yield from _outline(child, indent + "  ", name.namespace)
+            yield from _canonical_lines(child, indent + "  ", name.namespace)
     yield indent + end
 
 

@@ -12,7 +12,7 @@ from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
 from demaq.client.subscription import Subscription
 from demaq.tools.scenarios.comparison import differences
-from demaq.tools.scenarios.steps import Advance, Expect, Reply, Send, Step, read_scenario
+from demaq.tools.scenarios.steps import AdvanceStep, ExpectStep, ReplyStep, ScenarioStep, SendStep, read_scenario
 from dqlang.errors import Error
 from dqlang.xdm import documents
 from topology.formats.records import Message
@@ -34,7 +34,7 @@ def run_scenario(
     *,
     optimize: bool = True,
 ) -> list[str]:
-    """A text for each step that failed. With a cluster, the plan must be deployed there and running."""
+    """Gives a text for each step that failed. With a cluster, the plan must be deployed there and running."""
     scenario = read_scenario(path)
     configuration = {**scenario.variables, **(variables or {})}
     if cluster and plan:
@@ -48,10 +48,10 @@ def run_scenario(
             return _play(scenario.steps, embedded)
 
 
-def _play(steps: Sequence[Step], client: ApplicationClient) -> list[str]:
+def _play(steps: Sequence[ScenarioStep], client: ApplicationClient) -> list[str]:
     queues = {ERRORS}
     for step in steps:
-        if isinstance(step, Expect | Reply):
+        if isinstance(step, ExpectStep | ReplyStep):
             with suppress(Error):  # An unknown queue is reported by its step.
                 client.catalog.holder_of(step.queue)
                 queues.add(step.queue)
@@ -68,31 +68,31 @@ class _Player:
         """The number of each queue's messages that an `<expect>` has covered."""
         self._answered: Counter[str] = Counter()
 
-    def play(self, steps: Sequence[Step]) -> list[str]:
+    def play(self, steps: Sequence[ScenarioStep]) -> list[str]:
         failures = []
         for step in steps:
             try:
-                if isinstance(step, Expect):
+                if isinstance(step, ExpectStep):
                     failures += self._expect(step)
                 else:
                     self._act(step)
                     self._client.drain()
             except Error as error:
-                return [*failures, f"{step.place}: {error}"]
+                return [*failures, f"{step.location}: {error}"]
         return failures
 
-    def _act(self, step: Step) -> None:
+    def _act(self, step: ScenarioStep) -> None:
         client = self._client
-        if isinstance(step, Send):
+        if isinstance(step, SendStep):
             client.submit([client.validate(step.queue, body) for body in step.bodies])
-        elif isinstance(step, Reply):
+        elif isinstance(step, ReplyStep):
             self._reply(step)
-        elif isinstance(step, Advance):
+        elif isinstance(step, AdvanceStep):
             if not isinstance(client, EmbeddedClient):
                 raise Error("<advance> cannot move the clock of a deployment")
             client.advance(step.seconds)
 
-    def _reply(self, step: Reply) -> None:
+    def _reply(self, step: ReplyStep) -> None:
         client = self._client
         queue = client.application.queue(step.queue)
         if queue.kind != "outgoing":
@@ -107,7 +107,7 @@ class _Player:
             properties = {"status": "200"} if queue.interface.answers_with_status else {}
             client.submit(answered(client, open_messages[0], step.body, properties, client.now()))
 
-    def _expect(self, step: Expect) -> list[str]:
+    def _expect(self, step: ExpectStep) -> list[str]:
         self._client.catalog.holder_of(step.queue)
         gained = self._unexpected(step.queue)
         self._expected[step.queue] += len(gained)
@@ -115,7 +115,7 @@ class _Player:
         if not lines:
             return []
         heading = (
-            f"{step.place}: {step.queue} gained {len(gained)}, expected {len(step.messages)} (- expected, + actual)"
+            f"{step.location}: {step.queue} gained {len(gained)}, expected {len(step.messages)} (- expected, + actual)"
         )
         for error in self._unexpected(ERRORS)[:_SHOWN_ERRORS]:
             lines.append(f"note: errors holds {describe_error(error)}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from demaq.tools.xml_format import XmlFile, XmlFormat
+from demaq.tools.xml_format import SourceElement, XmlFormat
 
 _ATTRIBUTES = {
     "scenario": ("app",),
@@ -17,36 +17,44 @@ _ATTRIBUTES = {
     "expect": ("queue",),
     "reply": ("queue", "fail"),
 }
-_VOCABULARY = XmlFormat("scenario", _ATTRIBUTES)
+_FORMAT = XmlFormat("scenario", _ATTRIBUTES)
 
 
 @dataclass(frozen=True)
-class Step:
-    place: str
-    """File and line."""
+class ScenarioStep:
+    """One element of a scenario."""
+
+    location: str
+    """The file and the line."""
 
 
 @dataclass(frozen=True)
-class Send(Step):
-    """Sends the bodies back to back, and then drains."""
+class SendStep(ScenarioStep):
+    """A step that sends the bodies back to back, and then drains."""
 
     queue: str
     bodies: list[bytes]
 
 
 @dataclass(frozen=True)
-class Advance(Step):
+class AdvanceStep(ScenarioStep):
+    """A step that moves the application's clock forward."""
+
     seconds: float
 
 
 @dataclass(frozen=True)
-class Expect(Step):
+class ExpectStep(ScenarioStep):
+    """A step that lists all that a queue must have gained since its previous `<expect>`."""
+
     queue: str
     messages: list[etree._Element]
 
 
 @dataclass(frozen=True)
-class Reply(Step):
+class ReplyStep(ScenarioStep):
+    """A step that plays the partner of an outgoing queue: it answers or fails the oldest open delivery."""
+
     queue: str
     body: bytes | None
     fails: bool
@@ -54,35 +62,37 @@ class Reply(Step):
 
 @dataclass(frozen=True)
 class Scenario:
+    """An application with its variables, and the steps to run against it."""
+
     app_file: Path
     variables: dict[str, str]
-    steps: list[Step]
+    steps: list[ScenarioStep]
 
 
 def read_scenario(path: Path) -> Scenario:
-    root = _VOCABULARY.read(path)
+    root = _FORMAT.read(path)
     sources = root.children()
     variables = {source.attribute("name"): source.attribute("value") for source in sources if source.name == "set"}
     steps = [step for source in sources if source.name != "set" for step in _steps(source)]
     return Scenario(path.parent / root.attribute("app"), variables, steps)
 
 
-def _steps(source: XmlFile) -> list[Step]:
+def _steps(source: SourceElement) -> list[ScenarioStep]:
     if source.name == "advance":
-        return [Advance(source.place, _seconds(source))]
+        return [AdvanceStep(source.location, _seconds(source))]
     queue, children = source.attribute("queue"), list(source.element.iterchildren("*"))
     if source.name == "expect":
-        return [Expect(source.place, queue, children)]
+        return [ExpectStep(source.location, queue, children)]
     bodies = [etree.tostring(child, encoding="utf-8", with_tail=False) for child in children]
     if source.name == "reply":
         if len(bodies) > 1:
             raise source.error("<reply> holds one answer")
-        return [Reply(source.place, queue, next(iter(bodies), None), source.flag("fail"))]
-    from_files = [Send(f"{source.place}: {file.name}", queue, [file.read_bytes()]) for file in _files(source)]
-    return [*from_files, Send(source.place, queue, bodies)]
+        return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"))]
+    from_files = [SendStep(f"{source.location}: {file.name}", queue, [file.read_bytes()]) for file in _files(source)]
+    return [*from_files, SendStep(source.location, queue, bodies)]
 
 
-def _seconds(source: XmlFile) -> float:
+def _seconds(source: SourceElement) -> float:
     try:
         seconds = float(source.attribute("seconds"))
     except ValueError:
@@ -92,7 +102,7 @@ def _seconds(source: XmlFile) -> float:
     return seconds
 
 
-def _files(source: XmlFile) -> list[Path]:
+def _files(source: SourceElement) -> list[Path]:
     pattern, folder = source.element.get("files"), source.path.parent
     if pattern is None:
         return []

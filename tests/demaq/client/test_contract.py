@@ -9,7 +9,7 @@ from demaq.client.embedded.stopped import open_stopped
 from demaq.client.kafka.client import KafkaClient
 from demaq.client.requests import KeyRequest
 from demaq.operations.perform import perform
-from demaq.operations.protocol import Retry
+from demaq.operations.protocol import RetryRequest
 from dqlang.errors import Error, InvalidMessage
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
@@ -128,7 +128,7 @@ def test_an_error_counts_as_retried_once_its_retry_has_run(client):
     send(client, "sums", "<sum>0</sum>")
     [error] = ids(client.messages("errors"))
     assert client.retried([error]) == set()
-    list(perform(client, Retry([error])))
+    list(perform(client, RetryRequest([error])))
     client.drain()
     assert (client.retried([error, "0" * 32]), client.orphaned_marks()) == ({error}, set())
 

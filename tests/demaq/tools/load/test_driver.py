@@ -8,7 +8,7 @@ import pytest
 import demaq
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.tools.load.driver import LoadTest, Pace
-from demaq.tools.load.report import Tally
+from demaq.tools.load.report import RequestCounter
 from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
 from tests.support.commands import command_line, run
@@ -127,10 +127,10 @@ def test_flat_out_keeps_to_its_window_and_its_time(tmp_path):
 
 
 def test_percentiles_are_right_to_a_quarter_of_a_percent():
-    halves = Tally(), Tally()
+    halves = RequestCounter(), RequestCounter()
     for milliseconds in range(1, 1001):
         halves[milliseconds % 2].answer(milliseconds / 1000)
-    figures = (halves[0] + halves[1]).figures()
+    figures = (halves[0] + halves[1]).statistics()
     assert (figures.p50_ms, figures.p99_ms, figures.max_ms) == pytest.approx((500, 990, 1000), rel=0.0026)
 
 

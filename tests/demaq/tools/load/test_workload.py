@@ -5,7 +5,7 @@ from itertools import islice
 import pytest
 from lxml import etree
 
-from demaq.tools.load.values import Dice, Domain
+from demaq.tools.load.values import Domain, RandomSource
 from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
 
@@ -45,7 +45,7 @@ def test_kinds_come_by_their_weights(workload):
 
 @pytest.mark.parametrize("skew", [0, 0.5, 1, 1.001, 2.5])
 def test_skew_follows_zipfs_law(skew):
-    domain, dice, draws = Domain(8, str, skew), Dice("seed", "run"), 20_000
+    domain, dice, draws = Domain(8, str, skew), RandomSource("seed", "run"), 20_000
     counts = Counter(domain.draw(dice) for _ in range(draws))
     weights = [rank**-skew for rank in range(1, 9)]
     for index, weight in enumerate(weights):

@@ -3,13 +3,13 @@
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.kafka.client import KafkaClient
 from demaq.operations.perform import perform
-from demaq.operations.protocol import History, Send
+from demaq.operations.protocol import HistoryRequest, SendRequest
 from planner.planning import write_plan
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
 
 
-class _Place:
+class _Application:
     def close(self):
         self.client.close()
 
@@ -20,13 +20,15 @@ class _Place:
 
     def send(self, queue, *documents, **properties):
         """Gives the ids."""
-        return [sent.id for sent in self.ask(Send(queue, [("-", text.encode()) for text in documents], properties))]
+        return [
+            sent.id for sent in self.ask(SendRequest(queue, [("-", text.encode()) for text in documents], properties))
+        ]
 
     def xml(self, name, key=None):
-        return [message.xml for message in perform(self.client, History(name, key))]
+        return [message.xml for message in perform(self.client, HistoryRequest(name, key))]
 
 
-class InFolder(_Place):
+class InFolder(_Application):
     def __init__(self, source, folder, **planning):
         """With `planning`, which goes to `write_plan`, it runs the planned tasks."""
         self.app_file, self.data = folder / "app.dq", folder / "data"
@@ -45,6 +47,6 @@ class InFolder(_Place):
         self.client = EmbeddedClient(self.runtime)
 
 
-class OnKafka(_Place):
+class OnKafka(_Application):
     def __init__(self, deployed):
         self.client = KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster)
