@@ -65,7 +65,7 @@ def test_the_reference_has_every_command_with_exactly_its_options(program, comma
 
 def test_the_manual_lists_the_metrics_and_alerts_that_exist():
     page = (ROOT / "docs" / "operations.md").read_text(encoding="utf-8")
-    files = [*(ROOT / "workers" / "metrics").glob("*.py"), *(ROOT / "demaq" / "gateways").rglob("metrics.py")]
+    files = [*(ROOT / "workers" / "metrics").glob("*.py"), *(ROOT / "demaq" / "gateways").rglob("*.py")]
     source = "".join(file.read_text() for file in files)
     listed = {name.removesuffix("_total") for name in re.findall(r"^\| `(demaq_\w+)`", page, re.M)}
     assert listed == set(re.findall(r'"(demaq_\w+)"', source))
