@@ -10,10 +10,8 @@ from demaq.cli.command_line import AppFile, Assignments, KafkaConfig, cluster_of
 from demaq.cli.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
-from dqlang.errors import Diagnostics, Error
-from topology.interfaces.validation import warn_of_literal_secrets
-from topology.model.checking import load_application, unfed_queues
-from topology.model.compiled import CompiledApplication
+from dqlang.errors import Diagnostics, Error, codes
+from topology.model.checking import diagnose
 from topology.model.explaining import readings, scans
 from topology.plans.folder import PlanFolder
 
@@ -32,16 +30,19 @@ def check(
     assignments: Assignments = None,
 ) -> None:
     """Find the mistakes in an application without running it."""
-    application = load_application(app)
-    compiled = CompiledApplication(application, variables_of(assignments))
-    compiled.check_settings()
-    warn_of_literal_secrets(application.program, secrets := Diagnostics())
-    warnings = [*unfed_queues(application), *((each.span, each.message) for each in secrets), *compiled.code.warnings]
+    diagnostics = Diagnostics()
+    compiled = diagnose(app, diagnostics, variables_of(assignments))
+    diagnostics.raise_errors()
+    assert compiled
+    for position, text in compiled.code.warnings:
+        diagnostics.warning(codes.ALWAYS_FAILS, text, position)
     if explain:
         echo("\n".join(readings(compiled)))
-        warnings += scans(compiled)
-    for position, text in warnings:
-        echo(position.annotate(f"warning: {text}") if position else f"warning: {text}", err=True)
+        for position, text in scans(compiled):
+            diagnostics.warning(codes.UNBOUNDED_SCAN, text, position)
+    for warning in diagnostics:
+        echo(str(warning), err=True)
+    application = compiled.application
     queues = sum(queue.declaration.position is not None for queue in application.queues.values())
     counts = {"queue": queues, "slicing": len(application.slicings), "rule": len(application.rules)}
     echo(f"{app}: ok ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})")

@@ -172,6 +172,10 @@ class SlicingDecl(NamedStatement):
     members: tuple[SlicingMember, ...]
     require: Expr | None = None
 
+    @property
+    def queues(self) -> tuple[str, ...]:
+        return tuple(member.queue.name for member in self.members)
+
 
 @node
 class RuleDecl(NamedStatement):

@@ -1,10 +1,13 @@
-"""Demaq's own codes for the static errors and the warnings that `demaq check` reports."""
+"""The codes of the errors and warnings that several parts of `demaq check` deal with."""
 
 UNKNOWN_NAME = "DQST0001"
 DUPLICATE_NAME = "DQST0002"
 MISPLACED = "DQST0003"
 BAD_SETTING = "DQST0004"
 UNREADABLE = "DQST0005"
+
+UNSET_VARIABLE = "XPDY0002"
+"""XQuery's code for an external variable without a value. A setting that fails with it cannot be judged yet."""
 
 UNFED_QUEUE = "DQWA0001"
 LITERAL_SECRET = "DQWA0002"

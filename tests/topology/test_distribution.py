@@ -3,9 +3,9 @@
 import pytest
 
 from dqlang import ast
-from dqlang.errors import XQueryError
+from dqlang.errors import Diagnostics, XQueryError
 from dqlang.syntax import parse_module
-from topology.model.checking import check, unfed_queues
+from topology.model.checking import check, warn_of_unfed_queues
 
 PROLOG = """
 create queue a kind incoming mode persistent;
@@ -57,4 +57,5 @@ def test_an_original_keeps_the_history_that_its_copy_is_read_for():
         create queue c kind basic mode transient copy of b;
         create rule r for a enqueue message qs:queue("c") into errors;""")
     assert application.queues["b"].keeps_history
-    assert list(unfed_queues(application)) == []
+    warn_of_unfed_queues(application, diagnostics := Diagnostics())
+    assert list(diagnostics) == []

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dqlang import ast
-from dqlang.errors import Diagnostics, Error, XQueryError, suggestion
+from dqlang.errors import Diagnostics, Error, XQueryError, codes, suggestion
 from dqlang.program import compile_program
 from topology.interfaces.description import Options, Resource
 from topology.interfaces.registry import options_naming
@@ -19,6 +19,8 @@ _ENVIRONMENT_PREFIX = "DEMAQ_VAR_"
 
 
 class CompiledApplication:
+    """A compiled application has the code of its rules, and evaluates the settings of its queues on demand."""
+
     def __init__(
         self, application: Application, variables: Mapping[str, object] | None = None, *, optimize: bool = True
     ) -> None:
@@ -49,24 +51,20 @@ class CompiledApplication:
 
     def file(self, expression: ast.Expr) -> Path:
         """The file that a setting names, relative to the source file in which the setting stands."""
-        module = next(
-            module
-            for module in self.application.program.modules
-            if any(expression is part for queue in _queues(module) for part in ast.walk(queue))
-        )
-        return Path(module.file).parent / self.code.setting(expression)
+        return self._folders[id(expression)] / self.code.setting(expression)
 
-    def check_settings(self) -> None:
-        """Raises the errors of `schema`, `retain` and options now, unless they only wait for an external variable."""
-        try:
-            _ = self.schemas, self.retentions
-        except XQueryError as error:
-            if error.code != "XPDY0002":
-                raise
-        reader = self.option_reader(diagnostics := Diagnostics())
-        for queue in self.application.queues.values():
-            reader.check(queue.declaration)
-        diagnostics.raise_errors()
+    def check_settings(self, diagnostics: Diagnostics) -> None:
+        """Reports each bad `schema`, `retain` and interface option, unless it waits for an external variable."""
+        reader = self.option_reader(diagnostics)
+        for queue in _queues(self.application.program.declarations):
+            reader.check(queue)
+            for read, setting in ((self._schema, queue.schema), (self._retention, queue.retain)):
+                try:
+                    if setting:
+                        read(setting)
+                except XQueryError as error:
+                    if error.code != codes.UNSET_VARIABLE:
+                        diagnostics.report(error)
 
     @cached_property
     def retentions(self) -> dict[str, Retention]:
@@ -76,44 +74,56 @@ class CompiledApplication:
     @cached_property
     def schemas(self) -> dict[str, Schema]:
         queues = self.application.queues.values()
+        return {queue.name: self._schema(schema) for queue in queues if (schema := queue.declaration.schema)}
+
+    @cached_property
+    def _folders(self) -> dict[int, Path]:
+        """The folder of the source file of each setting, by the identity of its expression."""
         return {
-            queue.name: Schema(self.file(schema), schema.position)
-            for queue in queues
-            if (schema := queue.declaration.schema)
+            id(setting): Path(module.file).parent
+            for module in self.application.program.modules
+            for queue in _queues(module.declarations)
+            for setting in (queue.schema, *(option.value for option in queue.options))
         }
+
+    def _schema(self, expression: ast.Expr) -> Schema:
+        return Schema(self.file(expression), expression.position)
 
     def _retention(self, expression: ast.Expr) -> Retention:
         text = self.code.setting(expression)
         try:
             return Retention.parse(text)
-        except (ValueError, ArithmeticError):
+        except ValueError:
             problem = f'retain takes a positive duration of up to 1000 years, such as "P30D" or "PT12H", not "{text}"'
-            raise XQueryError("DQST0004", problem, expression.position) from None
+            raise XQueryError(codes.BAD_SETTING, problem, expression.position) from None
 
 
-def _queues(module: ast.Module) -> Iterable[ast.QueueDecl]:
-    return (declaration for declaration in module.declarations if isinstance(declaration, ast.QueueDecl))
+def _queues(declarations: Iterable[ast.Declaration]) -> Iterable[ast.QueueDecl]:
+    return (declaration for declaration in declarations if isinstance(declaration, ast.QueueDecl))
 
 
 def external_variables(application: Application) -> list[ast.VariableDecl]:
-    return [
-        declaration
-        for module in application.program.modules
-        for declaration in module.declarations
-        if isinstance(declaration, ast.VariableDecl) and declaration.external
-    ]
+    declarations = application.program.declarations
+    return [found for found in declarations if isinstance(found, ast.VariableDecl) and found.external]
+
+
+def external_names(application: Application) -> set[str]:
+    """The spellings under which the external variables can be given their values."""
+    names = (variable.name for variable in external_variables(application))
+    return {
+        form for name in names for form in (name.local, f"{name.prefix}:{name.local}", f"Q{{{name.uri}}}{name.local}")
+    }
 
 
 def _configuration(application: Application, given: Mapping[str, object]) -> dict[str, object]:
     """The given variables, over those in the environment. There, `_` may stand for `-` and `.`."""
     values: dict[str, object] = {}
-    known: set[str] = set()
     for variable in external_variables(application):
         name = variable.name.local
-        known.update((name, f"{variable.name.prefix}:{name}", f"Q{{{variable.name.uri}}}{name}"))
         for spelling in (name.replace("-", "_").replace(".", "_"), name):
             if _ENVIRONMENT_PREFIX + spelling in os.environ:
                 values[name] = os.environ[_ENVIRONMENT_PREFIX + spelling]
+    known = external_names(application)
     for name in given.keys() - known:
         raise Error(f"{application.name} declares no external variable ${name}{suggestion(name, known)}")
     return values | dict(given)

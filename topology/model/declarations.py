@@ -1,97 +1,100 @@
-"""The queues, slicings, classes and rules that a program declares, checked one by one and against each other."""
+"""The table of the names that a program's `create` statements declare."""
 
 import re
-from typing import TypeVar
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TypeVar, cast
 
 from dqlang import ast
-from dqlang.errors import Diagnostics, XQueryError, alternatives, suggestion
-from topology.interfaces.validation import check_interface
+from dqlang.errors import Diagnostics, alternatives, suggestion
+from dqlang.errors.codes import BAD_SETTING as BAD_SETTING
+from dqlang.errors.codes import DUPLICATE_NAME, UNKNOWN_NAME
+from dqlang.semantics.effects import EffectAnalysis
 from topology.model.application import ERRORS
-
-UNKNOWN_NAME = "DQST0001"
-DUPLICATE_NAME = "DQST0002"
-MISPLACED = "DQST0003"
-BAD_SETTING = "DQST0004"
 
 _MAX_NAME_LENGTH = 100
 _RESERVED = re.compile(r"demaq(\..*)?")
 
-_Named = TypeVar("_Named", ast.QueueDecl, ast.SlicingDecl, ast.ClassDecl, ast.RuleDecl)
+_Named = TypeVar("_Named", bound=ast.NamedStatement)
+_Kind = type[ast.NamedStatement]
 
 
 class Declarations:
-    def __init__(self, program: ast.Program) -> None:
-        self._all = program.declarations
-        self._kinds: dict[str, str] = {}
-        self.queues = self._collect(ast.QueueDecl, "queue", self._kinds)
-        self.slicings = self._collect(ast.SlicingDecl, "slicing", self._kinds)
-        self.classes = self._collect(ast.ClassDecl, "class", self._kinds)
-        self.rules = self._collect(ast.RuleDecl, "rule", {})
-        if self._kinds.setdefault(ERRORS, "queue") != "queue":
-            taken = self.slicings.get(ERRORS) or self.classes[ERRORS]
-            raise XQueryError(DUPLICATE_NAME, f"{ERRORS} is the name of the error queue", taken.position)
-        self.queues.setdefault(ERRORS, ast.QueueDecl(ERRORS, ast.QueueKind.BASIC, persistent=True))
-        self._require_plain_target(ast.Ref(ERRORS, position=self.queues[ERRORS].position), "an error queue")
-        for queue in self.queues.values():
-            self._check_queue(queue)
+    """Resolves the names of queues, slicings, classes and rules, and reports those that are unknown or taken.
+
+    Rules have a namespace of their own, and all other kinds share one. A name that is declared twice has its first
+    declaration of each kind, so that its uses cause no further errors.
+    """
+
+    def __init__(self, program: ast.Program, effects: EffectAnalysis, diagnostics: Diagnostics) -> None:
+        self.program = program
+        self.effects = effects
+        self.diagnostics = diagnostics
+        self._by_kind: defaultdict[_Kind, dict[str, ast.NamedStatement]] = defaultdict(dict)
+        self._shared: dict[str, ast.NamedStatement] = {}
+        for declaration in program.declarations:
+            if isinstance(declaration, ast.NamedStatement):
+                self._declare(declaration)
+        errors = self._by_kind[ast.QueueDecl].setdefault(ERRORS, ast.QueueDecl(ERRORS, ast.QueueKind.BASIC, True))
+        self._shared.setdefault(ERRORS, errors)
+        self.queues = self.of_kind(ast.QueueDecl)
+        self.slicings = self.of_kind(ast.SlicingDecl)
+        self.classes = self.of_kind(ast.ClassDecl)
+        self.rules = self.of_kind(ast.RuleDecl)
+
+    def of_kind(self, kind: type[_Named]) -> Mapping[str, _Named]:
+        return cast(Mapping[str, _Named], self._by_kind[kind])
+
+    def resolve(self, reference: ast.Ref, *kinds: type[_Named]) -> _Named | None:
+        """The declaration of a name that must be of one of these kinds, or `None` once an error has been reported."""
+        name = reference.name
+        for kind in kinds:
+            if found := self.of_kind(kind).get(name):
+                return found
+        if not any(self.program.may_declare(kind.keyword, name) for kind in kinds):
+            wanted = alternatives(kind.keyword for kind in kinds)
+            if name in self._shared and ast.RuleDecl not in kinds:
+                problem = f"{name} is a {self._shared[name].keyword}, not a {wanted}"
+            else:
+                known = (known for kind in kinds for known in self._by_kind[kind])
+                problem = f"there is no {wanted} {name}{suggestion(name, known)}"
+            self.error(UNKNOWN_NAME, problem, reference)
+        return None
+
+    def error(self, code: str, problem: str, node: ast.Node) -> None:
+        self.diagnostics.error(code, problem, node.position)
+
+    @cached_property
+    def broadcasts(self) -> list[ast.BroadcastDecl]:
+        return [found for found in self.program.declarations if isinstance(found, ast.BroadcastDecl)]
+
+    @cached_property
+    def broadcast_queues(self) -> dict[str, ast.Ref]:
+        """The queues that are broadcast, each with the first reference that says so."""
+        return {queue.name: queue for found in self.broadcasts[::-1] for queue in found.queues[::-1]}
+
+    def slicings_of(self, queue: str) -> list[ast.SlicingDecl]:
+        """The slicings that a queue is a member of."""
+        return self._memberships.get(queue, [])
+
+    @cached_property
+    def _memberships(self) -> dict[str, list[ast.SlicingDecl]]:
+        memberships: dict[str, list[ast.SlicingDecl]] = {}
         for slicing in self.slicings.values():
-            self._check_slicing(slicing)
-        for rule in self.rules.values():
-            self.require(rule.target, "queue", "slicing", "class")
-            if rule.errorqueue:
-                self._require_plain_target(rule.errorqueue, "an error queue")
+            for queue in slicing.queues:
+                memberships.setdefault(queue, []).append(slicing)
+        return memberships
 
-    def require(self, reference: ast.Ref, *kinds: str) -> None:
-        """The name must be declared as one of these kinds."""
-        name, wanted = reference.name, alternatives(kinds)
-        if name not in self._kinds:
-            known = [known for known, kind in self._kinds.items() if kind in kinds]
-            raise XQueryError(UNKNOWN_NAME, f"there is no {wanted} {name}{suggestion(name, known)}", reference.position)
-        if self._kinds[name] not in kinds:
-            raise XQueryError(UNKNOWN_NAME, f"{name} is a {self._kinds[name]}, not a {wanted}", reference.position)
-
-    def _collect(self, of: type[_Named], kind: str, taken: dict[str, str]) -> dict[str, _Named]:
-        found: dict[str, _Named] = {}
-        for declaration in self._all:
-            if isinstance(declaration, of):
-                name, position = declaration.name, declaration.position
-                if name in taken:
-                    raise XQueryError(DUPLICATE_NAME, f"there is already a {taken[name]} named {name}", position)
-                if kind != "rule" and _RESERVED.fullmatch(name):
-                    raise XQueryError(DUPLICATE_NAME, "demaq and names that start with demaq. are taken", position)
-                if len(name) > _MAX_NAME_LENGTH:
-                    raise XQueryError(BAD_SETTING, f"a name has at most {_MAX_NAME_LENGTH} characters", position)
-                taken[name], found[name] = kind, declaration
-        return found
-
-    def _check_queue(self, queue: ast.QueueDecl) -> None:
-        if queue.queue_class:
-            self.require(queue.queue_class, "class")
-        if queue.errorqueue:
-            self._require_plain_target(queue.errorqueue, "an error queue")
-        if queue.response:
-            if queue.kind == "basic":
-                raise XQueryError(MISPLACED, "a basic queue has no response queue", queue.response.position)
-            self._require_plain_target(queue.response, "a response queue")
-        elif queue.kind == "echo":
-            raise XQueryError(MISPLACED, f"the echo queue {queue.name} needs `response QUEUE`", queue.position)
-        check_interface(queue, diagnostics := Diagnostics())
-        diagnostics.raise_errors()
-
-    def _check_slicing(self, slicing: ast.SlicingDecl) -> None:
-        seen = set()
-        for member in slicing.members:
-            self.require(member.queue, "queue")
-            if member.queue.name in seen:
-                problem = f"the slicing {slicing.name} names the queue {member.queue.name} twice"
-                raise XQueryError(DUPLICATE_NAME, problem, member.queue.position)
-            seen.add(member.queue.name)
-
-    def _require_plain_target(self, reference: ast.Ref, role: str) -> None:
-        self.require(reference, "queue")
-        queue = self.queues[reference.name]
-        if queue.kind == "echo":
-            raise XQueryError(MISPLACED, f"the echo queue {reference.name} cannot be {role}", reference.position)
-        if queue.original or queue.unpacks:
-            problem = f"{reference.name} takes only copies or packages, so it cannot be {role}"
-            raise XQueryError(MISPLACED, problem, reference.position)
+    def _declare(self, declaration: ast.NamedStatement) -> None:
+        name, is_rule = declaration.name, isinstance(declaration, ast.RuleDecl)
+        first_of_kind = self._by_kind[type(declaration)].setdefault(name, declaration)
+        first = first_of_kind if is_rule else self._shared.setdefault(name, declaration)
+        if name == ERRORS and not is_rule and not isinstance(declaration, ast.QueueDecl):
+            self.error(DUPLICATE_NAME, f"{ERRORS} is the name of the error queue", declaration)
+        elif first is not declaration:
+            self.error(DUPLICATE_NAME, f"there is already a {first.keyword} named {name}", declaration)
+        elif not is_rule and _RESERVED.fullmatch(name):
+            self.error(DUPLICATE_NAME, "demaq and names that start with demaq. are taken", declaration)
+        elif len(name) > _MAX_NAME_LENGTH:
+            self.error(BAD_SETTING, f"a name has at most {_MAX_NAME_LENGTH} characters", declaration)

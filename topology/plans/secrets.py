@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from dqlang import ast
 from dqlang.errors import Error, XQueryError
+from dqlang.errors.codes import BAD_SETTING
 from dqlang.semantics.symbols import SymbolTable
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from topology.model.credentials import SecretOption, named_secrets, secret_options
-from topology.model.declarations import BAD_SETTING
 from topology.plans.folder import PlanFolder
 
 _Value = TypeVar("_Value")

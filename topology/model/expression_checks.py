@@ -1,0 +1,73 @@
+"""Checks the queues, slicings and classes that expressions name, wherever the expressions stand."""
+
+from dqlang import ast
+from dqlang.ast import QueueKind
+from dqlang.errors.codes import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME
+from dqlang.functions.traits import NameArgument
+from dqlang.semantics.effects import builtin_use
+from topology.interfaces.registry import interface_of
+from topology.model.declarations import Declarations
+
+
+def check_expressions(root: ast.Node, declared: Declarations) -> None:
+    for node in ast.walk(root):
+        if isinstance(node, ast.EnqueueExpr):
+            _check_properties(node, declared)
+            _check_target(node, declared)
+        elif isinstance(node, ast.CreateQueueExpr):
+            declared.resolve(node.queue_class, ast.ClassDecl)
+        elif isinstance(node, ast.FunctionCall) and (use := builtin_use(node)) and use.builtin.names:
+            _check_name_argument(node, use.builtin.names, declared)
+
+
+def _check_name_argument(call: ast.FunctionCall, names: NameArgument, declared: Declarations) -> None:
+    if names.place is None:
+        return
+    kind: type[ast.NamedStatement] = ast.QueueDecl if names.kind == "queue" else ast.SlicingDecl
+    argument, known = call.arguments[names.place], declared.of_kind(kind)
+    name = _string(argument)
+    key = None if names.key_place is None else _string(call.arguments[names.key_place])
+    if (bare := _bare_name(argument)) in known:
+        problem = f'{bare} selects an element here; write "{bare}" for the {names.kind}, or ./{bare} for the element'
+        declared.error(UNKNOWN_NAME, problem, argument)
+    elif name not in known and key in known:
+        declared.error(UNKNOWN_NAME, f'the key comes first: qs:{call.name.local}(KEY, "{key}")', call)
+    elif name is not None:
+        declared.resolve(ast.Ref(name, position=argument.position), kind)
+
+
+def _check_properties(update: ast.EnqueueExpr, declared: Declarations) -> None:
+    seen = set()
+    for option in update.properties:
+        if option.name == "queue":
+            declared.error(MISPLACED, "the property queue is always the message's queue", option)
+        elif option.name in seen:
+            declared.error(DUPLICATE_NAME, f"the property {option.name} is set twice", option)
+        seen.add(option.name)
+
+
+def _check_target(update: ast.EnqueueExpr, declared: Declarations) -> None:
+    queue = None
+    if isinstance(update.target, ast.Ref) and not (queue := declared.resolve(update.target, ast.QueueDecl)):
+        return
+    if queue and queue.original:
+        problem = f"{queue.name} is a copy, which takes its messages from {queue.original.name} alone"
+        declared.error(MISPLACED, problem, update.target)
+    timing = {option.name for option in update.properties} & {"delay", "at"}
+    if queue and queue.kind is QueueKind.ECHO:
+        if len(timing) != 1:
+            problem = f"the echo queue {queue.name} needs either `with delay value …` or `with at value …`"
+            declared.error(MISPLACED, problem, update)
+    elif timing and not (queue and interface_of(queue).is_remote):
+        declared.error(MISPLACED, f"`with {min(timing)}` is for echo queues only", update)
+
+
+def _string(node: ast.Expr) -> str | None:
+    return node.value if isinstance(node, ast.Literal) and isinstance(node.value, str) else None
+
+
+def _bare_name(node: ast.Expr) -> str | None:
+    """The name, if the expression is a step that consists of a name alone."""
+    if isinstance(node, ast.Step) and node.axis == "child" and isinstance(node.test, ast.NameTest):
+        return None if node.predicates or node.test.prefix else node.test.local
+    return None
