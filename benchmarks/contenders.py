@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from confluent_kafka import TopicPartition
 
-from benchmarks.setting import Setting, delete_topics
+from benchmarks.testbed import Testbed, delete_topics
 from benchmarks.workloads import Workload
 from demaq.tools.children import Child
 from demaq.tools.jars import cache_folder, fetch_jars, java_program
@@ -32,13 +32,15 @@ _COMMENTS_AND_IMPORTS = re.compile(
 
 
 @dataclass(frozen=True)
-class Running:
+class Instance:
+    """An instance is the running process of one contender, on topics of its own."""
+
     name: str
     process: Child
     cluster: Cluster
     group: str
     only_forwards: bool = False
-    """Then its outputs are its inputs, all in the workload's first output queue."""
+    """Whether it merely copies its inputs to the workload's first output queue."""
 
     def topic(self, queue: str, end: str) -> str:
         return f"{self.name}.{queue}.{end}"
@@ -56,38 +58,42 @@ class Running:
 
 
 class Contender(NamedTuple):
+    """A contender is one implementation of the workloads: Demaq, a peer, or the floor."""
+
     title: str
-    start: Callable[[Workload, Setting], AbstractContextManager[Running]]
+    start: Callable[[Workload, Testbed], AbstractContextManager[Instance]]
     source: Callable[[Workload], Path]
 
     def lines_of_code(self, workload: Workload) -> int:
-        """Of the workload's own file, without blank lines, comments and imports."""
+        """Counts the lines of the workload's own file, without blank lines, comments and imports."""
         code = _COMMENTS_AND_IMPORTS.sub("", self.source(workload).read_text())
         return sum(bool(line.strip()) for line in code.splitlines())
 
 
 @contextmanager
-def demaq_worker(workload: Workload, setting: Setting) -> Iterator[Running]:
-    cluster, folder = setting.cluster, setting.folder / uuid.uuid4().hex
+def demaq_worker(workload: Workload, testbed: Testbed) -> Iterator[Instance]:
+    cluster, folder = testbed.cluster, testbed.folder / uuid.uuid4().hex
     with Deployed(workload.app_file, folder, cluster.bootstrap) as deployed:
         (worker,) = deployed.start_workers()
-        with _until_done(Running(deployed.name, worker, cluster, f"{deployed.name}.{deployed.plan.intake}")) as running:
+        with _until_done(
+            Instance(deployed.name, worker, cluster, f"{deployed.name}.{deployed.plan.intake}")
+        ) as running:
             yield running
 
 
-def streams(workload: Workload, setting: Setting) -> AbstractContextManager[Running]:
+def streams(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
     java, javac = java_program(), java_program("javac")
     if not (java and javac):
         raise Error("the Kafka Streams peer needs a JDK of version 17 or later")
-    classes = setting.folder / "classes"
+    classes = testbed.folder / "classes"
     path = f"{classes}:{fetch_jars(_PEERS / 'streams' / 'pom.xml')}/*"
     if not classes.exists():
         subprocess.run([javac, "-cp", path, "-d", classes, *_PEERS.glob("streams/*.java")], check=True)
-    return _peer([java, *_JAVA_OPTIONS, "-cp", path, _streams_source(workload).stem], workload, setting)
+    return _peer([java, *_JAVA_OPTIONS, "-cp", path, _streams_source(workload).stem], workload, testbed)
 
 
-def quix(workload: Workload, setting: Setting) -> AbstractContextManager[Running]:
-    """It has an environment of its own, since it pins another Kafka client."""
+def quix(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
+    """Quix Streams gets an environment of its own, since it pins another Kafka client."""
     requirements = _PEERS / "quix" / "requirements.txt"
     environment = cache_folder() / f"quix-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
     python, installed = str(environment / "bin" / "python"), environment / "installed"
@@ -95,30 +101,30 @@ def quix(workload: Workload, setting: Setting) -> AbstractContextManager[Running
         subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", requirements], check=True)
         installed.touch()
-    return _peer([python, str(_quix_source(workload))], workload, setting)
+    return _peer([python, str(_quix_source(workload))], workload, testbed)
 
 
-def floor(workload: Workload, setting: Setting) -> AbstractContextManager[Running]:
+def floor(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
     queues = [workload.outputs[0], workload.input, *workload.reference_data()]
-    return _peer([sys.executable, str(_PEERS / "floor.py"), ",".join(queues)], workload, setting, only_forwards=True)
+    return _peer([sys.executable, str(_PEERS / "floor.py"), ",".join(queues)], workload, testbed, only_forwards=True)
 
 
 @contextmanager
 def _peer(
-    command: Sequence[str], workload: Workload, setting: Setting, only_forwards: bool = False
-) -> Iterator[Running]:
-    cluster, name = setting.cluster, f"{workload.name}-{uuid.uuid4().hex[:8]}"
+    command: Sequence[str], workload: Workload, testbed: Testbed, only_forwards: bool = False
+) -> Iterator[Instance]:
+    cluster, name = testbed.cluster, f"{workload.name}-{uuid.uuid4().hex[:8]}"
     inputs = [f"{name}.{queue}.in" for queue in (workload.input, *workload.reference_data())]
     outputs = [f"{name}.{queue}.out" for queue in workload.outputs]
     create_topics(cluster, [TopicSpec(topic, 1, {}) for topic in (*inputs, *outputs)])
-    process = Child([*command, cluster.bootstrap, name, str(setting.folder / name)])
-    with _until_done(Running(name, process, cluster, name, only_forwards)) as running:
+    process = Child([*command, cluster.bootstrap, name, str(testbed.folder / name)])
+    with _until_done(Instance(name, process, cluster, name, only_forwards)) as running:
         yield running
 
 
 @contextmanager
-def _until_done(running: Running) -> Iterator[Running]:
-    """Its topics go with it, so that the next contender meets the same broker."""
+def _until_done(running: Instance) -> Iterator[Instance]:
+    """Kills the instance at the end and deletes its topics, so that the next contender meets the same broker."""
     try:
         yield running
     finally:

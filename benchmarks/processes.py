@@ -1,4 +1,4 @@
-"""What a process and its descendants have used, as Linux accounts for it."""
+"""Reads the CPU time and the memory of a process and its descendants from /proc."""
 
 import os
 from collections.abc import Iterator

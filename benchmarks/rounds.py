@@ -10,7 +10,7 @@ from typing import NamedTuple
 from confluent_kafka import Producer
 from lxml import etree
 
-from benchmarks.contenders import Running
+from benchmarks.contenders import Instance
 from benchmarks.processes import cpu_seconds
 from benchmarks.workloads import Case, Workload
 from dqlang.errors import Error
@@ -18,10 +18,12 @@ from tests.support.plain_clients import produce
 from topology.kafka.connection import Cluster
 from topology.kafka.reading import Fetched, Reader
 
-_PATIENCE_SECONDS = 180
+_TIMEOUT_SECONDS = 180
 
 
 class Rates(NamedTuple):
+    """Rates are the messages that a contender has processed in a round, per CPU second and per second."""
+
     per_cpu_second: float
     per_second: float
 
@@ -31,7 +33,9 @@ def medians(rounds: Iterable[Rates]) -> Rates:
 
 
 class Driver:
-    def __init__(self, cluster: Cluster, workload: Workload, contender: Running) -> None:
+    """A driver sends a workload to one contender in rounds, and measures and checks each round."""
+
+    def __init__(self, cluster: Cluster, workload: Workload, contender: Instance) -> None:
         self._workload = workload
         self._contender = contender
         self._cluster = cluster
@@ -70,7 +74,7 @@ class Driver:
 
     def _collect(self, reader: Reader, count: int) -> list[Fetched]:
         outputs: list[Fetched] = []
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while len(outputs) < count:
             self._contender.require_alive()
             if time.monotonic() > deadline:

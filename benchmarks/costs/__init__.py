@@ -1,1 +1,1 @@
-"""What Demaq costs by itself: in latency, as its history grows, and while idle."""
+"""Measures Demaq's own costs: its latency, its growth with the history, its idle load and its planning time."""

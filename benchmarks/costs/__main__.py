@@ -7,7 +7,7 @@ import typer
 from benchmarks.costs.growth import measure_history, measure_slice
 from benchmarks.costs.latency import measure_latency
 from benchmarks.costs.planning import measure_planning
-from benchmarks.setting import OwnBroker, new_setting
+from benchmarks.testbed import OwnBroker, new_testbed
 from demaq.cli.command_line import new_command, run_command
 
 Count = Annotated[int, typer.Option(min=2)]
@@ -18,8 +18,8 @@ command = new_command("What Demaq costs.")
 @command.command()
 def latency(requests: Count = 1000, bootstrap: OwnBroker = None) -> None:
     """The time to an HTTP reply at low load, against a bare transactional round trip."""
-    with new_setting(bootstrap) as setting:
-        measure_latency(setting, requests)
+    with new_testbed(bootstrap) as testbed:
+        measure_latency(testbed, requests)
 
 
 @command.command()
@@ -27,15 +27,15 @@ def history(
     small: Count = 200_000, large: Count = 2_000_000, idle_seconds: Count = 30, bootstrap: OwnBroker = None
 ) -> None:
     """The cost of a message and the worker's memory at two lengths of history, then its CPU while idle."""
-    with new_setting(bootstrap) as setting:
-        measure_history(setting, small, max(large, 2 * small), idle_seconds)
+    with new_testbed(bootstrap) as testbed:
+        measure_history(testbed, small, max(large, 2 * small), idle_seconds)
 
 
 @command.command("slice")
 def slice_length(small: Count = 100, large: Count = 100_000, bootstrap: OwnBroker = None) -> None:
     """The cost of a running total on a short and on a long slice."""
-    with new_setting(bootstrap) as setting:
-        measure_slice(setting, small, max(large, small))
+    with new_testbed(bootstrap) as testbed:
+        measure_slice(testbed, small, max(large, small))
 
 
 @command.command()

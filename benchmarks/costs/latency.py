@@ -11,7 +11,7 @@ from confluent_kafka import Producer
 
 from benchmarks import workloads
 from benchmarks.contenders import floor
-from benchmarks.setting import Setting, print_table
+from benchmarks.testbed import Testbed, print_table
 from demaq.tools.broker import free_port, is_listening
 from dqlang.errors import Error
 from tests.support.deployments import Deployed
@@ -25,9 +25,9 @@ _PAUSE_SECONDS = 0.02
 Exchange = Callable[[int], None]
 
 
-def measure_latency(setting: Setting, requests: int) -> None:
-    """The two take turns, so that both meet the same machine."""
-    with _bare(setting) as bare, _over_http(setting) as over_http:
+def measure_latency(testbed: Testbed, requests: int) -> None:
+    """The two kinds of request alternate, so that a drift in the machine's speed affects both alike."""
+    with _bare(testbed) as bare, _over_http(testbed) as over_http:
         pairs = [(_timed(bare, number), _timed(over_http, number)) for number in range(_WARM_UP + requests)]
     theirs, ours = (statistics.quantiles(times, n=100) for times in zip(*pairs[_WARM_UP:], strict=True))
     print_table(
@@ -47,10 +47,10 @@ def _timed(exchange: Exchange, number: int) -> float:
 
 
 @contextmanager
-def _bare(setting: Setting) -> Iterator[Exchange]:
+def _bare(testbed: Testbed) -> Iterator[Exchange]:
     """Produce a record, have another process copy it in a transaction, and read the committed copy."""
-    workload, cluster = workloads.Routing(), setting.cluster
-    with floor(workload, setting) as copier, Reader(cluster, "driver", follows=True) as reader:
+    workload, cluster = workloads.Routing(), testbed.cluster
+    with floor(workload, testbed) as copier, Reader(cluster, "driver", follows=True) as reader:
         reader.assign({(copier.topic(workload.outputs[0], "out"), 0): 0})
         producer = Producer({"bootstrap.servers": cluster.bootstrap, "linger.ms": 0, "socket.nagle.disable": True})
 
@@ -65,10 +65,10 @@ def _bare(setting: Setting) -> Iterator[Exchange]:
 
 
 @contextmanager
-def _over_http(setting: Setting) -> Iterator[Exchange]:
+def _over_http(testbed: Testbed) -> Iterator[Exchange]:
     app_file, port = Path(workloads.__file__).with_name("replies.dq"), free_port()
     with (
-        Deployed(app_file, setting.folder / "latency", setting.cluster.bootstrap) as deployed,
+        Deployed(app_file, testbed.folder / "latency", testbed.cluster.bootstrap) as deployed,
         closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection,
     ):
         deployed.start_workers()

@@ -1,11 +1,11 @@
-"""How long the planner takes for large applications."""
+"""Measures how long the planner takes for large applications."""
 
 import statistics
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.setting import print_table
+from benchmarks.testbed import print_table
 from planner.planning import plan_application
 
 _ROUNDS = 3

@@ -9,7 +9,7 @@ import typer
 from benchmarks.contenders import CONTENDERS, Contender
 from benchmarks.processes import peak_megabytes
 from benchmarks.rounds import Driver, Rates, medians
-from benchmarks.setting import OwnBroker, Setting, chosen, new_setting, print_table
+from benchmarks.testbed import OwnBroker, Testbed, chosen, new_testbed, print_table
 from benchmarks.workloads import IrregularRouting, Products, Routing, Totals, Workload
 from demaq.cli.command_line import new_command, run_command
 
@@ -19,12 +19,16 @@ command = new_command("")
 
 
 class Schedule(NamedTuple):
+    """A schedule gives the numbers of warm-up rounds and of measured rounds, and the messages in each."""
+
     warm_up: int
     rounds: int
     size: int
 
 
 class Result(NamedTuple):
+    """A result holds one contender's measured rounds, its peak memory and its lines of code."""
+
     rounds: list[Rates]
     megabytes: float
     lines: int
@@ -49,24 +53,24 @@ def compare(
     }
     workload_names, contender_names = chosen(workloads, makers), chosen(contenders, CONTENDERS)
     schedule, rows = Schedule(warm_up, rounds, size), []
-    with new_setting(bootstrap) as setting:
+    with new_testbed(bootstrap) as testbed:
         for workload in workload_names:
             entered = {name: CONTENDERS[name] for name in contender_names}
-            rows += _rows(workload, _measure(entered, makers[workload], schedule, setting))
+            rows += _rows(workload, _measure(entered, makers[workload], schedule, testbed))
     print(f"\nMessages, as medians of {rounds} rounds of {size:,} after {warm_up} rounds of warm-up:\n")
     print_table(_HEADING, rows)
 
 
 def _measure(
-    contenders: Mapping[str, Contender], workload: Callable[[], Workload], schedule: Schedule, setting: Setting
+    contenders: Mapping[str, Contender], workload: Callable[[], Workload], schedule: Schedule, testbed: Testbed
 ) -> dict[str, Result]:
-    """They take turns, round by round, so that all meet the same machine however its speed drifts."""
+    """The contenders alternate round by round, so that a drift in the machine's speed affects all alike."""
     with ExitStack() as stack:
         running, drivers = {}, {}
         for name, contender in contenders.items():
             own = workload()
-            running[name] = stack.enter_context(contender.start(own, setting))
-            drivers[name] = Driver(setting.cluster, own, running[name])
+            running[name] = stack.enter_context(contender.start(own, testbed))
+            drivers[name] = Driver(testbed.cluster, own, running[name])
             drivers[name].load_reference_data()
         rounds = []
         for _ in range(schedule.warm_up + schedule.rounds):

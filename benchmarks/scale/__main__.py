@@ -9,7 +9,7 @@ import typer
 
 from benchmarks.scale.figure import Speedup, draw
 from benchmarks.scale.runs import Bookshop, Round, Variant
-from benchmarks.setting import OwnBroker, chosen, new_setting, print_table
+from benchmarks.testbed import OwnBroker, chosen, new_testbed, print_table
 from demaq.cli.command_line import new_command, run_command
 from planner.allocation import Strategy
 from topology.plans.plan import source_digest
@@ -39,8 +39,8 @@ def scale(
         (_REWRITES[name] for name in chosen(rewrites, _REWRITES)),
     )
     speedups, rows = {}, []
-    with new_setting(bootstrap) as setting:
-        bookshop = Bookshop(setting, scale, warm_up, rounds, requests)
+    with new_testbed(bootstrap) as testbed:
+        bookshop = Bookshop(testbed, scale, warm_up, rounds, requests)
         runs = _Runs(bookshop)
         for variant in itertools.starmap(Variant, variants):
             predicted, measured = runs.of(variant)

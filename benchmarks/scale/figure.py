@@ -17,6 +17,8 @@ _PLAIN_OPACITY = 0.35
 
 
 class Speedup(NamedTuple):
+    """A speed-up is given as measured, and as the planner has predicted it."""
+
     measured: float
     predicted: float
 

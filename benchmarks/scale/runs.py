@@ -13,7 +13,7 @@ import msgspec
 from confluent_kafka import KafkaException
 
 from benchmarks.processes import cpu_seconds
-from benchmarks.setting import Setting, delete_topics
+from benchmarks.testbed import Testbed, delete_topics
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
@@ -37,13 +37,15 @@ _WORKLOAD = Path(__file__).parents[2] / "examples" / "bookshop" / "workload.xml"
 _RESTOCK_SECONDS = 1
 """The shortest that the bookshop allows. Each round waits it out, so that it has the deliveries that it ordered."""
 _VARIABLES = {"restockDelay": f"PT{_RESTOCK_SECONDS}S"}
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _BATCH = 5000
 
 _Messages = Sequence[tuple[str, bytes]]
 
 
 class Variant(NamedTuple):
+    """A variant is one way to plan the bookshop."""
+
     workers: int
     strategy: Strategy
     is_rewritten: bool
@@ -53,7 +55,7 @@ _SINGLE = Variant(1, Strategy.REFINED, is_rewritten=False)
 
 
 class Round(NamedTuple):
-    """The CPU seconds that the same requests took."""
+    """A round holds the CPU seconds that the same requests took on a single worker, and on each of several."""
 
     single: float
     workers: list[float]
@@ -64,19 +66,19 @@ class Round(NamedTuple):
 
 
 class Bookshop:
-    """Every run gets the same messages: the master data, a warm-up, and the rounds of requests that count."""
+    """The bookshop gives every run the same messages: master data, a warm-up, and the measured rounds."""
 
-    def __init__(self, setting: Setting, scale: float, warm_up: int, rounds: int, requests: int) -> None:
+    def __init__(self, testbed: Testbed, scale: float, warm_up: int, rounds: int, requests: int) -> None:
         workload = read_workload(_WORKLOAD, scale)
         mix = workload.mix(seed=1)
-        self._setting = setting
+        self._setting = testbed
         self._app_file = workload.app_file
         self._master_data = list(workload.setup(seed=1))
         self._warm_up = list(itertools.islice(mix, warm_up))
         self._rounds = [list(itertools.islice(mix, requests)) for _ in range(rounds)]
         # The planner gets other requests of the same mix, as it would in use.
         self._sample = list(itertools.islice(workload.mix(seed=2), requests))
-        self._profile_file = setting.folder / "profile.json"
+        self._profile_file = testbed.folder / "profile.json"
         self._record_profile()
         self._sites: dict[int, list[str]] = {}
 
@@ -84,12 +86,12 @@ class Bookshop:
         return plan_application(self._app_file, profiles=[self._profile_file], **self._planning(variant))
 
     def measure(self, variant: Variant) -> list[Round]:
-        """The plan takes turns with a single worker, so that both meet the same machine however its speed drifts."""
+        """The plan alternates with a single worker, so that a drift in the machine's speed affects both alike."""
         with self._running(_SINGLE) as single, self._running(variant) as several:
             return [Round(sum(single(requests)), several(requests)) for requests in self._rounds]
 
     def sites(self, workers: int) -> list[str]:
-        """Those that `--rewrite all` chooses, whatever the strategy."""
+        """The rewrites that `--rewrite all` chooses, whatever the strategy."""
         if workers not in self._sites:
             chosen = rewrite(load_application(self._app_file), self._profile, workers, ["all"])
             self._sites[workers] = [site.name for site in chosen.applied]
@@ -119,7 +121,7 @@ class Bookshop:
             workers = [deployed.start_worker(group.name, n) for group in groups for n in range(group.workers)]
             client = KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster, _VARIABLES)
             stack.callback(client.close)
-            _wait_until_dealt_out(deployed, workers)
+            _wait_until_assigned(deployed, workers)
             _feed(client, self._master_data)
             _feed(client, self._warm_up)
             yield partial(_spent_on, client, workers)
@@ -150,9 +152,9 @@ def _feed(client: ApplicationClient, messages: _Messages) -> None:
     checked = [client.validate(queue, body) for queue, body in messages]
     for start in range(0, len(checked), _BATCH):
         client.submit(checked[start : start + _BATCH])
-    client.drain(_PATIENCE_SECONDS)
+    client.drain(_TIMEOUT_SECONDS)
     time.sleep(_RESTOCK_SECONDS)
-    client.drain(_PATIENCE_SECONDS)
+    client.drain(_TIMEOUT_SECONDS)
 
 
 def _spent_on(client: ApplicationClient, workers: Sequence[Child], requests: _Messages) -> list[float]:
@@ -161,9 +163,9 @@ def _spent_on(client: ApplicationClient, workers: Sequence[Child], requests: _Me
     return [cpu_seconds(worker) - start for worker, start in zip(workers, before, strict=True)]
 
 
-def _wait_until_dealt_out(deployed: Deployed, workers: Sequence[Child]) -> None:
-    """Until each worker has its partitions, so that no task moves during the measurement."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _wait_until_assigned(deployed: Deployed, workers: Sequence[Child]) -> None:
+    """Waits until each worker has its partitions, so that no task moves during the measurement."""
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     for group in deployed.plan.groups:
         name = Topics(deployed.plan.application).consumer_group(group.name)
         while _partitions_by_member(deployed.cluster, name) != [group.partitions // group.workers] * group.workers:

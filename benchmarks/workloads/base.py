@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 
 class Case(NamedTuple):
-    """One input, and the one output that it leads to."""
+    """A case is one input, and the one output that it must lead to."""
 
     key: bytes | None
     body: bytes
@@ -17,7 +17,7 @@ class Case(NamedTuple):
 
 
 class Workload(ABC):
-    """New instances with the same arguments give the same messages."""
+    """A workload generates seeded cases. New instances with the same arguments give the same ones."""
 
     name: ClassVar[str]
     input: ClassVar[str]
@@ -32,11 +32,11 @@ class Workload(ABC):
         return Path(__file__).with_name(f"{self.name}.dq")
 
     def reference_data(self) -> dict[str, Iterator[bytes]]:
-        """By queue: what must be processed before the first input."""
+        """The messages that must be processed before the first input, by queue."""
         return {}
 
     def cases(self, count: int) -> list[Case]:
-        """The next ones."""
+        """Generates the next `count` cases."""
         first, self._count = self._count, self._count + count
         return [self._case(number) for number in range(first, self._count)]
 

@@ -9,6 +9,8 @@ _ITEMS_AN_AUTHOR = 4
 
 
 class Products(Workload):
+    """The products workload looks items up in a large catalogue."""
+
     name = "products"
     input = "requests"
     outputs = ("details",)

@@ -17,6 +17,8 @@ _OPTIONAL = (
 
 
 class Routing(Workload):
+    """The routing workload sends each invoice to a queue that depends on its content."""
+
     name = "routing"
     input = "invoices"
     outputs = ("automatic", "review")
@@ -48,7 +50,7 @@ xmlns:cbc="{_UBL}CommonBasicComponents-2">
 
 
 class IrregularRouting(Routing):
-    """Optional elements come and go, so that hardly two invoices have the same markup and each must be parsed."""
+    """The irregular workload varies optional elements, so that hardly two invoices share their markup."""
 
     def _remarks(self) -> str:
         return "".join(f"<cbc:{name}>1</cbc:{name}>" for name in self._random.sample(_OPTIONAL, 4))

@@ -8,6 +8,8 @@ _REPEAT_EVERY = 20
 
 
 class Totals(Workload):
+    """The totals workload drops repeated payments, and keeps a running total for each account."""
+
     name = "totals"
     input = "payments"
     outputs = ("totals", "duplicates")

@@ -1,4 +1,4 @@
-"""Host allocation, the paper's section 4.2: from a weighted graph of fragments to a seat for each."""
+"""Allocates fragments to groups and partitions, by a weighted graph of them. This is the paper's section 4.2."""
 
 import enum
 
@@ -7,6 +7,8 @@ MAX_PARTITIONS_PER_HOST = 16
 
 
 class Strategy(enum.StrEnum):
+    """A strategy is a way to allocate fragments: one of the paper's three heuristics, or their refinement."""
+
     REFINED = "refined"
     FIRST_FIT = "first-fit"
     BOND_ENERGY = "bond-energy"

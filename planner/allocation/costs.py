@@ -1,18 +1,18 @@
-"""What a worker spends besides running rules. A profile measures the rest."""
+"""The CPU time that a worker spends besides running rules. A profile measures the rest."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Costs:
-    """CPU seconds for one message."""
+    """Costs are CPU seconds for one message."""
 
     send: float = 12e-6
     """Encoding a hop and producing it to an inbox."""
     receive: float = 25e-6
     """Consuming it, decoding it and parsing it again."""
     intake: float = 35e-6
-    """Consuming a foreign record, checking it and finding its task."""
+    """Consuming an input record, checking it and finding its task."""
     record: float = 12e-6
     """Producing a history record or an outgoing one."""
     mirror: float = 20e-6
@@ -21,7 +21,7 @@ class Costs:
     """Added to each of the above for each byte of the message."""
 
     def of(self, step: float, count: float, size: float) -> float:
-        """For `count` messages of `size` bytes in all."""
+        """The cost of a step for `count` messages of `size` bytes in all."""
         return count * step + size * self.byte
 
 

@@ -1,4 +1,4 @@
-"""The stand-in for a profile that was not given."""
+"""Estimates a profile for an application that has none."""
 
 from collections import defaultdict
 

@@ -63,7 +63,7 @@ def bond_energy_order(traffic: Loads) -> Order:
 
 
 def fiedler_order(traffic: Loads) -> Order:
-    """By the first nontrivial eigenvector of the Laplacian, which only a connected graph has: so part by part."""
+    """Orders each connected component by the first nontrivial eigenvector of its Laplacian."""
     count, labels = connected_components(traffic > 0, directed=False)
     order = []
     for part in (np.flatnonzero(labels == label) for label in range(count)):
@@ -90,7 +90,7 @@ def _bisect(
 
 
 def _best_cut(weights: Loads, traffic: Loads, hosts: int) -> tuple[int, int]:
-    """The place and the hosts to its left for which the highest load of a host, plus its part of the cut, is least."""
+    """Finds the cut, and the hosts to its left, that minimize the highest load plus a host's share of the cut."""
     crossing = np.cumsum(np.triu(traffic).sum(axis=1) - np.tril(traffic).sum(axis=1))[:-1]
     left, left_hosts = np.cumsum(weights)[:-1], np.array([[hosts // 2], [hosts - hosts // 2]])
     highest = np.maximum(left / left_hosts, (weights.sum() - left) / (hosts - left_hosts))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from planner.allocation import Strategy
 from planner.allocation.costs import COSTS, Costs
-from planner.allocation.model import Allocation, Graph, Model, Seat
+from planner.allocation.graph_builder import GraphBuilder
+from planner.allocation.model import Allocation, Graph, LoadModel, Slot
 from planner.allocation.strategies import allocate
-from planner.allocation.weighing import Weighing
 from topology.analysis.fragments import Fragment, Fragmentation
 from topology.formats.plan import Group, Placement
 from topology.formats.profile import Edge, Profile
@@ -18,11 +18,11 @@ from topology.model.application import Application
 
 _MAX_NAME_LENGTH = 20
 _TAKEN_NAMES = ("apply", "gateway")
-"""The Helm chart names its other parts so."""
+"""The Helm chart uses these names for its other parts."""
 
 
 class Hops(NamedTuple):
-    """The share of an edge's messages that go through Kafka to another task."""
+    """Hops are the share of an edge's messages that go through Kafka to another task."""
 
     edge: Edge
     share: float
@@ -30,6 +30,8 @@ class Hops(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout is the groups and placements of an application, with the loads that are predicted for them."""
+
     fragmentation: Fragmentation
     groups: tuple[Group, ...]
     placements: Mapping[str, Placement]
@@ -62,69 +64,69 @@ def lay_out(
     costs: Costs = COSTS,
 ) -> Layout:
     fragmentation = Fragmentation(application)
-    weighing = Weighing(fragmentation, profile, costs)
-    graph, fragments = weighing.graph, fragmentation.fragments
-    replicas, seats = _tidied(graph, allocate(graph, hosts, strategy, quick=quick))
-    has_spread = {seat.group for seat in seats[:-1] if seat.partition is None}
-    partitions = [count * (partitions_per_host if group in has_spread else 1) for group, count in enumerate(replicas)]
-    groups = _groups(fragmentation, seats, partitions, replicas)
-    model = Model(graph, partitions)
-    places = [model.index(seat) for seat in seats]
+    builder = GraphBuilder(fragmentation, profile, costs)
+    graph, fragments = builder.graph, fragmentation.fragments
+    workers, slots = _normalized(graph, allocate(graph, hosts, strategy, quick=quick))
+    has_spread = {slot.group for slot in slots[:-1] if slot.partition is None}
+    partitions = [count * (partitions_per_host if group in has_spread else 1) for group, count in enumerate(workers)]
+    groups = _groups(fragmentation, slots, partitions, workers)
+    model = LoadModel(graph, partitions)
+    places = [model.index(slot) for slot in slots]
     return Layout(
         fragmentation,
         groups,
         {
-            name: _placement(fragment, name, groups[seat.group], seat)
-            for fragment, seat in zip(fragments, seats, strict=False)
+            name: _placement(fragment, name, groups[slot.group], slot)
+            for fragment, slot in zip(fragments, slots, strict=False)
             for name in fragment.queues
         },
-        intake=groups[seats[-1].group].name,
+        intake=groups[slots[-1].group].name,
         loads=_by_worker(model.loads(places).tolist(), groups),
         work={fragment.name: weight for fragment, weight in zip(fragments, graph.weights.tolist(), strict=False)},
         single=float(graph.weights.sum()),
         hops=[
             Hops(edge, model.hop_share(link, places[link.source], places[link.target]))
-            for edge, link in zip(weighing.edges, graph.links, strict=True)
+            for edge, link in zip(builder.edges, graph.links, strict=True)
         ],
     )
 
 
-def _tidied(graph: Graph, allocation: Allocation) -> Allocation:
-    """The same loads with no idle worker, no group that need not be one, and the groups in source order."""
-    intake = allocation.seats[-1].group
-    seats = [
-        Seat(intake, None if vertex.is_local else 0) if not (weight or links or vertex.is_tied) else seat
-        for vertex, seat, weight, links in zip(
-            graph.vertices, allocation.seats, graph.weights, graph.incident, strict=True
+def _normalized(graph: Graph, allocation: Allocation) -> Allocation:
+    """Drops idle workers, splits groups that share nothing, and sorts the groups by source order. Loads stay."""
+    intake = allocation.slots[-1].group
+    slots = [
+        Slot(intake, None if vertex.is_local else 0) if not (weight or links or vertex.is_tied) else slot
+        for vertex, slot, weight, links in zip(
+            graph.vertices, allocation.slots, graph.weights, graph.incident, strict=True
         )
     ]
     whole = {
-        seat.group
-        for vertex, seat in zip(graph.vertices, seats, strict=True)
-        if seat.partition is None or vertex.is_tied
+        slot.group
+        for vertex, slot in zip(graph.vertices, slots, strict=True)
+        if slot.partition is None or vertex.is_tied
     }
-    units = [Seat(seat.group, None) if seat.group in whole else seat for seat in seats]
+    units = [Slot(slot.group, None) if slot.group in whole else slot for slot in slots]
     numbers = {unit: number for number, unit in enumerate(dict.fromkeys(units))}
     shape = tuple(allocation.shape[unit.group] if unit.group in whole else 1 for unit in numbers)
-    tidy = (
-        Seat(numbers[unit], seat.partition if shape[numbers[unit]] > 1 else None if vertex.is_local else 0)
-        for vertex, seat, unit in zip(graph.vertices, seats, units, strict=True)
+    slots_in_order = (
+        Slot(numbers[unit], slot.partition if shape[numbers[unit]] > 1 else None if vertex.is_local else 0)
+        for vertex, slot, unit in zip(graph.vertices, slots, units, strict=True)
     )
-    return Allocation(shape, tuple(tidy))
+    return Allocation(shape, tuple(slots_in_order))
 
 
 def _groups(
-    fragmentation: Fragmentation, seats: Sequence[Seat], partitions: Sequence[int], replicas: Sequence[int]
+    fragmentation: Fragmentation, slots: Sequence[Slot], partitions: Sequence[int], workers: Sequence[int]
 ) -> tuple[Group, ...]:
     queues = fragmentation.application.queues
-    pairs = zip(fragmentation.fragments, seats, strict=False)
-    group_of = {name: seat.group for fragment, seat in pairs for name in fragment.queues}
+    pairs = zip(fragmentation.fragments, slots, strict=False)
+    group_of = {name: slot.group for fragment, slot in pairs for name in fragment.queues}
     groups: list[Group] = []
     for number, size in enumerate(partitions):
         held = tuple(name for name in queues if group_of[name] == number)
         namesake = next((name for name in held if queues[name].rules), held[0] if held else "intake")
         name = "main" if len(partitions) == 1 else _group_name(namesake, [group.name for group in groups])
-        groups.append(Group(name, size, replicas[number], held))
+        groups.append(Group(name, size, workers[number], held))
     return tuple(groups)
 
 
@@ -137,18 +139,18 @@ def _group_name(queue: str, taken: Sequence[str]) -> str:
     return f"{name[: _MAX_NAME_LENGTH - 7].rstrip('-') or 'group'}-{hashlib.sha256(queue.encode()).hexdigest()[:6]}"
 
 
-def _placement(fragment: Fragment, queue: str, group: Group, seat: Seat) -> Placement:
-    if seat.partition is not None or group.partitions == 1:
-        return Placement(group.name, "fixed", partition=seat.partition or 0)
+def _placement(fragment: Fragment, queue: str, group: Group, slot: Slot) -> Placement:
+    if slot.partition is not None or group.partitions == 1:
+        return Placement(group.name, "fixed", partition=slot.partition or 0)
     if (key := fragment.keys.get(queue)) is None:
         return Placement(group.name, "even")
     return Placement(group.name, "slicing", key.slicing) if key.slicing else Placement(group.name, "route")
 
 
 def _by_worker(task_loads: list[float], groups: Sequence[Group]) -> dict[str, list[float]]:
-    """Kafka deals out a group's partitions in turn."""
+    """Sums the tasks' loads by worker. Kafka assigns a group's partitions round-robin."""
     loads = {}
     for group in groups:
         own, task_loads = task_loads[: group.partitions], task_loads[group.partitions :]
-        loads[group.name] = [sum(own[replica :: group.workers]) for replica in range(group.workers)]
+        loads[group.name] = [sum(own[worker :: group.workers]) for worker in range(group.workers)]
     return loads

@@ -16,22 +16,22 @@ Loads = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Vertex:
-    """A fragment, or the intake."""
+    """A vertex is a fragment, or the intake: the work of reading the input topics."""
 
     work: float
     is_local: bool = False
     skew: Mapping[int, float] = field(default_factory=dict)
     """The share of the work that falls on each frequent key, by its hash."""
     is_intake: bool = False
-    """Every task of its group reads the foreign topics, so it cannot be pinned to one."""
+    """The intake runs in every task of its group, so it cannot be pinned to one."""
     is_tied: bool = False
-    """It takes part in a broadcast, which does not leave its group. All such vertices share one."""
+    """Whether it takes part in a broadcast. Broadcasts stay within a group, so all such vertices share one."""
     mirroring: float = 0.0
-    """What it costs each task of its group."""
+    """The cost of its mirrors to each task of its group."""
 
 
 class Traffic(NamedTuple):
-    """Messages between two vertices or within one, and what they cost if each takes a hop."""
+    """Traffic is the messages between two vertices or within one, with their cost if each takes a hop."""
 
     source: int
     target: int
@@ -47,6 +47,8 @@ class Traffic(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
+    """A graph holds the weighted vertices, and the traffic that links them."""
+
     vertices: Sequence[Vertex]
     links: Sequence[Traffic]
 
@@ -75,79 +77,82 @@ class Graph:
         return incident
 
 
-class Seat(NamedTuple):
+class Slot(NamedTuple):
+    """A slot is a place for a vertex: one partition of a group, or all of them."""
+
     group: int
     partition: int | None
     """`None` spreads a vertex over all partitions of the group."""
 
 
 class Allocation(NamedTuple):
+    """An allocation gives the sizes of the groups, and a slot to each vertex."""
+
     shape: tuple[int, ...]
     """The number of tasks in each group."""
-    seats: tuple[Seat, ...]
-    """For each vertex."""
+    slots: tuple[Slot, ...]
 
 
-class Model:
-    """The loads for one shape. A seat is given by its index in `seats`; a slice gives a row for each seat."""
+class LoadModel:
+    """A load model computes loads for one shape. It takes a slot by its index; a slice gives a row for each slot."""
 
     def __init__(self, graph: Graph, shape: Sequence[int]) -> None:
         self.graph = graph
         self.shape = tuple(shape)
-        self.seats = [Seat(group, None) for group in range(len(shape))]
-        self.seats += [Seat(group, part) for group, size in enumerate(shape) if size > 1 for part in range(size)]
+        self.slots = [Slot(group, None) for group in range(len(shape))]
+        self.slots += [Slot(group, part) for group, size in enumerate(shape) if size > 1 for part in range(size)]
         self._starts = np.cumsum([0, *shape])
-        self._groups = np.array([[seat.group] for seat in self.seats])
-        self._is_spread = np.array([[seat.partition is None] for seat in self.seats])
+        self._groups = np.array([[slot.group] for slot in self.slots])
+        self._is_spread = np.array([[slot.partition is None] for slot in self.slots])
         self._members = self._groups == np.repeat(np.arange(len(shape)), shape)
         even = self._shares({})
         self._shares_of = [self._shares(vertex.skew) if vertex.skew else even for vertex in graph.vertices]
 
-    def index(self, seat: Seat) -> int:
-        return seat.group if self.shape[seat.group] == 1 else self.seats.index(seat)
+    def index(self, slot: Slot) -> int:
+        return slot.group if self.shape[slot.group] == 1 else self.slots.index(slot)
 
     def allowed(self, vertex: Vertex) -> NDArray[np.intp]:
-        """The seats that it may take. The tied vertices share the first group."""
+        """The slots that the vertex may take. The tied vertices share the first group."""
         is_one_task = ~self._is_spread | (np.array(self.shape)[self._groups] == 1)
         allowed = self._is_spread if vertex.is_intake else is_one_task | vertex.is_local
         return np.flatnonzero(allowed & (self._groups == 0) if vertex.is_tied else allowed)
 
-    def own_loads(self, vertex: int, seat: int | slice) -> Loads:
+    def own_loads(self, vertex: int, slot: int | slice) -> Loads:
         found = self.graph.vertices[vertex]
-        loads: Loads = found.work * self._shares_of[vertex][seat] + found.mirroring * self._members[seat]
+        loads: Loads = found.work * self._shares_of[vertex][slot] + found.mirroring * self._members[slot]
         return loads
 
-    def link_loads(self, link: Traffic, source_seat: int | slice, target_seat: int | slice) -> Loads:
-        sent, arriving = self._shares_of[link.source][source_seat], self._shares_of[link.target][target_seat]
+    def link_loads(self, link: Traffic, source_slot: int | slice, target_slot: int | slice) -> Loads:
+        sent, arriving = self._shares_of[link.source][source_slot], self._shares_of[link.target][target_slot]
         by_chance = sent * arriving
         loads: Loads = link.send * (sent - by_chance) + link.receive * (arriving - by_chance) + link.work * arriving
-        return np.where(self._stays(link, source_seat, target_seat), link.work * sent, loads) if link.stays else loads
+        return np.where(self._stays(link, source_slot, target_slot), link.work * sent, loads) if link.stays else loads
 
-    def hop_share(self, link: Traffic, source_seat: int, target_seat: int) -> float:
+    def hop_share(self, link: Traffic, source_slot: int, target_slot: int) -> float:
         """The share of the link's messages that leave their task."""
-        if link.stays and self._stays(link, source_seat, target_seat):
+        if link.stays and self._stays(link, source_slot, target_slot):
             return 0.0
         return max(
-            0.0, 1 - float(self._shares_of[link.source][source_seat] @ self._shares_of[link.target][target_seat])
+            0.0, 1 - float(self._shares_of[link.source][source_slot] @ self._shares_of[link.target][target_slot])
         )
 
-    def loads(self, seats: Sequence[int]) -> Loads:
+    def loads(self, slots: Sequence[int]) -> Loads:
         loads = np.zeros(sum(self.shape))
-        for vertex, seat in enumerate(seats):
-            loads += self.own_loads(vertex, seat)
+        for vertex, slot in enumerate(slots):
+            loads += self.own_loads(vertex, slot)
         for link in self.graph.links:
-            loads += self.link_loads(link, seats[link.source], seats[link.target])
+            loads += self.link_loads(link, slots[link.source], slots[link.target])
         return loads
 
-    def _stays(self, link: Traffic, source_seat: int | slice, target_seat: int | slice) -> NDArray[np.bool_]:
-        stays = (self._groups[source_seat] == self._groups[target_seat]) & self._is_spread[target_seat]
-        return np.asarray(stays if link.stays_if_pinned else stays & self._is_spread[source_seat])
+    def _stays(self, link: Traffic, source_slot: int | slice, target_slot: int | slice) -> NDArray[np.bool_]:
+        stays = (self._groups[source_slot] == self._groups[target_slot]) & self._is_spread[target_slot]
+        return np.asarray(stays if link.stays_if_pinned else stays & self._is_spread[source_slot])
 
     def _shares(self, skew: Mapping[int, float]) -> Loads:
-        """For each seat, the share of a vertex's messages that each task gets."""
-        shares = np.zeros((len(self.seats), sum(self.shape)))
+        """For each slot, the share of a vertex's messages that each task gets."""
+        shares = np.zeros((len(self.slots), sum(self.shape)))
         hashes = np.array([0 if found == NO_KEY else found for found in skew], dtype=int)
-        for row, (group, partition) in zip(shares, self.seats, strict=True):
+        for row, (group, partition) in zip(shares, self.slots, strict=True):
             start, size = self._starts[group], self.shape[group]
             if partition is None:
                 frequent = np.bincount(hashes % size, list(skew.values()), size)
@@ -158,5 +163,5 @@ class Model:
 
 
 def task_loads(graph: Graph, allocation: Allocation) -> Loads:
-    model = Model(graph, allocation.shape)
-    return model.loads([model.index(seat) for seat in allocation.seats])
+    model = LoadModel(graph, allocation.shape)
+    return model.loads([model.index(slot) for slot in allocation.slots])

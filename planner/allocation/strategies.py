@@ -5,9 +5,9 @@ from itertools import islice
 
 from planner.allocation import Strategy
 from planner.allocation.heuristics import Heuristic, bond_energy, first_fit, spectral
-from planner.allocation.model import Allocation, Graph, Model, Seat, task_loads
+from planner.allocation.model import Allocation, Graph, LoadModel, Slot, task_loads
 from planner.allocation.replication import allocate_copies
-from planner.allocation.search import Search
+from planner.allocation.search import LocalSearch
 
 _HEURISTICS: dict[Strategy, Heuristic] = {
     Strategy.FIRST_FIT: first_fit,
@@ -16,21 +16,21 @@ _HEURISTICS: dict[Strategy, Heuristic] = {
 }
 _SHAPE_EFFORT = 800
 """Shapes to try, times the vertices: small graphs get the closer look."""
-_HEATS = ((12, 150), (6, 350), (3, 900))
-"""How many of the best searches go on, and their rounds of shaking times the vertices."""
+_STAGES = ((12, 150), (6, 350), (3, 900))
+"""For each stage: how many of the best searches go on, and their perturbations times the vertices."""
 _QUICK_SHAPES = 3
-_PLAINNESS_WORTH = 0.01
-"""The share of the highest load that a plainer allocation may add."""
+_SIMPLICITY_ALLOWANCE = 0.01
+"""The share of the highest load that a simpler allocation may add."""
 
 
 def allocate(graph: Graph, hosts: int, strategy: Strategy, *, quick: bool = False) -> Allocation:
     """`quick` gives the default a fraction of its time, for callers that compare many graphs."""
     if hosts == 1 or not graph.weights.any():
-        return Allocation((1,), (Seat(0, None),) * len(graph.vertices))
+        return Allocation((1,), (Slot(0, None),) * len(graph.vertices))
     if strategy in _HEURISTICS:
         return allocate_copies(graph, hosts, _HEURISTICS[strategy])
     if quick:
-        searches = (Search(Model(graph, shape)) for shape in islice(_shapes(hosts), _QUICK_SHAPES))
+        searches = (LocalSearch(LoadModel(graph, shape)) for shape in islice(_shapes(hosts), _QUICK_SHAPES))
         return min(searches, key=lambda search: search.cost).best
     return _refined(graph, hosts)
 
@@ -39,13 +39,13 @@ def _refined(graph: Graph, hosts: int) -> Allocation:
     size = len(graph.vertices)
     starts = [allocate_copies(graph, hosts, heuristic) for heuristic in _HEURISTICS.values()]
     start = min(starts, key=lambda allocation: task_loads(graph, allocation).max())
-    searches = [Search(Model(graph, shape)) for shape in islice(_shapes(hosts), max(1, _SHAPE_EFFORT // size))]
-    searches.append(Search(Model(graph, start.shape), start))
-    for contenders, effort in _HEATS:
+    searches = [LocalSearch(LoadModel(graph, shape)) for shape in islice(_shapes(hosts), max(1, _SHAPE_EFFORT // size))]
+    searches.append(LocalSearch(LoadModel(graph, start.shape), start))
+    for contenders, effort in _STAGES:
         for search in sorted(searches, key=lambda search: search.cost)[:contenders]:
-            search.shake(min(size * size, effort // size))
-    good_enough = min(searches[-1].cost, min(search.cost for search in searches) * (1 + _PLAINNESS_WORTH))
-    return min((search.best for search in searches if search.cost <= good_enough * (1 + 1e-9)), key=_intricacy)
+            search.perturb(min(size * size, effort // size))
+    good_enough = min(searches[-1].cost, min(search.cost for search in searches) * (1 + _SIMPLICITY_ALLOWANCE))
+    return min((search.best for search in searches if search.cost <= good_enough * (1 + 1e-9)), key=_complexity)
 
 
 def _shapes(hosts: int) -> Iterator[tuple[int, ...]]:
@@ -60,7 +60,7 @@ def _shapes(hosts: int) -> Iterator[tuple[int, ...]]:
     return below(hosts, hosts)
 
 
-def _intricacy(allocation: Allocation) -> tuple[int, int]:
-    """Each fragment pinned beside spread ones ties a group's workers to different loads."""
-    spread = {seat.group for seat in allocation.seats if seat.partition is None and allocation.shape[seat.group] > 1}
-    return sum(seat.partition is not None and seat.group in spread for seat in allocation.seats), len(allocation.shape)
+def _complexity(allocation: Allocation) -> tuple[int, int]:
+    """Counts the fragments pinned beside spread ones, which load a group's workers unevenly, and the groups."""
+    spread = {slot.group for slot in allocation.slots if slot.partition is None and allocation.shape[slot.group] > 1}
+    return sum(slot.partition is not None and slot.group in spread for slot in allocation.slots), len(allocation.shape)

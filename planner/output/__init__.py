@@ -1,1 +1,1 @@
-"""A plan for people: tables, a picture and an explanation."""
+"""Shows a plan to people: as tables, as a picture, or with an explanation."""

@@ -1,4 +1,4 @@
-"""What `planner explain` prints."""
+"""The report of `planner explain`: the bottleneck, its causes, and the rewrites that would help."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from topology.analysis.locality import Obstacle, describe
 from topology.formats.profile import NO_KEY, ROUTE
 
 _BALANCED = 0.85
-"""A layout whose workers' mean load is this share of the highest has no bottleneck worth the name."""
+"""A layout whose workers' mean load is this share of the highest counts as balanced."""
 _HOT_SHARE = 0.1
 
 

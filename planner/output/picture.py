@@ -5,6 +5,7 @@ from collections import Counter
 
 import graphviz
 
+from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from planner.output.report import placed_by
 from planner.output.text import counted, percent
@@ -17,7 +18,7 @@ from topology.model.graph import OUTSIDE, accesses, flows
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
 _ACCESS = {"style": "dashed", "color": "#c62828"}
 _MAX_ARROWS_OUT = 4
-"""An outgoing queue with more sources is named in each of them, since their arrows would drown the rest."""
+"""An outgoing queue with more sources gets no arrows, which would hide the rest. Each source names it instead."""
 _FILLS = {"incoming": "#d6e9fb", "outgoing": "#d9f0d3", "echo": "#fdeec0", "basic": "white"}
 _MAX_KEY_CHARACTERS = 36
 _MAX_SPLINED_QUEUES = 150
@@ -48,7 +49,7 @@ def drawing(planned: Planned) -> graphviz.Digraph:
         (source, target) for source, target in (*accesses(application), *mirrored) if source != target
     )
     linked = {name for pair in (*moves, *reads) for name in pair}
-    arrows = Counter(target for _, target in moves if application.queues[target].kind == "outgoing")
+    arrows = Counter(target for _, target in moves if application.queues[target].kind is QueueKind.OUTGOING)
     named = [move for move in moves if arrows[move[1]] > _MAX_ARROWS_OUT]
     # Numbers for names: Graphviz gives some characters of a node's name a meaning.
     nodes = {
@@ -95,7 +96,7 @@ def _box(
 
 
 def _label(planned: Planned, queue: Queue, group: Group, answers: list[str]) -> str:
-    lines = ["dynamic queues" if queue.name == DYNAMIC else queue.name]
+    lines = ["dynamic queues" if queue.is_dynamic else queue.name]
     if group.partitions > 1:
         key = placed_by(planned, queue.name).removeprefix("the ")
         key = key if len(key) <= _MAX_KEY_CHARACTERS else key[: _MAX_KEY_CHARACTERS - 1] + "…"

@@ -1,4 +1,4 @@
-"""What `planner plan` prints."""
+"""The report of `planner plan`, as tables or as JSON."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def as_text(planned: Planned) -> str:
 
 
 def as_json(planned: Planned) -> str:
-    """`plan.json`, and beside its fields the prediction."""
+    """The fields of `plan.json`, and the prediction."""
     layout = planned.layout
     prediction = {
         "estimated": planned.is_estimated,

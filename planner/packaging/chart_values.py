@@ -48,7 +48,7 @@ def write_values(folder: Path, plan: Plan, secrets: Sequence[str] = ()) -> None:
 
 
 def _carried(path: str, content: bytes) -> dict[str, str]:
-    """As text where that survives YAML and JSON byte for byte."""
+    """A file as text if that survives YAML and JSON byte for byte, and otherwise in base64."""
     text = content.decode(errors="replace")
     if text.encode() == content and text.replace("\n", "").replace("\t", "").isprintable():
         return {"path": path, "text": text}

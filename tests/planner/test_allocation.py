@@ -8,7 +8,7 @@ import pytest
 
 from planner.allocation import Strategy
 from planner.allocation.heuristics import bond_energy, bond_energy_order, fiedler_order, first_fit, spectral
-from planner.allocation.model import Allocation, Graph, Model, Seat, Traffic, Vertex, task_loads
+from planner.allocation.model import Allocation, Graph, LoadModel, Slot, Traffic, Vertex, task_loads
 from planner.allocation.strategies import allocate
 from topology.formats.profile import NO_KEY
 
@@ -46,7 +46,7 @@ def cost(graph, allocation):
 
 
 def has_allocation_below(graph, hosts, limit):
-    """Tries every way to form groups and every seat for every vertex, dropping only what is already too heavy."""
+    """Tries every way to form groups and every slot for every vertex, dropping only what is already too heavy."""
     sizes = (
         found for count in range(1, hosts + 1) for found in combinations_with_replacement(range(1, hosts + 1), count)
     )
@@ -58,19 +58,19 @@ def has_allocation_below(graph, hosts, limit):
     }
     order = np.argsort(-graph.weights).tolist()
 
-    def extend(model, seats, loads):
-        if len(seats) == len(order):
+    def extend(model, slots, loads):
+        if len(slots) == len(order):
             return True
-        vertex, rest = order[len(seats)], order[len(seats) + 1 :]
-        options, known = loads + model.own_loads(vertex, slice(None)), seats | {vertex: slice(None)}
+        vertex, rest = order[len(slots)], order[len(slots) + 1 :]
+        options, known = loads + model.own_loads(vertex, slice(None)), slots | {vertex: slice(None)}
         for link in graph.incident[vertex]:
             if link.source in known and link.target in known:
                 options += model.link_loads(link, known[link.source], known[link.target])
         fits = (options.max(axis=1) < limit) & (options.sum(axis=1) + graph.weights[rest].sum() < limit * hosts)
         allowed = model.allowed(graph.vertices[vertex])
-        return any(extend(model, seats | {vertex: seat}, options[seat]) for seat in allowed[fits[allowed]])
+        return any(extend(model, slots | {vertex: slot}, options[slot]) for slot in allowed[fits[allowed]])
 
-    return any(extend(Model(graph, shape), {}, np.zeros(hosts)) for shape in shapes)
+    return any(extend(LoadModel(graph, shape), {}, np.zeros(hosts)) for shape in shapes)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -84,39 +84,39 @@ def test_the_default_is_near_the_optimum_and_never_worse_than_the_papers(seed):
 
 @pytest.mark.parametrize("strategy", Strategy)
 @pytest.mark.parametrize("hosts", [2, 5, 16])
-def test_every_vertex_gets_a_seat_that_it_may_take(strategy, hosts):
+def test_every_vertex_gets_a_slot_that_it_may_take(strategy, hosts):
     for graph in map(random_graph, range(0, 15, 5) if strategy is Strategy.REFINED else range(30)):
         allocation = allocate(graph, hosts, strategy, quick=True)
-        model = Model(graph, allocation.shape)
+        model = LoadModel(graph, allocation.shape)
         assert sum(allocation.shape) <= hosts
-        for vertex, seat in zip(graph.vertices, allocation.seats, strict=True):
-            assert model.index(seat) in model.allowed(vertex)
+        for vertex, slot in zip(graph.vertices, allocation.slots, strict=True):
+            assert model.index(slot) in model.allowed(vertex)
 
 
 @pytest.mark.parametrize("strategy", Strategy)
 def test_a_local_fragment_gets_replicas_by_its_load(strategy):
     graph = Graph([Vertex(30, is_local=True), Vertex(10), Vertex(0, is_local=True, is_intake=True)], [])
     allocation = allocate(graph, 4, strategy)
-    assert allocation.seats[0].partition is None
-    assert allocation.shape[allocation.seats[0].group] == 3
+    assert allocation.slots[0].partition is None
+    assert allocation.shape[allocation.slots[0].group] == 3
     assert task_loads(graph, allocation) == pytest.approx([10] * 4)
 
 
 def test_a_hop_costs_its_sender_and_its_receiver():
     graph = Graph([Vertex(10), Vertex(20)], [Traffic(0, 1, send=1, receive=2)])
-    assert task_loads(graph, Allocation((1, 1), (Seat(0, None), Seat(1, None)))).tolist() == [11, 22]
-    assert task_loads(graph, Allocation((2,), (Seat(0, 1), Seat(0, 1)))).tolist() == [0, 30]
+    assert task_loads(graph, Allocation((1, 1), (Slot(0, None), Slot(1, None)))).tolist() == [11, 22]
+    assert task_loads(graph, Allocation((2,), (Slot(0, 1), Slot(0, 1)))).tolist() == [0, 30]
 
 
 def test_spread_fragments_hop_unless_the_key_stays():
-    both, vertices = Allocation((4,), (Seat(0, None), Seat(0, None))), [Vertex(8, True), Vertex(8, True)]
+    both, vertices = Allocation((4,), (Slot(0, None), Slot(0, None))), [Vertex(8, True), Vertex(8, True)]
     assert task_loads(Graph(vertices, [Traffic(0, 1, 8, 8)]), both).tolist() == [4 + 3] * 4
     assert task_loads(Graph(vertices, [Traffic(0, 1, 8, 8, stays=True)]), both).tolist() == [4] * 4
 
 
 def test_a_hot_key_and_missing_keys_load_their_partitions():
     graph = Graph([Vertex(100, True, {7: 0.4, NO_KEY: 0.2})], [])
-    assert task_loads(graph, Allocation((4,), (Seat(0, None),))) == pytest.approx([30, 10, 10, 50])
+    assert task_loads(graph, Allocation((4,), (Slot(0, None),))) == pytest.approx([30, 10, 10, 50])
 
 
 def two_cliques():

@@ -8,9 +8,9 @@ import pytest
 
 from dqlang.errors import Error
 from planner.allocation.costs import Costs
+from planner.allocation.graph_builder import GraphBuilder
 from planner.allocation.layout import lay_out
-from planner.allocation.model import Allocation, Seat, task_loads
-from planner.allocation.weighing import Weighing
+from planner.allocation.model import Allocation, Slot, task_loads
 from planner.output.explanation import explanation
 from planner.planning import plan_application, write_plan
 from topology.formats.profile import NO_KEY, ROUTE
@@ -99,8 +99,8 @@ def test_the_predicted_hops_and_loads_are_those_of_a_run(app_file, profile_file,
         predicted[edge.target] += edge.count * share
     assert predicted["stock"] == predicted["out"] == hops["stock"] == hops["out"] == 0
     assert predicted["audit"] == pytest.approx(hops["audit"], rel=0.1)
-    graph = Weighing(layout.fragmentation, profile, Costs(0, 0, 0, 0, 0, 0)).graph
-    loads = task_loads(graph, Allocation((4,), (Seat(0, None),) * len(graph.vertices)))
+    graph = GraphBuilder(layout.fragmentation, profile, Costs(0, 0, 0, 0, 0, 0)).graph
+    loads = task_loads(graph, Allocation((4,), (Slot(0, None),) * len(graph.vertices)))
     assert loads.max() == pytest.approx(max(admitted.values()), rel=0.15)
     assert loads.argmax() == max(admitted, key=admitted.get) == murmur2(b"hot") % 4
 

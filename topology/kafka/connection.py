@@ -18,11 +18,18 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigEntry, ConfigResource, ConfigSource, ResourceType
+from confluent_kafka.admin import (
+    AdminClient,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    ConsumerGroupListing,
+    ResourceType,
+)
 
 from dqlang.errors import Error
 from topology.kafka.library_log import library_log
-from topology.kafka.offsets import OffsetFinder
+from topology.kafka.offsets import OffsetFinder, refresh_leaders
 from topology.kafka.offsets import Partition as Partition
 from topology.model.limits import Limits
 from topology.plans.topics import Topics
@@ -41,6 +48,8 @@ class ClusterError(Error):
 
 
 class TopicInfo(NamedTuple):
+    """Topic info is the identity and the size of a topic."""
+
     id: str
     """Tells a topic from an earlier one of the same name."""
     partitions: int
@@ -64,7 +73,10 @@ def read_settings(path: Path) -> dict[str, str]:
 
 
 class Cluster:
-    """Each client gets Demaq's defaults, then the user's settings, then the settings that must hold."""
+    """A cluster makes Kafka clients, and answers questions about topics, offsets and consumer groups.
+
+    Each client gets Demaq's defaults, then the user's settings, then the settings that must hold.
+    """
 
     def __init__(
         self, bootstrap: str | None = None, settings: Settings | None = None, application: str = "demaq"
@@ -125,19 +137,19 @@ class Cluster:
             return Consumer(self._configuration(defaults, {**always, **(required or {})}))
 
     def partition_counts(self) -> dict[str, int]:
-        """Of every topic in the cluster."""
+        """The number of partitions of every topic in the cluster."""
         with self.explaining("list the topics"):
             return {
                 name: len(topic.partitions) for name, topic in self.admin.list_topics(timeout=TIMEOUT).topics.items()
             }
 
     def partitions(self, topics: Iterable[str]) -> list[Partition]:
-        """A topic that does not exist has none."""
+        """All partitions of these topics. A topic that does not exist has none."""
         counts = self.partition_counts()
         return [(topic, number) for topic in topics for number in range(counts.get(topic, 0))]
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
-        """Leaves out the topics that do not exist. It asks again, since the broker that it asks first may be dead."""
+        """Leaves out the topics that do not exist. Retries, since the broker that is asked first may be dead."""
         names, deadline = sorted(set(topics)), monotonic() + TIMEOUT
         with self.explaining("describe topics"):
             while True:
@@ -166,11 +178,26 @@ class Cluster:
         }
 
     def group_offsets(self, group: str, partitions: Iterable[Partition]) -> list[TopicPartition]:
-        """Those that a consumer group has committed. The admin client fails on a cluster that has never had one."""
+        """A group's committed offsets. A consumer asks, since the admin client fails on a cluster without groups."""
         if not (asked := [TopicPartition(*partition) for partition in partitions]):
             return []
         with closing(self.consumer(group)) as consumer, self.explaining(f"read the offsets of {group}"):
             return [at for at in consumer.committed(asked, TIMEOUT) if at.offset >= 0]
+
+    def consumer_groups(self, *, complete: bool = False) -> list[ConsumerGroupListing]:
+        """Lists the consumer groups. If a broker does not answer, a `complete` list fails, and another omits some."""
+        with self.explaining("list the consumer groups"):
+            listing = self.admin.list_consumer_groups(request_timeout=TIMEOUT).result()
+            if complete and listing.errors:
+                raise KafkaException(listing.errors[0])
+        return list(listing.valid)
+
+    def member_count(self, group: str) -> int:
+        """Lists the groups first, since describing one times out on a cluster that has never had any."""
+        if all(found.group_id != group for found in self.consumer_groups()):
+            return 0
+        with self.explaining(f"count the members of {group}"):
+            return len(self.admin.describe_consumer_groups([group], request_timeout=TIMEOUT)[group].result().members)
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(self._all, partitions, OFFSET_BEGINNING)
@@ -192,10 +219,10 @@ class Cluster:
         return found.offset if found.offset >= 0 else None
 
     def trim(self, below: list[TopicPartition]) -> None:
-        """One at a time: `delete_records` finds leaders as `list_offsets` does, which others' answers can upset."""
+        """Deletes records. Calls are serialized, since `delete_records` has the race that `offsets` describes."""
         with self._trimming, self.explaining(f"trim {below[0].topic}"):
-            for topic in {partition.topic for partition in below}:
-                self.admin.list_topics(topic, TIMEOUT)  # Or it would ask a former leader for up to 15 minutes.
+            # Otherwise the client would ask a former leader for up to 15 minutes.
+            refresh_leaders(self.admin, (partition.topic for partition in below), TIMEOUT)
             for future in self.admin.delete_records(below, request_timeout=TIMEOUT).values():
                 future.result()
 
@@ -206,7 +233,7 @@ class Cluster:
 
     @contextmanager
     def explaining(self, task: str) -> Iterator[None]:
-        """Turns the client's exceptions into errors for people."""
+        """Turns the client's exceptions into a `ClusterError` that says "cannot `task`"."""
         try:
             yield
         except KafkaException as exception:

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from topology.formats.cursors import Cursor as Cursor
 from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
@@ -12,11 +13,11 @@ from topology.kafka.reading import Reader
 from topology.plans.topics import Topics
 
 OLDEST = -1
-"""As an offset: the oldest record that is there. Whatever went before is not missed."""
+"""An offset that stands for the oldest record that is left. Earlier records do not count as lost."""
 NOTE_PREFIX = b"topic/"
-"""Of the notes in which a data folder keeps its cursors."""
+"""Starts the keys of the notes in which a data folder keeps its cursors."""
 OWN_PREFIX = b"own-topic/"
-"""Of the notes that hold the ids of the input topics that Demaq has created."""
+"""Starts the keys of the notes that hold the ids of the input topics that Demaq has created."""
 TRIAL_NOTE = b"trial"
 """Marks a temporary data folder, whose positions mean nothing to others."""
 FROM_FOLDER = "position in a data folder"
@@ -24,7 +25,7 @@ FROM_FOLDER = "position in a data folder"
 
 
 class Offsets(Protocol):
-    """What a reader of input topics asks of a `Cluster`."""
+    """Offsets are the look-ups that a reader of input topics needs from a `Cluster`."""
 
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]: ...
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]: ...
@@ -33,26 +34,12 @@ class Offsets(Protocol):
     def topic_ids(self, topics: Iterable[str]) -> dict[str, str]: ...
 
 
-class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A reader's position in one partition."""
-
-    offset: int
-    """The next one to read."""
-    topic_id: str = ""
-    """Empty if it is unknown which topic of that name the offset refers to."""
-    timestamp: int = 0
-    """Of the last record that was read, in milliseconds."""
-    unsure_below: int = 0
-    """Records below this offset may have been taken before the cursor was kept, and are told by their ids."""
-
-    def is_stale(self, topic_id: str) -> bool:
-        return self.topic_id not in ("", topic_id)
-
-
 class Resumed(NamedTuple):
+    """A resumed cursor is the place where reading goes on, with the loss that has moved it there."""
+
     cursor: Cursor
     loss: str | None
-    """Says why it is not the cursor that was stored."""
+    """Describes the lost records, if the cursor is not the stored one."""
 
 
 def resume(offsets: Offsets, cursors: Mapping[Partition, Cursor], ids: Mapping[str, str]) -> dict[Partition, Resumed]:
@@ -108,7 +95,7 @@ def _note_key(partition: Partition) -> bytes:
 
 
 def noted_cursors(notes: Mapping[bytes, bytes], partitions: Iterable[Partition]) -> dict[Partition, Cursor]:
-    """Of those partitions for which a data folder has one."""
+    """The cursors that a data folder's notes hold for these partitions."""
     keys = {partition: _note_key(partition) for partition in partitions}
     return {where: msgspec.json.decode(notes[key], type=Cursor) for where, key in keys.items() if key in notes}
 

@@ -24,6 +24,8 @@ class TopicsDamaged(Error):
 
 
 class Damage(NamedTuple):
+    """Damage is the loss of a topic, or of some of its records."""
+
     topic: str
     problem: str
     queue: str | None
@@ -50,7 +52,7 @@ def expires_in_kafka(queue: str, compiled: CompiledApplication) -> bool:
 
 
 class IntegrityCheck:
-    """Looks at the topics of some tasks of a deployment. It writes nothing, and the tasks may run meanwhile."""
+    """An integrity check looks at the topics of some tasks. It writes nothing, and the tasks may run meanwhile."""
 
     def __init__(
         self,
@@ -71,13 +73,15 @@ class IntegrityCheck:
         self._queues = deployment.durable_topics({task.group for task in self._tasks})
 
     def damage(self, *, reads_records: bool = True) -> list[Damage]:
-        """One for each damaged topic. Only records tell that a topic has lost its end, or unprocessed messages."""
-        if self._look(reads_records):
+        """Lists the damaged topics. Without `reads_records` it misses a lost end and lost unprocessed messages."""
+        if self._problems(reads_records):
             time.sleep(_SECOND_LOOK_SECONDS)  # A broker may be behind with a new topic or a transaction's marker.
-            return [Damage(topic, problem, self._queues[topic]) for topic, problem in self._look(reads_records).items()]
+            return [
+                Damage(topic, problem, self._queues[topic]) for topic, problem in self._problems(reads_records).items()
+            ]
         return []
 
-    def _look(self, reads_records: bool) -> dict[str, str]:
+    def _problems(self, reads_records: bool) -> dict[str, str]:
         problems = dict(self._replaced())
         problems.update(self._lost_starts(self._queues.keys() - problems.keys()))
         if reads_records:
@@ -147,7 +151,7 @@ class IntegrityCheck:
         seqno = self._newer_seqno(reader, {where: at for where, at in starts.items() if at is not None}, progress)
         if seqno is None:
             return False
-        # The transaction of that message has written its progress too, which so lies below the high watermark.
+        # The transaction of that message has written its progress too, which therefore lies below the high watermark.
         end = self._cluster.ends([state])[state]
         while self._cluster.stable_ends([state])[state] < end:  # Another program's transaction may stay open for long.
             if self._stopping.wait(_OPEN_TRANSACTION_SECONDS):

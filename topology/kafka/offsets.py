@@ -5,15 +5,15 @@ once, and corrupts the heap if the caller is held up at the wrong moment, as in 
 """
 
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from time import monotonic, sleep
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import ClusterMetadata
+from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 Partition = tuple[str, int]
 
-_FIRST_PATIENCE = 1.0
+_FIRST_TIMEOUT = 1.0
 _RETRY_PAUSE = 0.1
 _LEADER_CHANGES = (
     KafkaError.FENCED_LEADER_EPOCH,
@@ -29,8 +29,14 @@ _LEADER_CHANGES = (
 )
 
 
+def refresh_leaders(client: Consumer | AdminClient, topics: Iterable[str], timeout: float) -> None:
+    """Makes the client ask who leads the topics' partitions. By itself it is slow to learn of new or moved ones."""
+    for topic in set(topics):
+        client.list_topics(topic, timeout)
+
+
 class OffsetFinder:
-    """Any thread may call it. A consumer serves one call at a time, so there are as many as calls have overlapped."""
+    """An offset finder serves any thread from a pool of consumers, each of which takes one call at a time."""
 
     def __init__(self, new_consumer: Callable[[], Consumer], timeout: float) -> None:
         self._new_consumer = new_consumer
@@ -47,9 +53,8 @@ class OffsetFinder:
             consumer = self._new_consumer()
         try:
             if anew:
-                for topic in {topic for topic, _ in partitions}:
-                    consumer.list_topics(topic, self._timeout)
-            return self._insist(consumer, [TopicPartition(*partition, which) for partition in partitions])
+                refresh_leaders(consumer, (topic for topic, _ in partitions), self._timeout)
+            return self._ask_with_retries(consumer, [TopicPartition(*partition, which) for partition in partitions])
         finally:
             consumer.poll(0)  # Or its log and its errors would pile up.
             self._idle.append(consumer)
@@ -57,19 +62,21 @@ class OffsetFinder:
     def release(self) -> None:
         self._idle.clear()
 
-    def _insist(self, consumer: Consumer, request: list[TopicPartition]) -> dict[Partition, int]:
-        """The client clings to each leader and its epoch until the topics are listed, so any failure lists them."""
-        deadline, patience, listing = monotonic() + self._timeout, _FIRST_PATIENCE, None
+    def _ask_with_retries(self, consumer: Consumer, request: list[TopicPartition]) -> dict[Partition, int]:
+        """Retries across leader changes. The client keeps each leader and its epoch until the topics are listed."""
+        deadline, timeout, listing = monotonic() + self._timeout, _FIRST_TIMEOUT, None
         while True:
             try:
-                return _ask(consumer, request, patience)
+                return _ask(consumer, request, timeout)
             except KafkaException as exception:
-                may_pass = listing is None or (exception.args[0].code() in _LEADER_CHANGES and _has(listing, request))
-                if not may_pass or monotonic() > deadline:
+                is_transient = listing is None or (
+                    exception.args[0].code() in _LEADER_CHANGES and _has(listing, request)
+                )
+                if not is_transient or monotonic() > deadline:
                     raise
             sleep(_RETRY_PAUSE)
-            listing = consumer.list_topics(timeout=max(_FIRST_PATIENCE, deadline - monotonic()))
-            patience = min(2 * patience, self._timeout / 2)
+            listing = consumer.list_topics(timeout=max(_FIRST_TIMEOUT, deadline - monotonic()))
+            timeout = min(2 * timeout, self._timeout / 2)
 
 
 def _has(listing: ClusterMetadata, request: list[TopicPartition]) -> bool:

@@ -61,8 +61,7 @@ def being_delivered(cluster: Cluster, reader: Reader, topics: Topics, queues: Co
 
 
 def _has_gateway(cluster: Cluster, topics: Topics) -> bool:
-    """By a listing, since describing a group times out on a cluster that has never had one."""
-    with cluster.explaining("look for gateways"):
-        groups = cluster.admin.list_consumer_groups(request_timeout=TIMEOUT).result().valid
+    """Goes by the list of groups, since describing one times out on a cluster that has never had any."""
+    groups = cluster.consumer_groups()
     unused = (ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD)
     return any(group.group_id == gateway_group(topics) and group.state not in unused for group in groups)

@@ -4,22 +4,23 @@ import time
 from collections.abc import Iterable, Mapping
 
 from dqlang.errors import Error
+from topology.formats.cursors import Cursor
 from topology.formats.plan import Address
 from topology.formats.records import Codec, Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
-from topology.kafka.inputs import OLDEST, Cursor, cursor_of
+from topology.kafka.inputs import OLDEST, cursor_of
 from topology.kafka.outboxes import being_delivered
 from topology.kafka.reading import Reader
 from topology.kafka.strays import last_progress
 
 
 class NotDrained(Error, TimeoutError):
-    """Work was left when the time to wait for it ran out."""
+    """The deployment still had work when the time to wait for it ran out."""
 
 
 class ProgressMonitor:
-    """Watches a deployment whose intake reads the topics `foreign`, and the outboxes of the queues `outgoing`."""
+    """A progress monitor reads how far a deployment's tasks have come, and tells when they are drained."""
 
     def __init__(
         self,
@@ -29,6 +30,7 @@ class ProgressMonitor:
         foreign: Iterable[str],
         outgoing: Iterable[str] = (),
     ) -> None:
+        """`foreign` names the input topics to watch, and `outgoing` the queues whose outboxes count."""
         self._cluster = cluster
         self._deployment = deployment
         self._reader = reader
@@ -42,7 +44,7 @@ class ProgressMonitor:
         self._known: dict[Address, tuple[int, Progress]] = {}
 
     def progress(self) -> dict[Address, Progress]:
-        """What each task last committed."""
+        """The progress that each task has last committed."""
         ends = self._cluster.stable_ends(self._states.values())
         for address, state in self._states.items():
             if address not in self._known or self._known[address][0] != ends[state]:
@@ -51,11 +53,11 @@ class ProgressMonitor:
         return {address: found for address, (_, found) in self._known.items()}
 
     def positions(self, progress: Mapping[Address, Progress]) -> dict[Partition, int]:
-        """The next offset to process in each inbox and each foreign partition."""
+        """The next offset to process in each inbox and each partition of an input topic."""
         return self._positions(progress, self._cursors(progress))
 
     def wait_until_drained(self, timeout: float) -> None:
-        """Drained: two sweeps in a row see the same ends, and neither finds anything left to do."""
+        """Returns when two sweeps in a row see the same ends, and neither finds anything left to do."""
         deadline = time.monotonic() + timeout
         previous = None
         while True:
@@ -68,7 +70,7 @@ class ProgressMonitor:
             time.sleep(0.05 if obstacle else 0)
 
     def _cursors(self, progress: Mapping[Address, Progress]) -> dict[Partition, Cursor | None]:
-        """Has `None` where the topic has been created again, and its task has yet to notice."""
+        """The cursor of each input partition. It is `None` where the topic has been recreated unnoticed by its task."""
         intake, cursors = self._deployment.plan.group(self._deployment.plan.intake), {}
         for topic, info in self._cluster.describe(self._foreign).items():
             for number in range(info.partitions):

@@ -10,11 +10,12 @@ import msgspec
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
 from topology.kafka.connection import TIMEOUT, TRANSACTION_TIMEOUT, Cluster, ClusterError, Partition
+from topology.kafka.offsets import refresh_leaders
 
 _BATCH = 2000
 _RECORD_OVERHEAD_BYTES = 300
 _TRIM_CHECK_SECONDS = 1.0
-_PATIENCE_SECONDS = 3 * TRANSACTION_TIMEOUT
+_STALL_SECONDS = 3 * TRANSACTION_TIMEOUT
 """Longer than the transaction of a dead producer stays open."""
 _LASTING_ERRORS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -25,6 +26,8 @@ _LASTING_ERRORS = (
 
 
 class Fetched(msgspec.Struct, frozen=True, gc=False):
+    """A fetched record is a record as a consumer has read it."""
+
     topic: str
     partition: int
     offset: int
@@ -40,12 +43,12 @@ def size_of(records: Iterable[Fetched]) -> int:
 
 
 class Reader:
-    """A consumer outside any consumer group."""
+    """A reader is a consumer of committed records that is assigned its partitions, and joins no consumer group."""
 
     def __init__(self, cluster: Cluster, group: str, *, follows: bool = False) -> None:
-        """One that `follows` its partitions waits long at the broker, and never skips records that have been dropped.
+        """A reader that `follows` its partitions waits long at the broker, and fails rather than skip lost records.
 
-        The others turn quickly to their next job.
+        Any other waits only briefly, so that it can soon be assigned other partitions.
         """
         self._cluster = cluster
         settings = {"auto.offset.reset": "error"} if follows else {"fetch.wait.max.ms": 10}
@@ -64,10 +67,10 @@ class Reader:
 
     def assign(self, starts: Mapping[Partition, int]) -> None:
         # Left to itself, the client looks up the leaders of a new topic only once a second.
-        for topic in {topic for topic, _ in starts} - self._known:
-            with self._cluster.explaining(f"look up {topic}"):
-                self._consumer.list_topics(topic, TIMEOUT)
-            self._known.add(topic)
+        if new := {topic for topic, _ in starts} - self._known:
+            with self._cluster.explaining(f"look up {', '.join(sorted(new))}"):
+                refresh_leaders(self._consumer, new, TIMEOUT)
+            self._known |= new
         self._starts = dict(starts)
         self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
 
@@ -79,7 +82,7 @@ class Reader:
         return [message for message in messages if message.error() is None or self._tolerate(message)]
 
     def poll(self, timeout: float) -> list[Fetched]:
-        """The same without their headers."""
+        """Like `messages`, but gives records without their headers."""
         messages: list[Any] = self.messages(timeout)  # Only an error lacks a topic, a partition and an offset.
         return [
             Fetched(m.topic(), m.partition(), m.offset(), m.key(), m.value(), m.timestamp()[1] * 1000) for m in messages
@@ -111,10 +114,8 @@ class Reader:
                     looked_at = time.monotonic()
                 if (positions := self.positions()) != reached:
                     reached, moved_at = positions, time.monotonic()
-                elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-                    raise ClusterError(
-                        f"reading {next(iter(reached))[0]} has made no progress for {_PATIENCE_SECONDS} s"
-                    )
+                elif time.monotonic() - moved_at > _STALL_SECONDS:
+                    raise ClusterError(f"reading {next(iter(reached))[0]} has made no progress for {_STALL_SECONDS} s")
         finally:
             self._consumer.unassign()
 
@@ -141,7 +142,7 @@ class Reader:
             self._starts[partition] = max(start, self._starts[partition])
 
     def _tolerate(self, message: Message) -> bool:
-        """The client gets over most errors by itself."""
+        """Raises a lasting error. The client recovers from all others by itself."""
         error = cast(KafkaError, message.error())
         if error.fatal() or error.code() in _LASTING_ERRORS:
             raise ClusterError(f"cannot read {message.topic()}: {error.str()}")

@@ -16,7 +16,7 @@ SEALED_BYTES = 96
 
 
 class CappedLimits(Limits, frozen=True, kw_only=True):
-    """An error message takes up to seven eighths of a record, and leaves the rest to properties and keys."""
+    """Capped limits fit records of `cap` bytes. An error message takes up to seven eighths; the rest is for keys."""
 
     cap: int
 

@@ -25,7 +25,7 @@ def segment_seconds(settings: Mapping[str, str]) -> float:
 
 
 class SegmentRoller:
-    """Writes to each topic twice in the time of a segment, which so is closed within one and a half of these times."""
+    """A segment roller writes to each topic twice per segment age, so no segment lives beyond 1.5 such ages."""
 
     def __init__(self, seconds: Mapping[str, float]) -> None:
         """`seconds` has the `segment_seconds` of each topic to roll."""
@@ -33,7 +33,7 @@ class SegmentRoller:
         self._due = {topic: monotonic() + min(pause, _FIRST_SECONDS) for topic, pause in self._pauses.items()}
 
     def roll(self, partitions: Collection[Partition], write_and_abort: Callable[[list[Record]], None]) -> None:
-        """Writes to those of the partitions whose time has come. A topic that refuses waits for its next turn."""
+        """Writes to the partitions that are due. A topic that refuses is skipped until it is due again."""
         now = monotonic()
         for topic in [topic for topic, due in self._due.items() if due <= now]:
             self._due[topic] = now + self._pauses[topic]

@@ -8,21 +8,21 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 from topology.kafka.connection import TIMEOUT, Cluster, Partition
 
 _GROUPS_A_SECOND = 100
-"""How many consumer groups it asks for their offsets, on average. On a large cluster it so trims less often."""
+"""The average rate at which consumer groups are asked for their offsets. A large cluster is trimmed less often."""
 
 
 class InputTrimmer:
-    """Another application, or any other client, holds records back by the offsets of its consumer group."""
+    """An input trimmer deletes the records that the application and every other consumer group have read."""
 
     def __init__(self, cluster: Cluster, is_own_group: Callable[[str], bool]) -> None:
         self._cluster = cluster
         self._is_own_group = is_own_group
-        self._resting_until = 0.0
+        self._paused_until = 0.0
 
     def trim(self, committed: Mapping[Partition, int], ids: Mapping[str, str]) -> None:
         """`ids` has the topics to trim, each with the id that it was created with and that the positions refer to."""
         positions = {partition: at for partition, at in committed.items() if partition[0] in ids}
-        if monotonic() < self._resting_until:
+        if monotonic() < self._paused_until:
             return
         starts = self._cluster.starts(positions)
         if positions := {partition: at for partition, at in positions.items() if at > starts[partition]}:
@@ -40,11 +40,9 @@ class InputTrimmer:
         admin, slowest = self._cluster.admin, dict(positions)
         asked = [TopicPartition(*partition) for partition in positions]
         with self._cluster.explaining("look for other readers of the input topics"):
-            listing = admin.list_consumer_groups(request_timeout=TIMEOUT).result()
-            if listing.errors:
-                raise KafkaException(listing.errors[0])
-            groups = [group.group_id for group in listing.valid if not self._is_own_group(group.group_id)]
-            self._resting_until = monotonic() + len(groups) / _GROUPS_A_SECOND
+            listed = self._cluster.consumer_groups(complete=True)
+            groups = [group.group_id for group in listed if not self._is_own_group(group.group_id)]
+            self._paused_until = monotonic() + len(groups) / _GROUPS_A_SECOND
             requests = ([ConsumerGroupTopicPartitions(group, asked)] for group in groups)
             answers = [admin.list_consumer_group_offsets(request, request_timeout=TIMEOUT) for request in requests]
             for group, answer in zip(groups, answers, strict=True):

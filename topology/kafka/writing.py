@@ -11,8 +11,8 @@ from topology.formats.records import Record
 from topology.kafka.connection import TIMEOUT, TRANSACTION_TIMEOUT, Cluster, ClusterError, Settings
 from topology.model.limits import Limits
 
-_PATIENCE_SECONDS = 2 * TRANSACTION_TIMEOUT
-"""For a call that is never repeated, although the client marks its timeout as retriable.
+_CALL_TIMEOUT_SECONDS = 2 * TRANSACTION_TIMEOUT
+"""A transactional call is never repeated, although the client marks its timeout as retriable.
 
 The client keeps one result for all phases of a call, so a repeat can take a late answer to one phase for the next's.
 """
@@ -28,7 +28,7 @@ class Fenced(ClusterError):
 
 
 def _produce(producer: Producer, records: Iterable[Record], on_delivery: _OnDelivery | None) -> None:
-    """A full local queue only delays a record. Left out, it would not even fail its transaction."""
+    """Waits while the local queue is full. A record that was left out would not even fail its transaction."""
     produce = producer.produce
     for r in records:
         while True:
@@ -52,7 +52,7 @@ def _unwrapping() -> Iterator[None]:
 
 
 class Sender:
-    """Writes outside any transaction. Any thread may call it.
+    """A sender writes outside any transaction. Any thread may call it.
 
     An idempotent producer dies for good when a broker has lost records that it had acknowledged. The client reports
     that under several codes, so the producer is replaced after any failure that is not a record's own.
@@ -87,13 +87,13 @@ class Sender:
         self._failure = None
 
     def trouble(self) -> str | None:
-        """Why the last write failed, if that was lately. It lapses, or a process that is spared work would stay so."""
+        """The reason for a recent failed write. It expires, since an unready process gets no write to clear it."""
         failed_at, reason = self._failure or (-math.inf, "")
         return reason if monotonic() - failed_at < _TROUBLE_SECONDS else None
 
 
 class TransactionalWriter:
-    """The one writer of a transactional id.
+    """A transactional writer is the one producer of a transactional id.
 
     After any error the outcome of its last transaction is unknown, and it must not be used again. Its successor's
     `fence` settles that transaction one way or the other.
@@ -111,15 +111,15 @@ class TransactionalWriter:
         with self._cluster.explaining(f"take over {self._id}"):
             # Until it is connected, the client seeks its coordinator only twice a second.
             self._producer.cluster_id(TIMEOUT)
-            self._producer.init_transactions(_PATIENCE_SECONDS)
+            self._producer.init_transactions(_CALL_TIMEOUT_SECONDS)
 
     def write_and_abort(self, records: Iterable[Record]) -> None:
         """Appends records that no reader of committed records ever sees."""
         with self._cluster.explaining(f"write as {self._id}"), _unwrapping():
             self._producer.begin_transaction()
             _produce(self._producer, records, None)
-            self._producer.flush(_PATIENCE_SECONDS)
-            self._producer.abort_transaction(_PATIENCE_SECONDS)
+            self._producer.flush(_CALL_TIMEOUT_SECONDS)
+            self._producer.abort_transaction(_CALL_TIMEOUT_SECONDS)
 
     def commit(self, records: Sequence[Record], tracked: Collection[str] = ()) -> dict[str, int]:
         """Writes all or nothing. Gives the offset behind the last record of each `tracked` topic that was written."""
@@ -139,7 +139,7 @@ class TransactionalWriter:
                     _produce(self._producer, [records[place]], note)
                     start = place + 1
                 _produce(self._producer, records[start:], None)
-                self._producer.commit_transaction(_PATIENCE_SECONDS)
+                self._producer.commit_transaction(_CALL_TIMEOUT_SECONDS)
             except KafkaException as exception:
                 if exception.args[0].code() == KafkaError._FENCED:
                     raise Fenced(f"another process has taken over {self._id}") from exception

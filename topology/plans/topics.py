@@ -14,6 +14,8 @@ TOMBSTONE_SECONDS = 7 * 86_400
 
 @dataclass(frozen=True)
 class Topics:
+    """Topics gives the names of one application's topics, consumer groups and transactional ids in one layout."""
+
     application: str
     suffix: str = ""
     """Sets a layout's own topics apart from those of the layout that it was migrated from."""
@@ -51,12 +53,12 @@ class Topics:
 
     @property
     def reader_group(self) -> str:
-        """For consumers that join no group and commit nothing, but must name one that the ACLs cover."""
+        """The group id of consumers that join no group and commit nothing, but must name one that the ACLs cover."""
         return self.consumer_group("demaq.reader")
 
     @property
     def embedded_group(self) -> str:
-        """Shows how far `demaq run` has read."""
+        """The consumer group whose offsets show how far `demaq run` has read."""
         return self.consumer_group("demaq.run")
 
     def is_worker_group(self, name: str) -> bool:
@@ -74,7 +76,7 @@ class Topics:
         return self._name(f"demaq.{purpose}")
 
     def foreign(self, compiled: CompiledApplication, kind: str) -> dict[str, str]:
-        """The foreign topic of each `incoming` or each `outgoing` queue that has one."""
+        """The input topic of each incoming queue, or the output topic of each outgoing queue, that has one."""
         topics = {}
         for queue in compiled.application.queues.values():
             if queue.kind == kind and queue.has_foreign_topic:

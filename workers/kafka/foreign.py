@@ -1,4 +1,4 @@
-"""Messages as the plain records of foreign topics, which any Kafka client reads and writes."""
+"""Converts between messages and the plain records of input and output topics, which any Kafka client can use."""
 
 import re
 
@@ -13,7 +13,7 @@ from workers.engine.answers import refused
 
 LOST_INPUT = "DQTP0001"
 _BINARY = "\ufdd0"
-"""Stands before the hexadecimal digits of a key that is no text. Unicode keeps it for such use, and XML allows it."""
+"""Precedes the hexadecimal digits of a key that is not text. Unicode keeps it for such use, and XML allows it."""
 _is_binary = re.compile(f"{_BINARY}(?:[0-9a-f]{{2}})+").fullmatch
 CLOCK_SKEW = 3600 * SECOND
 """A timestamp that lies further ahead was counted in another unit, or by a wrong clock."""
@@ -25,7 +25,7 @@ def record_id(record: Fetched, queue: str, topic_id: str) -> str:
 
 
 def from_record(record: Fetched, queue: str, admission: Admission, topic_id: str) -> Checked:
-    """The message that a foreign record holds, or the error that stands for it."""
+    """The message that an input record holds, or the error message that replaces it."""
     now = wall_clock()
     sent = record.time if 0 < record.time <= now + CLOCK_SKEW else now
     message = from_outside(queue, record.value or b"", sent, None, record_id(record, queue, topic_id))

@@ -1,1 +1,1 @@
-"""What a process tells Prometheus. Labels take their values from the application and its plan, never from messages."""
+"""Prometheus metrics and profiles. Labels take their values from the application and its plan, never from messages."""

@@ -26,7 +26,7 @@ _ROUTE_SAMPLING = 11
 
 
 class Profiler:
-    """An observer. The tasks of one worker may share it."""
+    """A profiler observes commits, and sums them up as a profile. The tasks of one worker may share it."""
 
     def __init__(self, application: Application, variables: Mapping[str, object] | None = None) -> None:
         routed = check(Fragmentation(application).with_routes(application.queues))

@@ -1,4 +1,4 @@
-"""What tasks have committed, embedded or on Kafka."""
+"""The metrics of tasks, embedded or on Kafka."""
 
 import threading
 from bisect import bisect_right
@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import INF, floatToGoString
 
+from dqlang.ast import QueueKind
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.model.application import Application
@@ -39,7 +40,7 @@ class _Latencies:
 
 
 class TaskMetrics(Collector):
-    """An observer of commits. Every series starts at zero, so that its first event shows as an increase."""
+    """Task metrics observe commits. Every series starts at zero, so that its first event shows as an increase."""
 
     def __init__(self, application: Application, clock: Clock) -> None:
         queues = application.queues.values()
@@ -47,12 +48,14 @@ class TaskMetrics(Collector):
         self._lock = threading.Lock()
         self._queues = {queue.name: Tally() for queue in queues}
         self._rules = {name: Tally() for name in application.rules}
-        self._latencies = {queue.name: _Latencies() for queue in queues if queue.kind == "outgoing" or not queue.rules}
-        """For the queues in which chains of messages end."""
+        self._latencies = {
+            queue.name: _Latencies() for queue in queues if queue.kind is QueueKind.OUTGOING or not queue.rules
+        }
+        """The latencies of the queues in which chains of messages end."""
         self._errors = Counter(
             {(queue.name, name): 0 for queue in queues for name in ("", *(rule.name for rule in queue.rules))}
         )
-        self._losses = Counter({q.name: 0 for q in queues if q.kind == "incoming" and q.has_foreign_topic})
+        self._losses = Counter({q.name: 0 for q in queues if q.kind is QueueKind.INCOMING and q.has_foreign_topic})
         self._commits = 0
 
     def __call__(self, _: Address, effects: Effects) -> None:
@@ -110,8 +113,10 @@ def task_gauge(name: str, documentation: str, values: Mapping[Address, float]) -
     return family
 
 
-def holdings(progress: Mapping[Address, Progress], lag: Mapping[Address, int], now: int, data: Path) -> list[Metric]:
-    """What the tasks of a process hold, and what they have still to do."""
+def backlog_gauges(
+    progress: Mapping[Address, Progress], lag: Mapping[Address, int], now: int, data: Path
+) -> list[Metric]:
+    """The gauges of what the tasks of a process hold, and what they have still to do."""
     waiting = {address: found.waiting for address, found in progress.items()}
     timers = {address: found.timers for address, found in progress.items()}
     overdue = {address: max(0, now - (found.next_due or now)) / SECOND for address, found in progress.items()}

@@ -14,7 +14,7 @@ from topology.kafka.connection import ClusterError, Partition
 from topology.units import wall_clock
 from workers.kafka.task_thread import Phase, TaskThread
 from workers.kafka.worker import Worker
-from workers.metrics.tasks import holdings, task_gauge
+from workers.metrics.tasks import backlog_gauges, task_gauge
 
 _KAFKA_TIMEOUT_SECONDS = 3
 """Well below Prometheus's timeout: the other metrics matter most when Kafka does not answer."""
@@ -31,7 +31,7 @@ class WorkerMetrics(Collector):
         threads = list(self._worker.threads.values())
         lag = self._lag({thread.address: thread.committed for thread in threads})
         yield GaugeMetricFamily("demaq_kafka_up", "Whether Kafka has answered for this scrape.", int(lag is not None))
-        yield from holdings(
+        yield from backlog_gauges(
             {thread.address: thread.progress for thread in threads}, lag or {}, wall_clock(), self._data
         )
         restoring = {thread.address: int(thread.phase is Phase.RESTORING) for thread in threads}

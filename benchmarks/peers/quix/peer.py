@@ -1,4 +1,4 @@
-"""What the Quix Streams applications share. Their arguments are: brokers, name, data folder."""
+"""The common set-up of the Quix Streams applications. Their arguments are: brokers, name, data folder."""
 
 import sys
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from dqlang.ast import QueueKind
 from planner.allocation.costs import Costs
 from planner.allocation.model import Graph, Traffic, Vertex
 from topology.analysis.fragments import Fragment, Fragmentation
@@ -12,8 +13,8 @@ from topology.model.graph import OUTSIDE, MessageFlow
 _UNUSED = QueueUsage()
 
 
-class Weighing:
-    """The graph has a vertex for each fragment, then one for the intake, and a link for each of `edges`."""
+class GraphBuilder:
+    """A graph builder makes a vertex for each fragment, then one for the intake, and a link for each of `edges`."""
 
     def __init__(self, fragmentation: Fragmentation, profile: Profile, costs: Costs) -> None:
         self._fragmentation = fragmentation
@@ -41,7 +42,7 @@ class Weighing:
         if edge.source == OUTSIDE:
             return self._queues[edge.target].has_foreign_topic
         source = self._queues[edge.source]
-        return bool(edge.rule) or source.kind != "outgoing" or edge.target in source.copies
+        return bool(edge.rule) or source.kind is not QueueKind.OUTGOING or edge.target in source.copies
 
     def _is_free(self, queue: str) -> bool:
         fragment = self._fragmentation.fragments[self._vertex_of[queue]]
@@ -55,12 +56,12 @@ class Weighing:
 
     def _work(self, queue: Queue) -> float:
         usage = self._usage(queue.name)
-        records = queue.keeps_history + (queue.kind == "outgoing") + (queue.kind == "echo")
+        records = queue.keeps_history + (queue.kind in (QueueKind.OUTGOING, QueueKind.ECHO))
         records += queue.name in self._fragmentation.application.reply_queues
         return usage.seconds + records * self._costs.of(self._costs.record, usage.count, usage.bytes)
 
     def _work_for(self, count: float, queue: str) -> float:
-        """Its share of the queue's work."""
+        """The share of the queue's work that falls on `count` of its messages."""
         return self._work(self._queues[queue]) * count / (max(self._usage(queue).count, self._linked[queue]) or 1)
 
     def _vertex(self, fragment: Fragment) -> Vertex:

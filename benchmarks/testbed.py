@@ -7,34 +7,41 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, NamedTuple
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
 
 from demaq.tools.broker import Broker
 from planner.deploy import topic_admin
 from topology.kafka.connection import Cluster
+
+_UNLIMITED_WIDTH = 10_000
 
 OwnBroker = Annotated[
     str | None, typer.Option("--bootstrap", metavar="HOST:PORT", help="Use this Kafka, and start none.")
 ]
 
 
-class Setting(NamedTuple):
+class Testbed(NamedTuple):
+    """A testbed is the cluster and the scratch folder that all contenders of a run share."""
+
     cluster: Cluster
     folder: Path
 
 
 @contextmanager
-def new_setting(bootstrap: str | None) -> Iterator[Setting]:
+def new_testbed(bootstrap: str | None) -> Iterator[Testbed]:
     with TemporaryDirectory(prefix="demaq-bench-") as temporary:
         folder = Path(temporary)
         if bootstrap:
-            yield Setting(Cluster(bootstrap), folder)
+            yield Testbed(Cluster(bootstrap), folder)
         else:
             with Broker(folder / "kafka", settings={"log.segment.delete.delay.ms": 1000}) as broker:
-                yield Setting(Cluster(broker.bootstrap), folder)
+                yield Testbed(Cluster(broker.bootstrap), folder)
 
 
 def delete_topics(cluster: Cluster, name: str) -> None:
-    """Those of the application with this unique name."""
+    """Deletes the topics of the application with this unique name."""
     topic_admin.delete_topics(cluster, [topic for topic in cluster.partition_counts() if name in topic])
 
 
@@ -46,10 +53,8 @@ def chosen(names: str, known: Collection[str]) -> list[str]:
 
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """In Markdown, as the docs hold it."""
-    table = [heading, *rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    for row in table:
-        print("|", " | ".join(map(str.ljust, row, widths)), "|")
-    print(flush=True)
+    """Prints Markdown, which the docs can take as it is. No cell is wrapped, however narrow the terminal."""
+    table = Table(*heading, box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=_UNLIMITED_WIDTH, markup=False, highlight=False).print(table)
