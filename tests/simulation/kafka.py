@@ -152,7 +152,7 @@ class Client:
         self._step("before the transaction")
         self._require_id()
         if self._random.random() < 0.05:
-            self._roll()
+            self._roll({(record.topic, record.partition) for record in records if record.topic in tracked})
         self._kafka.hand_over(self._id, self)
         transaction = self._kafka.transactions[self._id] = Transaction()
         ends, interruption = {}, self._random.randrange(len(records))
@@ -208,11 +208,11 @@ class Client:
     def resume(self, partition):
         self._paused.remove(partition)
 
-    def _roll(self):
-        """As a task thread does between two commits: writes to its inputs, and aborts."""
+    def _roll(self, written):
+        """As a task thread does between two commits: writes to its inputs and to its own topics, and aborts."""
         self._kafka.hand_over(self._id, self)
         transaction = self._kafka.transactions[self._id] = Transaction()
-        for topic, number in self._positions:
+        for topic, number in sorted({*self._positions, *written}):
             self._kafka.append(Record(topic, number, b"roll", None), transaction)
 
     def _offsets(self, partitions, which):

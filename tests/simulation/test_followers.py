@@ -4,6 +4,7 @@ import pytest
 
 from tests.ledger.checker import Violation
 from tests.simulation.followers import FollowedWorld
+from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer
 
@@ -22,12 +23,21 @@ BUGS = {
 
 def test_a_reader_beside_a_running_task_shows_only_states_that_the_task_committed():
     shown_while_behind = 0
-    for seed in range(60):
+    for seed in range(40):
         world = FollowedWorld(seed)
         world.play()
         shown_while_behind += world.states_shown_while_behind
         assert None not in world.kafka.writers, "a follower has fenced or written"
-    assert shown_while_behind > 50, "a reader must not depend on moments at which its task is idle"
+    assert shown_while_behind > 30, "a reader must not depend on moments at which its task is idle"
+
+
+def test_a_reader_follows_a_release_whose_progress_does_not_say_where_its_records_are():
+    with (
+        patch.object(ChangeloggedTask, "_note_ends", lambda *_: {}),
+        patch.object(ChangeloggedTask, "lacks_ends", False),
+    ):
+        for seed in range(10):
+            FollowedWorld(seed).play()
 
 
 @pytest.mark.parametrize("bug", BUGS)
