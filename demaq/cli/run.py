@@ -17,7 +17,7 @@ from demaq.cli.terminal import echo, echo_xml
 from demaq.cli.topics import connect_topics
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.config import GatewayConfig
-from demaq.gateways.serving import meets_outside, serve
+from demaq.gateways.serving import needs_gateways, serve
 from demaq.operations.control import serve_control
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
@@ -72,15 +72,15 @@ def run(
     set_up_logging(log_format)
     files = [(queue, file) for queue, path in pairs(sends, "--send", "QUEUE=PATH") for file in files_at(path)]
     cluster = cluster_of(app.stem, bootstrap, kafka_config) if bootstrap else None
-    site = GatewayConfig(
-        host, port, app.parent, tls_context(tls_cert, tls_key), takes_mail=not exit_when_idle, cluster=cluster
+    config = GatewayConfig(
+        host, port, app.parent, tls_context(tls_cert, tls_key), listens=not exit_when_idle, cluster=cluster
     )
     variables, stopping = variables_of(assignments), threading.Event()
     setup = set_up(app, variables)._replace(cluster=cluster)
     application = setup.intake.application
     for queue in printed or ():
         setup.intake.holder_of(queue)
-    is_kept = meets_outside(application, site) or Database.exists_in(default_folder(app))
+    is_kept = needs_gateways(application, config) or Database.exists_in(default_folder(app))
     data = chosen_folder(app, data, temporary, is_kept=is_kept)
     if dry_run:
         _preview(setup, data, drop or ())
@@ -102,7 +102,7 @@ def run(
         collectors = [EmbeddedMetrics(runtime, folder)] if metrics_port else []
         stack.enter_context(serve_metrics(application.name, host, metrics_port, is_ready.is_set, collectors))
         refused = sum(not _send(client, queue, file) for queue, file in files)
-        serve(client, site, is_ready, stopping, until_idle=exit_when_idle)
+        serve(client, config, is_ready, stopping, until_idle=exit_when_idle)
     raise typer.Exit(1 if refused else 0)
 
 

@@ -1,1 +1,1 @@
-"""Gateways: a module for each interface and direction, joined to an application by a client."""
+"""Connects queues to the outside. Each interface has a folder of its name, whose `connector` sets it up."""

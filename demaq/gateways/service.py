@@ -2,54 +2,55 @@
 
 import asyncio
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
+from importlib import import_module
 from time import monotonic
 from typing import Self
 
 from demaq.client.interface import ApplicationClient
-from demaq.gateways.core.config import GatewayConfig, Settings
+from demaq.gateways.context import GatewayContext
+from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.core.dispatcher import Dispatcher
-from demaq.gateways.core.ingress import Ingress
-from demaq.gateways.core.sink import Sink
-from demaq.gateways.core.status import Monitor
-from demaq.gateways.core.telemetry import log, start_counting
-from demaq.gateways.file.sink import FileSink
-from demaq.gateways.file.watcher import FolderWatch
-from demaq.gateways.http.replies import open_replies
-from demaq.gateways.http.server import WebServer
-from demaq.gateways.http.sink import HttpSink
-from demaq.gateways.kafka.sink import KafkaSink
-from demaq.gateways.kafka.watcher import TopicWatch
-from demaq.gateways.smtp import server as smtp
-from demaq.gateways.smtp.sink import SmtpSink
-from demaq.gateways.soap.sink import SoapSink
-from topology.plans.topics import Topics
+from demaq.gateways.core.status import StatusPoller
+from demaq.gateways.core.telemetry import start_counting
+from topology.interfaces.registry import INTERFACES
 
 _GRACE_SECONDS = 5.0
 _STOP_POLL_SECONDS = 0.02
 
 
-class Gateways:
-    """Entering it returns when all ports are open. Leaving it lets what is under way finish, for a few seconds."""
+def _connect(context: GatewayContext) -> None:
+    """Calls `demaq.gateways.NAME.connector.connect` for each interface. Raises the errors of all options together."""
+    for name in dict.fromkeys(each.name for each in INTERFACES.values() if each.name and not each.is_remote):
+        with context.diagnostics.recovering():
+            import_module(f"demaq.gateways.{name}.connector").connect(context)
+    context.diagnostics.raise_errors()
 
-    def __init__(self, client: ApplicationClient, site: GatewayConfig, on_failure: Callable[[], object]) -> None:
-        """`on_failure` is called if they end by themselves; leaving them then raises the cause."""
-        self._client = client
-        self._site = site
+
+class Gateways:
+    """The gateways of one process, as a context manager.
+
+    Entering it returns when all ports are open. Leaving it gives requests and deliveries a few seconds to finish.
+    """
+
+    def __init__(self, client: ApplicationClient, config: GatewayConfig, on_failure: Callable[[], object]) -> None:
+        """`on_failure` is called if the gateways end by themselves; leaving them then raises the cause."""
         self._on_failure = on_failure
-        self._monitor = Monitor(client)
-        self._ingress = Ingress(self._monitor)
-        self._watches = list(self._make_watches())
-        self._dispatchers = [Dispatcher(queue, sink, self._monitor) for queue, sink in self._make_sinks()]
+        self._poller = StatusPoller(client)
+        self._context = GatewayContext(client, config, self._poller)
+        _connect(self._context)
+        self._watchers = self._context.watchers
+        self._dispatchers = [
+            Dispatcher(queue, sink, client, self._poller) for queue, sink in self._context.sinks.items()
+        ]
         self._thread = threading.Thread(target=self._run, name="gateways", daemon=True)
         self._started, self._stopping = threading.Event(), threading.Event()
         self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
-        start_counting(self._client.application.queues.values())
+        start_counting(self._context.client.application.queues.values())
         self._thread.start()
         self._started.wait()
         if self._failure:
@@ -63,20 +64,20 @@ class Gateways:
             raise self._failure
 
     def stop(self) -> None:
-        """Begins the end, without waiting for it."""
+        """Begins the shutdown, without waiting for it."""
         self._stopping.set()
 
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
     def is_ready(self) -> bool:
-        status = self._monitor.status
+        status = self._poller.status
         return self._started.is_set() and not (status.pause or status.trouble)
 
     def is_idle_since(self, moment: float) -> bool:
-        """Whether each has looked for work after that `monotonic` time, and has none that can be done now."""
-        parts: list[FolderWatch | TopicWatch | Dispatcher] = [*self._watches, *self._dispatchers]
-        return all(part.idle_at > moment for part in parts)
+        """Whether every watcher and dispatcher has looked for work after this `monotonic` time, and found none."""
+        times = [*(watcher.idle_at for watcher in self._watchers), *(each.idle_at for each in self._dispatchers)]
+        return all(idle_at > moment for idle_at in times)
 
     def undelivered_queues(self) -> list[str]:
         return [dispatcher.queue for dispatcher in self._dispatchers if dispatcher.has_open_deliveries]
@@ -93,69 +94,31 @@ class Gateways:
             self._started.set()
 
     async def _serve(self) -> None:
-        # Each watch and each dispatcher may hold two threads in calls that wait.
-        threads = 16 + 2 * (len(self._watches) + len(self._dispatchers))
+        jobs = [*(watcher.run for watcher in self._watchers), *(dispatcher.run for dispatcher in self._dispatchers)]
+        threads = 16 + 2 * len(jobs)  # Each job may hold two threads in blocking calls.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(threads, "gateway"))
         async with asyncio.TaskGroup() as group:
             async with AsyncExitStack() as servers:
                 await self._listen(servers)
-                jobs = [self._monitor.run, *(watch.run for watch in self._watches), *(d.run for d in self._dispatchers)]
-                tasks = [group.create_task(job()) for job in jobs]
+                tasks = [group.create_task(job()) for job in (self._poller.run, *jobs)]
                 self._started.set()
                 servers.callback(self.stop)  # Frees the thread that waits, if a task fails.
                 await asyncio.to_thread(self._stopping.wait)
-                self._monitor.close()
+                self._poller.close()
             await self._finish_deliveries()
             for task in tasks:
                 task.cancel()
+
+    async def _listen(self, servers: AsyncExitStack) -> None:
+        await self._poller.refresh()
+        if web := self._context.web:
+            await servers.enter_async_context(web.replies.opened())
+            await self._poller.refresh()
+            await servers.enter_async_context(web.listening(_GRACE_SECONDS))
+        for server in self._context.servers:
+            await servers.enter_async_context(server)
 
     async def _finish_deliveries(self) -> None:
         deadline = monotonic() + _GRACE_SECONDS
         while any(dispatcher.active for dispatcher in self._dispatchers) and monotonic() < deadline:
             await asyncio.sleep(_STOP_POLL_SECONDS)
-
-    async def _listen(self, servers: AsyncExitStack) -> None:
-        site = self._site
-        await self._monitor.refresh()
-        if site.port is not None:
-            replies = await servers.enter_async_context(open_replies(self._client))
-            await self._monitor.refresh()
-            queues = self._settings("incoming", None, "http", "soap")
-            web = WebServer(queues, self._ingress, replies, site.host, site.port)
-            await servers.enter_async_context(web.listening(site.tls, _GRACE_SECONDS))
-            log.info("serving %s://%s:%d", "https" if site.tls else "http", site.host, site.port)
-        by_port = defaultdict(list)
-        for settings in self._settings("incoming", "smtp") if site.takes_mail else ():
-            by_port[settings.port(smtp.DEFAULT_PORT)].append(settings)
-        for port, queues in by_port.items():
-            await servers.enter_async_context(
-                smtp.MailServer(queues, self._ingress).listening(site.host, port, site.tls)
-            )
-            log.info("taking mail on %s:%d", site.host, port)
-
-    def _make_watches(self) -> Iterator[FolderWatch | TopicWatch]:
-        yield from (FolderWatch(settings, self._ingress) for settings in self._settings("incoming", "file"))
-        client = self._client
-        topics = Topics(client.application.name)
-        if self._site.cluster and (in_topics := topics.foreign(client.compiled, "incoming")):
-            yield TopicWatch(in_topics, self._site.cluster, topics.consumer_group("demaq.run"), self._ingress)
-
-    def _make_sinks(self) -> Iterator[tuple[str, Sink]]:
-        client = self._client
-        limits = client.application.limits
-        sinks: dict[str, Callable[[Settings], Sink]] = {
-            "http": lambda settings: HttpSink(settings, limits.max_message_bytes),
-            "soap": lambda settings: SoapSink(settings, limits.max_message_bytes),
-            "smtp": SmtpSink,
-            "file": FileSink,
-        }
-        for interface, make in sinks.items():
-            yield from ((settings.queue.name, make(settings)) for settings in self._settings("outgoing", interface))
-        if self._site.cluster:
-            for queue, topic in Topics(client.application.name).foreign(client.compiled, "outgoing").items():
-                yield queue, KafkaSink(topic, self._site.cluster, limits)
-
-    def _settings(self, kind: str, *interfaces: str | None) -> list[Settings]:
-        client = self._client
-        queues = (q for q in client.application.queues.values() if q.kind == kind and q.interface.name in interfaces)
-        return [Settings(client.compiled, queue, self._site.base) for queue in queues]

@@ -1,4 +1,4 @@
-"""Keeps an embedded application going: its rules in the calling thread, and its gateways beside them."""
+"""Runs an embedded application: its rules in the calling thread, and its gateways beside them."""
 
 import threading
 from time import monotonic
@@ -10,12 +10,12 @@ from topology.model.application import Application
 
 _IDLE_WAIT = 0.25
 _GATEWAY_WAIT = 0.02
-"""While only the gateways keep it from ending."""
+"""The wait for work while only the gateways keep the process from ending."""
 
 
 def serve(
     client: EmbeddedClient,
-    site: GatewayConfig,
+    config: GatewayConfig,
     is_ready: threading.Event,
     stopping: threading.Event,
     *,
@@ -23,9 +23,9 @@ def serve(
 ) -> None:
     """Sets `is_ready` when all ports are open, and returns once `stopping` is set."""
     if not until_idle:
-        _warn_of_unconnected_queues(client.application, site)
-    if meets_outside(client.application, site):
-        _serve_with_gateways(client, site, is_ready, stopping, until_idle)
+        _warn_of_unconnected_queues(client.application, config)
+    if needs_gateways(client.application, config):
+        _serve_with_gateways(client, config, is_ready, stopping, until_idle)
         return
     is_ready.set()
     while not stopping.is_set():
@@ -36,11 +36,15 @@ def serve(
 
 
 def _serve_with_gateways(
-    client: EmbeddedClient, site: GatewayConfig, is_ready: threading.Event, stopping: threading.Event, until_idle: bool
+    client: EmbeddedClient,
+    config: GatewayConfig,
+    is_ready: threading.Event,
+    stopping: threading.Event,
+    until_idle: bool,
 ) -> None:
     from demaq.gateways.service import Gateways  # Slow to import.
 
-    with Gateways(client, site, on_failure=stopping.set) as gateways:
+    with Gateways(client, config, on_failure=stopping.set) as gateways:
         is_ready.set()
         worked_at = monotonic()
         while not stopping.is_set():
@@ -59,15 +63,16 @@ def _serve_with_gateways(
                 client.wait_for_work(_GATEWAY_WAIT)
 
 
-def meets_outside(application: Application, site: GatewayConfig) -> bool:
+def needs_gateways(application: Application, config: GatewayConfig) -> bool:
     """Whether gateways would take messages from the outside, or deliver any to it."""
     queues = application.queues.values()
-    return bool(site.port or site.cluster) or any(q.has_outbox or q.interface.name in ("file", "smtp") for q in queues)
+    return bool(config.port or config.cluster) or any(queue.interface.needs_gateway for queue in queues)
 
 
-def _warn_of_unconnected_queues(application: Application, site: GatewayConfig) -> None:
-    for queue in application.queues.values():
-        if queue.interface.name == "kafka" and not site.cluster:
+def _warn_of_unconnected_queues(application: Application, config: GatewayConfig) -> None:
+    """A queue that names no interface is meant to work without either flag, so it gets no warning."""
+    for queue in (queue for queue in application.queues.values() if queue.interface.name):
+        if queue.interface.has_topic and not config.cluster:
             log.warning("%s is not connected to Kafka, since there is no --bootstrap", queue.name)
-        elif queue.kind == "incoming" and queue.interface.name in ("http", "soap") and not site.port:
+        elif queue.interface.takes_posts and not config.port:
             log.warning("%s is not served, since there is no --port", queue.name)

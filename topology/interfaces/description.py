@@ -61,7 +61,7 @@ class Constraint:
 
 
 @dataclass(frozen=True, eq=False)
-class Unique:
+class UniqueAddress:
     """A uniqueness constraint keeps two queues, of whichever interfaces declare it, from sharing an address."""
 
     inputs: tuple[str, ...]
@@ -81,7 +81,7 @@ class Options:
     its name avoids a Python keyword. There is no `repr` of the values, since they may be secret.
     """
 
-    constraints: ClassVar[tuple[Constraint | Unique, ...]] = ()
+    constraints: ClassVar[tuple[Constraint | UniqueAddress, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, repr=False)(cls)

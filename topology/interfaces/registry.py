@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from dqlang import ast
 from topology.interfaces import option_types as types
-from topology.interfaces.description import Constraint, Interface, Options, OptionsT, Resource, Secrecy, Unique
+from topology.interfaces.description import Constraint, Interface, Options, OptionsT, Resource, Secrecy, UniqueAddress
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -44,7 +44,7 @@ class HttpInOptions(Options):
     """How long a caller waits for its reply."""
     token: types.Token = None
 
-    constraints = (Unique(("path",), "is also that of {other}"),)
+    constraints = (UniqueAddress(("path",), "is also that of {other}"),)
 
 
 def is_loopback(host: str) -> bool:
@@ -107,7 +107,7 @@ class SmtpInOptions(Options):
     recipient: types.MailAddress = ""
     """An address, or a name at any domain. An empty one stands for any recipient."""
 
-    constraints = (Unique(("recipient", "port"), "must differ from that of {other}, which has the same port"),)
+    constraints = (UniqueAddress(("recipient", "port"), "must differ from that of {other}, which has the same port"),)
 
 
 class SmtpOutOptions(Options):

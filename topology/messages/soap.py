@@ -21,6 +21,8 @@ FaultCode = Literal["Sender", "Receiver", "MustUnderstand", "VersionMismatch"]
 
 
 class Version(NamedTuple):
+    """A version of SOAP, with the names in which it differs from the other."""
+
     name: str
     namespace: str
     media_type: str
@@ -53,7 +55,7 @@ class Opened(NamedTuple):
     version: Version
     header: etree._Element | None
     children: list[etree._Element]
-    """Of the Body."""
+    """The children of the Body."""
 
     @property
     def properties(self) -> dict[str, str]:
@@ -76,6 +78,8 @@ class Opened(NamedTuple):
 
 
 class Fault(NamedTuple):
+    """A SOAP fault, in the terms of SOAP 1.2."""
+
     code: FaultCode
     reason: str
     detail: bytes = b""
@@ -84,7 +88,7 @@ class Fault(NamedTuple):
         return 400 if version is SOAP_12 and self.code == "Sender" else 500
 
     def element(self, version: Version) -> bytes:
-        """For `wrap`, which binds its prefix."""
+        """The Fault element for `wrap`, which binds its prefix."""
         if version is SOAP_11:
             code, detail = _CODES_11.get(self.code, self.code), b"<detail>%b</detail>"
             parts = b"<faultcode>soap:%b</faultcode><faultstring>%b</faultstring>"
@@ -111,7 +115,7 @@ def open_envelope(body: bytes) -> Opened:
 
 
 def read_fault(element: etree._Element) -> Fault | None:
-    """What the element says, if it is a Fault of either version or in no namespace."""
+    """Reads the element, if it is a Fault of either version or in no namespace."""
     if element.tag not in ("Fault", SOAP_11.tag("Fault"), SOAP_12.tag("Fault")):
         return None
     code = element.findtext("{*}faultcode") or element.findtext("{*}Code/{*}Value") or ""

@@ -1,4 +1,8 @@
-"""The port on which a process answers Prometheus and its probes."""
+"""Serves Prometheus and the probes, with prometheus_client's handler on the standard library's server.
+
+prometheus_client's own server has no probes and no limit on connections. aiohttp has no such limit either, and would
+add to every worker's start-up time and memory.
+"""
 
 import socket
 import sys

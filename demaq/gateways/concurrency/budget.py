@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 
 class ByteBudget:
-    """A semaphore that counts bytes, and serves in the order of arrival. Who wants more than all goes alone."""
+    """A fair semaphore that counts bytes. A request for more than its size waits until it can run alone."""
 
     def __init__(self, size: int) -> None:
         self._size = self._free = size
@@ -16,20 +16,20 @@ class ByteBudget:
     @asynccontextmanager
     async def taking(self, size: int) -> AsyncIterator[None]:
         size = min(size, self._size)
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiting.append((size, turn))
+        grant: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((size, grant))
         self._serve()
         try:
-            await turn
+            await grant
             yield
         finally:
-            if not turn.cancelled():
+            if not grant.cancelled():
                 self._free += size
             self._serve()
 
     def _serve(self) -> None:
         while self._waiting and (self._waiting[0][1].cancelled() or self._waiting[0][0] <= self._free):
-            size, turn = self._waiting.popleft()
-            if not turn.cancelled():
+            size, grant = self._waiting.popleft()
+            if not grant.cancelled():
                 self._free -= size
-                turn.set_result(None)
+                grant.set_result(None)

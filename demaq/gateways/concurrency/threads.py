@@ -10,7 +10,7 @@ _Arguments = TypeVarTuple("_Arguments")
 
 
 async def in_thread(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
-    """Even when it is cancelled it waits for the call, so that nothing is closed while a thread still uses it."""
+    """Makes a blocking call. It waits for that even when cancelled, so that nothing is closed while it is in use."""
     call = asyncio.get_running_loop().run_in_executor(None, function, *arguments)
     try:
         return await asyncio.shield(call)
@@ -20,7 +20,7 @@ async def in_thread(function: Callable[[*_Arguments], _Result], *arguments: *_Ar
 
 
 class GroupCommit(Generic[_Item]):
-    """What arrives during one write goes into the next, together. Nothing waits for company."""
+    """A group commit batches the items that arrive during one write into the next. It never delays a write."""
 
     def __init__(self, write: Callable[[Sequence[_Item]], None]) -> None:
         self._write = write
@@ -29,7 +29,7 @@ class GroupCommit(Generic[_Item]):
         self._writer: asyncio.Task[None] | None = None
 
     async def put(self, items: Sequence[_Item]) -> None:
-        """Returns when they are written, or raises what the write raised."""
+        """Returns when the items are written, or raises what the write raised."""
         written = asyncio.get_running_loop().create_future()
         self._items += items
         self._waiters.append(written)

@@ -1,4 +1,4 @@
-"""The charset that HTTP or mail names beside a document, against the one that the document names (RFC 7303)."""
+"""Reconciles the charset in an HTTP or mail header with the one that the document declares (RFC 7303)."""
 
 import codecs
 import re
@@ -21,12 +21,14 @@ _CODECS_BY_START = {
 _SELF_EVIDENT = tuple(_CODECS_BY_START)
 _DECLARATION = re.compile(rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([\w.-]{1,100})""")
 _NO_LABELS = ("", "us-ascii", "binary", "unknown-8bit")
-"""What programs say when they do not know the charset."""
+"""The labels that programs send when they do not know the charset."""
 _NO_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
 """Python decodes these too, some in quadratic time."""
 
 
 class UnknownCharset(InvalidMessage):
+    """A header names a charset that Python cannot decode."""
+
     def __init__(self, charset: str) -> None:
         super().__init__(MALFORMED, f"the charset {charset[:100]} is unknown")
 
@@ -66,7 +68,7 @@ def content_type(body: bytes) -> str:
 
 
 def _require_own_charset(body: bytes, charset: str) -> None:
-    """For a document that tells its charset itself. The parser has the last word, since it knows more than Python."""
+    """Checks a document against its own charset. The parser decides, since it knows more charsets than Python."""
     marked = next((_CODECS_BY_START[start] for start in _SELF_EVIDENT if body.startswith(start)), None)
     codec = marked or (body.lstrip().startswith(b"<") and _codec(_declared(body) or "utf-8"))
     if not codec:

@@ -12,7 +12,7 @@ class BrokenCompression(Exception):
 
 
 def inflated(file: IO[bytes], encoding: str, limit: int) -> bytes | None:
-    """All that the file holds, or nothing as soon as that has passed the limit. Other encodings change nothing."""
+    """The file's inflated content, or `None` as soon as it passes the limit. Other encodings are left as they are."""
     file.seek(0)
     try:
         if encoding == "gzip":

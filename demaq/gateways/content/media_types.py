@@ -10,10 +10,12 @@ from aiohttp import hdrs
 
 
 class MediaType(NamedTuple):
+    """A media type, with the parameters that gateways read."""
+
     name: str
     charset: str
     action: str
-    """Of SOAP 1.2."""
+    """The action of a SOAP 1.2 message."""
 
 
 def media_type(headers: Mapping[str, str]) -> MediaType:

@@ -14,9 +14,9 @@ from topology.units import MEBIBYTE
 MAX_PARTS = 2000
 MAX_DEPTH = 20
 MAX_HEADER_BYTES = MEBIBYTE
-"""For the headers of all parts together."""
+"""The limit on the headers of all parts together."""
 MAX_FIELD_BYTES = 16 * 1024
-"""For each of the fields that are interpreted."""
+"""The limit on each of the fields that are interpreted."""
 MAX_LINES = 1_000_000
 """There may be more if they are `_USUAL_LINE_BYTES` long on average. A line costs memory however short it is."""
 _USUAL_LINE_BYTES = 32
@@ -35,7 +35,7 @@ class _Part(Message):
 
 
 class _Tally:
-    """What one parse has met so far."""
+    """Counts the parts and header bytes of one parse against their limits."""
 
     def __init__(self) -> None:
         self._parts = 0

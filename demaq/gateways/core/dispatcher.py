@@ -10,10 +10,11 @@ import random
 from collections.abc import Iterator
 from time import monotonic
 
+from demaq.client.interface import ApplicationClient
 from demaq.client.outbox import Outbox, Settlement
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
-from demaq.gateways.core.status import Monitor
+from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import Attempt, count_delivery, log
 from topology.kafka.connection import ClusterError
 from topology.messages.validator import Checked
@@ -23,7 +24,7 @@ from workers.engine.answers import answered, undelivered
 MAX_OPEN = 64
 HEAD_START_SECONDS = 0.05
 PATIENCE_SECONDS = 10
-"""A delivery that has been failing for this long no longer counts as something to do now."""
+"""A delivery that has been failing for this long does not keep `--exit-when-idle` waiting."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 _WATCH_SECONDS = 0.1
 _TROUBLE_SECONDS = 1.0
@@ -34,15 +35,17 @@ class _HandedOver(Exception):
 
 
 class Dispatcher:
-    def __init__(self, queue: str, sink: Sink, monitor: Monitor) -> None:
+    """A dispatcher hands the messages of one outbox to its sink, retries with back-off, and settles each outcome."""
+
+    def __init__(self, queue: str, sink: Sink, client: ApplicationClient, poller: StatusPoller) -> None:
         self.queue = queue
         self.active = 0
-        """The deliveries that are being attempted or settled."""
+        """The number of deliveries that are being attempted or settled."""
         self._sink = sink
-        self._monitor = monitor
-        self._client = monitor.client
+        self._poller = poller
+        self._client = client
         self._open: dict[int, float] = {}
-        """When each unsettled delivery first failed, if it has."""
+        """The time at which each unsettled delivery first failed, or infinity."""
         self._outage_began: int | None = None
         self._is_held_up = False
         """Whether a delivery is waiting for the end of an outage."""
@@ -51,7 +54,7 @@ class Dispatcher:
 
     @property
     def idle_at(self) -> float:
-        """Up to when it has done all that can be done now."""
+        """The `monotonic` time up to which it has done all that can be done now."""
         if any(monotonic() - failed_at < PATIENCE_SECONDS for failed_at in list(self._open.values())):
             return -math.inf
         return math.inf if self._is_blocked else self._found_empty_at
@@ -67,12 +70,12 @@ class Dispatcher:
     async def run(self) -> None:
         try:
             while True:
-                await self._serve_while_held()
+                await self._serve_while_assigned()
         finally:
             await self._sink.close()
 
-    async def _serve_while_held(self) -> None:
-        while self.queue not in self._monitor.status.assigned:
+    async def _serve_while_assigned(self) -> None:
+        while self.queue not in self._poller.status.assigned:
             await asyncio.sleep(_WATCH_SECONDS)
         try:
             await self._serve(await in_thread(self._client.open_outbox, self.queue))
@@ -87,7 +90,7 @@ class Dispatcher:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._feed(outbox, settlements, tasks))
-                while self.queue in self._monitor.status.assigned:
+                while self.queue in self._poller.status.assigned:
                     await asyncio.sleep(_WATCH_SECONDS)
                 raise _HandedOver
         finally:
@@ -149,32 +152,32 @@ class Dispatcher:
         self._changed.set()
 
     async def _attempt(self, delivery: Delivery, deadline: int) -> list[Checked] | RetriableError:
-        """Gives what the delivery leads to, unless it is to be tried again."""
+        """Returns the answer or the error to enqueue, or the failure if the delivery is to be tried again."""
         client, message, started = self._client, delivery.message, monotonic()
         try:
             answer = await self._sink.attempt(delivery)
         except Rejected as rejection:
-            self._note("failed", started)
+            self._record_attempt("failed", started)
             return undelivered(client, message, str(rejection))
         except RetriableError as failure:
             if self._client.now() < deadline:
-                self._note("retried", started, is_outage=failure.is_outage)
+                self._record_attempt("retried", started, is_outage=failure.is_outage)
                 delivery.is_in_doubt |= failure.is_in_doubt
                 # A copy, since the frames of the original hold the answer's body.
                 return RetriableError(str(failure), is_outage=failure.is_outage, seconds=failure.seconds)
-            self._note("failed", started, is_outage=failure.is_outage)
+            self._record_attempt("failed", started, is_outage=failure.is_outage)
             return undelivered(client, message, f"not delivered within {self._sink.timeout:g} s: {failure}")
         except Exception as error:
             # Left open, the message would end every gateway that takes it. The error's text may hold a secret.
-            self._note("failed", started)
+            self._record_attempt("failed", started)
             return undelivered(client, message, f"the message cannot be sent ({type(error).__name__})")
-        self._note("delivered", started)
+        self._record_attempt("delivered", started)
         if answer is None:
             return []
         outcomes = answered(client, message, answer.body, answer.properties, self._client.now(), answer.refusal)
         return [Checked(outcome.message, None) for outcome in outcomes]  # A tree takes many times its bytes.
 
-    def _note(self, outcome: Attempt, started: float, *, is_outage: bool = False) -> None:
+    def _record_attempt(self, outcome: Attempt, started: float, *, is_outage: bool = False) -> None:
         """The messages that wait out an outage share its beginning, and so do not each wait a whole timeout."""
         self._outage_began = (self._outage_began or self._client.now()) if is_outage else None
         self._is_held_up = is_outage and outcome == "retried"
@@ -182,12 +185,12 @@ class Dispatcher:
         self._changed.set()
 
     async def _until_resumed(self) -> None:
-        while self._monitor.status.pause:
+        while self._poller.status.pause:
             await asyncio.sleep(_WATCH_SECONDS)
 
 
 def _pauses() -> Iterator[float]:
-    """Doubling, and a little apart for messages that failed together."""
+    """Exponential back-off, with jitter for messages that failed together."""
     pause = _FIRST_PAUSE
     while True:
         yield pause * random.uniform(0.8, 1)

@@ -1,12 +1,12 @@
-"""What every incoming interface goes through: the limit on the backlog, and one durable write for many messages."""
+"""The way in that all interfaces share: validation, backpressure, and one durable write for many messages."""
 
 from collections.abc import Mapping, Sequence
 
+from demaq.client.interface import ApplicationClient
 from demaq.gateways.concurrency.threads import GroupCommit
-from demaq.gateways.core.status import Monitor
+from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import count_received, log
-from demaq.gateways.network.errors import explain
-from dqlang.errors import Error
+from dqlang.errors import Error, InvalidMessage
 from topology.messages.validator import Checked
 
 
@@ -15,16 +15,18 @@ class Unavailable(Error):
 
 
 class Ingress:
-    def __init__(self, monitor: Monitor) -> None:
-        self.client = monitor.client
-        self.now = monitor.client.now
-        self._monitor = monitor
-        self._writes = GroupCommit(monitor.client.submit)
+    """An ingress validates incoming messages and enqueues them, unless the backlog is full or the gateway is paused."""
+
+    def __init__(self, client: ApplicationClient, poller: StatusPoller) -> None:
+        self.client = client
+        self.now = client.now
+        self._poller = poller
+        self._writes = GroupCommit(client.submit)
 
     @property
     def obstacle(self) -> str | None:
-        """Why no message is taken now, in words for a stranger."""
-        status, limit = self._monitor.status, self.client.application.limits.max_backlog
+        """The reason why no message is taken now, in words that a sender may see."""
+        status, limit = self._poller.status, self.client.application.limits.max_backlog
         if status.pause:
             return "the application takes no messages at the moment"
         return f"{limit:,} or more messages are waiting" if status.backlog >= limit else None
@@ -40,7 +42,7 @@ class Ingress:
         return checked
 
     async def admit(self, messages: Sequence[Checked]) -> None:
-        """Returns when they are durable."""
+        """Enqueues the messages, and returns when they are durable. Raises `Unavailable`."""
         try:
             await self._writes.put(messages)
         except Error as error:
@@ -56,5 +58,7 @@ class Ingress:
                 count_received(message.queue, "accepted")
 
 
-def cannot_listen(protocol: str, host: str, port: int, error: OSError) -> Error:
-    return Error(f"cannot serve {protocol} on {host}:{port}: {explain(error)}")
+def told_to_sender(invalid: InvalidMessage) -> str:
+    """The reason for a refusal that a sender may see. The error of a slice key may quote the application's values."""
+    is_about_the_message = invalid.position is None and invalid.code.startswith(("DQMS", "DQGW"))
+    return invalid.description if is_about_the_message else "the message has no valid key for a slicing"

@@ -1,4 +1,4 @@
-"""What an outgoing interface does: one attempt to hand one message over."""
+"""The base of outgoing interfaces, each of which makes single attempts to deliver a message."""
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -7,30 +7,32 @@ from typing import NamedTuple
 
 from dqlang.errors import Error, InvalidMessage
 from topology.formats.records import Message
+from topology.interfaces.registry import DELIVERY_SECONDS
 
-DELIVERY_SECONDS = 3600
 ATTEMPT_SECONDS = 60
 
 
 class Answer(NamedTuple):
+    """An answer is the partner's response to a delivery, which goes to the `response` queue."""
+
     body: bytes
     properties: Mapping[str, str]
     refusal: InvalidMessage | None = None
-    """Why it cannot become a message, if the sink knows that already."""
+    """The reason why it cannot become a message, if the sink knows that already."""
 
 
 @dataclass
 class Delivery:
-    """A message, with what its attempts have to know of each other."""
+    """A delivery is a message together with the state that its attempts share."""
 
     message: Message
-    """A property that a postponed attempt sets is stored, and so outlasts a restart."""
+    """A property that an attempt sets before it fails is stored, and so outlasts a restart."""
     is_in_doubt: bool = False
     """Whether the partner may have acted on an earlier attempt."""
     refusals: dict[str, str] = field(default_factory=dict)
     """The recipients who have refused it for good, with the reasons."""
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
-    """What the current attempt holds until its outcome is stored."""
+    """The resources that the current attempt holds until its outcome is stored."""
 
 
 class Rejected(Error):
@@ -47,16 +49,18 @@ class RetriableError(Error):
         self.is_in_doubt = is_in_doubt
         """Whether the partner may have acted on the attempt."""
         self.seconds = seconds
-        """How long the partner has asked to be left alone."""
+        """The pause that the partner has asked for."""
 
 
 class Sink:
+    """A sink delivers the messages of one outgoing queue. Its dispatcher decides on order and retries."""
+
     timeout: float = DELIVERY_SECONDS
     """How long a message is tried, in seconds."""
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
-        """Raises `Rejected` or `RetriableError`."""
+        """Makes one attempt, and returns the answer, if there is one. Raises `Rejected` or `RetriableError`."""
         raise NotImplementedError
 
     async def close(self) -> None:
-        """For one that keeps connections."""
+        """Closes the connections that the sink keeps."""

@@ -1,4 +1,4 @@
-"""Keeps the client's status at hand, so that no request has to ask for it."""
+"""Caches the application's status, so that no request has to ask for it."""
 
 import asyncio
 
@@ -8,10 +8,12 @@ from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.telemetry import log
 
 
-class Monitor:
+class StatusPoller:
+    """Sends the client's heartbeat a few times a second, and keeps the latest answer in `status`."""
+
     def __init__(self, client: ApplicationClient) -> None:
-        self.client = client
         self.status = GatewayStatus(pause="the gateway is starting")
+        self._client = client
         self._is_closing = False
 
     async def run(self) -> None:
@@ -23,11 +25,11 @@ class Monitor:
                 log.warning("pausing: %s", self.status.pause)
 
     async def refresh(self) -> None:
-        status = await in_thread(self.client.heartbeat)
+        status = await in_thread(self._client.heartbeat)
         if not self._is_closing:
             self.status = status
 
     def close(self) -> None:
-        """Lets nothing new begin."""
+        """Pauses the gateways for good, so that they accept and deliver nothing more."""
         self._is_closing = True
         self.status = self.status._replace(pause="the gateway is stopping")

@@ -33,6 +33,8 @@ class _Sighting(NamedTuple):
 
 
 class FinishedFiles:
+    """Scans a folder, and remembers for how long each file has stayed unchanged."""
+
     def __init__(self, queue: str, folder: Path, pattern: str, max_bytes: int) -> None:
         self._queue = queue
         self._folder = folder
@@ -43,14 +45,14 @@ class FinishedFiles:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether a later look may find a file finished that the last one has seen."""
+        """Whether a later scan may find a file finished that the last one has seen."""
         return bool(self._sightings.keys() - self._unreadable)
 
     def matches(self, name: str) -> bool:
         return not (name.startswith(".") or name.lower().endswith(_UNFINISHED)) and fnmatchcase(name, self._pattern)
 
-    def look(self) -> Iterator[tuple[Path, int]]:
-        """Yields the finished files with their sizes, in name order. Each is examined only when its turn comes."""
+    def scan(self) -> Iterator[tuple[Path, int]]:
+        """Yields the finished files with their sizes, in name order. Each is examined only when it is asked for."""
         now = monotonic()
         self._sightings = dict(self._sight(now))
         self._unreadable &= self._sightings.keys()

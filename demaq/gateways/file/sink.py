@@ -11,7 +11,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.core.config import Settings
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from topology.files.syncing import make_folder, sync_folder
 from topology.formats.records import Message, new_id
@@ -23,8 +22,10 @@ _ID_ATTRIBUTE = "user.demaq.id"
 
 
 class FileSink(Sink):
-    def __init__(self, settings: Settings) -> None:
-        self._folder = settings.folder()
+    """Writes each message to a hidden file, syncs it, and renames it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._in_order = asyncio.Lock()
 
     async def attempt(self, delivery: Delivery) -> None:

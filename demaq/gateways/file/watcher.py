@@ -13,7 +13,6 @@ from time import monotonic
 from typing import NamedTuple
 
 from demaq.gateways.concurrency.threads import in_thread
-from demaq.gateways.core.config import Settings
 from demaq.gateways.core.ingress import Ingress, Unavailable
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.file.finished_files import STILL_SECONDS, FinishedFiles, is_well_formed, read_start
@@ -21,6 +20,7 @@ from dqlang.errors import InvalidMessage
 from topology.files import claims
 from topology.files.syncing import sync_folder
 from topology.formats.records import derived_id
+from topology.interfaces.registry import FILE_IN
 from topology.messages.failures import printable
 from topology.messages.validator import TOO_LARGE, Checked, from_outside
 from topology.units import MEBIBYTE
@@ -42,26 +42,26 @@ class _Taken(NamedTuple):
     """The subfolder that the file moves to, if it is not to be removed."""
 
 
-class FolderWatch:
-    def __init__(self, settings: Settings, ingress: Ingress) -> None:
+class FolderWatcher:
+    """A folder watcher enqueues each finished file of a folder exactly once, in the order of the names."""
+
+    def __init__(self, queue: str, folder: Path, pattern: str, ingress: Ingress) -> None:
         self.idle_at = -math.inf
-        """When it last began a look at the folder that found nothing to do."""
-        self._queue = settings.queue.name
-        self._folder = settings.folder()
+        self._queue = queue
+        self._folder = folder
         self._ingress = ingress
         application = ingress.client.application
         self._max_bytes = application.limits.max_message_bytes
-        self._watching_queues = [queue.name for queue in application.queues.values() if queue.interface.polls]
-        pattern = settings.text("pattern", "*.[xX][mM][lL]")
+        self._watching_queues = [queue.name for queue in application.queues.values() if queue.interface is FILE_IN]
         self._finished = FinishedFiles(self._queue, self._folder, pattern, self._max_bytes)
         self._orphans: dict[Path, float] = {}
-        """When each was first seen."""
+        """The claims of unknown queues, with the time at which each was first seen."""
 
     async def run(self) -> None:
         while True:
             began = monotonic()
             try:
-                await self._look()
+                await self._poll()
                 if not (self._finished.is_waiting or self._orphans):
                     self.idle_at = began
             except Unavailable:
@@ -72,11 +72,11 @@ class FolderWatch:
                 await asyncio.sleep(_TROUBLE_SECONDS)
             await asyncio.sleep(STILL_SECONDS)
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         """Takes the files that are claimed already, and then the finished ones."""
         self._ingress.require_room()
         await self._enqueue(await in_thread(self._claimed_files))
-        batches = _batches(self._finished.look())
+        batches = _batches(self._finished.scan())
         while batch := await in_thread(lambda: next(batches, None)):
             self._ingress.require_room()
             taking = asyncio.create_task(self._take(batch))

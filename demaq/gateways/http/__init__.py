@@ -1,1 +1,1 @@
-"""The `http` interface, and the web server that other interfaces add routes to."""
+"""The `http` interface: an endpoint for each incoming queue, and a client for each outgoing one."""

@@ -35,15 +35,17 @@ _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class Response(NamedTuple):
+    """A partner's response, whose body may have been unreadable."""
+
     status: int
     headers: Mapping[str, str]
     body: bytes = b""
     problem: str = ""
-    """Why the body could not be read, if so."""
+    """The reason why the body could not be read, if it could not."""
 
     @property
     def retry_after(self) -> float | None:
-        """In seconds. A date counts from the partner's own `Date`, since its clock may differ from ours."""
+        """The pause in seconds. A date counts from the partner's own `Date`, since the clocks may differ."""
         wait = self.headers.get(hdrs.RETRY_AFTER, "").strip()
         if re.fullmatch("[0-9]+", wait):
             return float(wait)
@@ -80,6 +82,8 @@ class _HeadKeepingResponse(aiohttp.ClientResponse):
 
 
 class HttpClient:
+    """An HTTP client posts to one URL, and bounds the time and the memory that the answers take."""
+
     def __init__(self, url: URL, headers: Mapping[str, str], seconds: float, max_bytes: int) -> None:
         """An answer's head has to arrive within `seconds`, and then its body. `max_bytes` bounds the inflated body."""
         self._url = url
@@ -127,7 +131,7 @@ class HttpClient:
         )
 
     async def _read(self, response: aiohttp.ClientResponse, held: AsyncExitStack) -> bytes | None:
-        """Gives nothing as soon as the body has passed the limit. Raises `BrokenCompression`."""
+        """Returns `None` as soon as the body has passed the limit. Raises `BrokenCompression`."""
         raw, encoding = bytearray(), response.headers.get(hdrs.CONTENT_ENCODING, "").lower()
 
         async def read_up_to(limit: int) -> bytes | None:

@@ -2,53 +2,62 @@
 
 import hmac
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from aiohttp import hdrs, web
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.core.config import Settings
-from demaq.gateways.core.ingress import Ingress, Unavailable
+from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
-from demaq.gateways.http.refusals import (
+from demaq.gateways.web.refusals import (
     ID_HEADER,
     KEY_REUSED,
     NO_REPLY,
     UNAVAILABLE,
     Refusal,
     failed,
-    told_to_sender,
     xml_response,
 )
-from demaq.gateways.http.replies import Caller, Replies
-from demaq.gateways.http.uploads import Uploads
-from demaq.gateways.network.connections import Connection
+from demaq.gateways.web.replies import Caller
+from demaq.gateways.web.routing import ask_for_body
+from demaq.gateways.web.server import CONNECTION, WebServer
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message, new_id
+from topology.interfaces.registry import HttpInOptions
 from topology.messages.validator import TOO_LARGE, Checked
+from topology.model.application import Queue
 from workers.requests.ids import AWAITED, key_id, marked_id
 from workers.requests.tracking import FAILED
 
-_REPLY_SECONDS = 30
 _MEDIA_TYPES = re.compile(r".*[/+]xml|application/octet-stream|application/x-www-form-urlencoded")
 """The last two are what clients say when they have not been told a type."""
 
 
 class HttpEndpoint:
-    def __init__(self, settings: Settings, ingress: Ingress, replies: Replies, uploads: Uploads) -> None:
-        self.queue = settings.queue
-        self.path = "/" + settings.text("path", f"queues/{self.queue.name}").strip("/")
-        self._token = settings.token()
-        self._timeout = settings.timeout(_REPLY_SECONDS)
-        self._ingress = ingress
-        self._replies = replies
-        self._uploads = uploads
+    """An endpoint turns each POST to its path into a message, and answers with a receipt or with the reply."""
 
-    async def handle(self, request: web.BaseRequest, connection: Connection) -> web.Response:
+    def __init__(self, queue: Queue, options: HttpInOptions, ingress: Ingress, server: WebServer) -> None:
+        self.queue = queue
+        self._options = options
+        self._ingress = ingress
+        self._replies = server.replies
+        self._uploads = server.uploads
+
+    def add_routes(self, resource: web.Resource) -> None:
+        """Takes all methods, since the 405 for the wrong ones has the form of this interface's refusals."""
+        resource.add_route(hdrs.METH_ANY, self._handle, expect_handler=self._expect)
+
+    async def _expect(self, request: web.Request) -> None:
+        """Asks for the body only if the head is acceptable. If it is not, `_handle` refuses it without the body."""
+        with suppress(Refusal, Unavailable, ConnectionError):
+            self._check_head(request)
+            await ask_for_body(request)
+
+    async def _handle(self, request: web.Request) -> web.Response:
         try:
             with ExitStack() as waiting:
-                id, caller = await self._enqueue(request, connection, waiting)
+                id, caller = await self._enqueue(request, waiting)
                 response = self._replied(request, await self._reply(caller)) if caller else self._accepted(id)
         except Refusal as refusal:
             if refusal.status in (400, 401, 413, 415, 422, 503):
@@ -76,11 +85,9 @@ class HttpEndpoint:
     def _refused(self, request: web.BaseRequest, refusal: Refusal) -> web.Response:
         return refusal.response()
 
-    async def _enqueue(
-        self, request: web.BaseRequest, connection: Connection, waiting: ExitStack
-    ) -> tuple[str, Caller | None]:
+    async def _enqueue(self, request: web.BaseRequest, waiting: ExitStack) -> tuple[str, Caller | None]:
         """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
-        queue, caller, sent_id = self.queue, None, ""
+        queue, connection, caller, sent_id = self.queue, request[CONNECTION], None, ""
         key = request.headers.get("Idempotency-Key", "").strip('"')
         id = key_id(queue.name, key) if key else marked_id(AWAITED) if queue.response else new_id()
 
@@ -97,7 +104,7 @@ class HttpEndpoint:
                 sent_id = checked.message.id
                 if queue.response:
                     caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
-                    waiting.enter_context(connection.on_close(caller.leave))
+                    waiting.enter_context(connection.on_close(caller.disconnect))
                 await self._ingress.admit([checked])
         except InvalidMessage as invalid:
             status = 413 if invalid.code == TOO_LARGE else 415 if isinstance(invalid, charsets.UnknownCharset) else 400
@@ -108,8 +115,8 @@ class HttpEndpoint:
 
     def _check_head(self, request: web.BaseRequest) -> None:
         if request.method != hdrs.METH_POST:
-            raise Refusal(405, f"{self.path} takes messages by POST")
-        if self._token and not _bears(request, self._token):
+            raise Refusal(405, f"{self._options.path} takes messages by POST")
+        if (token := self._options.token) and not _has_bearer_token(request, token):
             raise Refusal(401, "this queue needs the header `Authorization: Bearer TOKEN`, with its token")
         if not _MEDIA_TYPES.fullmatch(given := media_type(request.headers).name):
             raise Refusal(415, f"a message is XML, such as application/xml, and not {given}")
@@ -127,15 +134,15 @@ class HttpEndpoint:
             self._ingress.client.validator.assign_keys(message, checked.content)
 
     async def _reply(self, caller: Caller) -> Message:
-        result = await self._replies.result(caller, self._timeout)
+        result = await self._replies.result(caller, self._options.timeout)
         if isinstance(result, Message):
             return result
         if result:
             raise failed(result.code, caller.request)
-        problem = f"no reply within {self._timeout:g} s; the message is enqueued, and its processing goes on"
+        problem = f"no reply within {self._options.timeout:g} s; the message is enqueued, and its processing goes on"
         raise Refusal(504, problem, NO_REPLY, caller.request)
 
 
-def _bears(request: web.BaseRequest, token: str) -> bool:
+def _has_bearer_token(request: web.BaseRequest, token: str) -> bool:
     scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
     return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())

@@ -1,4 +1,4 @@
-"""Takes a queue's secrets out of a partner's words, which may quote the request."""
+"""Takes a queue's secrets out of a partner's response, which may quote the request."""
 
 from base64 import b64encode
 from html import escape
@@ -11,6 +11,8 @@ _SHORTEST_KEY = 6
 
 
 class Redaction:
+    """Replaces a queue's token, its login and the keys in its URL by `***`."""
+
     def __init__(self, url: URL, token: str | None) -> None:
         basic = (url.user or url.password) and b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
         values = (pair.partition("=")[2] or pair for pair in url.raw_query_string.split("&"))
@@ -19,12 +21,12 @@ class Redaction:
         forms = {form.encode() for secret in secrets for form in _forms(secret)}
         self._forms = sorted(forms, key=len, reverse=True)
 
-    def apply(self, words: bytes) -> bytes:
+    def apply(self, text: bytes) -> bytes:
         for form in self._forms:
-            words = words.replace(form, b"***")
-        return words
+            text = text.replace(form, b"***")
+        return text
 
 
 def _forms(secret: str) -> list[str]:
-    """As it is, and as a URL, a page or JSON may hold it."""
+    """The secret as it is, and escaped for a URL, for HTML and for JSON."""
     return [secret, quote(secret), quote(secret, safe=""), escape(secret), secret.replace("/", "\\/")]

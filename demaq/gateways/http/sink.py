@@ -5,14 +5,11 @@ from contextlib import suppress
 
 from aiohttp import hdrs
 from lxml import etree
-from yarl import URL
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.core.config import Settings, is_this_machine
 from demaq.gateways.core.sink import (
     ATTEMPT_SECONDS,
-    DELIVERY_SECONDS,
     Answer,
     Delivery,
     Rejected,
@@ -23,24 +20,27 @@ from demaq.gateways.http.client import HttpClient, Response
 from demaq.gateways.http.redaction import Redaction
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
+from topology.interfaces.registry import HttpOutOptions
+from topology.model.application import Queue
+from topology.model.limits import Limits
 
 _OUTAGES = (429, 502, 503)
 _EXCERPT_CHARACTERS = 300
 
 
 class HttpSink(Sink):
-    def __init__(self, settings: Settings, max_bytes: int) -> None:
-        """`max_bytes` bounds an answer."""
-        self.timeout = settings.timeout(DELIVERY_SECONDS)
-        url, token = _url(settings), settings.token()
-        _check_credentials(settings, url, token)
+    """Posts each message to the queue's URL, with its id as the idempotency key."""
+
+    def __init__(self, queue: Queue, options: HttpOutOptions, limits: Limits) -> None:
+        self.timeout = options.timeout
+        url, token = options.url, options.token
         headers: dict[str, str] = {
             hdrs.USER_AGENT: "Demaq",
             **({hdrs.AUTHORIZATION: f"Bearer {token}"} if token else {}),
         }
-        self._client = HttpClient(url, headers, min(self.timeout, ATTEMPT_SECONDS), max_bytes)
+        self._client = HttpClient(url, headers, min(self.timeout, ATTEMPT_SECONDS), limits.max_message_bytes)
         self._redaction = Redaction(url, token)
-        self._has_response = settings.queue.response is not None
+        self._has_response = queue.response is not None
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
         body = delivery.message.body
@@ -57,7 +57,7 @@ class HttpSink(Sink):
             answer = charsets.self_describing(response.body, media_type(response.headers).charset)
         except InvalidMessage as refusal:
             return Answer(self._redaction.apply(response.body), properties, refusal)
-        return Answer(self._fit_to_keep(answer), properties)
+        return Answer(self._redacted_unless_xml(answer), properties)
 
     async def close(self) -> None:
         await self._client.close()
@@ -81,17 +81,17 @@ class HttpSink(Sink):
             raise Rejected(self._reason(response))
 
     def _reason(self, response: Response) -> str:
-        words = response.body[: 100 * _EXCERPT_CHARACTERS]
+        text = response.body[: 100 * _EXCERPT_CHARACTERS]
         with suppress(InvalidMessage):  # The status decides, and the excerpt only helps a reader.
-            words = charsets.self_describing(words, media_type(response.headers).charset)
-        excerpt = self._excerpt(words)
+            text = charsets.self_describing(text, media_type(response.headers).charset)
+        excerpt = self._excerpt(text)
         return f"the partner answered with status {response.status}{excerpt and ': '}{excerpt}"
 
-    def _excerpt(self, words: bytes) -> str:
-        return " ".join(self._redaction.apply(words).decode(errors="replace").split())[:_EXCERPT_CHARACTERS]
+    def _excerpt(self, text: bytes) -> str:
+        return " ".join(self._redaction.apply(text).decode(errors="replace").split())[:_EXCERPT_CHARACTERS]
 
-    def _fit_to_keep(self, answer: bytes) -> bytes:
-        """One that is not XML will stand in an error message. Any other keeps its bytes."""
+    def _redacted_unless_xml(self, answer: bytes) -> bytes:
+        """Redacts an answer that is not XML, since an error message will quote it. Any other keeps its bytes."""
         if (redacted := self._redaction.apply(answer)) != answer:
             try:
                 documents.parse(answer)
@@ -102,22 +102,3 @@ class HttpSink(Sink):
 
 def is_retried(status: int) -> bool:
     return status in (408, 429) or status >= 500
-
-
-def _url(settings: Settings) -> URL:
-    with suppress(ValueError):
-        url = URL(settings.text("url").strip())
-        if url.scheme in ("http", "https") and url.host:
-            return url
-    raise settings.mistake("url", "must be an http:// or https:// address")
-
-
-def _check_credentials(settings: Settings, url: URL, token: str | None) -> None:
-    has_login = bool(url.user or url.password)
-    if token and has_login:
-        raise settings.mistake("token", "cannot go together with a user name in the url")
-    may_go_plain = settings.choice("tls", ("on", "off"), "on") == "off" or is_this_machine(url.host or "")
-    if (token or has_login) and url.scheme != "https" and not may_go_plain:
-        secret = "its token" if token else "its user name and password"
-        advice = 'use https://, or say `tls "off"` if the network can be trusted'
-        raise settings.mistake("url", f"would send {secret} to another machine without TLS; {advice}")

@@ -16,7 +16,7 @@ def stored_cursors(
     partitions: Collection[Partition],
     queues: Mapping[str, Sequence[str]],
 ) -> dict[Partition, Cursor]:
-    """By the folder's notes. For a topic without any: by the consumer group, and failing that by the stored messages.
+    """Reads the cursors from the folder's notes, or else from the consumer group, or else from the stored messages.
 
     `queues` has the queues that each topic feeds.
     """

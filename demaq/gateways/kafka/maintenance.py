@@ -1,4 +1,4 @@
-"""What an embedded application does for its input topics beside reading: it shows its positions, and trims its own."""
+"""Publishes an embedded application's offsets, and trims the input topics that it owns."""
 
 import math
 from collections.abc import Mapping
@@ -19,7 +19,9 @@ from topology.kafka.writing import TransactionalWriter
 _PAUSE_SECONDS = 5.0
 
 
-class TopicUpkeep:
+class TopicMaintenance:
+    """Commits a watcher's offsets to its consumer group, and trims the application's own topics behind them."""
+
     def __init__(self, cluster: Cluster, group: str, client: EmbeddedClient) -> None:
         self._cluster = cluster
         self._group = group
@@ -31,18 +33,18 @@ class TopicUpkeep:
         self._trimmer = InputTrimmer(cluster, group.__eq__)
         self._segment_seconds: dict[str, float] = {}
         self._roller = SegmentRoller({})
-        self._tidied: dict[Partition, Cursor] = {}
-        self._tidied_at = -math.inf
+        self._last_cursors: dict[Partition, Cursor] = {}
+        self._last_run_at = -math.inf
 
     def close(self) -> None:
         self._member.close()
 
-    def tidy(self, cursors: Mapping[Partition, Cursor], *, is_idle: bool) -> None:
-        """Every few seconds, and before the application may end. What fails is made up for by the next call."""
-        is_due = monotonic() - self._tidied_at > _PAUSE_SECONDS or (is_idle and cursors != self._tidied)
+    def run_if_due(self, cursors: Mapping[Partition, Cursor], *, is_idle: bool) -> None:
+        """Runs every few seconds, and before the application may end. The next run makes up for a failure."""
+        is_due = monotonic() - self._last_run_at > _PAUSE_SECONDS or (is_idle and cursors != self._last_cursors)
         if self._is_trial or not (cursors and is_due):
             return
-        self._tidied, self._tidied_at = dict(cursors), monotonic()
+        self._last_cursors, self._last_run_at = dict(cursors), monotonic()
         positions = {partition: cursor.offset for partition, cursor in cursors.items()}
         with suppress(KafkaException):
             offsets = [TopicPartition(*partition, at, FROM_FOLDER) for partition, at in positions.items()]

@@ -13,6 +13,8 @@ from workers.kafka.foreign import to_record
 
 
 class KafkaSink(Sink):
+    """Writes each message to the queue's topic, in order and at least once."""
+
     def __init__(self, topic: str, cluster: Cluster, limits: Limits) -> None:
         self._topic = topic
         self._sender = Sender(cluster, limits)

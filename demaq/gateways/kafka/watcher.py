@@ -14,7 +14,7 @@ from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.ingress import Ingress
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.kafka.cursors import stored_cursors
-from demaq.gateways.kafka.maintenance import TopicUpkeep
+from demaq.gateways.kafka.maintenance import TopicMaintenance
 from dqlang.errors import Error
 from topology.kafka.connection import Cluster, Partition, TopicInfo
 from topology.kafka.inputs import Cursor, cursor_notes, resume
@@ -25,26 +25,25 @@ from workers.kafka.foreign import from_record, lost_input
 _TROUBLE_SECONDS = 1.0
 
 
-class TopicWatch:
-    """The positions are notes in the data folder, written in one transaction with the messages."""
+class TopicWatcher:
+    """A topic watcher enqueues each record once: its offsets are stored in one transaction with the messages."""
 
     def __init__(self, topics: Mapping[str, str], cluster: Cluster, group: str, ingress: Ingress) -> None:
         """`topics` has the topic of each queue."""
         assert isinstance(ingress.client, EmbeddedClient)
         self.idle_at = -math.inf
-        """When it last began a look at the topics that found nothing to do."""
         self._queues = {topic: [queue for queue in topics if topics[queue] == topic] for topic in topics.values()}
         self._cluster = cluster
         self._group = group
         self._ingress = ingress
         self._client = ingress.client
-        self._upkeep = TopicUpkeep(cluster, group, ingress.client)
+        self._maintenance = TopicMaintenance(cluster, group, ingress.client)
         self._found: dict[str, TopicInfo] = {}
         """The topics as they were when the reader was set up."""
         self._cursors: dict[Partition, Cursor] = {}
 
     async def run(self) -> None:
-        with closing(self._upkeep):
+        with closing(self._maintenance):
             while True:
                 try:
                     with Reader(self._cluster, self._group, follows=True) as reader:
@@ -94,7 +93,7 @@ class TopicWatch:
         if moved:
             self._store([checked for record in records for checked in self._messages(record)], moved)
         is_idle = not records and self._is_at_end()
-        self._upkeep.tidy(self._cursors, is_idle=is_idle)
+        self._maintenance.run_if_due(self._cursors, is_idle=is_idle)
         if is_idle:
             self.idle_at = began
         return True

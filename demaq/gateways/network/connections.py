@@ -17,19 +17,20 @@ from operator import attrgetter
 from time import monotonic
 
 from demaq.gateways.network.errors import explain
+from dqlang.errors import Error
 
 log = logging.getLogger("demaq.gateway")
 
 MAX_CONNECTIONS = 2048
 GREETING_SECONDS = 20
-"""For a new connection to send its first request's head, TLS handshake included."""
+"""The time for a new connection to send its first request's head, TLS handshake included."""
 IDLE_SECONDS = 75
-"""Between requests. Proxies keep a connection for 60 s, and must be the ones to close it."""
+"""The time between requests. Proxies keep a connection for 60 s, and must be the ones to close it."""
 _FILES_PER_CONNECTION = 3
-"""Its socket, the file of its upload, and as much again left to the rest of the process."""
+"""A connection takes its socket, the file of its upload, and as much again left to the rest of the process."""
 _PENDING_CONNECTIONS = 4096
 _SPARED_SECONDS = 1.0
-"""A connection that has been quiet for less is about to speak, and does not make room for another."""
+"""A connection that has been idle for less is about to send, and is not cut to make room for another."""
 _SWEEP_SECONDS = 1.0
 _FULL_SECONDS = 0.02
 
@@ -39,22 +40,22 @@ class Connection(socket.socket):
 
     def __init__(self, accepted: socket.socket, register: dict[int, "Connection"]) -> None:
         super().__init__(fileno=accepted.detach())
-        self.quiet_since = monotonic()
-        """Infinite while it is the peer that waits."""
-        self.patience: float = GREETING_SECONDS
-        self.is_stranger = True
+        self.idle_since = monotonic()
+        """Infinite while the idle timer is stopped."""
+        self.idle_limit: float = GREETING_SECONDS
+        self.is_unused = True
         """Whether it has yet to make a request."""
         self._on_close: Callable[[], None] | None = None
         self._register = register
         register[self.fileno()] = self
 
-    def attend(self) -> None:
-        """The peer has done its part."""
-        self.quiet_since, self.is_stranger = math.inf, False
+    def stop_idle_timer(self) -> None:
+        """Marks the connection as waiting for this process, which has a request to serve."""
+        self.idle_since, self.is_unused = math.inf, False
 
-    def expect(self, seconds: float | None = None) -> None:
-        """It is the peer's turn, for as long as a connection may be idle unless told otherwise."""
-        self.quiet_since, self.patience = monotonic(), seconds or IDLE_SECONDS
+    def start_idle_timer(self, seconds: float | None = None) -> None:
+        """Marks the connection as waiting for its peer, for at most `seconds` or else `IDLE_SECONDS`."""
+        self.idle_since, self.idle_limit = monotonic(), seconds or IDLE_SECONDS
 
     @contextmanager
     def on_close(self, callback: Callable[[], None]) -> Iterator[None]:
@@ -67,8 +68,8 @@ class Connection(socket.socket):
             self._on_close = None
 
     def cut(self) -> None:
-        """The transport notices, whatever it is doing, and closes the socket."""
-        self.quiet_since = math.inf
+        """Shuts the socket down. The transport notices, whatever it is doing, and closes it."""
+        self.idle_since = math.inf
         with suppress(OSError):
             self.shutdown(socket.SHUT_RDWR)
 
@@ -80,19 +81,22 @@ class Connection(socket.socket):
 
 
 class Listener:
-    """When it is full, the connection that has been quiet for longest makes room. If none is, new ones wait."""
+    """A listener accepts a bounded number of connections. When it is full, it cuts idle ones, or else new ones wait."""
 
-    def __init__(self, host: str, port: int) -> None:
-        """Raises `OSError`."""
+    def __init__(self, protocol: str, host: str, port: int) -> None:
+        """Raises `Error` if the host is unknown. `protocol` is for error messages."""
+        self.address = f"{host}:{port}"
+        self._protocol = protocol
         self._limit = min(MAX_CONNECTIONS, _allowed_files() // _FILES_PER_CONNECTION)
         self._connections: dict[int, Connection] = {}
         self._handshakes: set[asyncio.Task[None]] = set()
-        found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        with self._explaining_errors():
+            found = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
         self._addresses = list(dict.fromkeys((family, address) for family, _, _, _, address in found))
         self.is_loopback = all(ipaddress.ip_address(address[0]).is_loopback for _, address in self._addresses)
 
     def connection_of(self, transport: asyncio.BaseTransport | None) -> Connection | None:
-        """Nothing if it has been closed."""
+        """The connection under a transport, unless it has been closed."""
         raw = transport and transport.get_extra_info("socket")
         return self._connections.get(raw.fileno()) if raw else None
 
@@ -100,9 +104,10 @@ class Listener:
     async def accepting(
         self, factory: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
     ) -> AsyncIterator[None]:
-        """Raises `OSError` on entry. At its end the port closes, and the connections stay."""
+        """Raises `Error` if the port cannot be opened. At its end the port closes, and the connections stay."""
         with ExitStack() as stack:
-            ports = [stack.enter_context(port) for port in self._bind()]
+            with self._explaining_errors():
+                ports = [stack.enter_context(port) for port in self._bind()]
             jobs = [self._sweep(), *(self._accept(port, factory, tls) for port in ports)]
             tasks = [asyncio.create_task(job) for job in jobs]
             try:
@@ -111,6 +116,13 @@ class Listener:
                 for task in (*tasks, *self._handshakes):
                     task.cancel()
                 await asyncio.wait(tasks)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise Error(f"cannot serve {self._protocol} on {self.address}: {explain(error)}") from None
 
     def _bind(self) -> Iterator[socket.socket]:
         """A name may stand for an address of a family that this machine lacks."""
@@ -146,11 +158,11 @@ class Listener:
             handshake.add_done_callback(self._handshakes.discard)
 
     def _make_room(self) -> None:
-        """Those that have never made a request go first."""
+        """Cuts the connections that have been idle for longest, and first those that have never made a request."""
         everyone, spared = self._connections.values(), monotonic() - _SPARED_SECONDS
-        candidates = [connection for connection in everyone if connection.is_stranger] or everyone
-        quiet = sorted((each for each in candidates if each.quiet_since < spared), key=attrgetter("quiet_since"))
-        for connection in quiet[: 1 + self._limit // 16]:
+        candidates = [connection for connection in everyone if connection.is_unused] or everyone
+        idle = sorted((each for each in candidates if each.idle_since < spared), key=attrgetter("idle_since"))
+        for connection in idle[: 1 + self._limit // 16]:
             connection.cut()
 
     async def _sweep(self) -> None:
@@ -158,7 +170,7 @@ class Listener:
             await asyncio.sleep(_SWEEP_SECONDS)
             now = monotonic()
             for connection in list(self._connections.values()):
-                if now - connection.quiet_since > connection.patience:
+                if now - connection.idle_since > connection.idle_limit:
                     connection.cut()
 
 

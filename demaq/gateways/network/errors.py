@@ -1,4 +1,4 @@
-"""What servers and clients share of sockets."""
+"""Describes network errors without quoting a URL."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ import ssl
 
 
 def explain(error: BaseException) -> str:
-    """The root cause, without the libraries' own words: these quote URLs, which may hold secrets."""
+    """Describes the root cause without the library's message, which may quote a URL with a secret."""
     while error.__cause__:
         error = error.__cause__
     if isinstance(error, ssl.SSLError):

@@ -1,4 +1,4 @@
-"""What a mail holds: the parts that are meant as messages, and the attachments that are not."""
+"""Sorts the parts of a mail into those that are meant as messages, and the attachments that are not."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ _NAME_CHARACTERS = 255
 
 
 class Part(NamedTuple):
+    """A MIME part, with its transfer encoding undone."""
+
     name: str
     """Its file name or, without one, its type."""
     body: bytes
@@ -22,6 +24,8 @@ class Part(NamedTuple):
 
 
 class Mail:
+    """A parsed mail: its sender and subject, its documents, and its other attachments."""
+
     @mime.refusing_malformed()
     def __init__(self, envelope_sender: str, content: bytes) -> None:
         """Raises `InvalidMessage` if it cannot be parsed, or is beyond the limits of `mime.parse`."""

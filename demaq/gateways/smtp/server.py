@@ -4,7 +4,7 @@ import asyncio
 import logging
 import ssl
 import textwrap
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from hashlib import sha256
@@ -13,10 +13,8 @@ from aiosmtpd import smtp
 
 from demaq.gateways.concurrency.budget import ByteBudget
 from demaq.gateways.content import charsets
-from demaq.gateways.core.config import Settings
-from demaq.gateways.core.ingress import Ingress, Unavailable, cannot_listen
-from demaq.gateways.core.telemetry import count_received
-from demaq.gateways.http.refusals import told_to_sender
+from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
+from demaq.gateways.core.telemetry import count_received, log
 from demaq.gateways.network.connections import Listener
 from demaq.gateways.smtp.mail import Mail, Part
 from demaq.gateways.smtp.session import Sessions
@@ -26,15 +24,14 @@ from topology.messages.failures import printable
 from topology.messages.validator import MALFORMED, TOO_LARGE, Checked, from_outside
 from topology.units import MEBIBYTE
 
-DEFAULT_PORT = 2525
 NO_MESSAGE = "DQGW0005"
 BOUNCE = "DQGW0006"
 MAX_RECIPIENTS = 100
 MAX_MESSAGES = 10_000
 MAX_OUTPUT_BYTES = 128 * MEBIBYTE
-"""For all that one mail gives, which grows with its recipients. There is always room for two of the largest mails."""
+"""The limit on all that one mail gives, which grows with its recipients. Two of the largest mails always fit."""
 STORING_BYTES = 8 * MEBIBYTE
-"""Of the messages that are on their way to the store. A mail that gives more goes alone."""
+"""The limit on the messages that are on their way to the store. A mail that gives more goes alone."""
 _ANYONE = ""
 _REPLY_LINES, _REPLY_LINE_CHARACTERS = 20, 400
 
@@ -45,34 +42,29 @@ _Recipients = dict[str, list[str]]
 
 
 class MailServer:
-    """The queues that share a port, told apart by their recipients."""
+    """A mail server takes mail for the queues that share a port, and tells them apart by their recipients."""
 
-    def __init__(self, queues: Iterable[Settings], ingress: Ingress) -> None:
+    def __init__(self, queues: Mapping[str, str], ingress: Ingress) -> None:
+        """`queues` has the queue of each recipient."""
+        self._queues = queues
         self._ingress = ingress
         self._max_mail_bytes = 3 * ingress.client.application.limits.max_message_bytes + MEBIBYTE  # quoted-printable
         # One mail at a time, which takes several times its size, and one thread, whose memory the allocator reuses.
         self._parsing, self._parser = asyncio.Lock(), ThreadPoolExecutor(1, "mails")
         self._storing = ByteBudget(STORING_BYTES)
-        self._queues: dict[str, str] = {}
-        for settings in queues:
-            first = self._queues.setdefault(settings.text("recipient", _ANYONE).strip().lower(), settings.queue.name)
-            if first != settings.queue.name:
-                raise settings.mistake("recipient", f"must differ from that of {first}, which has the same port")
 
     @asynccontextmanager
     async def listening(self, host: str, port: int, tls: ssl.SSLContext | None) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(self._parser.shutdown, wait=False, cancel_futures=True)
-            try:
-                listener = Listener(host, port)
-                sessions = Sessions(self, listener, self._max_mail_bytes, tls)
-                await stack.enter_async_context(listener.accepting(sessions, tls=None))
-            except OSError as error:
-                raise cannot_listen("SMTP", host, port, error) from None
+            listener = Listener("SMTP", host, port)
+            sessions = Sessions(self, listener, self._max_mail_bytes, tls)
+            await stack.enter_async_context(listener.accepting(sessions, tls=None))
+            log.info("taking mail on %s", listener.address)
             yield
 
     async def handle_RCPT(self, _: smtp.SMTP, __: smtp.Session, mail: smtp.Envelope, address: str, ___: object) -> str:
-        """aiosmtpd's hook."""
+        """The hook by which aiosmtpd asks whether to accept a recipient."""
         if self._queue_for(address) is None:
             return "550 no queue takes mail for this recipient"
         if len(mail.rcpt_tos) >= MAX_RECIPIENTS:
@@ -82,7 +74,7 @@ class MailServer:
         return "250 OK"
 
     async def take(self, sender: str, recipients: list[str], content: bytes) -> str:
-        """A mail is taken whole, and durably, or not at all."""
+        """Enqueues all of a mail durably, or none of it, and returns the SMTP reply."""
         by_queue: _Recipients = {}
         for address in recipients:
             by_queue.setdefault(self._queue_for(address) or "", []).append(printable(address))
@@ -166,7 +158,7 @@ def _properties(mail: Mail, to: str) -> dict[str, str]:
 
 
 def _id(mail: Mail, queue: str, to: str, number: int, body: bytes) -> str | None:
-    """A mail server that has missed our answer sends the same mail again."""
+    """An id that deduplicates a mail which its sender repeats, having missed the reply."""
     if not mail.message_id:
         return None
     return derived_id(f"{queue} mail {mail.message_id!a} {to.lower()!a} {number} {sha256(body).hexdigest()}")

@@ -16,19 +16,23 @@ IDLE_SECONDS = 60
 MAIL_SECONDS = 600
 """How long a mail's content may take to arrive."""
 MAX_ARRIVING_BYTES = 128 * MEBIBYTE
-"""For all mails of a port that are not yet answered. There is always room for two of the largest."""
+"""The limit on all mails of a port that are not yet answered. There is always room for two of the largest."""
 _END_OF_DATA = b"\r\n.\r\n"
 
 
-class Handler(Protocol):
+class MailHandler(Protocol):
+    """A mail handler takes the mails that sessions have received."""
+
     async def take(self, sender: str, recipients: list[str], content: bytes) -> str:
-        """Gives the reply to a mail."""
+        """Returns the SMTP reply to a mail."""
 
 
 class Sessions:
-    """What the connections of one port share. Calling it makes the protocol of a new one."""
+    """The sessions of one port, with the limits that they share. Calling it makes the protocol of a new one."""
 
-    def __init__(self, handler: Handler, listener: Listener, max_mail_bytes: int, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self, handler: MailHandler, listener: Listener, max_mail_bytes: int, tls: ssl.SSLContext | None
+    ) -> None:
         self.handler = handler
         self.listener = listener
         self.max_mail_bytes = max_mail_bytes
@@ -66,7 +70,7 @@ class _Session(smtp.SMTP):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         if connection := self._sessions.listener.connection_of(transport):
-            connection.attend()  # The session has timeouts of its own, which end with a reply.
+            connection.stop_idle_timer()  # The session has timeouts of its own, which end with a reply.
         self._sessions.open[self] = None
         self._sessions.make_room()
 
@@ -80,7 +84,7 @@ class _Session(smtp.SMTP):
         super().data_received(data)
 
     def hang_up(self, reason: str) -> None:
-        """Without waiting for the peer to read, which it may never do."""
+        """Sends 421 and closes, without waiting for the peer to read, which it may never do."""
         self._sessions.open.pop(self, None)
         if isinstance(transport := self._original_transport or self.transport, asyncio.Transport):
             if not self._original_transport:  # Plain text has no place in a TLS stream.

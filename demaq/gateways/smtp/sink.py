@@ -9,11 +9,11 @@ from email.utils import format_datetime, getaddresses
 
 import aiosmtplib
 
-from demaq.gateways.core.config import Settings, is_this_machine
 from demaq.gateways.core.sink import ATTEMPT_SECONDS, Delivery, Rejected, RetriableError, Sink
 from demaq.gateways.network.errors import explain
 from dqlang.xdm import documents
 from topology.formats.records import Message
+from topology.interfaces.registry import SmtpOutOptions, is_loopback
 from topology.units import as_datetime
 
 SERVED_PROPERTY = "delivered-to"
@@ -31,13 +31,12 @@ _Mailbox = tuple[str, str]
 
 
 class SmtpSink(Sink):
-    def __init__(self, settings: Settings) -> None:
-        self._queue = settings.queue.name
-        self._host = settings.text("host", "localhost").strip()
-        self._port = settings.port(25)
-        self._user = settings.text("user") or None
-        self._password = settings.text("password")
-        self._defaults = {"from": settings.text("from", f"demaq@{socket.gethostname()}"), "to": settings.text("to")}
+    """Sends each message as a mail, and remembers the recipients who have it."""
+
+    def __init__(self, queue: str, options: SmtpOutOptions) -> None:
+        self._queue = queue
+        self._options = options
+        self._defaults = {"from": options.from_ or f"demaq@{socket.gethostname()}", "to": options.to}
 
     async def attempt(self, delivery: Delivery) -> None:
         """Sends the mail to those recipients who have neither got it nor refused it for good."""
@@ -50,7 +49,7 @@ class SmtpSink(Sink):
         refused = await self._send(authors[0][1], recipients, mail) if recipients else {}
         if served := served + [address for address in recipients if address not in refused]:
             properties[SERVED_PROPERTY] = " ".join(served)
-        reasons = {address: f"{code} {words} for {address}" for address, (code, words) in refused.items()}
+        reasons = {address: f"{code} {text} for {address}" for address, (code, text) in refused.items()}
         delivery.refusals |= {address: reasons[address] for address, (code, _) in refused.items() if code >= 500}
         if reasons := delivery.refusals | reasons:
             reason = f"the mail server answered {'; '.join(reasons.values())}"
@@ -74,14 +73,15 @@ class SmtpSink(Sink):
         return {address: (reply.code, reply.message) for address, reply in refused.items()}
 
     def _client(self) -> aiosmtplib.SMTP:
-        """It takes TLS where that is offered, and sends a password to another machine in no other way."""
-        is_implicit = self._port == _IMPLICIT_TLS_PORT
-        needs_tls = self._user and not is_implicit and not is_this_machine(self._host)
+        """The client uses TLS where that is offered, and sends a password to another machine in no other way."""
+        options = self._options
+        is_implicit = options.port == _IMPLICIT_TLS_PORT
+        needs_tls = options.user and not is_implicit and not is_loopback(options.host)
         return aiosmtplib.SMTP(
-            hostname=self._host,
-            port=self._port,
-            username=self._user,
-            password=self._password,
+            hostname=options.host,
+            port=options.port,
+            username=options.user,
+            password=options.password,
             local_hostname=socket.gethostname(),
             timeout=ATTEMPT_SECONDS,
             use_tls=is_implicit,
@@ -121,6 +121,6 @@ def _listed(mailboxes: list[_Mailbox]) -> str:
 
 
 def _quoted(text: str, plain: re.Pattern[str]) -> str:
-    """As a header holds it, so that its reader gets this text back in one line."""
+    """Encodes a text for a header, so that its reader gets it back in one line."""
     line = " ".join(text.split())
     return line if plain.fullmatch(line) else Header(line, "utf-8").encode()

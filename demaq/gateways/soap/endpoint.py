@@ -7,7 +7,7 @@ from aiohttp import web
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.http.endpoint import HttpEndpoint
-from demaq.gateways.http.refusals import Refusal, failed
+from demaq.gateways.web.refusals import Refusal, failed
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from dqlang.xdm.markup import escape_attribute
@@ -39,6 +39,8 @@ class _NotUnderstood(Refusal):
 
 
 class SoapEndpoint(HttpEndpoint):
+    """A SOAP endpoint takes each message out of its envelope, and answers in the caller's SOAP version."""
+
     def _check(self, request: web.BaseRequest, body: bytes, id: str) -> Checked:
         opened = soap.open_envelope(body)
         request[_VERSION] = opened.version
@@ -81,7 +83,7 @@ class SoapEndpoint(HttpEndpoint):
 
 
 def _version(request: web.BaseRequest) -> soap.Version:
-    """That of the envelope or, until that has been read, of the media type."""
+    """The version of the envelope or, until that has been read, of the media type."""
     is_12 = media_type(request.headers).name == soap.SOAP_12.media_type
     return request.get(_VERSION) or (soap.SOAP_12 if is_12 else soap.SOAP_11)
 

@@ -14,7 +14,9 @@ MEDIA_TYPE = "multipart/related"
 _INCLUDE = "{http://www.w3.org/2004/08/xop/include}Include"
 
 
-class Package:
+class MtomPackage:
+    """An MTOM package holds a SOAP envelope in its root part, and attachments in the others."""
+
     @mime.refusing_malformed()
     def __init__(self, content_type: str, body: bytes) -> None:
         """Raises `InvalidMessage`. The root part is the one that `start` names, or else the first (RFC 2387)."""

@@ -6,7 +6,6 @@ from aiohttp import hdrs
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
-from demaq.gateways.core.config import Settings
 from demaq.gateways.core.sink import Answer, Delivery, Rejected
 from demaq.gateways.http.client import Response
 from demaq.gateways.http.sink import HttpSink, is_retried
@@ -14,16 +13,21 @@ from demaq.gateways.soap import mtom
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.records import Message
+from topology.interfaces.registry import SoapOutOptions
 from topology.messages import soap
+from topology.model.application import Queue
+from topology.model.limits import Limits
 
 _URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 
 
 class SoapSink(HttpSink):
-    def __init__(self, settings: Settings, max_bytes: int) -> None:
-        super().__init__(settings, max_bytes)
-        self._version = soap.VERSIONS[settings.choice("version", soap.VERSIONS, soap.SOAP_11.name)]
-        self._action = settings.text("action")
+    """Posts each message in a SOAP envelope, and takes the answer or the fault out of the partner's."""
+
+    def __init__(self, queue: Queue, options: SoapOutOptions, limits: Limits) -> None:
+        super().__init__(queue, options, limits)
+        self._version = soap.VERSIONS[options.version]
+        self._action = options.action
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
         message = delivery.message
@@ -73,10 +77,10 @@ class SoapSink(HttpSink):
         return Rejected(f"{outcome}, but {self._excerpt(problem.encode(errors='replace'))}")
 
 
-def _open(response: Response) -> tuple[soap.Opened, mtom.Package | None]:
+def _open(response: Response) -> tuple[soap.Opened, mtom.MtomPackage | None]:
     """Raises `InvalidMessage`."""
     given = media_type(response.headers)
     if given.name == mtom.MEDIA_TYPE:
-        package = mtom.Package(response.headers[hdrs.CONTENT_TYPE], response.body)
+        package = mtom.MtomPackage(response.headers[hdrs.CONTENT_TYPE], response.body)
         return soap.open_envelope(package.envelope), package
     return soap.open_envelope(charsets.self_describing(response.body, given.charset)), None

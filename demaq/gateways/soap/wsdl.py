@@ -5,11 +5,11 @@ from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from aiohttp import web
+from aiohttp import hdrs, web
 from lxml import etree
 
-from demaq.gateways.http.refusals import Refusal, xml_response
-from dqlang.errors import Error
+from demaq.gateways.web.refusals import Refusal, xml_response
+from demaq.gateways.web.routing import ignore_expectation
 from topology.files.definitions import WSDL, read_definitions, referenced_files, references
 
 _ADDRESSES = (f"{{{WSDL}soap/}}address", f"{{{WSDL}soap12/}}address")
@@ -18,17 +18,20 @@ _ALL_BUT_PATH = re.compile(r"^[^/]*//[^/]*|[?#].*")
 
 
 class Wsdl:
-    """`PATH?wsdl` is the document and `PATH?wsdl=N` its Nth import, so no request can name any other file."""
+    """Serves a WSDL document at `PATH?wsdl` and its Nth import at `PATH?wsdl=N`, so no request can name a file."""
 
-    def __init__(self, file: Path, path: str) -> None:
-        if (root := etree.QName(read_definitions(file))).localname not in ("definitions", "description"):
-            raise Error(f"{file} is not a WSDL document: it starts with <{root.localname}>")
+    def __init__(self, file: Path, path: str, soap_paths: Collection[str]) -> None:
+        """A port whose address has one of the `soap_paths` keeps that path; any other gets `path`."""
         self._path = path
+        self._soap_paths = soap_paths
         self._files = referenced_files(file)
         self._numbered = {str(number or ""): file for number, file in enumerate(self._files)}
 
-    def response(self, request: web.BaseRequest, soap_paths: Collection[str]) -> web.Response:
-        """A port whose address has one of the `soap_paths` keeps that path; any other gets this queue's."""
+    def add_routes(self, resource: web.Resource) -> None:
+        for method in (hdrs.METH_GET, hdrs.METH_HEAD):
+            resource.add_route(method, self._handle, expect_handler=ignore_expectation)
+
+    async def _handle(self, request: web.Request) -> web.Response:
         file = self._numbered.get(request.query.get("wsdl", ""))
         if file is None:
             return Refusal(404, "the WSDL has no such import").response()
@@ -39,5 +42,5 @@ class Wsdl:
             element.set(attribute, f"{origin}{quote(self._path)}?wsdl={self._files.index(target) or ''}")
         for address in root.iter(*_ADDRESSES):
             path = unquote(_ALL_BUT_PATH.sub("", address.get("location", "")))
-            address.set("location", origin + quote(path if path in soap_paths else self._path))
+            address.set("location", origin + quote(path if path in self._soap_paths else self._path))
         return xml_response(200, etree.tostring(root.getroottree(), encoding="utf-8", xml_declaration=True))

@@ -10,7 +10,6 @@ from email.utils import formatdate
 import pytest
 from yarl import URL
 
-from demaq.gateways.core.config import Settings
 from demaq.gateways.http import client as http_client
 from demaq.gateways.http.client import HttpClient, Response
 from demaq.gateways.http.sink import HttpSink
@@ -20,7 +19,8 @@ from tests.demaq.gateways.running import Running, start_gateway
 from tests.demaq.gateways.test_delivery import RELAY, relaying
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
-from workers.embedded.opening import open_embedded
+from topology.model.checking import load_application
+from topology.model.compiled import CompiledApplication
 
 ENVELOPE = b'<e:Envelope xmlns:e="http://schemas.xmlsoap.org/soap/envelope/"><e:Body>%b</e:Body></e:Envelope>'
 FAULT = ENVELOPE % b"<e:Fault><faultcode>e:Client</faultcode><faultstring>no such account</faultstring></e:Fault>"
@@ -205,11 +205,9 @@ def test_large_answers_wait_for_each_other_and_small_ones_for_none(monkeypatch):
 def make_sink(folder, options):
     """A sink connects only when it is given a message, and these get none."""
     (folder / "app.dq").write_text(f'create queue o kind outgoing mode persistent interface "http" {options};')
-    runtime = open_embedded(folder / "app.dq", folder / "data", None)
-    try:
-        return HttpSink(Settings(runtime.intake.compiled, runtime.intake.application.queues["o"], folder), 1000)
-    finally:
-        runtime.close()
+    application = load_application(folder / "app.dq")
+    queue = application.queues["o"]
+    return HttpSink(queue, CompiledApplication(application).options(queue), application.limits)
 
 
 @pytest.mark.parametrize(

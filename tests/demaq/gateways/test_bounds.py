@@ -13,9 +13,9 @@ from contextlib import ExitStack, closing, suppress
 
 import pytest
 
-from demaq.gateways.http import server as web_server
-from demaq.gateways.http import uploads
 from demaq.gateways.network import connections
+from demaq.gateways.web import server as web_server
+from demaq.gateways.web import uploads
 from demaq.tools.broker import free_port, is_listening
 from tests.demaq.gateways.partners import XML, post
 from tests.demaq.gateways.running import embedded

@@ -144,12 +144,12 @@ def test_a_port_in_use_is_an_error(tmp_path):
 )
 def test_a_bad_option_stops_the_start(tmp_path, queue, words):
     (tmp_path / "app.dq").write_text(f"create queue first kind incoming mode transient; create queue q kind {queue};")
-    site = GatewayConfig("127.0.0.1", free_port())
+    config = GatewayConfig("127.0.0.1", free_port())
     with (
         EmbeddedClient(open_embedded(tmp_path / "app.dq", tmp_path / "data")) as client,
         pytest.raises(Error, match=words),
     ):
-        serve(client, site, Event(), Event(), until_idle=True)
+        serve(client, config, Event(), Event(), until_idle=True)
 
 
 def test_a_secret_in_the_source_gets_a_warning_that_does_not_repeat_it(tmp_path):

@@ -94,7 +94,7 @@ def test_a_crash_between_enqueueing_and_removing_doubles_nothing(folder, monkeyp
 
     (folder / "a.xml").write_text("<a/>")
     with monkeypatch.context() as patch:
-        patch.setattr(folders.FolderWatch, "_remove", fail)
+        patch.setattr(folders.FolderWatcher, "_remove", fail)
         with watching(folder) as running:
             eventually(lambda: names(running))
     assert list(folder.rglob("a.xml"))

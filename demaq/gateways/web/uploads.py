@@ -1,7 +1,7 @@
 """Receives requests' bodies in memory that does not grow with the number of callers.
 
 A large body is spooled to a temporary file as it arrives, so that a slow sender holds up nobody. It is then inflated
-and parsed when it has its turn, since a tree takes up to 50 times the bytes of its markup.
+and parsed when the memory budget allows, since a tree takes up to 50 times the bytes of its markup.
 """
 
 import asyncio
@@ -17,9 +17,9 @@ from aiohttp.http import HttpProcessingError
 from demaq.gateways.concurrency.budget import ByteBudget
 from demaq.gateways.content.compression import BrokenCompression, inflated
 from demaq.gateways.core.telemetry import log
-from demaq.gateways.http.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.network.connections import Connection
 from demaq.gateways.network.errors import explain
+from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from topology.messages.validator import TOO_LARGE
 from topology.units import MEBIBYTE
 
@@ -27,7 +27,7 @@ SMALL_BYTES = 64 * 1024
 """A body of up to this size stays in memory, is checked on the event loop, and waits for no larger one."""
 SPOOLED_BYTES = 1024 * MEBIBYTE
 PARSED_BYTES = 2 * MEBIBYTE
-"""Of the small bodies that are parsed and not yet durable, and again of the large ones. A larger one goes alone."""
+"""The limit on small bodies that are parsed and not yet durable, and again on large ones. A larger one goes alone."""
 STALL_SECONDS = 20
 UPLOAD_SECONDS = 300
 _ENCODINGS = ("identity", "gzip", "deflate")
@@ -36,6 +36,8 @@ _Result = TypeVar("_Result")
 
 
 class Uploads:
+    """Receives, inflates and parses the bodies of one server's requests, within shared limits on disk and memory."""
+
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
         self._sizes: dict[IO[bytes], int] = {}
@@ -57,7 +59,7 @@ class Uploads:
     async def received(
         self, request: web.BaseRequest, connection: Connection, check: Callable[[bytes], _Result]
     ) -> AsyncIterator[_Result]:
-        """What `check` makes of the body. Leave it once that is durable, and keep nothing of it. Raises `Refusal`."""
+        """Yields what `check` makes of the body. Leave once that is durable, and keep none of it. Raises `Refusal`."""
         encoding = _encoding(request)
         with self._spool() as file:
             await self._read(request, connection, file)
@@ -87,12 +89,9 @@ class Uploads:
     async def _read(self, request: web.BaseRequest, connection: Connection, file: IO[bytes]) -> None:
         content, deadline = request.content, asyncio.get_running_loop().time() + UPLOAD_SECONDS
         try:
-            if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue":
-                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-                request.writer.output_size = 0  # The response proper has not begun.
             self._write(file, content.read_nowait())
             while not content.at_eof():
-                connection.expect(UPLOAD_SECONDS)
+                connection.start_idle_timer(UPLOAD_SECONDS)
                 async with asyncio.timeout_at(min(deadline, asyncio.get_running_loop().time() + STALL_SECONDS)):
                     self._write(file, await content.readany())
         except TimeoutError:
@@ -101,7 +100,7 @@ class Uploads:
         except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
             raise _broken() from None
         finally:
-            connection.attend()
+            connection.stop_idle_timer()
 
     def _write(self, file: IO[bytes], chunk: bytes) -> None:
         size = self._sizes[file] = self._sizes[file] + len(chunk)

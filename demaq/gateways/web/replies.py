@@ -12,7 +12,6 @@ from demaq.gateways.core.telemetry import log
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
 from topology.formats.records import Message
-from topology.model.application import Application
 from workers.requests.ids import KEYED
 from workers.requests.ledger import Claim, digest_of
 from workers.requests.outcome import News, Outcome, request_of
@@ -22,52 +21,72 @@ _LOOK_UPS_AT_ONCE = 4
 
 
 class Caller:
-    """One request that waits for the first message in its response queue."""
+    """A caller is an HTTP request that waits for the first message in its response queue."""
 
     def __init__(self, request: str, response: str) -> None:
         self.request = request
         self.response = response
         self.reply: Message | None = None
         self.outcome = Outcome()
-        self.has_left = False
+        self.is_disconnected = False
         self.changed = asyncio.Event()
 
-    def hear(self, news: News) -> None:
-        if isinstance(news, RequestReport):
-            self.outcome.add(news)
-        elif news.queue == self.response:
-            self.reply = self.reply or news
+    def notify(self, update: News) -> None:
+        if isinstance(update, RequestReport):
+            self.outcome.add(update)
+        elif update.queue == self.response:
+            self.reply = self.reply or update
         self.changed.set()
 
-    def leave(self) -> None:
-        self.has_left = True
+    def disconnect(self) -> None:
+        self.is_disconnected = True
         self.changed.set()
 
 
 class Replies:
-    def __init__(self, application: Application, requests: RequestLedger, waiting: dict[str, set[Caller]]) -> None:
-        """`waiting` has the callers of each request, for whoever brings the news."""
-        self._requests = requests
-        self._claims = GroupCommit(requests.claim)
-        self._application = application
+    """The gateway's side of request-reply: it claims idempotency keys, and correlates replies with waiting callers."""
+
+    _ledger: RequestLedger
+    _claims: GroupCommit[KeyRequest]
+
+    def __init__(self, client: ApplicationClient) -> None:
+        self._client = client
+        application = self._application = client.application
         self._answering = answering_queues(application)
         self._open_ended = {name for name in application.reply_queues if may_be_answered_by_others(application, name)}
-        self._waiting = waiting
+        self._waiting: dict[str, set[Caller]] = {}
+        """The callers of each request."""
         self._look_ups = asyncio.Semaphore(_LOOK_UPS_AT_ONCE)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Keeps the request ledger open, which all other methods need."""
+        call_soon = asyncio.get_running_loop().call_soon_threadsafe
+        self._ledger = await in_thread(self._client.open_requests, lambda updates: call_soon(self._notify, updates))
+        self._claims = GroupCommit(self._ledger.claim)
+        try:
+            yield
+        finally:
+            await in_thread(self._ledger.close)
+
+    def _notify(self, updates: Sequence[News]) -> None:
+        for update in updates:
+            for caller in self._waiting.get(request_of(update), ()):
+                caller.notify(update)
 
     async def claim(self, message: Message) -> Claim | None:
         """The claim on the key that is the message's id, or nothing if another body holds it. Raises `Unavailable`."""
-        bid = KeyRequest(message.id, digest_of(message))
+        key = KeyRequest(message.id, digest_of(message))
         try:
-            await self._claims.put([bid])
+            await self._claims.put([key])
         except Error as error:
             log.warning("cannot claim an idempotency key: %s", error)
             raise Unavailable("the key could not be stored safely; try again later") from None
-        return bid.holder if bid.holder and bid.holder.digest == bid.digest else None
+        return key.holder if key.holder and key.holder.digest == key.digest else None
 
     @contextmanager
     def awaiting(self, request: str, response: str) -> Iterator[Caller]:
-        """Enter it before the request is enqueued."""
+        """Registers a caller. Enter it before the request is enqueued, so that no reply is missed."""
         caller = Caller(request, response)
         callers = self._waiting.setdefault(request, set())
         callers.add(caller)
@@ -83,7 +102,7 @@ class Replies:
         await self._refresh(caller)
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not (caller.reply or caller.has_left or await self._has_failed(caller)):
+                while not (caller.reply or caller.is_disconnected or await self._has_failed(caller)):
                     await caller.changed.wait()
                     caller.changed.clear()
                     if not caller.reply:
@@ -96,12 +115,12 @@ class Replies:
         return await self._refresh(caller, is_exact=True) and bool(caller.reply or caller.outcome.has_failed)
 
     async def _refresh(self, caller: Caller, *, is_exact: bool = False) -> bool:
-        """A request with a key may have a past, which only the ledger knows. False if that cannot be read."""
+        """Reads the stored outcome of a request with an idempotency key. Returns `False` if the ledger fails."""
         if not caller.request.endswith(KEYED):
             return True
         try:
             async with self._look_ups:
-                found = await in_thread(self._requests.look_up, caller.request, caller.response, is_exact)
+                found = await in_thread(self._ledger.look_up, caller.request, caller.response, is_exact)
         except Error as error:
             log.warning("cannot look up the request %s: %s", caller.request, error)
             return False
@@ -119,20 +138,3 @@ class Replies:
     def _was_on_the_way(self, failure: RequestFailure) -> bool:
         rule = self._application.rules.get(failure.rule)
         return not self._answering.isdisjoint(rule.queues_fed if rule else [failure.queue])
-
-
-@asynccontextmanager
-async def open_replies(client: ApplicationClient) -> AsyncIterator[Replies]:
-    waiting: dict[str, set[Caller]] = {}
-
-    def spread(heard: Sequence[News]) -> None:
-        for news in heard:
-            for caller in waiting.get(request_of(news), ()):
-                caller.hear(news)
-
-    loop = asyncio.get_running_loop()
-    requests = await in_thread(client.open_requests, lambda heard: loop.call_soon_threadsafe(spread, heard))
-    try:
-        yield Replies(client.application, requests, waiting)
-    finally:
-        await in_thread(requests.close)

@@ -1,4 +1,4 @@
-"""What a caller is told in place of a receipt or a reply: a code, an id, and nothing but what it has sent itself."""
+"""HTTP error responses. Each has a code and an id, and quotes nothing but what the caller has sent."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from aiohttp import hdrs, web
 from lxml import etree
 
 from demaq.gateways.content import charsets
-from dqlang.errors import Error, InvalidMessage
+from dqlang.errors import Error
 from topology.formats.records import new_id
 from topology.messages.failures import printable
 
@@ -23,8 +23,10 @@ _ADVICE: dict[int, dict[str, str]] = {
 
 
 class Refusal(Error):
+    """A refusal ends a request with an error status and an `<error>` element."""
+
     def __init__(self, status: int, description: str, code: str = BAD_REQUEST, message_id: str = "") -> None:
-        """`message_id` is there if the message has been enqueued, or may have been."""
+        """`message_id` is given if the message has been enqueued, or may have been."""
         super().__init__(description)
         self.status = status
         self.code = code
@@ -35,7 +37,7 @@ class Refusal(Error):
             self.headers[ID_HEADER] = self._attributes["message-id"] = message_id
 
     def element(self) -> bytes:
-        """In the shape of an error message."""
+        """The `<error>` element, which has the shape of an error message."""
         error = etree.Element("error", self._attributes)
         etree.SubElement(error, "description").text = printable(str(self))
         return etree.tostring(error, encoding="utf-8")
@@ -45,14 +47,8 @@ class Refusal(Error):
 
 
 def failed(code: str, message_id: str = "") -> Refusal:
-    """The error itself may quote a partner or stored values, so it is left for `demaq trace` to show."""
+    """Refuses a failed request. Its error may quote a partner or stored values, so only `demaq trace` shows that."""
     return Refusal(500, "the message could not be processed", code, message_id)
-
-
-def told_to_sender(invalid: InvalidMessage) -> str:
-    """The error of a key's expression names a slicing, and may quote the application's own values."""
-    is_about_the_message = invalid.position is None and invalid.code.startswith(("DQMS", "DQGW"))
-    return invalid.description if is_about_the_message else "the message has no valid key for a slicing"
 
 
 def xml_response(status: int, body: bytes, headers: Mapping[str, str] | None = None) -> web.Response:

@@ -1,0 +1,18 @@
+"""Sets up the queues that have a topic: those of the `kafka` interface, and those that name no interface."""
+
+from demaq.gateways.context import GatewayContext
+from demaq.gateways.kafka.sink import KafkaSink
+from demaq.gateways.kafka.watcher import TopicWatcher
+from dqlang.ast import QueueKind
+from topology.plans.topics import Topics
+
+
+def connect(context: GatewayContext) -> None:
+    if (cluster := context.config.cluster) is None:
+        return
+    application, compiled = context.client.application, context.client.compiled
+    topics = Topics(application.name)
+    for queue, topic in topics.foreign(compiled, QueueKind.OUTGOING).items():
+        context.sinks[queue] = KafkaSink(topic, cluster, application.limits)
+    if inputs := topics.foreign(compiled, QueueKind.INCOMING):
+        context.watchers.append(TopicWatcher(inputs, cluster, topics.embedded_group, context.ingress))

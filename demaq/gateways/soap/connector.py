@@ -1,0 +1,22 @@
+"""Sets up the `soap` queues."""
+
+from demaq.gateways.context import GatewayContext
+from demaq.gateways.soap.endpoint import SoapEndpoint
+from demaq.gateways.soap.sink import SoapSink
+from demaq.gateways.soap.wsdl import Wsdl
+from demaq.gateways.web.routing import add_literal_resource
+from topology.interfaces.registry import SOAP_IN, SOAP_OUT
+
+
+def connect(context: GatewayContext) -> None:
+    for queue, sending in context.queues(SOAP_OUT):
+        context.sinks[queue.name] = SoapSink(queue, sending, context.client.application.limits)
+    if (server := context.web) is None:
+        return
+    queues = list(context.queues(SOAP_IN))
+    paths = {options.path for _, options in queues}
+    for queue, options in queues:
+        resource = add_literal_resource(server.app.router, options.path)
+        if options.wsdl:
+            Wsdl(options.wsdl, options.path, paths).add_routes(resource)
+        SoapEndpoint(queue, options, context.ingress, server).add_routes(resource)

@@ -1,0 +1,54 @@
+"""Routes whose paths are users' text, which is never read as a pattern."""
+
+from aiohttp import hdrs, web
+from yarl import URL
+
+from demaq.gateways.web.refusals import Refusal
+from topology.interfaces.option_types import route_path
+
+_IS_NORMALIZED = web.RequestKey("is-normalized", bool)
+
+
+def add_literal_resource(router: web.UrlDispatcher, path: str) -> web.Resource:
+    """The router's own `add_resource` would take braces for a variable, and a percent sign for an escape."""
+    resource = web.PlainResource(URL.build(path=path).path_safe)
+    router.register_resource(resource)
+    return resource
+
+
+class FallbackResource(web.PlainResource):
+    """Takes each request that no route has matched. It must be registered last.
+
+    A path may have spare slashes at either end, or escaped ones, so it is looked up again in its normal form. If that
+    fails too, the caller gets a 404 in the form of all other refusals.
+    """
+
+    def __init__(self, router: web.UrlDispatcher) -> None:
+        super().__init__("/")  # The router tries the resources at the root for every path.
+        self._router = router
+        self._not_found = self.add_route(hdrs.METH_ANY, _not_found, expect_handler=ignore_expectation)
+
+    async def resolve(self, request: web.Request) -> tuple[web.UrlMappingMatchInfo, set[str]]:
+        url = URL.build(path=(path := route_path(request.path)))
+        if _IS_NORMALIZED in request or url.path != path:  # A URL drops the bytes that are not UTF-8.
+            return web.UrlMappingMatchInfo({}, self._not_found), set()
+        normalized = request.clone(rel_url=url)
+        normalized[_IS_NORMALIZED] = True
+        return await self._router.resolve(normalized), set()
+
+
+async def _not_found(request: web.Request) -> web.Response:
+    return Refusal(404, f"no incoming queue is served at {route_path(request.path)}").response()
+
+
+async def ignore_expectation(request: web.Request) -> None:
+    """The `expect_handler` of a route that reads no body, and so does not ask for one."""
+
+
+_DEFAULT_ROUTE = web.ResourceRoute(hdrs.METH_ANY, _not_found, web.PlainResource("/"))
+
+
+async def ask_for_body(request: web.Request) -> None:
+    """Has aiohttp's default handler send `100 Continue`. Any other expectation is ignored, as RFC 9110 allows."""
+    if request.headers[hdrs.EXPECT].lower() == "100-continue":
+        await _DEFAULT_ROUTE.handle_expect_header(request)
