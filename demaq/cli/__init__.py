@@ -1,49 +1,9 @@
-"""The `demaq` command."""
-
-from collections.abc import Callable
-from importlib.metadata import version
-from typing import Annotated
-
-import typer
-
-from demaq.cli import broker, develop, gateway, load, operate, run, up, worker
-from demaq.cli.command_line import new_command, run_command
-
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "check": develop.check,
-    "eval": develop.evaluate,
-    "test": develop.test,
-    "run": run.run,
-    "up": up.up,
-    "broker": broker.broker,
-    "worker": worker.worker,
-    "gateway": gateway.gateway,
-    "send": operate.send,
-    "tail": operate.tail,
-    "history": operate.history,
-    "trace": operate.trace,
-    "retry": operate.retry,
-    "status": operate.status,
-    "load": load.load,
-}
-
-command = new_command("Declarative XML message processing on Kafka.")
-for name, function in _COMMANDS.items():
-    command.command(name)(function)
-
-
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        typer.echo(f"demaq {version('demaq')}")
-        raise typer.Exit
-
-
-@command.callback()
-def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
-    pass
+"""The two commands. `demaq.py` and `planner.py` list their subcommands, which are in `commands`."""
 
 
 def main() -> None:
+    """Runs `demaq`. The imports are here so that `planner`, which is in this package too, does not load them."""
+    from demaq.cli.command_line import run_command
+    from demaq.cli.demaq import command
+
     run_command(command)

@@ -1,97 +1,11 @@
-"""The `planner` command."""
+"""The `planner` command, and the table of its subcommands."""
 
-import enum
-from pathlib import Path
-from typing import Annotated
+from demaq.cli.command_line import new_command, run_command
+from demaq.cli.commands import apply, plan
 
-import typer
-
-from demaq.cli.apply import apply_command
-from demaq.cli.command_line import AppFile, new_command, run_command
-from demaq.cli.terminal import echo
-from planner.allocation import MAX_HOSTS, MAX_PARTITIONS_PER_HOST, Strategy
-from topology.plans.secrets import secrets_to_set
-
-_Hosts = Annotated[int, typer.Option(min=1, max=MAX_HOSTS, metavar="N", help="The number of worker processes.")]
-_Profiles = Annotated[
-    list[Path] | None,
-    typer.Option("--profile", metavar="FILE", show_default="an estimate", help="A recorded profile. Repeatable."),
-]
-_Strategy = Annotated[Strategy, typer.Option(help="How fragments are allocated to hosts.")]
-_Rewrites = Annotated[
-    list[str] | None,
-    typer.Option("--rewrite", metavar="R,...|all", help="Rewrites to apply, as `planner explain` names them."),
-]
-
-
-class Format(enum.StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    SVG = "svg"
-
-
-command = new_command("Lay a Demaq application out on Kafka.")
-
-
-@command.command()
-def plan(
-    app: AppFile,
-    hosts: _Hosts = 1,
-    profiles: _Profiles = None,
-    strategy: _Strategy = Strategy.REFINED,
-    rewrites: _Rewrites = None,
-    partitions_per_host: Annotated[
-        int,
-        typer.Option(min=1, max=MAX_PARTITIONS_PER_HOST, metavar="K", help="Room to add workers without a new layout."),
-    ] = 1,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the plan to this folder.")] = None,
-    format: Annotated[
-        Format, typer.Option(help="What to print: tables, the plan with its prediction, or a picture.")
-    ] = Format.TEXT,
-) -> None:
-    """Divide an application into groups and partitions, and predict their load."""
-    from planner.output.picture import as_svg
-    from planner.output.report import as_json, as_text
-    from planner.packaging.folder import write_folder
-    from planner.planning import plan_application
-
-    planned = plan_application(
-        app,
-        hosts=hosts,
-        profiles=profiles or (),
-        strategy=strategy,
-        rewrites=",".join(rewrites or ()),
-        partitions_per_host=partitions_per_host,
-    )
-    shown = {Format.TEXT: as_text, Format.JSON: as_json, Format.SVG: as_svg}[format](planned)
-    if out:
-        write_folder(out, planned.application, planned.plan)
-    echo(shown, nl=False)
-    if out:
-        echo(f"The plan is in {out}.", err=True)
-        if names := [f"${variable.name.local}" for variable in secrets_to_set(planned.application.program)]:
-            echo(f"It holds no secret, so set these where it runs: {', '.join(names)}.", err=True)
-
-
-@command.command()
-def explain(
-    app: AppFile,
-    hosts: _Hosts = 4,
-    profiles: _Profiles = None,
-    strategy: _Strategy = Strategy.REFINED,
-    rewrites: _Rewrites = None,
-) -> None:
-    """Name the bottleneck, what keeps fragments from being partitioned, and the rewrites that would help."""
-    from planner.output.explanation import explanation
-    from planner.planning import plan_application
-
-    planned = plan_application(
-        app, hosts=hosts, profiles=profiles or (), strategy=strategy, rewrites=",".join(rewrites or ())
-    )
-    echo(explanation(planned), nl=False)
-
-
-command.command("apply")(apply_command)
+command = new_command(
+    "Lay a Demaq application out on Kafka.", {"plan": plan.plan, "explain": plan.explain, "apply": apply.apply_plan}
+)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 from typer.testing import CliRunner
 
-from demaq.cli import command
+from demaq.cli.demaq import command
 from demaq.tools.broker import free_port
 from tests.support.commands import run
 from tests.support.requirements import ROOT

@@ -5,7 +5,7 @@ from lxml import etree
 from typer.testing import CliRunner
 
 import demaq
-from demaq.cli import command
+from demaq.cli.demaq import command
 from demaq.tools.scenarios import run_scenario
 from demaq.tools.scenarios.steps import read_scenario
 from planner.planning import write_plan

@@ -1,11 +1,11 @@
 """Prints the results of operations, for people or as JSON."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
 
-from demaq.cli.terminal import echo, echo_json
+from demaq.cli.output.tables import table
+from demaq.cli.output.terminal import echo, echo_json
 from demaq.operations.protocol import (
     ApplicationStatus,
     ErrorView,
@@ -43,7 +43,7 @@ def report(result: OperationResult, as_json: bool) -> None:
         case RetryResult():
             echo(_retried(result))
         case ApplicationStatus():
-            echo(_state(result))
+            echo(_status(result))
 
 
 def _message(message: MessageView) -> str:
@@ -83,7 +83,7 @@ def _retried(result: RetryResult) -> str:
     )
 
 
-def _state(state: ApplicationStatus) -> str:
+def _status(status: ApplicationStatus) -> str:
     tasks = [
         (
             task.task,
@@ -94,26 +94,17 @@ def _state(state: ApplicationStatus) -> str:
             _time(task.next_timer),
             _time(task.last_message),
         )
-        for group in state.groups
+        for group in status.groups
         for task in group.tasks
     ]
-    errors = [(kind.count, kind.code, kind.queue, kind.rule or "-", _time(kind.newest)) for kind in state.errors]
+    errors = [(kind.count, kind.code, kind.queue, kind.rule or "-", _time(kind.newest)) for kind in status.errors]
     parts = [
-        f"{state.application}, layout {state.layout}" + (", being migrated" if state.is_migrating else ""),
-        _table(("TASK", "WORKERS", "LAG", "WAITING", "TIMERS", "NEXT TIMER", "LAST MESSAGE"), tasks),
-        _table(("OUTBOX", "UNDELIVERED"), list(state.outboxes.items())),
-        _table(("OPEN ERRORS", "CODE", "QUEUE", "RULE", "NEWEST"), errors) or "no open errors",
+        f"{status.application}, layout {status.layout}" + (", being migrated" if status.is_migrating else ""),
+        table(("TASK", "WORKERS", "LAG", "WAITING", "TIMERS", "NEXT TIMER", "LAST MESSAGE"), tasks),
+        table(("OUTBOX", "UNDELIVERED"), status.outboxes.items()),
+        table(("OPEN ERRORS", "CODE", "QUEUE", "RULE", "NEWEST"), errors) or "no open errors",
     ]
     return "\n\n".join(filter(None, parts))
-
-
-def _table(heading: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Plain columns, which unlike a terminal's table never cut a name short."""
-    if not rows:
-        return ""
-    lines = [heading, *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def _preview(text: str) -> str:

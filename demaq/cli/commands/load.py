@@ -2,25 +2,20 @@
 
 import math
 import secrets
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 import typer
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Column, Table
 
-from demaq.cli.command_line import Assignments, KafkaConfig, cluster_of, variables_of
-from demaq.cli.folders import DataFolder, data_folder
-from demaq.cli.options import ProfileFile, on_termination
+from demaq.cli.command_line import on_termination
+from demaq.cli.options.common import Assignments, KafkaConfig, ProfileFile, cluster_of, variables_of
+from demaq.cli.options.folders import DataFolder, data_folder
+from demaq.cli.output.load import print_report, progress_bar
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
-from demaq.tools.load.driver import LoadTest, OnProgress, Pace
-from demaq.tools.load.report import LoadReport, RequestStatistics
+from demaq.tools.load.driver import LoadTest, Pace
 from demaq.tools.load.workload import read_workload
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
@@ -92,51 +87,17 @@ def load(
         test = stack.enter_context(closing(LoadTest(workload, client, timeout)))
         on_termination(test.stopping.set)
         if setup and workload.setups:
-            with _progress_bar("set-up", workload.setup_size) as advance:
+            with progress_bar("set-up", workload.setup_size) as advance:
                 test.set_up(seed, run, advance)
         if profile:
             embedded.observe(profiler := Profiler(client.application, variables))
             stack.callback(profiler.write, profile)
-        with _progress_bar("requests", pace.planned) as advance:
+        with progress_bar("requests", pace.planned) as advance:
             test.run(pace, seed, run, advance)
-    if as_json:
-        typer.echo(msgspec.json.format(msgspec.json.encode(test.report())))
-    else:
-        _print(test.report())
+    print_report(test.report(), as_json)
 
 
 def _is_typed(context: typer.Context, option: str) -> bool:
+    """Tells whether the option was given on the command line, and not by the environment."""
     source = context.get_parameter_source(option)
     return source is not None and source.name == "COMMANDLINE"
-
-
-@contextmanager
-def _progress_bar(label: str, total: float) -> Iterator[OnProgress]:
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    console = Console(stderr=True)
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(label, total=total if math.isfinite(total) else None)
-        yield lambda count: bar.advance(task, count)
-
-
-def _print(report: LoadReport) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, width=1000)  # Cuts no figure short.
-    if report.setup_messages:
-        console.print(f"Set-up: {report.setup_messages:,} messages in {report.setup_seconds:.1f} s")
-    if report.total.sent:
-        headings = ("sent", "answered", "failed", "unanswered", "p50 ms", "p99 ms", "max ms")
-        table = Table("request", *(Column(heading, justify="right") for heading in headings), box=None, pad_edge=False)
-        for name, figures in [*report.kinds.items(), ("all", report.total)]:
-            table.add_row(name, *_cells(figures))
-        console.print(table)
-        console.print(f"Throughput: {report.throughput:,.1f} requests/s over {report.seconds:.1f} s")
-    if report.errors:
-        console.print(f"Errors: {report.errors:,} in the queue errors")
-
-
-def _cells(figures: RequestStatistics) -> list[str]:
-    counts = (figures.sent, figures.answered, figures.failed, figures.unanswered)
-    times = (figures.p50_ms, figures.p99_ms, figures.max_ms)
-    return [*(f"{count:,}" for count in counts), *("-" if ms is None else f"{ms:,.1f}" for ms in times)]

@@ -1,4 +1,4 @@
-"""Where the commands for the person on call find the application."""
+"""The argument `DIR|APP.dq` of the operations, and the application that it names."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -7,14 +7,15 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import cluster_of, variables_of
-from demaq.cli.folders import UP_PLAN, bootstrap_of_up, default_folder
-from demaq.cli.terminal import echo
+from demaq.cli.options.common import cluster_of, variables_of
+from demaq.cli.options.folders import default_folder
+from demaq.cli.output.terminal import echo
 from demaq.client.embedded.stopped import open_stopped
 from demaq.client.kafka.client import KafkaClient
 from demaq.operations import control
 from demaq.operations.perform import perform
 from demaq.operations.protocol import OperationRequest, OperationResult, RetryRequest, SendRequest
+from demaq.tools.up.folder import UP_PLAN, bootstrap_of_up
 from dqlang.errors import Error
 from topology.formats.plan import PLAN_FILE
 from topology.plans.folder import PlanFolder
@@ -30,7 +31,9 @@ Data = Annotated[
 
 
 @dataclass(frozen=True)
-class Target:
+class ApplicationLocator:
+    """A locator takes requests to a running `demaq run`, to a deployment on Kafka, or to a stopped data folder."""
+
     path: Path
     data: Path | None
     bootstrap: str | None

@@ -1,8 +1,7 @@
-"""Where the commands keep their data."""
+"""The options that choose a data folder."""
 
-import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -10,11 +9,6 @@ from typing import Annotated
 import typer
 
 from dqlang.errors import Error
-
-UP_PLAN = "plan"
-"""Where in its data folder `up` writes the plan."""
-_UP_BOOTSTRAP = "bootstrap"
-"""The file there that holds the address of its Kafka. `up` holds a lock on it for as long as it runs."""
 
 _HELP = "The folder to keep data in."
 DataFolder = Annotated[Path | None, typer.Option("--data", metavar="DIR", show_default="a temporary one", help=_HELP)]
@@ -47,26 +41,8 @@ def data_folder(data: Path | None, app: Path | None = None) -> Iterator[Path]:
     yield data
 
 
-@contextmanager
-def announcing_up(data: Path, bootstrap: str) -> Iterator[None]:
-    with (data / _UP_BOOTSTRAP).open("w") as file:
-        print(bootstrap, end="", file=file, flush=True)
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def bootstrap_of_up(data: Path) -> str | None:
-    """The address of the Kafka that `demaq up` runs on the folder, if it does."""
-    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), (data / _UP_BOOTSTRAP).open() as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return file.read()
-    return None
-
-
 def _make_private(folder: Path) -> None:
-    """Messages stay out of other users' reach, and out of the repository that the source is in."""
+    """Keeps messages out of other users' reach, and out of the repository that the source is in."""
     try:
         if not folder.is_dir():
             folder.mkdir(0o700, exist_ok=True)

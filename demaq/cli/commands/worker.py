@@ -6,9 +6,18 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, PlanDirectory, cluster_of, variables_of
-from demaq.cli.options import ProfileFile, on_termination
-from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
+from demaq.cli.command_line import on_termination
+from demaq.cli.options.common import (
+    Assignments,
+    Bootstrap,
+    KafkaConfig,
+    PlanDirectory,
+    ProfileFile,
+    cluster_of,
+    variables_of,
+)
+from demaq.cli.options.serving import LOOPBACK, Host, LogFormat, MetricsPort
+from demaq.cli.output.logs import LogStyle, set_up_logging
 from demaq.operations.errors import log_errors
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock

@@ -1,39 +1,28 @@
-"""The options of the commands that keep running: where they listen, and how they log."""
+"""Formats the log as text or as JSON."""
 
 import enum
 import json
 import logging
 from datetime import UTC, datetime
-from typing import Annotated
 
-import typer
-
-LOOPBACK = "127.0.0.1"
+from demaq.cli.output.terminal import without_controls
 
 
 class LogStyle(enum.StrEnum):
+    """The formats of the log."""
+
     TEXT = "text"
     JSON = "json"
 
 
-def _checked_host(host: str) -> str:
-    try:
-        host.encode("idna")
-    except UnicodeError:
-        raise typer.BadParameter("is neither an address nor a host name") from None
-    return host
+class LogFormatter(logging.Formatter):
+    """Indents the further lines of an entry, so that only an entry starts at the margin."""
 
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s")
 
-Host = Annotated[
-    str, typer.Option("--host", metavar="ADDRESS", callback=_checked_host, help="The address to listen on.")
-]
-MetricsPort = Annotated[
-    int | None,
-    typer.Option("--metrics-port", metavar="N", min=1, max=65535, help="Serve /metrics, /healthz and /readyz."),
-]
-LogFormat = Annotated[
-    LogStyle, typer.Option("--log-format", envvar="DEMAQ_LOG_FORMAT", help="With json, one object a line.")
-]
+    def format(self, record: logging.LogRecord) -> str:
+        return without_controls(super().format(record)).replace("\n", "\n  ")
 
 
 class _JsonFormatter(logging.Formatter):
@@ -51,7 +40,7 @@ class _JsonFormatter(logging.Formatter):
 
 
 def set_up_logging(style: LogStyle) -> None:
-    """A process that keeps running also says what goes well."""
+    """Sets the format, and the level INFO, for a command that keeps running."""
     logging.getLogger("demaq").setLevel(logging.INFO)
     if style is LogStyle.JSON:
         for handler in logging.getLogger().handlers:

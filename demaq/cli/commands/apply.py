@@ -4,15 +4,15 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import Assignments, Bootstrap, Drops, KafkaConfig, PlanDirectory, cluster_of, variables_of
-from demaq.cli.terminal import echo
+from demaq.cli.options.common import Assignments, Bootstrap, Drops, KafkaConfig, PlanDirectory, cluster_of, variables_of
+from demaq.cli.output.terminal import echo
 from planner.deploy.apply import apply, difference
 from planner.migration.steps import DRAIN_SECONDS
 from topology.formats.deployment import Replication
 from topology.plans.folder import PlanFolder
 
 
-def apply_command(
+def apply_plan(
     directory: PlanDirectory,
     bootstrap: Bootstrap = None,
     kafka_config: KafkaConfig = None,

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import AppFile, Assignments, KafkaConfig, cluster_of, variables_of
-from demaq.cli.terminal import echo
+from demaq.cli.options.common import AppFile, Assignments, KafkaConfig, cluster_of, variables_of
+from demaq.cli.output.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
 from dqlang.errors import Diagnostics, Error, codes

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.folders import DataFolder, data_folder
-from demaq.cli.options import interrupt_once
-from demaq.cli.terminal import echo
+from demaq.cli.command_line import interrupt_once
+from demaq.cli.options.folders import DataFolder, data_folder
+from demaq.cli.options.serving import KAFKA_PORT
+from demaq.cli.output.terminal import echo
 from demaq.tools.broker import Broker
-
-KAFKA_PORT = 9092
 
 
 def broker(

@@ -1,4 +1,4 @@
-"""The commands for the person on call: `send`, `tail`, `history`, `trace`, `retry` and `status`."""
+"""The operations: `send`, `tail`, `history`, `trace`, `retry` and `status`."""
 
 import sys
 from collections.abc import Iterator
@@ -9,11 +9,10 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import Assignments, Bootstrap, KafkaConfig, pairs
-from demaq.cli.options import files_at
-from demaq.cli.reports import report
-from demaq.cli.target import Data, Target, TargetPath
-from demaq.cli.terminal import echo
+from demaq.cli.options.common import Assignments, Bootstrap, KafkaConfig, files_at, pairs
+from demaq.cli.options.target import ApplicationLocator, Data, TargetPath
+from demaq.cli.output.operations import report
+from demaq.cli.output.terminal import echo
 from demaq.operations.protocol import (
     HistoryRequest,
     Listening,
@@ -57,9 +56,9 @@ def send(
     if any(printable(text) != text for text in properties or ()):
         raise typer.BadParameter("takes UTF-8 text without control characters", param_hint="--property")
     files = [file for path in paths or ["-"] for file in ([None] if path == "-" else files_at(path))]
-    place, refused = Target(target, data, bootstrap, kafka_config, assignments), False
+    application, refused = ApplicationLocator(target, data, bootstrap, kafka_config, assignments), False
     for documents in _batches(files):
-        for result in place.ask(SendRequest(queue, documents, labels)):
+        for result in application.ask(SendRequest(queue, documents, labels)):
             report(result, as_json)
             refused |= isinstance(result, SendResult) and result.id is None
     raise typer.Exit(1 if refused else 0)
@@ -76,8 +75,8 @@ def tail(
     as_json: AsJson = False,
 ) -> None:
     """Print messages as they arrive, until Ctrl-C."""
-    place = Target(target, data, bootstrap, kafka_config, assignments)
-    with suppress(KeyboardInterrupt), closing(place.ask(TailRequest(queues))) as results:
+    application = ApplicationLocator(target, data, bootstrap, kafka_config, assignments)
+    with suppress(KeyboardInterrupt), closing(application.ask(TailRequest(queues))) as results:
         next(results)
         echo(f"following {', '.join(queues)}", err=True)
         for message in islice((result for result in results if not isinstance(result, Listening)), count):
@@ -98,8 +97,8 @@ def history(
     as_json: AsJson = False,
 ) -> None:
     """Print a queue's history, or a slice with the errors about its key, oldest first."""
-    place = Target(target, data, bootstrap, kafka_config, assignments)
-    if not _report_all(place.ask(HistoryRequest(name, key, containing, last, failed)), as_json):
+    application = ApplicationLocator(target, data, bootstrap, kafka_config, assignments)
+    if not _report_all(application.ask(HistoryRequest(name, key, containing, last, failed)), as_json):
         echo("no messages", err=True)
 
 
@@ -113,7 +112,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Print the tree of messages and rules that led to a message and followed from it."""
-    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(TraceRequest(id)), as_json)
+    _report_all(ApplicationLocator(target, data, bootstrap, kafka_config, assignments).ask(TraceRequest(id)), as_json)
 
 
 def retry(
@@ -135,8 +134,8 @@ def retry(
     """Run failed messages again, through only the rule or the step that failed."""
     if not (everything or ids or rule or queue or key):
         raise typer.BadParameter("say what to retry: ids, --rule, --queue, --key or --all")
-    place, outcomes = Target(target, data, bootstrap, kafka_config, assignments), set()
-    for result in place.ask(RetryRequest(ids or [], rule, queue, key, dry_run)):
+    application, outcomes = ApplicationLocator(target, data, bootstrap, kafka_config, assignments), set()
+    for result in application.ask(RetryRequest(ids or [], rule, queue, key, dry_run)):
         assert isinstance(result, RetryResult)
         report(result, as_json)
         outcomes.add(result.outcome)
@@ -154,7 +153,7 @@ def status(
     as_json: AsJson = False,
 ) -> None:
     """Print workers, lag, timers, undelivered messages and open errors."""
-    _report_all(Target(target, data, bootstrap, kafka_config, assignments).ask(StatusRequest()), as_json)
+    _report_all(ApplicationLocator(target, data, bootstrap, kafka_config, assignments).ask(StatusRequest()), as_json)
 
 
 def _report_all(results: Iterator[OperationResult], as_json: bool) -> int:

@@ -8,15 +8,25 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.command_line import AppFile, Assignments, Drops, KafkaConfig, cluster_of, pairs, variables_of
-from demaq.cli.folders import DryRun, OwnDataFolder, Temporary, chosen_folder, data_folder, default_folder
-from demaq.cli.gateway import TlsCertificate, TlsKey, tls_context
-from demaq.cli.options import ProfileFile, files_at, on_termination
-from demaq.cli.serving import LOOPBACK, Host, LogFormat, LogStyle, MetricsPort, set_up_logging
-from demaq.cli.terminal import echo, echo_xml
-from demaq.cli.topics import connect_topics
+from demaq.cli.command_line import on_termination
+from demaq.cli.options.common import (
+    AppFile,
+    Assignments,
+    Drops,
+    KafkaConfig,
+    ProfileFile,
+    cluster_of,
+    files_at,
+    pairs,
+    variables_of,
+)
+from demaq.cli.options.folders import DryRun, OwnDataFolder, Temporary, chosen_folder, data_folder, default_folder
+from demaq.cli.options.serving import LOOPBACK, Host, LogFormat, MetricsPort, TlsCertificate, TlsKey, tls_context
+from demaq.cli.output.logs import LogStyle, set_up_logging
+from demaq.cli.output.terminal import echo, echo_xml
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.config import GatewayConfig
+from demaq.gateways.kafka.topics import connect_topics
 from demaq.gateways.serving import needs_gateways, serve
 from demaq.operations.control import serve_control
 from dqlang.errors import InvalidMessage

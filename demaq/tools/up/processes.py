@@ -21,6 +21,8 @@ class ProcessEnded(Error):
 
 
 class Processes:
+    """A set of child processes that are watched and stopped together."""
+
     def __init__(self, variables: Mapping[str, str]) -> None:
         """They get the external variables by their environment, since anyone can read a command line."""
         self._environment = os.environ | {
@@ -33,7 +35,7 @@ class Processes:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The last started stops first."""
+        """Stops them, the last started first."""
         self._stops.close()
 
     def start(self, name: str, *arguments: str, folder: Path = Path()) -> None:

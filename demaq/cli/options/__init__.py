@@ -1,0 +1,1 @@
+"""The arguments and options that several subcommands share, and the values that they stand for."""

@@ -1,0 +1,1 @@
+"""The output of the subcommands: results, tables and logs."""
