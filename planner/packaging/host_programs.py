@@ -1,13 +1,13 @@
 """The paper's section 4.3: for each group, the part of the application that it runs."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from dqlang import ast
+from dqlang.semantics.effects import builtin_use
 from topology.formats.plan import Group, Plan
 from topology.interfaces.registry import as_remote
 from topology.model.application import ERRORS, Application
-from topology.model.reach import Reach
 
 
 def host_program(application: Application, plan: Plan, group: Group) -> ast.Program:
@@ -23,7 +23,7 @@ class _Excerpt:
         self._application = application
         self._plan = plan
         self._held = frozenset(group.queues)
-        self._reach = Reach(application.program)
+        self._symbols = application.symbols
         declarations = application.program.declarations
         self._routes = {found.queue.name: found for found in declarations if isinstance(found, ast.RouteDecl)}
         self._rules = {rule.name for name in group.queues for rule in application.queues[name].rules}
@@ -31,8 +31,8 @@ class _Excerpt:
         self._names: set[str] = set()
         # Every worker takes the same `--set`, so every host program declares all variables.
         roots: list[ast.Node] = [found for found in declarations if isinstance(found, ast.VariableDecl)]
-        roots += (application.rules[name].declaration for name in self._rules)
-        self._include([ERRORS, *group.queues, *self._named_by(roots)])
+        roots += (application.rules[name].declaration for name in sorted(self._rules))
+        self._include([ERRORS, *group.queues, *self._named_by(*roots)])
 
     def program(self) -> ast.Program:
         program = self._application.program
@@ -53,21 +53,23 @@ class _Excerpt:
                 continue
             self._names.add(name)
             if queue := queues.get(name):
-                names += self._named_by(filter(None, (self._queue(queue.declaration), self._routes.get(name))))
+                names += self._named_by(*filter(None, (self._queue(queue.declaration), self._routes.get(name))))
                 names += (*queue.slicings, *queue.copies)
             elif slicing := slicings.get(name):
                 declaration = slicing.declaration
-                names += self._named_by(filter(None, (declaration.require, *(m.value for m in declaration.members))))
+                names += self._named_by(*filter(None, (declaration.require, *(m.value for m in declaration.members))))
                 if self._names.isdisjoint(slicing.queues) and self._held.isdisjoint(slicing.queues):
                     names.append(slicing.queues[0])
 
-    def _named_by(self, roots: Iterable[ast.Node]) -> Iterator[str]:
+    def _named_by(self, *roots: ast.Node) -> Iterator[str]:
         """The queues and slicings that these name. Notes the functions that they use."""
-        for root in roots:
-            used = [found for found in self._reach.definitions(root) if id(found) not in self._definitions]
-            self._definitions.update(map(id, used))
-            for node in (node for part in (root, *used) for node in ast.walk(part)):
-                yield from _names_in(node)
+        used = [found for found in self._symbols.definitions(*roots) if id(found) not in self._definitions]
+        self._definitions.update(map(id, used))
+        for node in (node for part in (*roots, *used) for node in ast.walk(part)):
+            if isinstance(node, ast.Ref):
+                yield node.name
+            elif (use := builtin_use(node)) and use.name:
+                yield use.name
 
     def _kept(self, declaration: ast.Declaration) -> ast.Declaration | None:
         match declaration:
@@ -90,15 +92,6 @@ class _Excerpt:
             return queue
         remote = as_remote(queue, self._plan.placements[queue.name].group)
         return dataclasses.replace(remote, queue_class=None, retain=None, response=None)
-
-
-def _names_in(node: ast.Node) -> Iterator[str]:
-    if isinstance(node, ast.Ref):
-        yield node.name
-    elif isinstance(node, ast.FunctionCall) and node.name.uri == ast.QS and node.arguments:
-        place = {"slice": -1, "slicekey": 0, "queue": 0}.get(node.name.local)
-        if place is not None and isinstance(name := node.arguments[place], ast.Literal):
-            yield str(name.value)
 
 
 def _restricted(slicing: ast.SlicingDecl, queues: Collection[str]) -> ast.SlicingDecl:

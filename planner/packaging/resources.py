@@ -13,22 +13,24 @@ from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.program import compile_program
 from topology.files.definitions import read_definitions, referenced_files, references
+from topology.formats.plan import APP_FOLDER
 from topology.interfaces.description import Resource
 from topology.interfaces.registry import options_naming
 from topology.model.application import Application
-from topology.model.reach import Reach
-from topology.plans.folder import APP_FOLDER
 
 _FOLDER = f"{APP_FOLDER}/files"
 
 
 class Resources:
-    """Settings are evaluated with no configuration, so no value of an external variable can reach the plan."""
+    """Finds the files that the settings of queues name, and points these settings at the copies.
+
+    Settings are evaluated with no configuration, so no value of an external variable can reach the plan.
+    """
 
     def __init__(self, application: Application) -> None:
         program = application.program
         code = cache(lambda: compile_program(program, {}, rule_seconds=application.limits.max_rule_seconds))
-        self._reach = Reach(program)
+        self._symbols = application.symbols
         self._named: dict[int, tuple[str, Path]] = {}
         """By the identity of a setting: its value, and the file that this names."""
         for module in program.modules:
@@ -47,7 +49,7 @@ class Resources:
         self._root = os.path.commonpath([str(file.parent) for file in self._files] or [""])
 
     def copies(self) -> dict[str, bytes]:
-        """By path within the plan's folder. They lie to each other as their originals do."""
+        """The content of each copy, by path within the plan's folder. The copies keep their relative paths."""
         return {self._path(file): _content(file) for file in self._files}
 
     def relocated(self, declaration: ast.Declaration, folder: str) -> ast.Declaration:
@@ -68,7 +70,7 @@ class Resources:
         return ast.IfExpr((ast.Branch(ast.Comparison("=", setting, ast.Literal(value)), copy),), setting)
 
     def _is_configurable(self, setting: ast.Expr) -> bool:
-        return any(isinstance(used, ast.VariableDecl) and used.external for used in self._reach.definitions(setting))
+        return any(isinstance(used, ast.VariableDecl) and used.external for used in self._symbols.definitions(setting))
 
     def _path(self, file: Path) -> str:
         return f"{_FOLDER}/{file.relative_to(self._root).as_posix()}"
@@ -81,7 +83,7 @@ def _settings(module: ast.Module) -> Iterator[ast.Expr]:
 
 
 def _content(file: Path) -> bytes:
-    """Its own bytes, unless it names another file by an absolute path, which would lead out of the plan."""
+    """The file's bytes, with each absolute path to another file made relative, since that would lead out of the plan."""
     root, is_changed = read_definitions(file), False
     for element, attribute, target in references(root, file):
         if urlsplit(element.get(attribute, "")).path.startswith("/"):

@@ -10,9 +10,10 @@ from urllib.parse import quote
 
 from dqlang import ast
 from dqlang.errors import XQueryError
+from dqlang.semantics.scopes import VariableKey
+from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.description import Secrecy
 from topology.interfaces.registry import secrecy_by_option
-from topology.model.reach import Reach
 
 _GIVEN = "\0"
 """Stands for an external variable in an option's text. XML has no such character."""
@@ -28,10 +29,12 @@ _USER_INFO = re.compile(r"(?:^|//)([^/?#]*)@")
 _ORIGIN = re.compile(r"^\s*\w+://[^/?#]*")
 _PARAMETER = re.compile(r"[?&;]([^=&;#?]+)=([^&;#]*)")
 
-_Bindings = Mapping[tuple[str, str], list[str]]
+_Bindings = Mapping[VariableKey, list[str]]
 
 
 class SecretOption(NamedTuple):
+    """An option of a queue whose value may hold a secret."""
+
     queue: ast.QueueDecl
     option: ast.Option
     texts: list[str]
@@ -77,10 +80,9 @@ def masking_secrets() -> Iterator[None]:
 
 
 def without_secret_excerpts(program: ast.Program) -> ast.Program:
-    """An error quotes its line of the source. In this program's errors, that is no line with a part of a secret."""
-    reach = Reach(program)
+    """The program without the source lines that hold a part of a secret, so that no error message quotes them."""
     roots = (*(secret.option for secret in secret_options(program)), *named_secrets(program))
-    nodes = (node for root in roots for node in reach.nodes(root))
+    nodes = SymbolTable(program).reachable_nodes(*roots)
     lines = {(at.file, at.line) for node in nodes if isinstance(node, ast.Literal) and (at := node.position)}
 
     def concealed(node: ast.Node) -> ast.Node:
@@ -101,10 +103,10 @@ def _text_default(variable: ast.VariableDecl) -> str | None:
 
 
 def _bystanders(program: ast.Program, option: ast.Option) -> Iterator[ast.VariableDecl]:
-    """A default is harmless if it is empty, or if the option is known to have the same secrets without it."""
+    """The variables whose defaults are empty, or without which the option is known to have the same secrets."""
     as_written = _Texts(program)
     secrets = as_written.secrets(option)
-    for used in Reach(program).definitions(option):
+    for used in as_written.symbols.definitions(option):
         if not (isinstance(used, ast.VariableDecl) and used.external and isinstance(used.value, ast.Literal)):
             continue
         if used.value.value == "" or (
@@ -114,7 +116,7 @@ def _bystanders(program: ast.Program, option: ast.Option) -> Iterator[ast.Variab
 
 
 def _without_defaults(program: ast.Program, only: ast.VariableDecl | None = None) -> ast.Program:
-    """A default that is a map or an array stays, and so counts as literal: a gateway can be given only text."""
+    """The program without defaults of external variables. A map or an array stays: a gateway can take only text."""
 
     def bare(found: ast.Declaration) -> ast.Declaration:
         if isinstance(found, ast.VariableDecl) and found.external and not isinstance(found.value, _TABLES):
@@ -147,23 +149,16 @@ class _Texts:
     """
 
     def __init__(self, program: ast.Program) -> None:
-        self._reach = Reach(program)
-        declarations = program.declarations
-        self._variables = {found.name.expanded: found for found in declarations if isinstance(found, ast.VariableDecl)}
-        self._functions = {
-            (found.name.expanded, len(found.parameters)): found
-            for found in declarations
-            if isinstance(found, ast.FunctionDecl)
-        }
+        self.symbols = SymbolTable(program)
         self._known: dict[object, list[str]] = {}
         self._open: set[int] = set()
         self.is_exact = True
         """Whether all texts so far have come from concatenations, conditions and declared functions alone."""
 
     def secrets(self, option: ast.Option) -> list[str]:
-        """Those in the option's texts, and the values of its variables whose names tell that they are secrets."""
+        """The secrets in the option's texts, and the values of its variables whose names tell that they are secrets."""
         texts = self._of(option.value, {})
-        names = (used.name for used in self._reach.definitions(option) if isinstance(used, ast.VariableDecl))
+        names = (used.name for used in self.symbols.definitions(option) if isinstance(used, ast.VariableDecl))
         named = (text for name in names if _SECRET_NAME.search(name.local) for text in self._variable(name))
         is_url = secrecy_by_option()[option.name] is Secrecy.CREDENTIALS
         return [*(_credentials(texts) if is_url else texts), *named]
@@ -174,7 +169,9 @@ class _Texts:
                 return [str(value)]
             case ast.VariableRef(name):
                 return bound[name.expanded] if name.expanded in bound else self._variable(name)
-            case ast.FunctionCall(name, arguments) if function := self._functions.get((name.expanded, len(arguments))):
+            case ast.FunctionCall(_, arguments) if isinstance(
+                function := self.symbols.function(node), ast.FunctionDecl
+            ):
                 names = (parameter.name.expanded for parameter in function.parameters)
                 return self._body(function.body, dict(zip(names, (self._of(a, bound) for a in arguments), strict=True)))
             case ast.FunctionCall(ast.Name(ast.FN, "encode-for-uri"), [argument]):
@@ -195,15 +192,15 @@ class _Texts:
         return ["".join(texts) for texts in islice(product(*parts), _MAX_TEXTS)]
 
     def _variable(self, name: ast.Name) -> list[str]:
-        variable = self._variables.get(name.expanded)
+        variable = self.symbols.variables.get(name.expanded)
         return self._body(variable.value, {}) if variable and variable.value else [_GIVEN]
 
     def _is_table(self, node: ast.Expr) -> bool:
-        variable = self._variables.get(node.name.expanded) if isinstance(node, ast.VariableRef) else None
+        variable = self.symbols.variables.get(node.name.expanded) if isinstance(node, ast.VariableRef) else None
         return isinstance(variable.value if variable else node, _TABLES)
 
     def _body(self, body: ast.Expr | None, bound: _Bindings) -> list[str]:
-        """A recursive use adds no text."""
+        """The texts of a definition. A recursive use adds none."""
         if body is None or id(body) in self._open:
             return [""]
         if (key := (id(body), *map(tuple, bound.values()))) not in self._known:
@@ -214,9 +211,7 @@ class _Texts:
 
 
 def _is_joining_or_condition(node: ast.Node) -> bool:
-    if isinstance(node, ast.FunctionCall):
-        return node.name.expanded == (ast.FN, "concat")
-    return isinstance(node, ast.Concatenation | ast.IfExpr | ast.Switch)
+    return isinstance(node, ast.Concatenation | ast.IfExpr | ast.Switch) or ast.is_call(node, ast.FN, "concat")
 
 
 def _choices(node: ast.Node) -> list[ast.Expr]:
