@@ -83,7 +83,7 @@ def _settings(module: ast.Module) -> Iterator[ast.Expr]:
 
 
 def _content(file: Path) -> bytes:
-    """The file's bytes, with each absolute path to another file made relative, since that would lead out of the plan."""
+    """The file's bytes, with each absolute path to another file made relative, so that none leads out of the plan."""
     root, is_changed = read_definitions(file), False
     for element, attribute, target in references(root, file):
         if urlsplit(element.get(attribute, "")).path.startswith("/"):
