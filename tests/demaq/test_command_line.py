@@ -1,0 +1,50 @@
+"""The tables that the commands print, and the modules that they load to start."""
+
+import subprocess
+import sys
+
+import pytest
+
+import demaq
+from demaq.cli.output.tables import table
+
+
+def test_columns_are_two_spaces_apart_and_numbers_may_stand_right():
+    assert table(("NAME", ">N", "NOTE"), [("a", 1000, "x"), ("longer", 1, "")]).split("\n") == [
+        "NAME       N  NOTE",
+        "a       1000  x",
+        "longer     1",
+    ]
+    assert table(("NAME",), []) == ""
+
+
+@pytest.mark.parametrize("environment", [{"COLUMNS": "20"}, {"TERM": "dumb", "FORCE_COLOR": "1"}])
+def test_a_cell_is_never_cut_wrapped_or_taken_as_markup(monkeypatch, environment):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    cells = ["word " * 1000 + "end", "[bold]b[/bold] [/] :smile: \\[x]"]
+    assert table(("A", "B"), [cells]).split("\n")[1:] == ["  ".join(cells)]
+
+
+def test_a_cell_cannot_steer_the_terminal_or_start_a_line():
+    assert table(("A",), [["a\x1b[2J\x07\r\n\x9b\u2028b"]]) == "A\na\ufffd[2J" + "\ufffd" * 5 + "b"
+
+
+@pytest.mark.parametrize(
+    ("program", "unwanted"),
+    [
+        ("demaq.cli.planner", {"demaq.gateways", "demaq.client", "workers", "rocksdict", "scipy"}),
+        ("demaq.cli.demaq", {"aiohttp", "aiosmtpd", "planner.planning", "scipy"}),
+    ],
+)
+def test_a_program_starts_without_the_modules_that_are_slow_to_load(program, unwanted):
+    script = f"import sys, {program}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert program in loaded
+    assert unwanted.intersection(loaded) == set()
+
+
+def test_the_api_has_all_its_names_although_it_loads_on_first_use():
+    assert set(demaq.__all__) <= set(dir(demaq))
+    assert all(callable(getattr(demaq, name)) for name in demaq.__all__)
+    assert not hasattr(demaq, "Client")
