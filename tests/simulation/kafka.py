@@ -87,8 +87,9 @@ class Shard:
 
 
 class Kafka:
-    def __init__(self, clock, partition_counts):
+    def __init__(self, clock, partition_counts, compacted=()):
         self.clock = clock
+        self.compacted = compacted
         self.shards = defaultdict(Shard)
         self.writers = {}
         """The one that holds each transactional id."""
@@ -152,7 +153,7 @@ class Client:
         self._step("before the transaction")
         self._require_id()
         if self._random.random() < 0.05:
-            self._roll({(record.topic, record.partition) for record in records if record.topic in tracked})
+            self._roll({(r.topic, r.partition) for r in records if r.topic in self._kafka.compacted})
         self._kafka.hand_over(self._id, self)
         transaction = self._kafka.transactions[self._id] = Transaction()
         ends, interruption = {}, self._random.randrange(len(records))
@@ -209,7 +210,7 @@ class Client:
         self._paused.remove(partition)
 
     def _roll(self, written):
-        """As a task thread does between two commits: writes to its inputs and to its own topics, and aborts."""
+        """As a task thread does between two commits: writes to its inputs and to its changelog, and aborts."""
         self._kafka.hand_over(self._id, self)
         transaction = self._kafka.transactions[self._id] = Transaction()
         for topic, number in sorted({*self._positions, *written}):

@@ -39,7 +39,10 @@ class World:
         incoming, outgoing = (self.topics.foreign(self.context.compiled, kind) for kind in ("incoming", "outgoing"))
         counts = {topic: random.randint(1, 5) for topic in (*incoming.values(), *outgoing.values())}
         self.metadata = TopicMetadata(counts, dict.fromkeys(outgoing.values(), 1_000_000))
-        self.kafka = Kafka(lambda: self.now, counts)
+        groups = [group.name for group in self.context.plan.groups]
+        histories = [queue for group in groups for queue in self.context.accessed_histories(group)]
+        changelog = {*map(self.topics.state, groups), *map(self.topics.history, histories)}
+        self.kafka = Kafka(lambda: self.now, counts, changelog)
         self._workload = workload(Clients(self))
         self._unsent = workload.sends
         self._marks_crashes = random.random() < 0.3
@@ -187,11 +190,8 @@ class World:
 
     def _compact(self):
         self._strike("compaction")
-        groups = [group.name for group in self.context.plan.groups]
-        histories = [queue for group in groups for queue in self.context.accessed_histories(group)]
-        topics = {*map(self.topics.state, groups), *map(self.topics.history, histories)}
         for (topic, _), shard in self.kafka.shards.items():
-            if topic in topics:
+            if topic in self.kafka.compacted:
                 shard.compact(self.now)
 
     def _shut_down_for_days(self):
