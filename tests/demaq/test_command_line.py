@@ -31,16 +31,19 @@ def test_a_cell_cannot_steer_the_terminal_or_start_a_line():
 
 
 @pytest.mark.parametrize(
-    ("program", "unwanted"),
+    ("module", "arguments", "unwanted"),
     [
-        ("demaq.cli.planner", {"demaq.gateways", "demaq.client", "workers", "rocksdict", "scipy"}),
-        ("demaq.cli.demaq", {"aiohttp", "aiosmtpd", "planner.planning", "scipy"}),
+        ("demaq.cli.planner", ["--help"], {"demaq.gateways", "demaq.client", "workers", "scipy"}),
+        ("demaq.cli", ["--help"], {"aiohttp", "aiosmtpd", "planner.planning", "scipy"}),
+        ("demaq.cli", ["--version"], {"demaq.cli.commands", "workers"}),
+        ("demaq.cli", ["eval", "1"], {"demaq.cli.commands.run", "demaq.gateways", "rich"}),
     ],
 )
-def test_a_program_starts_without_the_modules_that_are_slow_to_load(program, unwanted):
-    script = f"import sys, {program}; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert program in loaded
+def test_a_command_starts_without_the_modules_that_it_does_not_need(module, arguments, unwanted):
+    script = f"import atexit, sys, {module}; atexit.register(lambda: print(*sys.modules)); {module}.main()"
+    done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True)
+    loaded = done.stdout.splitlines()[-1].split()
+    assert module in loaded
     assert unwanted.intersection(loaded) == set()
 
 

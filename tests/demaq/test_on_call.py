@@ -8,7 +8,8 @@ from importlib.metadata import version
 import pytest
 from typer.testing import CliRunner
 
-import demaq.cli.demaq
+import demaq
+from demaq.cli import demaq_command
 from demaq.tools.broker import free_port
 from demaq.tools.children import Child
 from planner.planning import write_plan
@@ -33,7 +34,7 @@ def place(tmp_path):
 
 
 def typed(*words, status=0, input=None):
-    result = CliRunner().invoke(demaq.cli.demaq.command, list(map(str, words)), input, catch_exceptions=False)
+    result = CliRunner().invoke(demaq_command(), list(map(str, words)), input, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
 

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 import pytest
 from typer.testing import CliRunner
 
-from demaq.cli.demaq import command
+from demaq.cli import demaq_command
 from demaq.tools.broker import free_port
 from tests.support.commands import run
 from tests.support.requirements import ROOT
@@ -25,7 +25,7 @@ from workers.metrics.server import serve_metrics
     ],
 )
 def test_a_value_that_cannot_be_used_is_refused(arguments, words):
-    result = CliRunner().invoke(command, arguments, env={"COLUMNS": "200"}, catch_exceptions=False)
+    result = CliRunner().invoke(demaq_command(), arguments, env={"COLUMNS": "200"}, catch_exceptions=False)
     assert (result.exit_code, words in result.output) == (2, True)
 
 

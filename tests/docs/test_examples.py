@@ -6,8 +6,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-import demaq.cli.demaq
 import demaq.cli.planner
+from demaq.cli import demaq_command
 from tests.docs.blocks import blocks_of
 from tests.support.requirements import ROOT
 
@@ -32,7 +32,7 @@ def test_an_application_passes_the_check(page, application, tmp_path):
         if "." in block.title and block.language != "diff":
             (tmp_path / block.title).write_text(block.text, encoding="utf-8")
     (tmp_path / "app.dq").write_text(application.text, encoding="utf-8")
-    result = CliRunner().invoke(demaq.cli.demaq.command, ["check", str(tmp_path / "app.dq")], catch_exceptions=False)
+    result = CliRunner().invoke(demaq_command(), ["check", str(tmp_path / "app.dq")], catch_exceptions=False)
     assert result.exit_code == 0, result.output
 
 
@@ -50,9 +50,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    ("program", "commands"), [("demaq", demaq.cli.demaq.command), ("planner", demaq.cli.planner.command)]
-)
+@pytest.mark.parametrize(("program", "commands"), [("demaq", demaq_command()), ("planner", demaq.cli.planner.command)])
 def test_the_reference_has_every_command_with_exactly_its_options(program, commands):
     reference = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
     shorthands = dict(re.findall(r"^\| `([A-Z]+)` \| (.*)$", reference, re.M))

@@ -3,7 +3,7 @@
 import pytest
 from typer.testing import CliRunner
 
-import demaq.cli.demaq
+from demaq.cli import demaq_command
 
 DECLARATIONS = """
 create queue orders kind incoming mode persistent;
@@ -31,7 +31,7 @@ def command():
     """The output of a `demaq` command that succeeds."""
 
     def command(*arguments, **options):
-        result = CliRunner().invoke(demaq.cli.demaq.command, arguments, catch_exceptions=False, **options)
+        result = CliRunner().invoke(demaq_command(), arguments, catch_exceptions=False, **options)
         assert result.exit_code == 0, result.output
         return result.output
 
