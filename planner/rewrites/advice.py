@@ -4,19 +4,21 @@ from typing import NamedTuple
 
 from planner.rewrites.catalogue import Rewritten
 from planner.rewrites.choice import ALL
-from planner.rewrites.search import Search
+from planner.rewrites.search import RewriteSearch
 from planner.rewrites.sites import Rewrite, RewriteSite
 from topology.formats.profile import Profile
 from topology.model.application import Application
 
 
 class Advice(NamedTuple):
+    """The predicted gain of one rewrite site, or the reason why it is refused."""
+
     name: str
-    """As `--rewrite` takes it."""
+    """The site, as `--rewrite` takes it."""
     speedup: float | None = None
-    """With this alone; `None` if it is refused."""
+    """The speed-up with this rewrite alone; `None` if it is refused."""
     gain: float = 0
-    """What it adds to the speed-up: of the others that `all` chooses if it is among them, else of no rewrite."""
+    """Its addition to the speed-up of the others that `all` chooses if it is among them, or else of no rewrite."""
     is_chosen: bool = False
     rewrite: Rewrite | None = None
     """`None` for `all`."""
@@ -25,7 +27,7 @@ class Advice(NamedTuple):
 
 def advise(application: Application, profile: Profile, hosts: int) -> list[Advice]:
     """`all` if it chooses anything, then its choices and the others by their gain, then those that are refused."""
-    search = Search(Rewritten(application, profile), hosts)
+    search = RewriteSearch(Rewritten(application, profile), hosts)
     best = search.best().applied
 
     def advice(site: RewriteSite) -> Advice:

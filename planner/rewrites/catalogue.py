@@ -19,20 +19,22 @@ REWRITES = (REPLICATE, CHAIN, PACK, SHIP, BROADCAST)
 
 
 class Rewritten(NamedTuple):
+    """An application after some rewrites, with its predicted profile."""
+
     application: Application
     profile: Profile
-    """What the original's profile makes one expect of this application."""
+    """Predicted from the profile of the original."""
     applied: tuple[RewriteSite, ...] = ()
 
     def after(self, site: RewriteSite) -> "Rewritten":
-        """Raises `Refused`."""
+        """The application after one more rewrite. Raises `Refused`."""
         forecast = Forecast(self.profile)
         program = site.rewrite.apply(self.application, site.place, forecast)
         return Rewritten(check(program), forecast.profile, (*self.applied, site))
 
 
 def sites_of(application: Application) -> dict[RewriteSite, str]:
-    """Each with a queue of the fragment that it is in."""
+    """All candidate sites, each with a queue of its fragment."""
     return {RewriteSite(rewrite, place): queue for rewrite in REWRITES for place, queue in rewrite.places(application)}
 
 

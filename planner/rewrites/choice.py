@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dqlang.errors import Error, suggestion
 from planner.rewrites.catalogue import REWRITES, Rewritten, in_order, sites_of
-from planner.rewrites.search import Search
+from planner.rewrites.search import RewriteSearch
 from planner.rewrites.sites import Refused, Rewrite, RewriteSite
 from topology.formats.profile import Profile
 from topology.model.application import Application
@@ -18,7 +18,7 @@ def rewrite(application: Application, profile: Profile, hosts: int, choices: Seq
     if ALL in choices:
         if set(choices) != {ALL}:
             raise Error(f"`{ALL}` chooses the rewrites itself, so it stands alone")
-        return Search(form, hosts).best()
+        return RewriteSearch(form, hosts).best()
     parsed = [_parsed(choice) for choice in choices]
     named = {site for site in parsed if site.place}
     everywhere = [site.rewrite for site in parsed if not site.place]

@@ -11,6 +11,8 @@ _GENERATED_RULE_SECONDS = 120e-6
 
 
 class Forecast:
+    """A forecast is a copy of a profile, which a rewrite adjusts to the queues and rules that it adds and moves."""
+
     def __init__(self, profile: Profile) -> None:
         self.profile = copy.copy(profile)
         self.profile.queues = {name: copy.copy(usage) for name, usage in profile.queues.items()}
@@ -20,7 +22,7 @@ class Forecast:
         return self.profile.queues.setdefault(queue, QueueUsage())
 
     def size(self, queue: str) -> float:
-        """Of an average message, in bytes."""
+        """The size of an average message, in bytes."""
         usage = self.usage(queue)
         return usage.bytes / usage.count if usage.count else 0
 
@@ -57,7 +59,7 @@ class Forecast:
         return self.usage(queue).count / total if total else 0
 
     def copy(self, original: str, duplicate: str, *, reports_back: bool = False) -> None:
-        """With `reports_back`, each copy in time leaves its slice and tells its original."""
+        """Adds a copy of a queue. With `reports_back`, each message tells its original when it leaves its slice."""
         usage = self.usage(original)
         self.flow(original, duplicate, "", usage.count, self.size(original))
         self.usage(duplicate).keys = usage.keys

@@ -8,7 +8,6 @@ from planner.rewrites.packages import Packing
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, listed, rule_at
 from topology.model.application import Application, Rule
-from topology.model.reach import Reach
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:
@@ -35,8 +34,7 @@ def _apply(application: Application, place: str, forecast: Forecast) -> ast.Prog
         raise Refused(f"{rule.name} does not read its own queue")
     if not rule.queues_read - own:
         raise Refused(f"{rule.name} reads nothing but its own queue's slices")
-    calls = Reach(application.program).calls(rule.declaration.body)
-    if whole := own.intersection(call.literal(0) for call in calls if call.name == "queue"):
+    if whole := own.intersection(application.effects.of(rule.declaration.body).queues_read):
         raise Refused(f"{rule.name} reads all of {listed(whole)}")
     Safety(application).require_may_wait(rule, settled=own)
 

@@ -9,7 +9,6 @@ from planner.rewrites.forecast import Forecast
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, listed, queue_at
 from topology.model.application import Application, Queue, Rule, Slicing
-from topology.model.reach import Reach
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:
@@ -75,7 +74,7 @@ def _site(application: Application, place: str) -> tuple[Queue, Slicing]:
 
 
 def _require_movable(application: Application, safety: Safety, rule: Rule, queue: Queue, slicing: Slicing) -> None:
-    """The rule is to be triggered by the copy."""
+    """Checks that the copy can trigger the rule in place of the original."""
     if rule.slicing not in (None, slicing.name):
         raise Refused(f"{rule.name} is for {rule.slicing}, but reads {slicing.name}")
     _require_one_side(application, rule, queue, slicing)
@@ -83,7 +82,7 @@ def _require_movable(application: Application, safety: Safety, rule: Rule, queue
 
 
 def _require_passive(application: Application, safety: Safety, rule: Rule, queue: Queue, slicing: Slicing) -> None:
-    """The rule stays where it is. It may be reading the copy, or an original that the copy's `require` shortens."""
+    """Checks a rule that stays. It may read the copy, or an original that the copy's `require` shortens."""
     if slicing.name in rule.slicings_read:
         require_named_reads(application, rule)
         _require_one_side(application, rule, queue, slicing)
@@ -93,7 +92,7 @@ def _require_passive(application: Application, safety: Safety, rule: Rule, queue
 
 
 def _require_one_side(application: Application, rule: Rule, queue: Queue, slicing: Slicing) -> None:
-    """A message and its copy are two nodes."""
+    """Checks that the rule does not read both the copy and the original, whose messages are different nodes."""
     if others := rule.slicings_read.intersection(queue.slicings) - {slicing.name}:
         raise Refused(f"{rule.name} needs both {slicing.name} and {listed(others)}")
     if _reads_whole(application, rule, queue):
@@ -101,8 +100,7 @@ def _require_one_side(application: Application, rule: Rule, queue: Queue, slicin
 
 
 def _reads_whole(application: Application, rule: Rule, queue: Queue) -> bool:
-    calls = Reach(application.program).calls(rule.declaration.body)
-    return any(call.name == "queue" and call.literal(0) == queue.name for call in calls)
+    return queue.name in application.effects.of(rule.declaration.body).queues_read
 
 
 REPLICATE = Rewrite(

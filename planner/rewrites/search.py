@@ -11,14 +11,16 @@ from planner.rewrites.catalogue import Rewritten, in_order, sites_of
 from planner.rewrites.sites import Refused, RewriteSite
 
 LEAST_GAIN = 0.02
-"""What a rewrite must add to the speed-up to be worth its guarantee."""
+"""The share that a rewrite must add to the speed-up to be worth the guarantee that it relaxes."""
 MAX_SITES = 32
-"""Of the heaviest fragments that cannot be partitioned. The search takes time in the square of this."""
+"""The number of sites tried, in the heaviest fragments that cannot be partitioned. Time grows with its square."""
 
 _Sites = tuple[RewriteSite, ...]
 
 
-class Search:
+class RewriteSearch:
+    """Searches the sets of rewrite sites for the best predicted speed-up, and caches each rewritten application."""
+
     def __init__(self, original: Rewritten, hosts: int) -> None:
         self._hosts = hosts
         self._layout = lay_out(original.application, original.profile, hosts, quick=True)
@@ -43,14 +45,14 @@ class Search:
         return self.form(max((), chosen, key=self._merit))
 
     def speedup(self, sites: Iterable[RewriteSite]) -> float:
-        """Over the original on one worker."""
+        """The speed-up with these sites, over the original on one worker."""
         application, profile, applied = self.form(sites)
         if applied not in self._busiest:
             self._busiest[applied] = lay_out(application, profile, self._hosts, quick=True).busiest
         return self._layout.single / self._busiest[applied] if self._busiest[applied] else 1.0
 
     def form(self, sites: Iterable[RewriteSite]) -> Rewritten:
-        """Without those sites that an earlier one has made impossible."""
+        """The application after these sites, without those that an earlier one has made impossible."""
         form = self._forms[()]
         for site in in_order(sites):
             step = (*form.applied, site)

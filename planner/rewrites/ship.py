@@ -11,36 +11,35 @@ from planner.rewrites.forecast import KEYS_IN_A_LOOP, Forecast
 from planner.rewrites.packages import Packing
 from planner.rewrites.safety import Safety, require_named_reads, require_no_feedback
 from planner.rewrites.sites import Refused, Rewrite, rule_at
-from topology.keys.proofs import Proofs
+from topology.keys.prover import KeyProver
 from topology.model.application import Application, Rule
-from topology.model.reach import Reach
 
 _ASK_BYTES = 120
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:
-    proofs = Proofs(application)
+    prover = KeyProver(application)
     for rule in application.rules.values():
-        if rule.slicings_read and rule.slicings_read - _at_hand(proofs, rule):
+        if rule.slicings_read and rule.slicings_read - _at_hand(prover, rule):
             yield rule.name, rule.queues[0]
 
 
-def _at_hand(proofs: Proofs, rule: Rule) -> set[str]:
+def _at_hand(prover: KeyProver, rule: Rule) -> set[str]:
     """The slicings that need no asking, since the trigger can go to the task that holds their one key."""
     keys = [
-        (read.slicing, [proofs.settled(read.key, queue) for queue in rule.queues]) for read in proofs.trace(rule).reads
+        (read.slicing, [prover.settled(read.key, queue) for queue in rule.queues]) for read in prover.trace(rule).reads
     ]
     keys.sort(key=lambda read: read[0] != rule.slicing)
-    home = next((terms for _, terms in keys if all(map(proofs.is_portable, terms))), None)
+    home = next((terms for _, terms in keys if all(map(prover.is_portable, terms))), None)
     return set(rule.slicings_read).difference(slicing for slicing, terms in keys if terms != home)
 
 
 def _apply(application: Application, place: str, forecast: Forecast) -> ast.Program:
     rule = rule_at(application, place)
     require_named_reads(application, rule)
-    if any(call.name == "queue" for call in Reach(application.program).calls(rule.declaration.body)):
+    if application.effects.of(rule.declaration.body).queues_read:
         raise Refused(f"{rule.name} reads a whole queue")
-    at_hand = _at_hand(Proofs(application), rule)
+    at_hand = _at_hand(KeyProver(application), rule)
     asked = rule.slicings_read - at_hand
     if not asked:
         raise Refused(f"{rule.name} looks up no more than one key")
@@ -95,7 +94,7 @@ class _Round:
         return self._packages
 
     def _fork(self, target: str) -> str:
-        """Its own part goes first, and with no keys is the only one."""
+        """Adds the rule that asks for each slice. It sends its own part first, which with no keys is the only one."""
         packing = self._packing
         marks = 'of="{qs:id()}" among="{$qs:parts}"'
         keys = "".join(f"let $qs:{slicing}-keys := $keys{place} " for place, slicing in enumerate(self._wanted))
@@ -113,7 +112,7 @@ class _Round:
         return packing.rule(f"fork{self._suffix}", target, body)
 
     def _fetch(self, slicing: str) -> str:
-        """An empty slice is answered too."""
+        """Adds the rule that answers a request for a slice, even for an empty one."""
         body = self._packing.expression(
             f"enqueue message <qs:part>{{/qs:ask/@of, /qs:ask/@among, $slice}}</qs:part> into {self._parts}",
             slice=self._packing.slice(slicing, self._packing.expression("/qs:ask/@key")),

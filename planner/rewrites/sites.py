@@ -1,4 +1,4 @@
-"""What all rewrites have in common."""
+"""Describes a rewrite, and the sites in an application at which it can be applied."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,23 +11,27 @@ from topology.model.application import Application, Queue, Rule
 
 
 class Refused(Error):
-    """A rewrite would change what the application does, or has nothing to work on. The text says why."""
+    """A refusal says why a rewrite would change what the application does, or has nothing to work on."""
 
 
 @dataclass(frozen=True)
 class Rewrite:
+    """A rewrite turns a program into one that is easier to distribute, and relaxes one guarantee for that."""
+
     name: str
     needs: str
-    """What a place for it looks like."""
+    """Describes the places that it works on, for users."""
     relaxes: str
     """The guarantee that it gives up, in plain words that hold for each of its sites."""
     places: Callable[[Application], Iterable[tuple[str, str]]]
-    """Where it has something to work on, whether or not it may: each place, with a queue of the fragment it is in."""
+    """Finds the candidate places, whether or not they are safe, each with a queue of its fragment."""
     apply: Callable[[Application, str, Forecast], ast.Program]
     """Rewrites one place and tells the forecast what that costs, or raises `Refused`."""
 
 
 class RewriteSite(NamedTuple):
+    """A site is one rewrite at one place, such as a rule or a queue."""
+
     rewrite: Rewrite
     place: str
 

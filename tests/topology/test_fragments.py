@@ -68,6 +68,7 @@ def test_fragments_are_the_components_of_history_access():
             "case $b as element(b) return local:level($b/sku) default return ()",
             "/a/@sku, /b/sku",
         ),
+        ('qs:slice(qs:property("key", .), "level"), qs:slice(qs:property("key"), "level")', 'qs:property("key")'),
         ("local:numbered(/ask/@sku)", "/ask/@sku cast as xs:integer?"),
         ('qs:slice($shop || /ask/@sku, "level")', "$shop || /ask/@sku"),
         ('<x xmlns="urn:x">{qs:slice(/ask/@sku, "level")}</x>', "/Q{urn:x}ask/@sku"),
@@ -102,6 +103,10 @@ def test_a_lookup_by_one_key_gives_a_route(expression, route):
         ('qs:slice(qs:slice(/ask/@sku, "level")[1]/stock/@next, "level")', "an earlier lookup"),
         ('qs:slice(/ask/@sku, "level")/stock/qs:slice(/ask/@sku, "level")', "cannot be told"),
         ('qs:slice("config", "level")', "the same key for every message"),
+        ('/ask/line ! qs:slice(lang("en"), "level")', "several keys"),
+        ('/ask/line ! qs:slice(position(), "level")', "cannot be told"),
+        ('qs:slice(format-number(/ask/@sku, "0"), "level")', "cannot be told"),
+        ('qs:slice(qs:id(qs:slice(/ask/@sku, "level")[1]), "level")', "cannot be told"),
         ('qs:slice(current-date(), "level")', "cannot be told"),
         ('qs:slice(qs:timestamp(), "level")', "cannot be told"),
         ('qs:slice($today || /ask/@sku, "level")', "cannot be told"),
@@ -138,6 +143,18 @@ def test_a_lookup_that_may_use_another_key_keeps_the_fragment_whole(expression, 
     assert not fragment.is_local
     assert reason in fragment.obstacles[0].text
     assert fragment.obstacles[0].rule == "r"
+
+
+def test_a_lookup_is_found_at_the_end_of_a_long_chain_of_variables():
+    chain = "".join(f"declare variable $v{n} := $v{n + 1};" for n in range(2000))
+    (obstacle,) = holder(counting("$v0", f'{chain} declare variable $v2000 := qs:queue("stock");')).obstacles
+    assert obstacle.text == "reads the whole queue stock"
+
+
+def test_a_parameter_hides_a_global_variable_that_reads_history():
+    prolog = """declare variable $sku := qs:queue("stock");
+      declare function local:level($sku) { qs:slice($sku, "level") };"""
+    assert describe(holder(counting("local:level(/ask/@sku)", prolog)).keys["asks"]) == "/ask/@sku"
 
 
 def test_an_obstacle_names_the_line_of_the_access():

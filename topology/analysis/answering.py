@@ -13,7 +13,7 @@ KEY_SECONDS = 7 * 86_400
 
 def answering_queues(application: Application) -> frozenset[str]:
     """The queues on the way to a reply: the callers' own, their response queues, and all that can lead to these."""
-    asked = [queue for queue in application.queues.values() if queue.kind == "incoming" and queue.response]
+    asked = [queue for queue in application.queues.values() if queue.kind is ast.QueueKind.INCOMING and queue.response]
     return _leading_to(application, (str(queue.response) for queue in asked)) | {queue.name for queue in asked}
 
 
@@ -22,8 +22,7 @@ def may_be_answered_by_others(application: Application, response: str) -> bool:
     leading = _leading_to(application, [response])
     return any(
         (node.target.name if isinstance(node.target, ast.Ref) else DYNAMIC) in leading
-        for module in application.program.modules
-        for node in ast.walk(module)
+        for node in ast.walk(application.program)
         if isinstance(node, ast.EnqueueExpr) and any(option.name == "correlation" for option in node.properties)
     )
 

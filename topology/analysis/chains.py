@@ -1,4 +1,4 @@
-"""All that one message can lead to: the steps from queue to queue, and the footprint of what lies behind each."""
+"""The causal chains of an application: the steps from queue to queue, and the footprint of all that follows each."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -10,14 +10,13 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import Position
 from topology.analysis.footprints import Footprint, Footprints, union
+from topology.keys.accesses import Write
 from topology.keys.conditions import Fact
 from topology.keys.delays import least_seconds
-from topology.keys.proofs import Proofs
+from topology.keys.prover import KeyProver
 from topology.keys.terms import ROOT_ELEMENT, qs
-from topology.keys.tracing import Write
-from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule
+from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule, describe_queue
 from topology.model.graph import error_queue, error_queues
-from topology.model.reach import Reach
 
 CLOCK = "demaq.clock"
 """The cause that the timers of all echo queues have in common, since one moment may find any of them due."""
@@ -28,22 +27,24 @@ _SHORTEST_WAIT_SECONDS = 1
 """A timer with a shorter delay may fire before the other consequences of its cause have drained."""
 
 
-class Kind(Enum):
+class StepKind(Enum):
+    """The mechanism by which one message leads to another."""
+
     UPDATE = auto()
     ERROR = auto()
     COPY = auto()
     TIMER = auto()
 
 
-class Step(NamedTuple):
-    """One way in which a message leads to others. If there are several of them, they are the parts of a split."""
+class ChainStep(NamedTuple):
+    """A step is one way in which a message leads to others. Several messages of one step are the parts of a split."""
 
     source: str
     target: str
-    kind: Kind
+    kind: StepKind
     rule: str = ""
     write: Write | None = None
-    """The new message, where it is not the old one again."""
+    """The new message. `None` for a copy and for a timer, which pass the old one on."""
 
     @property
     def queue(self) -> str:
@@ -53,26 +54,26 @@ class Step(NamedTuple):
     @property
     def tied_queue(self) -> str:
         """The first queue of a chain that starts with it. Timers fire in order only if they wait in one task."""
-        return self.source if self.kind == Kind.TIMER else self.queue
+        return self.source if self.kind is StepKind.TIMER else self.queue
 
     @property
     def position(self) -> Position | None:
         return self.write.position if self.write else None
 
     def __str__(self) -> str:
-        queue = "a dynamic queue" if self.queue == DYNAMIC else self.queue
-        if self.kind == Kind.UPDATE:
+        queue = describe_queue(self.queue)
+        if self.kind is StepKind.UPDATE:
             return f"{self.rule} (into {queue})"
-        if self.kind == Kind.ERROR:
+        if self.kind is StepKind.ERROR:
             return f"an error of {self.rule}" if self.rule else f"an error in {queue}"
-        return f"the copy {queue}" if self.kind == Kind.COPY else f"a timer of {self.source}"
+        return f"the copy {queue}" if self.kind is StepKind.COPY else f"a timer of {self.source}"
 
     def facts(self) -> Iterator[Fact]:
         """Two steps of one message whose facts differ do not both happen, or else make the parts of one split."""
-        if self.kind == Kind.TIMER:
-            yield (Kind.TIMER, self.source), self.target
+        if self.kind is StepKind.TIMER:
+            yield (StepKind.TIMER, self.source), self.target
         if self.rule:
-            yield (self.rule, "outcome"), self.target if self.kind == Kind.ERROR else Kind.UPDATE
+            yield (self.rule, "outcome"), self.target if self.kind is StepKind.ERROR else StepKind.UPDATE
         if _is_part(self):
             yield (self.rule, "part"), id(self)
         if self.write:
@@ -80,7 +81,7 @@ class Step(NamedTuple):
             yield from self.write.conditions.facts
 
 
-def companions(steps: Sequence[Step]) -> list[int]:
+def companions(steps: Sequence[ChainStep]) -> list[int]:
     """For each step, the others with which it starts two different chains, as a bit for each place."""
     asked: defaultdict[Hashable, int] = defaultdict(int)
     answered: defaultdict[Fact, int] = defaultdict(int)
@@ -96,62 +97,62 @@ def companions(steps: Sequence[Step]) -> list[int]:
 
 
 class Chains:
-    """A partner's answer and a failed delivery come from outside, so no chain leads through them.
+    """The graph of all causal chains, with the footprint of each queue's messages and of their consequences.
 
-    The error about an outside message that no rule sees is that message's only consequence, so it starts a chain too.
+    The response of an external service and a failed delivery are new inputs, so no chain leads through them. The
+    error about an input that no rule sees is that input's only consequence, so it starts a chain too.
     """
 
-    def __init__(self, application: Application, proofs: Proofs) -> None:
+    def __init__(self, application: Application, prover: KeyProver) -> None:
         self._application = application
-        self._proofs = proofs
-        self._reach = Reach(application.program)
+        self._prover = prover
         self._error_queues = error_queues(application)
         self._fed = {name for rule in application.rules.values() for name in rule.queues_fed}
         self._fed |= {queue.response for queue in application.queues.values() if queue.response}
         self.steps = {name: tuple(self._steps(queue)) for name, queue in application.queues.items()}
         every = [step for steps in self.steps.values() for step in steps]
-        self.steps |= {_STORED_ERROR: (), _QUEUE_CHANGE: (), CLOCK: tuple(s for s in every if s.kind == Kind.TIMER)}
+        self.steps |= {_STORED_ERROR: (), _QUEUE_CHANGE: (), CLOCK: tuple(s for s in every if s.kind is StepKind.TIMER)}
         self._prompt = {step.target for step in every if self._may_be_due_at_once(step)}
         self.footprints = Footprints(application, {step.target for step in every if _is_part(step, "part")})
-        self.own = {name: self.footprints.of_turn(name) for name in application.queues}
-        """The footprint of one message's turn."""
+        self.own = {name: self.footprints.of_processing(name) for name in application.queues}
+        """By queue, the footprint of processing one message."""
         self.own |= {_STORED_ERROR: self.footprints.writing([ERRORS]), CLOCK: Footprint()}
-        self.own[_QUEUE_CHANGE] = self.footprints.of_queue_change() if DYNAMIC in self.own else Footprint()
+        self.own[_QUEUE_CHANGE] = self.footprints.of_queue_change() if application.has_dynamic_queues else Footprint()
         self.below = dict.fromkeys(self.steps, Footprint())
-        """That of all its consequences."""
+        """By queue, the footprint of all consequences of one message."""
         self._propagate()
 
-    def behind(self, step: Step) -> Footprint:
+    def behind(self, step: ChainStep) -> Footprint:
         """The footprint of the step's new message and of all its consequences."""
         footprint = self.own[step.target] | self.below[step.target]
-        if step.kind != Kind.TIMER:
+        if step.kind is not StepKind.TIMER:
             return footprint
         return self.footprints.postponed(footprint) | (footprint if step.source in self._prompt else Footprint())
 
-    def beyond(self, step: Step, bits: int) -> int:
-        """Bits that count from the step's source, as they count from its target."""
-        if step.kind != Kind.TIMER:
+    def beyond(self, step: ChainStep, bits: int) -> int:
+        """Converts a footprint's bits from the time of the step's source to the time of its target."""
+        if step.kind is not StepKind.TIMER:
             return bits
         return self.footprints.before_postponing(bits) | (bits if step.source in self._prompt else 0)
 
-    def beside(self, step: Step, other: Step) -> Footprint:
-        """What `behind` gives, without the timers that a loop sets by taking the other step again.
+    def beside(self, step: ChainStep, other: ChainStep) -> Footprint:
+        """The footprint `behind` a step, without the timers that a loop sets by taking the other step again.
 
         Like the parts of a split, the timers of a loop's rounds fire in open order.
         """
         whole, footprints = self.behind(step), self.footprints
-        if not whole.accesses & footprints.turns([step.source]) or whole == footprints.right_away(whole):
+        if not whole.accesses & footprints.processings([step.source]) or whole == footprints.right_away(whole):
             return whole
         found, seen, pending = footprints.right_away(whole), set(), [step]
         while pending:
-            if (each := pending.pop()).kind == Kind.TIMER:
+            if (each := pending.pop()).kind is StepKind.TIMER:
                 found |= self.behind(each)
             elif each.target not in seen:
                 seen.add(each.target)
                 pending += (onward for onward in self.steps[each.target] if onward is not other)
         return found
 
-    def forks(self, source: str, wanted: Callable[[Step], object]) -> Iterator[tuple[Step, Step]]:
+    def forks(self, source: str, wanted: Callable[[ChainStep], object]) -> Iterator[tuple[ChainStep, ChainStep]]:
         """Each wanted step of the queue, with each other step at which another chain parts from it."""
         steps = self.steps[source]
         for step, others in zip(steps, companions(steps), strict=True):
@@ -173,37 +174,45 @@ class Chains:
                 pending += (source for source in graph.predecessors(name) if source not in waiting)
                 waiting.update(graph.predecessors(name))
 
-    def _steps(self, queue: Queue) -> Iterator[Step]:
+    def _steps(self, queue: Queue) -> Iterator[ChainStep]:
         name, application = queue.name, self._application
-        yield from (Step(name, copy, Kind.COPY) for copy in queue.copies)
-        if name == DYNAMIC or any(application.slicings[slicing].declaration.require for slicing in queue.slicings):
+        yield from (ChainStep(name, copy, StepKind.COPY) for copy in queue.copies)
+        if queue.is_dynamic or any(application.slicings[slicing].declaration.require for slicing in queue.slicings):
             yield from self._errors(queue)
         for rule in queue.rules:
-            for write in self._proofs.trace(rule).writes:
-                yield Step(name, _QUEUE_CHANGE if write.changes_queue else write.queue, Kind.UPDATE, rule.name, write)
+            for write in self._prover.trace(rule).writes:
+                yield ChainStep(
+                    name, _QUEUE_CHANGE if write.changes_queue else write.queue, StepKind.UPDATE, rule.name, write
+                )
             yield from self._errors(queue, rule)
-        if queue.kind == "echo" and queue.response:
-            yield Step(name, queue.response, Kind.TIMER)
+        if queue.kind is ast.QueueKind.ECHO and queue.response:
+            yield ChainStep(name, queue.response, StepKind.TIMER)
             if (response := application.queues[queue.response]).slicings or response.declaration.schema:
-                yield Step(name, error_queue(response), Kind.TIMER, write=_error_about_trigger(None))
+                yield ChainStep(name, error_queue(response), StepKind.TIMER, write=_error_about_trigger(None))
 
-    def _errors(self, queue: Queue, rule: Rule | None = None) -> Iterator[Step]:
+    def _errors(self, queue: Queue, rule: Rule | None = None) -> Iterator[ChainStep]:
         takes_errors = (queue.original or queue.name) in self._error_queues
-        takes_others = not takes_errors or queue.kind == "incoming" or (queue.original or queue.name) in self._fed
+        takes_others = (
+            not takes_errors or queue.kind is ast.QueueKind.INCOMING or (queue.original or queue.name) in self._fed
+        )
         targets = [error_queue(queue, rule)] if takes_others else []
         if takes_errors or self._application.queues[error_queue(queue, rule)].slicings:
             targets.append(_STORED_ERROR)
         write = _error_about_trigger((rule or queue).declaration.position)
-        return (Step(queue.name, target, Kind.ERROR, rule.name if rule else "", write) for target in targets)
+        return (ChainStep(queue.name, target, StepKind.ERROR, rule.name if rule else "", write) for target in targets)
 
-    def _may_be_due_at_once(self, step: Step) -> bool:
-        if step.kind != Kind.UPDATE or not step.write or self._application.queues[step.queue].kind != "echo":
+    def _may_be_due_at_once(self, step: ChainStep) -> bool:
+        if (
+            step.kind is not StepKind.UPDATE
+            or not step.write
+            or self._application.queues[step.queue].kind is not ast.QueueKind.ECHO
+        ):
             return False
-        return least_seconds(step.write.properties.get("delay"), self._reach) < _SHORTEST_WAIT_SECONDS
+        return least_seconds(step.write.properties.get("delay"), self._application.symbols) < _SHORTEST_WAIT_SECONDS
 
 
-def _is_part(step: Step, *names: str) -> bool:
-    """Whether it is a question or an answer of `ship`, whose merge takes them in any order."""
+def _is_part(step: ChainStep, *names: str) -> bool:
+    """Whether the message is a request or a response of the rewrite `ship`, whose merge takes them in any order."""
     message = step.write.message if step.write else None
     return isinstance(message, ast.DirectElement) and message.name.expanded in [
         (ast.QS, name) for name in names or ("ask", "part")

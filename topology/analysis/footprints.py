@@ -1,4 +1,4 @@
-"""What the turns of messages do to the histories, as sets of bits, and which of those effects depend on their order."""
+"""Read and write sets over the histories, as bit sets, with the accesses that conflict with them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -8,23 +8,26 @@ from typing import NamedTuple
 
 from topology.model.application import DYNAMIC, Application, Rule
 
-_READ, _WRITE, _TURN = _KINDS = range(3)
+_READ, _WRITE, _PROCESSING = _KINDS = range(3)
 _EXISTENCE = "demaq.existence"
-"""Stands among the queues for which dynamic queues there are."""
+"""A pseudo-queue for the set of dynamic queues that exist."""
 
 
 class Footprint(NamedTuple):
-    """Each bit is a read, a write or a turn of one queue, either right away or after a timer."""
+    """A footprint is a set of accesses to queues, together with the set of those that conflict with them.
+
+    Each bit is a read, a write or the processing of a message of one queue, either right away or after a timer.
+    """
 
     accesses: int = 0
-    rivals: int = 0
+    conflicts: int = 0
     """The accesses that give another result if they change places with these."""
 
     def __or__(self, other: "Footprint") -> "Footprint":
-        return Footprint(self.accesses | other.accesses, self.rivals | other.rivals)
+        return Footprint(self.accesses | other.accesses, self.conflicts | other.conflicts)
 
     def __and__(self, other: "Footprint") -> "Footprint":
-        return Footprint(self.accesses & other.accesses, self.rivals & other.rivals)
+        return Footprint(self.accesses & other.accesses, self.conflicts & other.conflicts)
 
 
 def union(footprints: Iterable[Footprint]) -> Footprint:
@@ -32,6 +35,8 @@ def union(footprints: Iterable[Footprint]) -> Footprint:
 
 
 class Footprints:
+    """Builds the footprints of one application, and knows which bit stands for which access."""
+
     def __init__(self, application: Application, unordered: Collection[str] = ()) -> None:
         """The readers of the `unordered` queues do not mind in which order messages arrive."""
         self._application = application
@@ -48,36 +53,37 @@ class Footprints:
             for name in view:
                 self._seen_with[name] |= writes
 
-    def of_turn(self, name: str, without: Rule | None = None) -> Footprint:
-        """Of a message that joins the queue's history and runs its rules."""
+    def of_processing(self, name: str, without: Rule | None = None) -> Footprint:
+        """The footprint of a message that joins the queue's history and runs its rules."""
         queue, slicings = self._application.queues[name], self._application.slicings
         bounded = (slicings[each] for each in queue.slicings if slicings[each].declaration.require)
         cut = (member for slicing in bounded for member in slicing.queues)
         return union(
             [
-                Footprint(self.turns([name])),
+                Footprint(self.processings([name])),
                 self.writing([name, *cut]),
-                self.reading([_EXISTENCE] if name == DYNAMIC else []),
+                self.reading([_EXISTENCE] if queue.is_dynamic else []),
                 *(self._of_rule(rule, name) for rule in queue.rules if rule is not without),
             ]
         )
 
     def of_queue_change(self) -> Footprint:
-        """Of creating or destroying a dynamic queue."""
+        """The footprint of creating or destroying a dynamic queue."""
         return self.writing([_EXISTENCE, DYNAMIC])
 
     def reading(self, queues: Collection[str]) -> Footprint:
         return Footprint(self._bits(_READ, queues), self._bits(_WRITE, queues))
 
     def writing(self, queues: Collection[str]) -> Footprint:
-        rivals = reduce(or_, (self._seen_with[name] for name in queues), self._bits(_READ, queues))
-        return Footprint(self._bits(_WRITE, queues), rivals)
+        conflicts = reduce(or_, (self._seen_with[name] for name in queues), self._bits(_READ, queues))
+        return Footprint(self._bits(_WRITE, queues), conflicts)
 
-    def turns(self, queues: Iterable[str]) -> int:
-        return self._bits(_TURN, queues)
+    def processings(self, queues: Iterable[str]) -> int:
+        """The bits for processing a message of one of these queues."""
+        return self._bits(_PROCESSING, queues)
 
     def postponed(self, footprint: Footprint) -> Footprint:
-        """The same after a timer. It then has no rivals but the consequences of other timers."""
+        """The same footprint after a timer, where it conflicts only with the consequences of other timers."""
         return Footprint(*map(self.later, footprint))
 
     def right_away(self, footprint: Footprint) -> Footprint:
@@ -91,7 +97,7 @@ class Footprints:
         return bits >> self._width << self._width | bits >> self._width
 
     def queues(self, bits: int) -> list[str]:
-        """Those that the bits speak of, as users call them."""
+        """The queues that the bits stand for, as users call them."""
         places = (place for place, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
         names = {self._names[place % len(self._names)] for place in places}
         return sorted({"dynamic queues" if name in (DYNAMIC, _EXISTENCE) else name for name in names})
@@ -101,5 +107,5 @@ class Footprints:
         return reads | self.writing([queue, *rule.queues_read]) if rule.deletes else reads
 
     def _bits(self, kind: int, queues: Iterable[str]) -> int:
-        places = {self._places[name] for name in queues if kind == _TURN or name not in self._unordered}
+        places = {self._places[name] for name in queues if kind == _PROCESSING or name not in self._unordered}
         return sum(1 << place for place in places) << kind * len(self._names)

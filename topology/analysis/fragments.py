@@ -10,7 +10,7 @@ from topology.analysis.chains import Chains
 from topology.analysis.locality import Locality, Obstacle
 from topology.analysis.races import Race, Tie, ties
 from topology.analysis.tied_keys import TiedKeys
-from topology.keys.proofs import Key, Proofs
+from topology.keys.prover import Key, KeyProver
 from topology.keys.terms import as_source, is_same_in_timer
 from topology.model.application import Application, Queue
 from topology.model.graph import MessageFlow, accesses
@@ -18,6 +18,8 @@ from topology.model.graph import MessageFlow, accesses
 
 @dataclass(frozen=True)
 class Fragment:
+    """A fragment is a set of queues that must be placed together, because their rules share history."""
+
     queues: tuple[str, ...]
     keys: Mapping[str, Key]
     """Empty unless the fragment is local. The messages of a queue without a key may go to any partition."""
@@ -27,7 +29,7 @@ class Fragment:
     is_tied: bool = False
     """Whether it is the home of a broadcast or reads one, and so must share a group with the others that do."""
     races: tuple[Race, ...] = ()
-    """Those that its queues prevent by sharing a task."""
+    """The races that its queues prevent by sharing a task."""
 
     @property
     def name(self) -> str:
@@ -39,14 +41,16 @@ class Fragment:
 
 
 class Fragmentation:
+    """Splits an application into its smallest fragments, and finds a partitioning key for each queue that has one."""
+
     def __init__(self, application: Application) -> None:
         self.application = application
-        self._proofs = Proofs(application)
+        self._prover = KeyProver(application)
         self._fragment_of = {
             name: fragment for fragment in map(self._fragment, _components(application)) for name in fragment.queues
         }
         for queue in application.queues.values():
-            if queue.kind == "echo":
+            if queue.kind is ast.QueueKind.ECHO:
                 self._follow_response(queue)
         self._prevent_races()
         in_order = (self._fragment_of[name] for name in application.queues)
@@ -61,16 +65,18 @@ class Fragmentation:
         if queue is None or not (key := self.key(flow.source)) or not (new_key := self.key(flow.target)):
             return False
         if rule is None:
-            return queue.kind != "outgoing" and key.term == new_key.term  # A copy has the body of its original.
-        writes = [write for write in self._proofs.trace(rule).writes if write.queue == flow.target]
-        return bool(writes) and all(self._proofs.keeps_key(write, queue.name, key, new_key) for write in writes)
+            return (
+                queue.kind is not ast.QueueKind.OUTGOING and key.term == new_key.term
+            )  # A copy has the body of its original.
+        writes = [write for write in self._prover.trace(rule).writes if write.queue == flow.target]
+        return bool(writes) and all(self._prover.keeps_key(write, queue.name, key, new_key) for write in writes)
 
     def with_routes(self, queues: Iterable[str]) -> ast.Program:
         """The program with a route for each of these queues that is partitioned by one and does not declare it."""
         routes = tuple(
             ast.RouteDecl(ast.Ref(name), as_source(key.term))
             for name in queues
-            if (key := self.key(name)) and not key.slicing and name not in self._proofs.routes
+            if (key := self.key(name)) and not key.slicing and name not in self._prover.routes
         )
         program = self.application.program
         main = dataclasses.replace(program.modules[0], declarations=program.modules[0].declarations + routes)
@@ -81,10 +87,10 @@ class Fragmentation:
         if broadcast := tuple(queue.name for queue in members if queue.is_broadcast):
             home = Obstacle(f"one task orders the broadcast of {', '.join(broadcast)}", "", None)
             return Fragment(queues, {}, (home,), broadcast, is_tied=True)
-        locality = Locality(self.application, self._proofs, queues)
+        locality = Locality(self.application, self._prover, queues)
         keys = {} if locality.obstacles else locality.keys
         if not (keys or locality.obstacles) and members[0].slicings:
-            keys = {queues[0]: self._proofs.slicing_key(members[0].slicings[0], queues[0])}
+            keys = {queues[0]: self._prover.slicing_key(members[0].slicings[0], queues[0])}
         is_tied = any(rule.mirrors_read for queue in members for rule in queue.rules)
         return Fragment(queues, keys, locality.obstacles, is_tied=is_tied)
 
@@ -108,7 +114,7 @@ class Fragmentation:
         """Joins the fragments of each tie, and those of ties that share a fragment."""
         from networkx.utils import UnionFind  # Slow to load, and most commands never plan.
 
-        found = ties(Chains(self.application, self._proofs))
+        found = ties(Chains(self.application, self._prover))
         together: UnionFind[str] = UnionFind()
         for tie in found:
             together.union(*(self._fragment_of[name].name for name in tie.queues))
@@ -126,7 +132,7 @@ class Fragmentation:
         held = {name for part in parts for name in part.queues}
         queues = tuple(name for name in self.application.queues if name in held)
         obstacles = tuple(obstacle for part in parts for obstacle in part.obstacles)
-        tied_keys = TiedKeys(self.application, self._proofs, keys)
+        tied_keys = TiedKeys(self.application, self._prover, keys)
         obstacles = obstacles or tuple(filter(None, map(tied_keys.settle, tied)))
         return Fragment(
             queues,

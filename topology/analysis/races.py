@@ -1,6 +1,6 @@
 """Finds the queues that must share a task, because two chains of rules from one trigger would race to a history.
 
-One task takes its messages in the order of a single line. Across tasks, a trigger's own messages still come before
+One task processes its messages in one total order. Across tasks, a trigger's own messages still come before
 all that they or their siblings lead to. Two messages further down keep their order only if one task sends both.
 """
 
@@ -12,16 +12,18 @@ from operator import or_
 from typing import NamedTuple
 
 from dqlang.errors import Position, alternatives
-from topology.analysis.chains import CLOCK, Chains, Kind, Step, companions
+from topology.analysis.chains import CLOCK, Chains, ChainStep, StepKind, companions
 from topology.analysis.footprints import Footprint
 from topology.model.application import DYNAMIC
 
 
 class Race(NamedTuple):
+    """A race is a pair of chains from one cause whose accesses to a history conflict."""
+
     source: str
     """The trigger's queue, or `CLOCK`."""
-    first: Step
-    second: Step
+    first: ChainStep
+    second: ChainStep
     histories: tuple[str, ...]
 
     @property
@@ -41,12 +43,12 @@ def cause(source: str) -> str:
 
 @dataclass
 class Tie:
-    """Queues that lie on racing chains."""
+    """A tie is a set of queues that lie on racing chains, and so must share a task."""
 
     queues: set[str]
     races: list[Race] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    """Those of the chains that start in these queues."""
+    steps: list[ChainStep] = field(default_factory=list)
+    """The steps of the chains that start in these queues."""
 
 
 def ties(chains: Chains) -> list[Tie]:
@@ -61,7 +63,7 @@ class _Search:
         self._together: UnionFind[str] = UnionFind()
         self._followed: defaultdict[str, int] = defaultdict(int)
         """For each queue, the accesses to which its chains have been followed."""
-        self._steps: dict[int, Step] = {}
+        self._steps: dict[int, ChainStep] = {}
 
     def ties(self) -> list[Tie]:
         races = [race for source in self._chains.steps for race in self._races(source)]
@@ -76,7 +78,9 @@ class _Search:
         """Tries each step against the earlier ones. A set of steps has a bit for each place."""
         steps = self._chains.steps[source]
         exposed = [self._exposed(step) for step in steps]
-        unfollowed = [own.accesses & rivals for own, rivals in zip(exposed, _rivals_of_others(exposed), strict=True)]
+        unfollowed = [
+            own.accesses & conflicts for own, conflicts in zip(exposed, _conflicts_of_others(exposed), strict=True)
+        ]
         at_risk = [place for place, bits in enumerate(unfollowed) if bits]
         beside, earlier, finished = companions(steps) if at_risk else [], 0, 0
         tied = {place: 1 << place for place in at_risk}
@@ -97,36 +101,36 @@ class _Search:
                 if not unfollowed[place]:  # This keeps a wide fan of chains from costing their square.
                     untried &= ~(tied[place] & finished)
 
-    def _contested(self, first: Step, second: Step) -> tuple[int, int]:
+    def _contested(self, first: ChainStep, second: ChainStep) -> tuple[int, int]:
         """For each of the two chains, its accesses that race with some of the other's."""
         one, two = self._exposed(first), self._exposed(second)
-        if one.accesses & two.rivals:
+        if one.accesses & two.conflicts:
             one, two = one & self._chains.beside(first, second), two & self._chains.beside(second, first)
-        return one.accesses & two.rivals, two.accesses & one.rivals
+        return one.accesses & two.conflicts, two.accesses & one.conflicts
 
-    def _exposed(self, step: Step) -> Footprint:
+    def _exposed(self, step: ChainStep) -> Footprint:
         """The part of a chain's footprint that another chain could overtake, or be overtaken by."""
-        return self._chains.behind(step) if step.kind == Kind.TIMER else self._chains.below[step.target]
+        return self._chains.behind(step) if step.kind is StepKind.TIMER else self._chains.below[step.target]
 
-    def _follow(self, start: Step, bits: int) -> None:
+    def _follow(self, start: ChainStep, bits: int) -> None:
         """Ties the queues between the step and these accesses. The last need not be there, unless a timer feeds it."""
         chains = self._chains
-        pending = [(start, bits)] if start.kind == Kind.TIMER else self._onward(start.target, bits)
+        pending = [(start, bits)] if start.kind is StepKind.TIMER else self._onward(start.target, bits)
         while pending:
             step, bits = pending.pop()
             self._steps[id(step)], bits = step, chains.beyond(step, bits)
-            if step.kind == Kind.TIMER or chains.below[step.target].accesses & bits:
+            if step.kind is StepKind.TIMER or chains.below[step.target].accesses & bits:
                 self._together.union(step.source, step.queue)
             pending += self._onward(step.target, bits)
 
-    def _onward(self, queue: str, bits: int) -> list[tuple[Step, int]]:
+    def _onward(self, queue: str, bits: int) -> list[tuple[ChainStep, int]]:
         """The queue's steps towards those of the accesses to which it has not been followed yet."""
         new = self._chains.below[queue].accesses & bits & ~self._followed[queue]
         self._followed[queue] |= new
         return [(step, new) for step in self._chains.steps[queue] if new and self._chains.behind(step).accesses & new]
 
 
-def _rivals_of_others(footprints: Sequence[Footprint]) -> list[int]:
-    rivals = [footprint.rivals for footprint in footprints]
-    before, after = accumulate(rivals, or_, initial=0), list(accumulate(reversed(rivals), or_, initial=0))
+def _conflicts_of_others(footprints: Sequence[Footprint]) -> list[int]:
+    conflicts = [footprint.conflicts for footprint in footprints]
+    before, after = accumulate(conflicts, or_, initial=0), list(accumulate(reversed(conflicts), or_, initial=0))
     return list(map(or_, before, reversed(after[:-1])))

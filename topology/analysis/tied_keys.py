@@ -4,22 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from dqlang import ast
-from topology.analysis.chains import CLOCK, Kind, Step
+from topology.analysis.chains import CLOCK, ChainStep, StepKind
 from topology.analysis.locality import Obstacle
 from topology.analysis.races import Tie
 from topology.keys.projection import certain_key, possible_keys
-from topology.keys.proofs import Key, Proofs
+from topology.keys.prover import Key, KeyProver
 from topology.keys.terms import TRIGGER, is_same_in_timer, is_single, join_path, plain_steps, varies
-from topology.model.application import DYNAMIC, Application
+from topology.model.application import Application, describe_queue
 
 
 class TiedKeys:
-    """The chains share a task if they keep the key of the history all the way, or else any key that both start with."""
+    """Chooses routes for the queues of ties.
 
-    def __init__(self, application: Application, proofs: Proofs, keys: Mapping[str, Key]) -> None:
+    Two chains share a task if they keep the key of the history all the way, or else any key that both start with.
+    """
+
+    def __init__(self, application: Application, prover: KeyProver, keys: Mapping[str, Key]) -> None:
         """`keys` are those that the history accesses ask for."""
         self._application = application
-        self._proofs = proofs
+        self._prover = prover
         self._keys = keys
         self._routes: dict[str, Key] = {}
 
@@ -38,17 +41,17 @@ class TiedKeys:
         self._route_backwards(tie, inner)
         if self._start_together(tie) and all(map(self._stays, inner)):
             return None
-        source, target = ("a dynamic queue" if name == DYNAMIC else name for name in (step.source, step.queue))
+        source, target = describe_queue(step.source), describe_queue(step.queue)
         text = f"two chains of rules would race, and no key provably stays the same from {source} to {target}"
         return Obstacle(text, "", step.position)
 
     def _follows_sender(self, name: str) -> bool:
         """The router sends one trigger's messages for such queues to one task, which is its own if it can be."""
         queue = self._application.queues[name]
-        return not self.key(name) and bool(queue.rules) and not queue.original and queue.kind != "echo"
+        return not self.key(name) and bool(queue.rules) and not queue.original and queue.kind is not ast.QueueKind.ECHO
 
-    def _route_backwards(self, tie: Tie, steps: Iterable[Step]) -> None:
-        """Each of the tie's queues that has no key gets the one that its consequences on these steps will have."""
+    def _route_backwards(self, tie: Tie, steps: Iterable[ChainStep]) -> None:
+        """Gives each of the tie's queues that has no key the one that its consequences on these steps will have."""
         for name in tie.queues:
             self._routes.pop(name, None)
         into = defaultdict(list)
@@ -62,19 +65,19 @@ class TiedKeys:
                     keyed.append((step.source, self._routes[step.source]))
 
     def _route(self, queue: str, term: ast.Expr) -> bool:
-        term = self._proofs.settled(term, queue)
-        if is_possible := self._proofs.is_portable(term) and varies(term):
+        term = self._prover.settled(term, queue)
+        if is_possible := self._prover.is_portable(term) and varies(term):
             self._routes[queue] = Key(term)
         return is_possible
 
-    def _keeps_key(self, step: Step) -> bool:
+    def _keeps_key(self, step: ChainStep) -> bool:
         """Two messages race only under one key. If each step keeps its key or has none, all their causes had it."""
         key, new_key = self.key(step.source), self.key(step.queue)
         if not (key and new_key):
             return False
         if not step.write:
             return self._new_key(step, new_key.term) == key.term
-        return self._proofs.keeps_key(step.write, step.source, key, new_key) and (
+        return self._prover.keeps_key(step.write, step.source, key, new_key) and (
             bool(key.slicing) or is_single(key.term) or _shows_all_values(step.write.message, new_key)
         )
 
@@ -86,7 +89,7 @@ class TiedKeys:
                 continue
             if race.source == CLOCK or not (term := self._first_key(keyed)):
                 return False
-            if other.kind != Kind.TIMER and other.write and not self.key(other.queue):
+            if other.kind is not StepKind.TIMER and other.write and not self.key(other.queue):
                 for candidate in (term, *_attributes(other.write.message)):
                     if self._new_key(other, candidate) == term and self._route(other.queue, candidate):
                         return self._start_together(tie)
@@ -94,23 +97,23 @@ class TiedKeys:
                 return False
         return True
 
-    def _first_key(self, step: Step) -> ast.Expr | None:
+    def _first_key(self, step: ChainStep) -> ast.Expr | None:
         key = self.key(step.tied_queue)
-        return key and (key.term if step.kind == Kind.TIMER else self._new_key(step, key.term))
+        return key and (key.term if step.kind is StepKind.TIMER else self._new_key(step, key.term))
 
-    def _stays(self, step: Step) -> bool:
+    def _stays(self, step: ChainStep) -> bool:
         if self._follows_sender(step.queue):
             return True
         key, new_key = self.key(step.source), self.key(step.queue)
         return bool(key and new_key and self._new_key(step, new_key.term) == key.term)
 
-    def _new_key(self, step: Step, key: ast.Expr) -> ast.Expr | None:
+    def _new_key(self, step: ChainStep, key: ast.Expr) -> ast.Expr | None:
         """The value that `key` has for the step's new message, as a term over its cause."""
         if not step.write:
-            return key if step.kind == Kind.COPY or is_same_in_timer(key) else None
+            return key if step.kind is StepKind.COPY or is_same_in_timer(key) else None
         term = certain_key(key, step.write)
-        term = term and self._proofs.settled(term, step.source, exactly=True)
-        return term if term and self._proofs.is_portable(term) else None
+        term = term and self._prover.settled(term, step.source, exactly=True)
+        return term if term and self._prover.is_portable(term) else None
 
 
 def _shows_all_values(message: ast.Expr, new_key: Key) -> bool:

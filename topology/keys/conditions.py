@@ -1,11 +1,11 @@
-"""What is known to hold where an update stands, so that two updates which never both happen can be told apart."""
+"""Path conditions: the facts that hold at an update, by which two updates can be shown never to happen together."""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from dqlang import ast
-from topology.keys.binding import only_items
-from topology.keys.terms import TRIGGER, is_call, is_single, plain_steps, split_path, step_name
+from topology.keys.focus import only_items
+from topology.keys.terms import TRIGGER, is_single, plain_steps, split_path, step_name
 
 Fact = tuple[Hashable, Hashable]
 """A question that has one answer for each trigger, and that answer."""
@@ -13,11 +13,14 @@ _ROOT_NAME = "the name of the root element"
 
 
 class Conditions(NamedTuple):
+    """The path conditions of one place in a rule: the branches that lead there, and what these imply."""
+
     branches: tuple[Fact, ...] = ()
     """The branch taken at each choice that the rule makes only once. The numbers mean nothing in another rule."""
     facts: tuple[Fact, ...] = ()
-    """About the trigger itself."""
+    """Facts about the trigger, which hold in all of its rules."""
     is_repeated: bool = False
+    """Whether the place is in a loop, so that one run of the rule may take several branches of a choice."""
 
     def in_branch(self, choice: int, number: int) -> "Conditions":
         return self if self.is_repeated else self._replace(branches=(*self.branches, (choice, number)))
@@ -33,7 +36,7 @@ class Conditions(NamedTuple):
         return self._replace(is_repeated=True)
 
     def under_any_collation(self) -> "Conditions":
-        """A text may then equal two different literals."""
+        """Drops the facts about texts, since under a collation a text may equal two different literals."""
         return self._replace(facts=tuple(fact for fact in self.facts if fact[0] == _ROOT_NAME))
 
 
@@ -47,11 +50,13 @@ def _implied_by(condition: ast.Expr) -> Iterator[Fact]:
             if plain_steps(path) and (operator == "eq" or is_single(path)):
                 yield path, text
         case _:
-            yield from _implied_by_items(condition.arguments[0] if is_call(condition, ast.FN, "exists") else condition)
+            yield from _implied_by_items(
+                condition.arguments[0] if ast.is_call(condition, ast.FN, "exists") else condition
+            )
 
 
 def _implied_by_items(term: ast.Expr) -> Iterator[Fact]:
-    """What follows if the term has an item."""
+    """The facts that follow if the term has an item."""
     start, steps = split_path(term)
     if start == TRIGGER and steps and steps[0].axis == "child" and (name := step_name(steps[0])):
         yield _ROOT_NAME, name

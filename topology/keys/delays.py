@@ -1,29 +1,29 @@
 """Finds how long a timer waits at least."""
 
-from elementpath.datatypes import DayTimeDuration
-
 from dqlang import ast
-from topology.keys.terms import is_call
-from topology.model.reach import Reach
+from dqlang.ast import is_call
+from dqlang.errors import XQueryError
+from dqlang.semantics.symbols import SymbolTable
+from dqlang.xdm.temporal import DayTimeDuration, as_seconds
 
 
-def least_seconds(delay: ast.Expr | None, reach: Reach) -> float:
-    """Of the term of a `with delay value`. Whatever a message or an external variable decides may be zero."""
+def least_seconds(delay: ast.Expr | None, symbols: SymbolTable) -> float:
+    """A lower bound for the term of a `with delay value`. It is zero if a message or an external variable decides."""
     match delay:
         case ast.Literal(str(text)):
             return _seconds(text)
         case ast.Cast(operand):
-            return least_seconds(operand, reach)
+            return least_seconds(operand, symbols)
         case ast.FunctionCall(_, (ast.SequenceExpr(items),)) if is_call(delay, ast.FN, "max"):
-            return max((least_seconds(item, reach) for item in items), default=0)
+            return max((least_seconds(item, symbols) for item in items), default=0)
         case ast.FunctionCall(_, (operand,)) if _only_converts(delay):
-            return least_seconds(operand, reach)
+            return least_seconds(operand, symbols)
         case ast.IfExpr(branches, otherwise):
-            return min(least_seconds(result, reach) for result in (otherwise, *(each.result for each in branches)))
-        case ast.VariableRef():
-            match reach.definitions(delay):
-                case [ast.VariableDecl(external=False, value=value)] if not value or not reach.definitions(value):
-                    return least_seconds(value, reach)
+            return min(least_seconds(result, symbols) for result in (otherwise, *(each.result for each in branches)))
+        case ast.VariableRef(name):
+            match symbols.variables.get(name.expanded):
+                case ast.VariableDecl(external=False, value=ast.Expr() as value) if not symbols.definitions(value):
+                    return least_seconds(value, symbols)
     return 0
 
 
@@ -33,6 +33,6 @@ def _only_converts(call: ast.Expr) -> bool:
 
 def _seconds(text: str) -> float:
     try:
-        return float(DayTimeDuration.fromstring(text.strip()).seconds)
-    except (ValueError, OverflowError):
+        return float(as_seconds(DayTimeDuration.parse(text.strip()).nanoseconds))
+    except (ValueError, XQueryError):
         return 0

@@ -4,19 +4,21 @@ import dataclasses
 from collections.abc import Iterator
 
 from dqlang import ast
+from dqlang.ast import is_call
+from dqlang.functions.traits import Dependency
+from topology.keys.accesses import Write
 from topology.keys.terms import (
     TRIGGER,
     UNKNOWN,
     Slice,
     as_text,
-    is_call,
     join_path,
     plain_steps,
+    reads,
     split_path,
     step_name,
     unwrapped,
 )
-from topology.keys.tracing import Write
 
 
 def possible_keys(key: ast.Expr, write: Write) -> list[ast.Expr]:
@@ -32,7 +34,7 @@ def possible_keys(key: ast.Expr, write: Write) -> list[ast.Expr]:
     ):
         bare = [ast.Step(step.axis, step.test) for step in steps]
         return list(_in_message(write.message, bare)) if bare[0].axis == "child" else [UNKNOWN]
-    if write.message == TRIGGER and not any(is_call(part, ast.QS, "id", "property") for part in ast.walk(key)):
+    if write.message == TRIGGER and not reads(key, Dependency.ID | Dependency.PROPERTIES):
         return [key]
     if isinstance(key, ast.SequenceExpr):
         return [found for item in key.items for found in possible_keys(item, write)]
@@ -47,7 +49,7 @@ def certain_key(key: ast.Expr, write: Write) -> ast.Expr | None:
     if is_call(key, ast.QS, "property"):
         return possible_keys(key, write)[0]
     if message == TRIGGER or [step.axis for step in plain_steps(message) or []] == ["child"]:
-        return None if any(is_call(part, ast.QS, "id", "property", "slicekey") for part in ast.walk(key)) else key
+        return None if reads(key, ~Dependency.BODY) else key
     if not isinstance(message, ast.DirectElement) or plain_steps(key) is None:
         return None
     terms = possible_keys(key, write)
@@ -83,7 +85,7 @@ def _in_message(message: ast.Expr, steps: list[ast.Step]) -> Iterator[ast.Expr]:
 
 
 def _in_node(node: ast.Expr, steps: list[ast.Step]) -> Iterator[ast.Expr]:
-    """What the steps find if `node` is a child or an attribute of where they start."""
+    """The nodes that the steps find if `node` is a child or an attribute of where they start."""
     wanted = steps[0]
     if isinstance(node, ast.DirectElement):
         if wanted.axis == "child" and step_name(wanted) in (None, node.name.expanded):

@@ -8,8 +8,14 @@ from itertools import islice
 from typing import TypeGuard, TypeVar
 
 from dqlang import ast, functions
+from dqlang.ast import is_call
 from dqlang.ast.base import node
+from dqlang.functions.registry import Builtin
+from dqlang.functions.traits import Dependency, Passes
+from dqlang.semantics.effects import node_effects
 
+KNOWN_TO_ROUTES = Dependency.MESSAGE | Dependency.KEYS
+"""The parts of the trigger that a term may read, because a route can."""
 _MAX_NODES = 500
 _FLOATING = ("double", "float", "numeric")
 _NEVER_FLOATING = ("xs:string", "xs:untypedAtomic", "xs:integer", "xs:boolean", "document-node()")
@@ -18,12 +24,12 @@ _Named = TypeVar("_Named", bound=ast.Name | ast.NameTest)
 
 @node
 class Unknown(ast.Expr):
-    """A value that the analysis cannot follow."""
+    """A term for a value that the analysis cannot follow."""
 
 
 @node
 class Item(ast.Expr):
-    """One of the items of `source`: a `for` variable, or the focus of a predicate or a step."""
+    """A term for one of the items of `source`: a `for` variable, or the focus of a predicate or a step."""
 
     source: ast.Expr
     binding: int
@@ -32,6 +38,8 @@ class Item(ast.Expr):
 
 @node
 class Slice(ast.Expr):
+    """A term for the messages of one slice."""
+
     slicing: str
     key: ast.Expr
 
@@ -47,27 +55,38 @@ _TEXTUAL = (ast.Step, ast.SetOperation, ast.Concatenation, ast.StringConstructor
 """Nodes and strings. An unknown value proves nothing, whatever its type."""
 
 
-def is_call(term: ast.Node, uri: str, *names: str) -> TypeGuard[ast.FunctionCall]:
-    return isinstance(term, ast.FunctionCall) and term.name.uri == uri and term.name.local in names
+def with_named_slicing(builtin: Builtin, slicing: str) -> ast.FunctionCall:
+    """The call that means in any rule what a function without arguments means in a rule for this slicing."""
+    for arity, overload in sorted(functions.overloads(builtin.uri, builtin.local).items()):
+        if overload.names and overload.names.place is not None:
+            arguments = {overload.names.key_place: qs("slicekey", slicing), overload.names.place: ast.Literal(slicing)}
+            name = ast.Name(builtin.uri, builtin.local, builtin.prefix)
+            return ast.FunctionCall(name, tuple(arguments[place] for place in range(arity)))
+    raise AssertionError(f"{builtin.name} has no arity that takes the name of a slicing")
+
+
+def reads(term: ast.Expr, parts: Dependency) -> bool:
+    """Whether the term reads one of these parts of the trigger. Its variables and declared functions read none."""
+    return any(node_effects(part).depends & parts for part in ast.walk(term))
 
 
 def is_closed(term: ast.Expr) -> bool:
-    """Whether the trigger alone decides its value, and it may stand in a route."""
+    """Whether the trigger alone decides the term's value, so that the term may stand in a route."""
     return not any(isinstance(part, Unknown | Item | Slice | ast.DirectElement) for part in ast.walk(term))
 
 
 def varies(term: ast.Expr) -> bool:
-    """Whether it depends on the trigger."""
-    return any(is_call(part, ast.QS, "message", "id", "property", "slicekey") for part in ast.walk(term))
+    """Whether the term depends on the trigger."""
+    return reads(term, KNOWN_TO_ROUTES)
 
 
 def is_same_in_timer(key: ast.Expr) -> bool:
-    """Whether a timer and the message that it sends have the same value for it."""
-    return not any(is_call(part, ast.QS, "id", "slicekey") or part == ast.Literal("queue") for part in ast.walk(key))
+    """Whether a key has the same value for a timer and for the message that the timer sends."""
+    return not reads(key, Dependency.ID | Dependency.KEYS) and ast.Literal("queue") not in ast.walk(key)
 
 
 def bounded(term: ast.Expr) -> ast.Expr:
-    """Variables that each use the one before twice would otherwise double a term's size with every line."""
+    """The term, or `UNKNOWN` if it is too large. Variables that each use the one before twice double it each time."""
     return UNKNOWN if next(islice(ast.walk(term), _MAX_NODES, None), None) else term
 
 
@@ -105,10 +124,10 @@ def may_be_floating(term: ast.Expr) -> bool:
             return isinstance(value, float)
         case ast.Cast(type_name=name) | ast.FunctionCall(ast.Name(ast.XS) as name):
             return name.local in _FLOATING
-        case ast.FunctionCall(name, arguments):
-            if is_call(term, ast.FN, "data", "head", "exactly-one", "zero-or-one"):
+        case ast.FunctionCall(_, arguments):
+            builtin = functions.builtin_of(term)
+            if builtin and builtin.passes in (Passes.ITEMS, Passes.VALUES):
                 return may_be_floating(arguments[0])
-            builtin = functions.lookup(name.uri, name.local, len(arguments))
             return builtin is None or builtin.returns.rstrip("?*+") not in _NEVER_FLOATING
         case ast.Filter(items) | Item(items) | ast.TryCatch(items):
             return may_be_floating(items)
@@ -124,7 +143,7 @@ def may_be_floating(term: ast.Expr) -> bool:
 
 
 def _is_exact_number(term: ast.Node) -> bool:
-    """Untyped text is none: it may be written as a double."""
+    """Whether the term is an integer or a decimal. Untyped text is neither, since it may be written as a double."""
     match term:
         case ast.Arithmetic() | ast.Unary():
             return all(map(_is_exact_number, ast.children(term)))
@@ -132,7 +151,8 @@ def _is_exact_number(term: ast.Node) -> bool:
             return name.local not in (*_FLOATING, "untypedAtomic")
         case ast.Literal(value):
             return not isinstance(value, float)
-    return is_call(term, ast.FN, "count", "string-length")
+    builtin = functions.builtin_of(term)
+    return builtin is not None and builtin.returns == "xs:integer"
 
 
 def is_guard(term: ast.Node) -> TypeGuard[ast.TryCatch]:
@@ -153,10 +173,15 @@ def split_path(term: ast.Expr) -> tuple[ast.Expr, list[ast.Step]]:
             term = term.source
         elif is_guard(term):
             term = term.body
-        elif is_call(term, ast.FN, "head", "tail", "reverse", "subsequence"):
+        elif isinstance(term, ast.FunctionCall) and _passes_items(term):
             term = term.arguments[0]
         else:
             return term, steps
+
+
+def _passes_items(call: ast.FunctionCall) -> bool:
+    builtin = functions.builtin_of(call)
+    return builtin is not None and builtin.passes is Passes.ITEMS
 
 
 def join_path(start: ast.Expr, steps: list[ast.Step]) -> ast.Expr:
@@ -188,24 +213,21 @@ def root_name(term: ast.Expr) -> tuple[str, str] | None:
 
 
 def is_single(term: ast.Expr) -> bool:
-    """Whether it never has more than one item."""
+    """Whether the term never has more than one item."""
     if isinstance(term, ast.Path) and isinstance(step := term.right, ast.Step):
         is_root_element = term.left == TRIGGER and step.axis == "child" and isinstance(step.test, ast.NameTest)
         is_attribute = step.axis == "attribute" and step_name(step) is not None
         return is_root_element or (is_single(term.left) and (is_attribute or any(map(_picks_one, step.predicates))))
     if isinstance(term, ast.Filter):
         return _picks_one(term.predicate) or is_single(term.base)
-    return (
-        isinstance(term, ast.Literal | ast.Concatenation | ast.Cast)
-        or is_call(term, ast.QS, "message", "id", "property", "slicekey")
-        or is_call(term, ast.FN, "head", "string", "concat", "exactly-one", "zero-or-one")
-    )
+    if builtin := functions.builtin_of(term):
+        return not builtin.returns.endswith(("*", "+"))
+    return isinstance(term, ast.Literal | ast.Concatenation | ast.Cast)
 
 
 def _picks_one(predicate: ast.Expr) -> bool:
-    return (isinstance(predicate, ast.Literal) and isinstance(predicate.value, int)) or is_call(
-        predicate, ast.FN, "last"
-    )
+    is_number = isinstance(predicate, ast.Literal) and isinstance(predicate.value, int)
+    return is_number or is_call(predicate, ast.FN, "last")
 
 
 def as_source(term: ast.Expr) -> ast.Expr:

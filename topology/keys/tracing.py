@@ -1,19 +1,22 @@
-"""Runs a rule on terms in place of values, as the paper's Figure 4 does, and notes what it reads and writes."""
+"""Executes a rule symbolically, as the paper's Figure 4 does, to find the keys of what it reads and writes."""
 
 import dataclasses
+from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import singledispatchmethod
 from itertools import count
 from typing import NamedTuple, TypeVar
 
 from dqlang import ast
-from dqlang.errors import Position
-from topology.keys.binding import bound_by, is_in_trigger, only_items, relative_to
+from dqlang.functions.traits import OWN_SLICING, Dependency
+from dqlang.semantics.effects import BuiltinUse, EffectAnalysis, builtin_use, node_effects
+from dqlang.semantics.scopes import VariableKey, bound_by, scoped_children
+from topology.keys.accesses import HistoryRead, RuleTrace, Write
 from topology.keys.conditions import Conditions
 from topology.keys.constructors import as_direct
-from topology.keys.stability import are_stable, is_stable
+from topology.keys.focus import is_in_trigger, only_items, relative_to
 from topology.keys.terms import (
+    KNOWN_TO_ROUTES,
     ROOT_ELEMENT,
     TRIGGER,
     UNKNOWN,
@@ -22,18 +25,15 @@ from topology.keys.terms import (
     Spelling,
     as_text,
     bounded,
-    is_call,
     is_guard,
     plain_steps,
     qs,
+    with_named_slicing,
 )
 from topology.model.application import DYNAMIC
-from topology.model.reach import Definition, Reach, looks_up_functions
 
 _MAX_INLINED_CALLS = 200
 _MAX_CALL_DEPTH = 8
-_ON_THE_FOCUS = ("string", "data", "name", "local-name", "namespace-uri", "normalize-space", "number", "root")
-_ON_THE_MESSAGE = ("message", "id", "property", "slicekey")
 _CAST_ALIKE = ("string", "integer", "decimal", "double", "int", "long", "date", "dateTime", "boolean")
 """The types for which passing an argument gives what a cast gives."""
 _TRANSPARENT = (
@@ -41,40 +41,13 @@ _TRANSPARENT = (
     *(ast.Cast, ast.Castable, ast.SetOperation, ast.KindTest),
     *(ast.StringConstructor, ast.DirectAttribute, ast.Enclosed, ast.NamespaceAttribute),
 )
-"""Their terms are themselves, with terms for children."""
+"""The term of such a node is the node itself, with terms for its children."""
 
 _Node = TypeVar("_Node", bound=ast.Node)
 
 
-class Read(NamedTuple):
-    """One access to the history."""
-
-    slicing: str | None
-    """`DYNAMIC` for a dynamic queue; `None` where there is no telling which slicing, or for a whole queue."""
-    key: ast.Expr
-    position: Position | None
-    whole_queue: str | None = None
-
-
-class Write(NamedTuple):
-    """One `enqueue`, or the creation or destruction of a dynamic queue."""
-
-    queue: str
-    message: ast.Expr
-    properties: Mapping[str, ast.Expr]
-    position: Position | None
-    conditions: Conditions = Conditions()
-    changes_queue: bool = False
-
-
-@dataclass
-class Trace:
-    reads: list[Read] = field(default_factory=list)
-    writes: list[Write] = field(default_factory=list)
-
-
 class _Scope(NamedTuple):
-    variables: Mapping[tuple[str, str], ast.Expr]
+    variables: Mapping[VariableKey, ast.Expr]
     focus: ast.Expr
     calls: tuple[int, ...] = ()
     """The functions that are being inlined."""
@@ -82,6 +55,11 @@ class _Scope(NamedTuple):
 
     def bind(self, name: ast.Name, value: ast.Expr) -> "_Scope":
         return self._replace(variables={**self.variables, name.expanded: bounded(value)})
+
+    def hide(self, names: Iterable[ast.Name]) -> "_Scope":
+        """Binds variables whose values are unknown."""
+        hidden = {name.expanded: UNKNOWN for name in names}
+        return self._replace(variables={**self.variables, **hidden}) if hidden else self
 
     def branch(self, choice: int, number: int) -> "_Scope":
         return self._replace(conditions=self.conditions.in_branch(choice, number))
@@ -93,15 +71,17 @@ class _Scope(NamedTuple):
 class Tracer:
     """Traces one rule, or one key's expression."""
 
-    def __init__(self, reach: Reach, spelling: Spelling, slicing: str | None = None) -> None:
-        self.trace = Trace()
-        self._reach = reach
+    def __init__(self, effects: EffectAnalysis, spelling: Spelling, slicing: str | None = None) -> None:
+        self.trace = RuleTrace()
+        self._effects = effects
+        self._symbols = effects.symbols
         self._spelling = spelling
         self._slicing = slicing
         self._bindings = count()
         self._inlined_calls = 0
-        self._seen_blindly: set[int] = set()
-        self._stable_globals: dict[tuple[str, str], bool] = {}
+        self._opaque: set[int] = set()
+        self._pending: deque[ast.Node] = deque()
+        """The definitions that `_trace_opaque` is working on."""
 
     def term(self, expression: ast.Expr) -> ast.Expr:
         return bounded(self._term(expression, _Scope({}, TRIGGER)))
@@ -118,19 +98,18 @@ class Tracer:
     def _visit(self, node: ast.Node, scope: _Scope) -> ast.Node:
         if isinstance(node, _TRANSPARENT):
             term = self._children(node, scope)
-            return UNKNOWN if isinstance(term, ast.Cast | ast.Castable) and term.type_name.local == "QName" else term
+            return UNKNOWN if node_effects(node).depends else term
         if isinstance(node, ast.InlineFunction):
             scope = scope._replace(focus=UNKNOWN)
-        for name in bound_by(node):
-            scope = scope.bind(name, UNKNOWN)
-        self._children(node, scope)
+        for child, names in scoped_children(node):
+            self._visit(child, scope := scope.hide(names))
         return UNKNOWN
 
     @_visit.register
     def _reference(self, node: ast.FunctionRef, scope: _Scope) -> ast.Node:
-        if looks_up_functions(node) or node.name.expanded in ((ast.QS, "slice"), (ast.QS, "queue")):
-            self.trace.reads.append(Read(None, UNKNOWN, node.position))
-        self._see_blindly(self._reach.definitions(node))
+        if Dependency.HISTORY in node_effects(node).depends:
+            self.trace.reads.append(HistoryRead(None, UNKNOWN, node.position))
+        self._trace_opaque(self._symbols.direct_definitions(node))
         return UNKNOWN
 
     @_visit.register
@@ -146,7 +125,8 @@ class Tracer:
 
     @_visit.register
     def _try(self, node: ast.TryCatch, scope: _Scope) -> ast.Node:
-        term = ast.TryCatch(self._term(node.body, scope), tuple(self._children(each, scope) for each in node.catches))
+        body = self._term(node.body, scope)
+        term = ast.TryCatch(body, tuple(self._children(each, scope.hide(bound_by(each))) for each in node.catches))
         if plain_steps(term.body) is not None:  # It cannot fail.
             return term.body
         return term if is_guard(term) else UNKNOWN
@@ -194,11 +174,10 @@ class Tracer:
     def _variable(self, node: ast.VariableRef, scope: _Scope) -> ast.Node:
         if (value := scope.variables.get(node.name.expanded)) is not None:
             return value
-        if (name := node.name.expanded) not in self._stable_globals:
-            definitions = self._reach.definitions(node)
-            self._stable_globals[name] = bool(definitions) and are_stable(definitions)
-            self._see_blindly(definitions)
-        return self._children(node, scope) if self._stable_globals[name] else UNKNOWN
+        if (variable := self._symbols.variables.get(node.name.expanded)) is None:
+            return UNKNOWN
+        self._trace_opaque([variable])
+        return UNKNOWN if self._effects.of(variable).depends else self._children(node, scope)
 
     @_visit.register
     def _step(self, node: ast.Step, scope: _Scope) -> ast.Node:
@@ -223,7 +202,7 @@ class Tracer:
 
     def _for_each(self, items: ast.Expr, expression: ast.Expr, scope: _Scope) -> ast.Expr:
         """The term of an expression that has each of the items as its focus, relative to that focus again."""
-        if is_call(expression, ast.FN, "last") and not expression.arguments:
+        if ast.is_call(expression, ast.FN, "last", arity=0):
             return ast.FunctionCall(self._spelling.function(expression.name))
         focus = Item(bounded(items), next(self._bindings))
         return relative_to(focus, bounded(self._term(expression, scope._replace(focus=focus))))
@@ -235,8 +214,7 @@ class Tracer:
             scope = self._clause(clause, scope)
             bound += bound_by(clause)
             if isinstance(clause, ast.GroupByClause):
-                for name in bound:
-                    scope = scope.bind(name, UNKNOWN)
+                scope = scope.hide(bound)
         result = self._term(node.result, scope)
         return result if all(isinstance(clause, ast.LetClause) for clause in node.clauses) else UNKNOWN
 
@@ -252,33 +230,61 @@ class Tracer:
             return scope.given(self._term(clause.condition, scope))
         if isinstance(clause, ast.WindowClause):
             scope = scope._replace(conditions=scope.conditions.repeated())
-        for name in bound_by(clause):
-            scope = scope.bind(name, UNKNOWN)
-        self._children(clause, scope)
-        return scope
+        self._visit(clause, scope)
+        return scope.hide(bound_by(clause))
 
     @_visit.register
     def _call(self, node: ast.FunctionCall, scope: _Scope) -> ast.Node:
         arguments = tuple(self._term(argument, scope) for argument in node.arguments)
-        if not arguments and is_call(node, ast.FN, *_ON_THE_FOCUS):
-            arguments = (scope.focus,)
+        if use := builtin_use(node):
+            return self._builtin_call(use, arguments, scope)
         call = ast.FunctionCall(self._spelling.function(node.name), arguments)
-        if node.name.uri == ast.QS:
-            return self._queue_function(node, arguments)
-        reference = ast.FunctionRef(node.name, len(arguments), position=node.position)
-        if looks_up_functions(node):
-            return self._visit(reference, scope)
-        definitions = self._reach.definitions(reference)
-        if definitions and isinstance(function := definitions[0], ast.FunctionDecl):
+        if isinstance(function := self._symbols.function(node), ast.FunctionDecl):
             result = self._inline(function, arguments, scope)
-            return call if UNKNOWN in ast.walk(result) and _returns_key(function, definitions) else result
-        return call if is_stable(call) and (arguments or is_call(call, ast.FN, "true", "false")) else UNKNOWN
+            return call if UNKNOWN in ast.walk(result) and self._returns_key(function) else result
+        return UNKNOWN if function is None or node_effects(node).depends else call
+
+    def _builtin_call(self, use: BuiltinUse, arguments: tuple[ast.Expr, ...], scope: _Scope) -> ast.Node:
+        builtin, node = use
+        if Dependency.FUNCTION_LOOKUP in builtin.depends:
+            return self._visit(ast.FunctionRef(node.name, node.arity, position=node.position), scope)
+        if builtin.names == OWN_SLICING and self._slicing:
+            named = with_named_slicing(builtin, self._slicing)
+            return self._visit(dataclasses.replace(named, position=node.position), scope)
+        if Dependency.HISTORY in builtin.depends:
+            return self._history(use, arguments)
+        if builtin.focus or builtin.names == OWN_SLICING or builtin.depends & ~KNOWN_TO_ROUTES:
+            return UNKNOWN
+        if builtin.of_node:
+            if arguments[-1] != TRIGGER:
+                return UNKNOWN
+            arguments = arguments[:-1]
+        elif builtin.context:  # A node is converted to its string anyway.
+            is_passed = builtin.context == "item" or is_in_trigger(scope.focus)
+            arguments += (scope.focus if is_passed else self._fn("string", scope.focus),)
+        return ast.FunctionCall(self._spelling.function(node.name), arguments)
+
+    def _history(self, use: BuiltinUse, arguments: tuple[ast.Expr, ...]) -> ast.Expr:
+        """The key of a dynamic queue is its name."""
+        names, name, position = use.builtin.names, use.name or None, use.node.position
+        place = names and (names.place if names.kind == "queue" else names.key_place)
+        key = UNKNOWN if place is None else only_items(arguments[place])
+        if names and names.kind == "queue":
+            self.trace.reads.append(HistoryRead(None if name else DYNAMIC, key, position, whole_queue=name))
+            return UNKNOWN
+        self.trace.reads.append(HistoryRead(name, key, position))
+        return Slice(name, key) if name else UNKNOWN
+
+    def _returns_key(self, function: ast.FunctionDecl) -> bool:
+        """Whether a call may stand for the result. One that builds a message tells more with its body in its place."""
+        is_builder = any(isinstance(part, ast.DirectElement | ast.ComputedNode) for part in ast.walk(function))
+        return not (is_builder or self._effects.of(function).depends)
 
     def _inline(self, function: ast.FunctionDecl, arguments: tuple[ast.Expr, ...], caller: _Scope) -> ast.Expr:
         self._inlined_calls += 1
         is_affordable = self._inlined_calls <= _MAX_INLINED_CALLS and len(caller.calls) < _MAX_CALL_DEPTH
         if function.body is None or id(function) in caller.calls or not is_affordable:
-            self._see_blindly([function])
+            self._trace_opaque([function])
             return UNKNOWN
         scope = _Scope({}, UNKNOWN, (*caller.calls, id(function)), caller.conditions)
         for parameter, argument in zip(function.parameters, arguments, strict=True):
@@ -290,31 +296,13 @@ class Tracer:
             return value
         name = declared.item.name
         if name.local == "anyAtomicType":
-            return ast.FunctionCall(self._spelling.function(ast.Name(ast.FN, "data")), (value,))
+            return self._fn("data", value)
         if name.local in _CAST_ALIKE and declared.occurrence in ("", "?"):
             return ast.Cast(value, self._spelling.name(name), optional=True)
         return UNKNOWN
 
-    def _queue_function(self, node: ast.FunctionCall, arguments: tuple[ast.Expr, ...]) -> ast.Expr:
-        name = node.name.local
-        written = node.arguments[-1] if node.arguments else ast.Literal(self._slicing or "")
-        literal = written.value if isinstance(written, ast.Literal) and isinstance(written.value, str) else None
-        if name == "slice":
-            key = only_items(arguments[0]) if arguments else qs("slicekey", literal or "")
-            self.trace.reads.append(Read(literal or None, key, node.position))
-            return Slice(literal, key) if literal else UNKNOWN
-        if name == "queue" and arguments:
-            self.trace.reads.append(
-                Read(None if literal else DYNAMIC, only_items(arguments[0]), node.position, literal)
-            )
-        if name == "key":
-            return dataclasses.replace(qs(name), arguments=arguments)
-        if name == "slicekey" and not arguments:
-            return qs(name, literal) if literal else UNKNOWN
-        own_arity = 0 if name in ("message", "id") else 1
-        if name in _ON_THE_MESSAGE and arguments[own_arity:] in ((), (TRIGGER,)):
-            return dataclasses.replace(qs(name), arguments=arguments[:own_arity])
-        return UNKNOWN
+    def _fn(self, name: str, argument: ast.Expr) -> ast.Expr:
+        return ast.FunctionCall(self._spelling.function(ast.Name(ast.FN, name)), (argument,))
 
     @_visit.register
     def _enqueue(self, node: ast.EnqueueExpr, scope: _Scope) -> ast.Node:
@@ -338,17 +326,18 @@ class Tracer:
     def _text(self, expression: ast.Expr, scope: _Scope) -> ast.Expr:
         return as_text(only_items(self._term(expression, scope)))
 
-    def _see_blindly(self, definitions: Iterable[Definition]) -> None:
-        """Notes what functions and global variables do, whatever their arguments may be."""
+    def _trace_opaque(self, definitions: Iterable[ast.Node]) -> None:
+        """Notes the reads and writes of definitions that are not inlined, whatever their arguments may be.
+
+        Those that they use in turn wait in a queue, since a chain of them may be longer than the stack allows.
+        """
+        is_nested = bool(self._pending)
         for definition in definitions:
-            if id(definition) not in self._seen_blindly:
-                self._seen_blindly.add(id(definition))
-                calls = (id(definition),) * _MAX_CALL_DEPTH
-                self._visit(definition, _Scope({}, UNKNOWN, calls, Conditions().repeated()))
-
-
-def _returns_key(function: ast.FunctionDecl, definitions: Iterable[Definition]) -> bool:
-    """Whether a call may stand for the result. One that builds a message tells more with its body in its place."""
-    return are_stable(definitions) and not any(
-        isinstance(part, ast.DirectElement | ast.ComputedNode) for part in ast.walk(function)
-    )
+            effects = self._effects.of(definition)
+            if id(definition) not in self._opaque and (Dependency.HISTORY in effects.depends or effects.queues_written):
+                self._opaque.add(id(definition))
+                self._pending.append(definition)
+        while self._pending and not is_nested:
+            calls = (id(self._pending[0]),) * _MAX_CALL_DEPTH
+            self._visit(self._pending[0], _Scope({}, UNKNOWN, calls, Conditions().repeated()))
+            self._pending.popleft()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dqlang.ast import QueueKind
 from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule
 
 OUTSIDE = ""
@@ -10,23 +11,25 @@ OUTSIDE = ""
 
 
 class MessageFlow(NamedTuple):
+    """An edge along which messages of the queue `source` lead to messages of the queue `target`."""
+
     source: str
     target: str
     rule: str = ""
-    """Empty for a message from outside, a copy and a partner's answer."""
+    """Empty for a message from outside, a copy and the response of an external service."""
 
 
 class Access(NamedTuple):
-    """Processing a message of `source` needs the history of `target` in the same task."""
+    """An edge which says that processing a message of `source` needs the history of `target` in the same task."""
 
     source: str
     target: str
 
 
 def flows(application: Application) -> Iterator[MessageFlow]:
-    """Without those of errors."""
+    """All flows but those of error messages."""
     for queue in application.queues.values():
-        if queue.kind == "incoming":
+        if queue.kind is QueueKind.INCOMING:
             yield MessageFlow(OUTSIDE, queue.name)
         elif queue.response:
             yield MessageFlow(queue.name, queue.response)
@@ -45,13 +48,13 @@ def error_queues(application: Application) -> set[str]:
 
 
 def accesses(application: Application) -> Iterator[Access]:
-    """`delete` adds none: it can only name the trigger and what its rule has read."""
+    """All accesses to history. `delete` adds none: it can only name the trigger and what its rule has read."""
     for queue in application.queues.values():
         targets = set[str]().union(*(rule.queues_read for rule in queue.rules))
         for slicing in (application.slicings[name] for name in queue.slicings):
             if slicing.declaration.require:
                 targets.update(slicing.queues)
-        if not application.classes and any(DYNAMIC in rule.queues_fed for rule in queue.rules):
+        if not application.classes and any(rule.writes_dynamic_queues for rule in queue.rules):
             targets.add(DYNAMIC)  # With no class, only such a rule gives a host program the hidden queue.
         yield from (Access(queue.name, target) for target in sorted(targets))
     for home, *others in (broadcast.queues for broadcast in application.broadcasts):

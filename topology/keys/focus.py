@@ -1,26 +1,11 @@
-"""The variables and the focus that an expression binds, and the terms that stand for them."""
+"""Converts between terms and the focus: an `Item` term stands for the context item or for a `for` variable."""
 
 from dqlang import ast
 from topology.keys.terms import TRIGGER, UNKNOWN, Item, bounded, is_closed, is_single
 
 
-def bound_by(node: ast.Node) -> list[ast.Name]:
-    """The variables that a node binds for its children."""
-    if isinstance(node, ast.Variable):
-        return [node.name]
-    if isinstance(node, ast.Quantified | ast.WindowClause | ast.GroupByClause):
-        parts = [child for child in ast.children(node) if not isinstance(child, ast.Expr)]
-        return [name for part in parts for name in bound_by(part)]
-    if isinstance(node, ast.Clause | ast.WindowCondition | ast.GroupingKey):
-        return [child for child in ast.children(node) if isinstance(child, ast.Name)] + _parameters(node)
-    return _parameters(node)
-
-
-def _parameters(node: ast.Node) -> list[ast.Name]:
-    return [child.name for child in ast.children(node) if isinstance(child, ast.Variable)]
-
-
 def is_in_trigger(focus: ast.Expr) -> bool:
+    """Whether the term gives only nodes of the trigger."""
     while isinstance(focus, Item) or (isinstance(focus, ast.Path) and isinstance(focus.right, ast.Step)):
         focus = focus.source if isinstance(focus, Item) else focus.left
     return focus == TRIGGER

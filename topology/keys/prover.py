@@ -1,15 +1,15 @@
-"""Proves that a term has no value but a message's key. What it cannot prove counts as false."""
+"""Proves that a term has no value but a message's key. Anything that it cannot prove counts as false."""
 
 from typing import NamedTuple
 
 from dqlang import ast
+from topology.keys.accesses import RuleTrace, Write
 from topology.keys.projection import possible_keys
 from topology.keys.terms import (
     TRIGGER,
     UNKNOWN,
     Slice,
     Spelling,
-    is_call,
     is_closed,
     is_guard,
     plain_steps,
@@ -19,28 +19,28 @@ from topology.keys.terms import (
     step_name,
     unwrapped,
 )
-from topology.keys.tracing import Trace, Tracer, Write
+from topology.keys.tracing import Tracer
 from topology.model.application import DYNAMIC, Application, Rule
-from topology.model.reach import Reach
 
 
 class Key(NamedTuple):
-    """What a queue's messages are partitioned by."""
+    """The partitioning key of a queue, as a term over its message."""
 
     term: ast.Expr
     slicing: str = ""
     """The slicing that gives it, or `DYNAMIC` for a dynamic queue's name. Without one it is a route."""
 
 
-class Proofs:
+class KeyProver:
+    """Proves facts about the keys of one application: which key a rule reads by, and which its messages get."""
+
     def __init__(self, application: Application) -> None:
         program = application.program
         self._application = application
-        self._reach = Reach(program)
         self._spelling = Spelling(program.modules[0])
         collations = {_collation(module) for module in program.modules}
         self._has_mixed_collations, self._has_collation = len(collations) > 1, any(collations)
-        self._traces: dict[str, Trace] = {}
+        self._traces: dict[str, RuleTrace] = {}
         self._members = {
             (slicing.name, member.queue.name): member.value
             for slicing in application.slicings.values()
@@ -49,15 +49,15 @@ class Proofs:
         self._slicing_keys = {(DYNAMIC, DYNAMIC): Key(qs("property", "queue"), DYNAMIC)}
         self.routes = {found.queue.name: found for found in program.declarations if isinstance(found, ast.RouteDecl)}
 
-    def trace(self, rule: Rule) -> Trace:
+    def trace(self, rule: Rule) -> RuleTrace:
         if rule.name not in self._traces:
-            tracer = Tracer(self._reach, self._spelling, rule.slicing)
+            tracer = Tracer(self._application.effects, self._spelling, rule.slicing)
             tracer.term(rule.declaration.body)
             reads = [read for read in tracer.trace.reads if (read.slicing or read.whole_queue) not in rule.at_hand]
             writes = tracer.trace.writes
             if self._has_collation:
                 writes = [write._replace(conditions=write.conditions.under_any_collation()) for write in writes]
-            self._traces[rule.name] = Trace(reads, writes)
+            self._traces[rule.name] = RuleTrace(reads, writes)
         return self._traces[rule.name]
 
     def slicing_key(self, slicing: str, queue: str) -> Key:
@@ -80,7 +80,7 @@ class Proofs:
         term = unwrapped(term)
         if is_guard(term):  # A route that fails gives no key either.
             return self.settled(term.body, queue, exactly=exactly)
-        if is_call(term, ast.QS, "slicekey") and isinstance(name := term.arguments[0], ast.Literal):
+        if ast.is_call(term, ast.QS, "slicekey") and isinstance(name := term.arguments[0], ast.Literal):
             return self.slicing_key(str(name.value), queue).term if (name.value, queue) in self._members else term
         start, steps = split_path(term)
         if isinstance(start, Slice) and not exactly and self._lead_to_key(steps, start.slicing):
@@ -102,12 +102,12 @@ class Proofs:
         return term in _parts(key.term) and are_exclusive(_parts(key.term))
 
     def keeps_key(self, write: Write, queue: str, key: Key, new_key: Key) -> bool:
-        """Whether what a rule writes has, as its `new_key`, the `key` of the rule's trigger in `queue`."""
+        """Whether the message that a rule writes has, as its `new_key`, the `key` of the rule's trigger in `queue`."""
         terms = possible_keys(new_key.term, write)
         return bool(terms) and all(self.is_key(term, queue, key) for term in terms)
 
     def _closed(self, expression: ast.Expr) -> ast.Expr:
-        term = unwrapped(Tracer(self._reach, self._spelling).term(expression))
+        term = unwrapped(Tracer(self._application.effects, self._spelling).term(expression))
         return term if self.is_portable(term) else UNKNOWN
 
     def _lead_to_key(self, steps: list[ast.Step], slicing: str) -> bool:
