@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from demaq.client.embedded.client import EmbeddedClient
+from topology.formats.cursors import Cursor
 from topology.kafka.connection import Cluster, Partition
-from topology.kafka.inputs import NOTE_PREFIX, OLDEST, Cursor, group_cursors, noted_cursors
+from topology.kafka.inputs import NOTE_PREFIX, OLDEST, group_cursors, noted_cursors
 from topology.kafka.reading import Reader
 from workers.kafka.foreign import record_id
 

@@ -9,9 +9,10 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.telemetry import log
+from topology.formats.cursors import Cursor
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, ClusterError, Partition
-from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, Cursor, own_topics
+from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, own_topics
 from topology.kafka.rolling import SegmentRoller, segment_seconds
 from topology.kafka.trimming import InputTrimmer
 from topology.kafka.writing import TransactionalWriter

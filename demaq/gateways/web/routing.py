@@ -16,6 +16,11 @@ def add_literal_resource(router: web.UrlDispatcher, path: str) -> web.Resource:
     return resource
 
 
+def with_path(request: web.BaseRequest) -> web.BaseRequest:
+    """Makes `POST http://host` a request for `/`, since the router tries no resource at all for an empty path."""
+    return request if request.path else request.clone(rel_url=request.rel_url.with_path("/", keep_query=True))
+
+
 class FallbackResource(web.PlainResource):
     """Takes each request that no route has matched. It must be registered last.
 

@@ -5,6 +5,7 @@ import logging
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -16,7 +17,7 @@ from demaq.gateways.core.telemetry import log
 from demaq.gateways.network.connections import Connection, Listener
 from demaq.gateways.web.refusals import Refusal, failed
 from demaq.gateways.web.replies import Replies
-from demaq.gateways.web.routing import FallbackResource
+from demaq.gateways.web.routing import FallbackResource, with_path
 from demaq.gateways.web.uploads import SMALL_BYTES, UPLOAD_SECONDS, Uploads
 from topology.units import MEBIBYTE
 from workers.requests.tracking import FAILED
@@ -58,23 +59,22 @@ class WebServer:
         self.uploads = Uploads(client.application.limits.max_message_bytes)
         self.replies = Replies(client)
         self._tls = tls
-        self._fallback = FallbackResource(self.app.router)
         self._unsent: dict[Connection, int] = {}
 
     @asynccontextmanager
     async def listening(self, grace: float) -> AsyncIterator[None]:
         """Serves while it is entered. At its end, requests that are under way get `grace` seconds."""
-        self.app.router.register_resource(self._fallback)
+        self.app.router.register_resource(FallbackResource(self.app.router))
         runner = web.AppRunner(self.app, shutdown_timeout=grace / 2)  # aiohttp waits twice
-
-        def connect() -> _Protocol:
-            assert runner.server
-            return _Protocol(runner.server, loop=asyncio.get_running_loop(), **_OPTIONS)
-
         async with AsyncExitStack() as stack:
             stack.callback(self.uploads.close)
             await runner.setup()
             stack.push_async_callback(runner.cleanup)
+            server = runner.server
+            assert server
+            make_request = server.request_factory
+            server.request_factory = lambda *parts: with_path(make_request(*parts))
+            connect = partial(_Protocol, server, loop=asyncio.get_running_loop(), **_OPTIONS)
             await stack.enter_async_context(self.listener.accepting(connect, self._tls))
             log.info("serving %s://%s", "https" if self._tls else "http", self.listener.address)
             yield
@@ -87,8 +87,6 @@ class WebServer:
         request[CONNECTION] = connection
         connection.stop_idle_timer()
         try:
-            if not request.path:  # As in `POST http://host`. The router tries no resource for it.
-                handler = (await self._fallback.resolve(request))[0].handler
             response = await handler(request)
             if isinstance(response, web.Response) and (size := response.content_length or 0) > SMALL_BYTES:
                 await self._send(request, response, connection, size)

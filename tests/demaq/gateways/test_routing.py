@@ -63,7 +63,7 @@ def test_any_other_path_is_refused(running, target):
         ("POST /guarded", "100-continue", [401]),
         ("PUT /", "100-continue", [405]),
         ("POST /nowhere", "100-continue", [404]),
-        ("POST /", "miracles", [202]),
+        ("POST http://x", "miracles", [202]),
         ("GET /guarded/?wsdl", "miracles", [200]),
     ],
 )
