@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar, overload
+from typing import Literal, NamedTuple, TypeVar, overload
 
 from lxml import etree
 
@@ -12,7 +12,6 @@ from dqlang import host
 from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
 from dqlang.limits.time_limit import CpuBudget
-from dqlang.semantics.options import UntypedNumbers
 from dqlang.xdm import documents
 from dqlang.xdm.atomic import ATOMIC_TYPES, EXACT_NUMERIC, AtomicType, QName
 from dqlang.xdm.casting import NumberParser, parse_double, parse_exact
@@ -23,6 +22,8 @@ from dqlang.xdm.sequence_types import FunctionType, SequenceType
 from dqlang.xdm.shapes import Content
 from dqlang.xdm.trees import label_message
 
+UntypedNumbers = Literal["decimal", "double"]
+"""The type in which untyped text that is written as a decimal computes. The standard's is xs:double."""
 _Value = TypeVar("_Value")
 
 

@@ -1,26 +1,35 @@
 """Evaluates one query on its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from time import time_ns
 
 from dqlang import ast, syntax
-from dqlang.compiler.definitions import VariableDefinition
-from dqlang.compiler.scope import Scope
-from dqlang.compiler.unit import Unit
-from dqlang.compiler.values import sequence
-from dqlang.context import Evaluation
-from dqlang.errors import XQueryError
+from dqlang.compiler import module
+from dqlang.compiler.calls.variables import with_initial_focus
+from dqlang.compiler.core.scope import Scope
+from dqlang.compiler.core.unit import Global, Unit
+from dqlang.compiler.python.code import (
+    py,
+)
+from dqlang.compiler.python.statements import (
+    Evaluate,
+    Return,
+)
+from dqlang.compiler.values.forms import sequence
+from dqlang.context import Evaluation, UntypedNumbers
+from dqlang.errors import Diagnostics
 from dqlang.limits import QUERY_SECONDS, check_items
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import items_of, parsed, passed_for
-from dqlang.semantics.options import UntypedNumbers
+from dqlang.semantics.model import analyze
+from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
 
 
 def evaluate(query: str, context: object = None, variables: Mapping[str, object] | None = None) -> list[Item]:
-    """The items of a query's result. Raises `XQueryError`.
+    """Evaluates a query, and returns the items of its result. Raises `XQueryError`.
 
     `context` is XML, as text or bytes, or an item. `variables` gives the external variables their values.
     """
@@ -35,43 +44,37 @@ def run(
     optimize: bool = True,
     numbers: UntypedNumbers = "double",
 ) -> list[Item]:
-    def externals(name: ast.Name) -> Sequence[Item] | None:
-        key = passed_for(name, variables)
+    given = [parsed(context)] if isinstance(context, str) else items_of(context)
+
+    def externals(declaration: Global) -> Sequence[Item] | None:
+        if isinstance(declaration, ast.ContextItemDecl):
+            return given or None
+        key = passed_for(declaration.name, variables)
         return None if key is None else items_of(variables[key])
 
-    given = [parsed(context)] if isinstance(context, str) else items_of(context)
-    unit = Unit(
-        [_declaring(query.prolog, variables)], externals, optimize=optimize, is_application=False, numbers=numbers
-    )
-    unit.placement.require_simple(query.body)
-    (_, scope), w = unit.scopes[0], unit.writer
-    unit.context_item = _context_item(scope, query.prolog, given)
-    with w.function() as (function, _):
-        w.position = query.body.position
-        items = w.let(sequence(w, scope.focused(unit.initial_focus(scope, query.body)).value(query.body)))
-        w.line(w.call(check_items, f"len({items})"))
-        w.line(f"return list({items})")
+    query = replace(query, prolog=_declaring(query.prolog, variables))
+    model = analyze(SymbolTable(query), diagnostics := Diagnostics(), numbers)
+    diagnostics.raise_errors()
+    unit = Unit(model, externals, diagnostics, optimize=optimize)
+    context_item = next(found for found in query.prolog.declarations if isinstance(found, ast.ContextItemDecl))
+    unit.context_item = context_item if given or context_item.value else None
+    w = unit.writer
+    with w.at(query.body.position), w.function() as function:
+        scope = with_initial_focus(Scope(unit, unit.prolog(query.body)), query.body)
+        items = w.let(sequence(w, scope.value(query.body)))
+        w.add(Evaluate(w.call(check_items, py("len({})", items))))
+        w.add(Return(py("list({})", items)))
     root = given[0].element if given and isinstance(given[0], Document) else None
-    result: list[Item] = entered(unit.load()[function.name], QUERY_SECONDS)(
-        Evaluation(None, None, time_ns() // 1000, root)
-    )
-    return result
+    body: Callable[[Evaluation], list[Item]] = module.load(unit)(function.name)
+    return entered(body, QUERY_SECONDS)(Evaluation(None, None, time_ns() // 1000, root))
 
 
 def _declaring(prolog: ast.Module, variables: Mapping[str, object]) -> ast.Module:
-    """A variable that is given needs no declaration."""
+    """Adds the declarations that a query may leave out: those of the given variables, and of the context item."""
     declared = {found.name.local for found in prolog.declarations if isinstance(found, ast.VariableDecl)}
-    added = (
+    added: list[ast.Declaration] = [
         ast.VariableDecl(ast.Name("", name), None, None, external=True) for name in variables if name not in declared
-    )
+    ]
+    if not any(isinstance(found, ast.ContextItemDecl) for found in prolog.declarations):
+        added.append(ast.ContextItemDecl(None, None, external=True))
     return replace(prolog, declarations=(*prolog.declarations, *added))
-
-
-def _context_item(scope: Scope, prolog: ast.Module, given: Sequence[Item]) -> VariableDefinition | None:
-    declared = [found for found in prolog.declarations if isinstance(found, ast.ContextItemDecl)]
-    if len(declared) > 1:
-        raise XQueryError("XQST0099", "the context item is declared twice", declared[1].position)
-    if not given and not any(found.value for found in declared):
-        return None
-    declaration = declared[0] if declared else ast.ContextItemDecl(None, None, external=True)
-    return VariableDefinition(scope, declaration, given or None)

@@ -1,31 +1,6 @@
 """Compiles XQuery to Python over lxml.
 
-`scope` dispatches each expression to the module of its family, which writes code through `writer` and returns a
-`values.Value` or a `flows.Flow` with a static type from `types`. `unit` holds what a whole application shares.
+The input is a tree without static errors. `history` first rewrites it, so that nodes of its own say how the history is
+read. `core.scope` then dispatches each expression to the module of its family, which appends typed statements from
+`python` and returns a value or a flow from `values`. `module` loads the result.
 """
-
-from dqlang.compiler import (
-    branches,
-    calls,
-    casts,
-    collections,
-    constructors,
-    flwor,
-    operators,
-    paths,
-    primaries,
-    updates,
-)
-
-__all__ = [
-    "branches",
-    "calls",
-    "casts",
-    "collections",
-    "constructors",
-    "flwor",
-    "operators",
-    "paths",
-    "primaries",
-    "updates",
-]

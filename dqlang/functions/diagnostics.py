@@ -17,10 +17,10 @@ _TRACED_ITEMS = 100
 _log = logging.getLogger("dqlang.trace")
 
 
-@function("fn:error", returns="item()*")
-@function("fn:error", "xs:QName?", returns="item()*")
-@function("fn:error", "xs:QName?", "xs:string", returns="item()*")
-@function("fn:error", "xs:QName?", "xs:string", "item()*", returns="item()*")
+@function("fn:error", returns="item()*", raises=True)
+@function("fn:error", "xs:QName?", returns="item()*", raises=True)
+@function("fn:error", "xs:QName?", "xs:string", returns="item()*", raises=True)
+@function("fn:error", "xs:QName?", "xs:string", "item()*", returns="item()*", raises=True)
 def error(code: QName | None = None, description: str = "fn:error was called", value: Sequence[Item] = ()) -> NoReturn:
     check_items(len(value))
     name = code or _UNIDENTIFIED

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from dqlang import ast
-from dqlang.functions.traits import Dependency, FocusUse, NameArgument, Passes
+from dqlang.functions.traits import Demand, Dependency, FocusUse, NameArgument, Passes
 
 NAMESPACES = {prefix: ast.PREDECLARED_NAMESPACES[prefix] for prefix in ("fn", "math", "map", "array", "qs")}
 
@@ -43,6 +43,10 @@ class Builtin:
     passes: Passes = Passes.NOTHING
     aggregate: bool = False
     """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
+    demand: Demand = Demand.NODES
+    """How much the function observes of nodes among its arguments, where their declared type does not atomize them."""
+    raises: bool = False
+    """The function never returns."""
 
     @property
     def uri(self) -> str:
@@ -59,10 +63,6 @@ class Builtin:
         It follows from `depends`, so that no function can reach these without declaring it.
         """
         return bool(self.depends & Dependency.EVALUATION)
-
-    @property
-    def varies(self) -> bool:
-        return self.evaluation
 
     @property
     def focus_use(self) -> FocusUse:
@@ -91,6 +91,8 @@ def function(
     of_node: bool = False,
     passes: Passes = Passes.NOTHING,
     aggregate: bool = False,
+    demand: Demand = Demand.NODES,
+    raises: bool = False,
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers one arity of a function; stack the decorator for several.
 
@@ -99,7 +101,7 @@ def function(
     prefix, local = name.split(":")
 
     def register(implementation: _Implementation) -> _Implementation:
-        traits = static, focus, depends, names, of_node, passes, aggregate
+        traits = static, focus, depends, names, of_node, passes, aggregate, demand, raises
         builtin = Builtin(prefix, local, parameters, returns, implementation, variadic, None, *traits)
         _add(builtin)
         if context:

@@ -8,29 +8,29 @@ from collections.abc import Sequence
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
 from dqlang.functions.strings import window
-from dqlang.functions.traits import Passes
+from dqlang.functions.traits import Demand, Passes
 from dqlang.limits import check_items
 from dqlang.xdm.atomic import Atomic
 from dqlang.xdm.items import Item, atomize
 from dqlang.xdm.persistent import part
 
 
-@function("fn:data", "item()*", returns="xs:anyAtomicType*", context="item", passes=Passes.VALUES)
+@function("fn:data", "item()*", returns="xs:anyAtomicType*", context="item", passes=Passes.VALUES, demand=Demand.TEXT)
 def data(items: Sequence[Item]) -> Sequence[Atomic]:
     return atomize(items)
 
 
-@function("fn:count", "item()*", returns="xs:integer", aggregate=True)
+@function("fn:count", "item()*", returns="xs:integer", aggregate=True, demand=Demand.COUNT)
 def count(items: Sequence[Item]) -> int:
     return len(items)
 
 
-@function("fn:empty", "item()*", returns="xs:boolean")
+@function("fn:empty", "item()*", returns="xs:boolean", demand=Demand.COUNT)
 def empty(items: Sequence[Item]) -> bool:
     return not items
 
 
-@function("fn:exists", "item()*", returns="xs:boolean")
+@function("fn:exists", "item()*", returns="xs:boolean", demand=Demand.COUNT)
 def exists(items: Sequence[Item]) -> bool:
     return bool(items)
 

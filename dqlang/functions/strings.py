@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Demand
 from dqlang.limits import check_characters, check_items
 from dqlang.xdm.atomic import Atomic, lexical
 from dqlang.xdm.items import Item, string_value
@@ -39,7 +40,7 @@ def _limited(text: str) -> str:
     return text
 
 
-@function("fn:string", "item()?", returns="xs:string", context="item")
+@function("fn:string", "item()?", returns="xs:string", context="item", demand=Demand.TEXT)
 def string(item: Item | None) -> str:
     return "" if item is None else string_value(item)
 

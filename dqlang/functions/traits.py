@@ -63,6 +63,19 @@ class NameArgument(NamedTuple):
 OWN_SLICING = NameArgument("slicing", None)
 
 
+class Demand(enum.IntEnum):
+    """A demand says how much of a sequence of nodes its consumer can observe. Each includes those before it."""
+
+    TRUTH = enum.auto()
+    """The effective boolean value."""
+    COUNT = enum.auto()
+    TEXT = enum.auto()
+    """The string value of each node."""
+    COPY = enum.auto()
+    """Each node's name and content, but not its identity or its place in a tree."""
+    NODES = enum.auto()
+
+
 class Passes(enum.Enum):
     """Says how much of a function's first argument shows in its result, beyond what the signature tells."""
 

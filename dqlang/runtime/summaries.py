@@ -37,6 +37,11 @@ class Derived:
         """Differs whenever the part may."""
         self.code: Callable[[Evaluation], Any]
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """All that its stored state depends on, apart from the part."""
+        return type(self).__name__, self.name
+
     def part(self, message: host.HostMessage, ev: Evaluation | None) -> Any:
         """A message that is parsed only for this takes none of the rule's time: it serves all later rules too."""
         if ev is not None and message is ev.message:
@@ -125,6 +130,7 @@ class Total(Summary):
     values had that type.
     """
 
+    FUNCTIONS = ("sum", "avg", "min", "max")
     empty = (0, "", "", True)
 
     def __init__(self, name: str, function: str, static: StaticContext) -> None:
@@ -133,6 +139,10 @@ class Total(Summary):
         self._is_sum = function in ("sum", "avg")
         self._static = static
         self._parse_number = static.parse_number
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return *super().identity, self._function, self._static.untyped_numbers
 
     def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         values = self._values(message, ev)
@@ -241,6 +251,10 @@ class Index(Derived):
     def __init__(self, name: str, *, is_general: bool) -> None:
         super().__init__(name)
         self._is_general = is_general
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        return *super().identity, self._is_general
 
     def entries(self, message: host.HostMessage, ev: Evaluation | None) -> set[str]:
         try:

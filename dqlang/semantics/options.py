@@ -1,14 +1,12 @@
 """The option `qs:untyped-numbers`, which holds for all files of an application."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from dqlang import ast
+from dqlang.context import UntypedNumbers
 from dqlang.errors import XQueryError
 
 UNTYPED_NUMBERS = "untyped-numbers"
-UntypedNumbers = Literal["decimal", "double"]
-"""The type in which untyped text that is written as a decimal computes. The standard's is xs:double."""
 _CHOICES: dict[str, UntypedNumbers] = {"decimal": "decimal", "double": "double"}
 
 

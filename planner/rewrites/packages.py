@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection
 
 from dqlang import ast
-from dqlang.compiler.requirements import required_count
+from dqlang.compiler.history.requirements import required_count
 from dqlang.xdm.collations import CODEPOINT_URI
 from planner.rewrites.editing import Editor, sequence, template
 from planner.rewrites.forecast import Forecast

@@ -7,10 +7,11 @@ from random import Random
 import pytest
 from lxml import etree
 
+from dqlang.errors import Diagnostics
 from dqlang.xdm import documents
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
-from topology.model.explaining import readings, scans
+from topology.model.explaining import readings, warn_of_scans
 from workers.embedded.opening import open_embedded
 
 DECLARATIONS = """
@@ -178,6 +179,7 @@ def test_a_changed_rule_does_not_get_the_old_rule_s_total(tmp_path):
 
 def test_explain_tells_summaries_from_scans(tmp_path):
     compiled = CompiledApplication(load_application(application(tmp_path, [*CHEAP, "qs:queue('in')[*/@n > 3]/*"])))
-    warned = {text.split()[2] for _, text in scans(compiled)}
+    warn_of_scans(compiled, diagnostics := Diagnostics())
+    warned = {warning.message.split()[2] for warning in diagnostics}
     assert warned == {"drop", f"r{len(CHEAP)}"}
     assert any(line.endswith("the queue in: an index") for line in readings(compiled))

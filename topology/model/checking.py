@@ -7,7 +7,7 @@ from dqlang import ast, syntax
 from dqlang.ast import QueueKind
 from dqlang.errors import Diagnostics, XQueryError, codes
 from dqlang.semantics.effects import EffectAnalysis
-from dqlang.semantics.resolution import check_names
+from dqlang.semantics.model import analyze
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.validation import warn_of_literal_secrets
 from topology.model.application import ERRORS, Application
@@ -49,12 +49,12 @@ def diagnose(
     """
     try:
         application = _model(_read(path, loader, diagnostics), diagnostics)
-        check_names(application.symbols, diagnostics)
+        analyze(application.symbols, diagnostics)
         warn_of_literal_secrets(application.program, diagnostics)
         if diagnostics.has_errors:
             compile_sound_settings(application, variables or {}, diagnostics.errors).check_settings(diagnostics)
             return None
-        compiled = CompiledApplication(application, variables)
+        compiled = CompiledApplication(application, variables, diagnostics=diagnostics)
         compiled.check_settings(diagnostics)
     except XQueryError as error:
         if not diagnostics.is_truncated:

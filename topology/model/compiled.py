@@ -22,8 +22,14 @@ class CompiledApplication:
     """A compiled application has the code of its rules, and evaluates the settings of its queues on demand."""
 
     def __init__(
-        self, application: Application, variables: Mapping[str, object] | None = None, *, optimize: bool = True
+        self,
+        application: Application,
+        variables: Mapping[str, object] | None = None,
+        *,
+        optimize: bool = True,
+        diagnostics: Diagnostics | None = None,
     ) -> None:
+        """Raises the static errors. The compiler's warnings go to `diagnostics`."""
         self.application = application
         self.configuration = _configuration(application, variables or {})
         self.code = compile_program(
@@ -32,6 +38,7 @@ class CompiledApplication:
             rule_seconds=application.limits.max_rule_seconds,
             max_output_bytes=application.limits.max_output_bytes,
             optimize=optimize,
+            diagnostics=diagnostics,
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:

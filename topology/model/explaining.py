@@ -1,34 +1,52 @@
-"""Tells people how compiled rules read the history."""
+"""Prints how compiled rules read the history, and warns of scans."""
 
 from collections.abc import Iterator
 
-from dqlang.compiler.scope import Read
-from dqlang.errors import Position
+from dqlang.compiler.history import nodes
+from dqlang.compiler.history.reads import HistoryRead, Reading
+from dqlang.errors import Diagnostics, codes
 from topology.model.compiled import CompiledApplication
 
 
 def readings(compiled: CompiledApplication) -> Iterator[str]:
+    """Yields the lines of `demaq check --explain`."""
     for rule, reads in compiled.code.reads.items():
-        lines = dict.fromkeys(f"  {read.position}: {_source(read)}: {_ways(read)}" for read in reads if read.ways)
-        yield f"rule {rule} reads{'' if lines else ' only its message'}"
-        yield from lines
+        yield f"rule {rule} reads{'' if reads else ' only its message'}"
+        for read in reads:
+            yield f"  {read.position}: {_source(read)}: {', '.join(sorted(set(map(_described, read.accesses))))}"
 
 
-def scans(compiled: CompiledApplication) -> Iterator[tuple[Position | None, str]]:
-    """A warning for each read whose cost grows with a history that nothing bounds."""
-    found = {
-        (read.position, f"the rule {rule} scans {_source(read)}, so its cost grows with the history")
-        for rule, reads in compiled.code.reads.items()
-        for read in reads
-        if read.ways & {Read.SCAN, Read.PROJECTION} and read.name not in compiled.code.requires
-        if read.is_queue or Read.SCAN in read.ways
-    }
-    return iter(sorted(found, key=lambda warning: (str(warning[0]), warning[1])))
+def warn_of_scans(compiled: CompiledApplication, diagnostics: Diagnostics) -> None:
+    """Reports each read whose cost grows with a history that nothing bounds."""
+    for rule, reads in compiled.code.reads.items():
+        for read in reads:
+            if read.name not in compiled.code.requires and any(map(_grows, read.accesses)):
+                problem = f"the rule {rule} scans {_source(read)}, so its cost grows with the history"
+                diagnostics.warning(codes.UNBOUNDED_SCAN, problem, read.position)
 
 
-def _source(read: Read) -> str:
-    return f"the queue {read.name}" if read.is_queue else f"a slice of {read.name}"
+def _grows(access: Reading) -> bool:
+    """A projection is kept only for a short history, which a slice may be and a queue is not."""
+    if isinstance(access, nodes.Project):
+        return access.source.is_queue
+    return isinstance(access, nodes.Scan | nodes.DynamicScan)
 
 
-def _ways(read: Read) -> str:
-    return ", ".join(sorted(read.ways))
+def _source(read: HistoryRead) -> str:
+    name = read.name or "(computed)"
+    return f"the queue {name}" if read.is_queue else f"a slice of {name}"
+
+
+def _described(access: Reading) -> str:
+    match access:
+        case nodes.Project():
+            return "a projection of every message"
+        case nodes.Occurrences():
+            return "a running count" if access.steps else "its size"
+        case nodes.Aggregate():
+            return f"a running {access.function.local}"
+        case nodes.EdgeLookup():
+            return f"its {access.edge.name.lower()} {'match' if access.part else 'message'}"
+        case nodes.IndexLookup():
+            return "an index"
+    return "every message"

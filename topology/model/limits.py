@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import msgspec
 
 from dqlang import ast
+from dqlang.context import UntypedNumbers
 from dqlang.errors import XQueryError, suggestion
-from dqlang.semantics.options import UNTYPED_NUMBERS, UntypedNumbers, untyped_numbers
+from dqlang.semantics.options import UNTYPED_NUMBERS, untyped_numbers
 from topology.units import MEBIBYTE
 
 MAX_LABEL_CHARACTERS = 128 * 1024

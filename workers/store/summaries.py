@@ -26,23 +26,23 @@ class SummaryStore:
         for summary in self._by_digest.values():
             self._by_name[summary.name].append(summary)
         self.names = frozenset(self._by_name)
-        self._current: dict[Summary, dict[str, State]] = {summary: {} for summary in self._by_digest.values()}
-        """The states that are up to date, by the slice's key."""
+        self._current: dict[int, dict[str, State]] = {digest: {} for digest in self._by_digest}
+        """The states that are up to date, by the summary's digest and the slice's key."""
         self.cached_bytes = 0
 
     def state(self, summary: Summary, key: str, ev: Evaluation) -> State:
-        state = self._current[summary].get(key)
+        state = self._current[summary.digest].get(key)
         return self._caught_up(summary, key, self._lists.get(summary.name, key), ev) if state is None else state
 
     def changed(self, name: str, key: str) -> None:
         for summary in self._by_name[name]:
-            self._current[summary].pop(key, None)
+            self._current[summary.digest].pop(key, None)
 
     def refresh(self, name: str, key: str, ev: Evaluation) -> None:
         """Takes in the trigger while its tree is at hand. An error, or more to catch up, is for the rule that asks."""
         seqnos = self._lists.get(name, key)
         for summary in self._by_name[name]:
-            if seqnos.size > summary.max_messages or key in self._current[summary]:
+            if seqnos.size > summary.max_messages or key in self._current[summary.digest]:
                 continue
             memo = seqnos.memos.get(summary.digest)
             if seqnos.size == 1 or (memo and seqnos.is_last_but_one(memo[0])):
@@ -80,7 +80,7 @@ class SummaryStore:
             if covered != before and weight is not None:
                 self._remember(seqnos, summary, covered, state)
         if weight is not None:
-            self._current[summary][key] = state
+            self._current[summary.digest][key] = state
             self.cached_bytes += weight + len(key)
         return state
 

@@ -10,9 +10,9 @@ from demaq.cli.options.common import AppFile, Assignments, KafkaConfig, cluster_
 from demaq.cli.output.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
-from dqlang.errors import Diagnostics, Error, codes
+from dqlang.errors import Diagnostics, Error
 from topology.model.checking import diagnose
-from topology.model.explaining import readings, scans
+from topology.model.explaining import readings, warn_of_scans
 from topology.plans.folder import PlanFolder
 
 _SHOW = """
@@ -34,12 +34,9 @@ def check(
     compiled = diagnose(app, diagnostics, variables_of(assignments))
     diagnostics.raise_errors()
     assert compiled
-    for position, text in compiled.code.warnings:
-        diagnostics.warning(codes.ALWAYS_FAILS, text, position)
     if explain:
         echo("\n".join(readings(compiled)))
-        for position, text in scans(compiled):
-            diagnostics.warning(codes.UNBOUNDED_SCAN, text, position)
+        warn_of_scans(compiled, diagnostics)
     for warning in diagnostics:
         echo(str(warning), err=True)
     application = compiled.application

@@ -1,0 +1,1 @@
+"""Compiles function calls, declared functions and global variables."""

@@ -1,0 +1,1 @@
+"""The state and the conversions that all families of expressions share."""

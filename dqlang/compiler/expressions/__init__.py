@@ -1,0 +1,1 @@
+"""Compiles the remaining families of expressions, one to a module."""

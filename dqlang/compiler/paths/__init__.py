@@ -1,0 +1,1 @@
+"""Compiles paths, steps and predicates."""

@@ -1,0 +1,49 @@
+"""Runs the whole semantic pass over a program or a query."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from dqlang import ast
+from dqlang.context import UntypedNumbers
+from dqlang.errors import Diagnostics
+from dqlang.limits import allow_deep_recursion
+from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.options import untyped_numbers
+from dqlang.semantics.placement import check_placement
+from dqlang.semantics.prolog import Prolog, prolog_of
+from dqlang.semantics.resolution import check_names
+from dqlang.semantics.symbols import SymbolTable
+from dqlang.semantics.validation import check_context_item, validate
+
+
+@dataclass(frozen=True)
+class SemanticModel:
+    """A semantic model holds all that the semantic pass knows of a program or a query."""
+
+    symbols: SymbolTable
+    effects: EffectAnalysis
+    prologs: Mapping[int, Prolog]
+    """By the identity of a declaration, or of a query's body."""
+
+    def prolog(self, root: ast.Node) -> Prolog:
+        return self.prologs[id(root)]
+
+
+def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumbers = "decimal") -> SemanticModel:
+    """Reports all static errors of XQuery. A tree without any can be compiled.
+
+    `numbers` holds unless one of the files declares otherwise.
+    """
+    allow_deep_recursion()
+    tree, prologs = symbols.tree, dict[int, Prolog]()
+    with diagnostics.recovering():
+        numbers = untyped_numbers(symbols.declarations, numbers)
+    check_names(symbols, diagnostics)
+    check_placement(symbols, diagnostics)
+    check_context_item(tree, diagnostics)
+    for module in tree.modules if isinstance(tree, ast.Program) else [tree.prolog]:
+        prolog = prolog_of(module, numbers, diagnostics)
+        for root in module.declarations if isinstance(tree, ast.Program) else symbols.roots:
+            prologs[id(root)] = prolog
+            validate(root, prolog, diagnostics)
+    return SemanticModel(symbols, EffectAnalysis(symbols), prologs)
