@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from prometheus_client import Counter, Histogram
 
+from dqlang.ast import QueueKind
 from topology.model.application import Queue
 
 log = logging.getLogger("demaq.gateway")
@@ -21,7 +22,7 @@ _delivery_time = Histogram("demaq_delivery_duration_seconds", "How long an attem
 def start_counting(queues: Iterable[Queue]) -> None:
     """Starts every series at zero; without that, Prometheus would not see the first failure as an increase."""
     for queue in queues:
-        if queue.kind == "incoming":
+        if queue.kind is QueueKind.INCOMING:
             for outcome in get_args(Reception):
                 _received.labels(queue.name, outcome)
         elif queue.has_outbox:

@@ -1,8 +1,7 @@
 """Prepares the foreign topics of `demaq run --bootstrap`."""
 
-import logging
-
 from demaq.client.embedded.client import EmbeddedClient
+from demaq.gateways.core.telemetry import log
 from planner.deploy.topic_admin import configure_topics, create_topics
 from planner.deploy.topic_choice import TopicChooser
 from planner.deploy.topic_records import own_inputs
@@ -11,8 +10,6 @@ from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
 from topology.plans.topics import Topics
-
-_log = logging.getLogger("demaq.gateway")
 
 
 def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bool) -> None:
@@ -37,4 +34,4 @@ def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bo
         owned |= cluster.topic_ids(inputs - existing.keys())
         client.submit([], {OWN_PREFIX + topic.encode(): id.encode() for topic, id in owned.items()})
     for note in chooser.notes:
-        _log.warning("%s", note)
+        log.warning("%s", note)
