@@ -10,6 +10,11 @@ W3C_ERRORS = "http://www.w3.org/2005/xqt-errors"
 class Error(Exception):
     """The base of every error that Demaq reports to its user."""
 
+    @property
+    def messages(self) -> list[str]:
+        """One message for each error that it stands for."""
+        return [str(self)]
+
 
 class XQueryError(Error):
     """A static or dynamic error in a query or a `.dq` file. `code` is the local name, such as `XPTY0004`."""
@@ -35,9 +40,13 @@ class XQueryError(Error):
         self.further: Sequence[str] = ()
         """The messages of the other static errors that were found in the same run."""
 
-    def __str__(self) -> str:
+    @property
+    def messages(self) -> list[str]:
         text = f"{self.code}: {self.description}"
-        return "\n".join([self.position.annotate(text) if self.position else text, *self.further])
+        return [self.position.annotate(text) if self.position else text, *self.further]
+
+    def __str__(self) -> str:
+        return "\n".join(self.messages)
 
 
 class InvalidMessage(Error):

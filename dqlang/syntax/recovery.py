@@ -109,7 +109,7 @@ def stand_ins(p: Scanner, start: int, end: int) -> Iterator[ast.InvalidDecl]:
     """The declarations that skipped text may hold: its own, and those that an unclosed string has swallowed."""
     for at in sorted({start, *(found.start() for found in STATEMENT_START.finditer(p.text, start, end))}):
         head = p.text[at : min(end, at + _HEAD_CHARACTERS)]
-        for kind, name in _declared_by([word for word in _WORD.findall(head) if word]):
+        for kind, name in _declared_by([word for word in _WORD.findall(head) if word not in ("", "updating")]):
             yield ast.InvalidDecl(kind, name, position=p.span(at, end=end))
 
 
@@ -124,7 +124,8 @@ def _declared_by(words: list[str]) -> list[tuple[str | None, str | None]]:
             return [("function", None)]
         case ["create", "slicing", "property"]:
             return [(ast.SlicingDecl.keyword, name) for name in words[2:4]]
-    for index, word in enumerate(words[:3]):
-        if word.lower() in _KINDS:
-            return [(word.lower(), words[index + 1] if index + 1 < len(words) else "")]
-    return [(None, name) for name in words[1:4] or [""]]
+        case [kind, _, *_] if kind in _KINDS:
+            return [(kind, words[1])]
+        case [_, kind, _] if kind in _KINDS:
+            return [(kind, words[2])]
+    return [(None, name) for name in words[1:4]]

@@ -8,8 +8,7 @@ from typing import TypeVar, cast
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, alternatives, suggestion
-from dqlang.errors.codes import BAD_SETTING as BAD_SETTING
-from dqlang.errors.codes import DUPLICATE_NAME, UNKNOWN_NAME
+from dqlang.errors.codes import BAD_SETTING, DUPLICATE_NAME, UNKNOWN_NAME
 from dqlang.semantics.effects import EffectAnalysis
 from topology.model.application import ERRORS
 

@@ -110,6 +110,7 @@ def test_parsing_goes_on_at_an_event_rule():
         ("create queue q kind ▸base mode transient;", "create rule r for q enqueue message qs:queue('q') into q;"),
         ("create (: a :) queue (: b :) q kind ▸base;", "create rule r for q ();"),
         ("create ▸queu q kind basic mode transient;", "create rule r for q ();"),
+        ("create ▸s queue orders value 1;", "create rule r for s ();"),
         ("▸CREATE QUEUE q;", "create rule r for q ();"),
         ("create queue e kind echo ▸mod;", "create rule r for orders enqueue message . into e with delay value 1;"),
         ("create slicing property s queue orders ▸valu 1;", "create rule r for s delete message qs:slice();"),
@@ -201,5 +202,6 @@ def test_the_command_and_the_api_list_all_errors(tmp_path, monkeypatch):
     with pytest.raises(demaq.XQueryError) as caught:
         demaq.open("app.dq")
     assert (caught.value.code, str(caught.value.position)) == ("DQST0001", "app.dq:1:19")
-    for output in (str(caught.value), run("demaq", "check", "app.dq", status=1).stderr):
-        assert re.findall(r"^(app\.dq:\d+:\d+): ", output, re.MULTILINE) == marked_places({"app.dq": text})
+    assert re.findall(r"^(\S+): [A-Z]{4}", str(caught.value), re.MULTILINE) == marked_places({"app.dq": text})
+    output = run("demaq", "check", "app.dq", status=1).stderr
+    assert re.findall(r"^error: (\S+): ", output, re.MULTILINE) == marked_places({"app.dq": text})

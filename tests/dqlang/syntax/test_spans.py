@@ -9,12 +9,12 @@ from dqlang import ast, syntax
 APPLICATIONS = sorted((Path(__file__).parents[3] / "examples").rglob("*.dq"))
 QUERY = """
 declare %private function local:f($a as map(xs:string, item()*), $b as function(*)) as array(*)? { [$a?k, $b(?)] };
-for $a at $i in //a[1]/../@b, $c in (1 to 3) ! -. let $d := `` [x] `` where some $e in $a satisfies $e
+for $a at $i in //a[1]/../@b, $c in (1 to 3) ! (-.) let $d := ``[x`{1}`]`` where some $e in $a satisfies $e
 order by $a descending count $n
 return (typeswitch ($a) case $t as element(a) return <a xmlns:p="u" b="{1}">t{2}<!--c--></a> default return /,
   try { (# local:p #) { 1 => string() } } catch * { processing-instruction p { 1 cast as xs:int? } },
   switch (1) case 1 return map { 1: 2 } default return if (1) then count#1 else ())
-""".replace("`` [x] ``", "``[x`{1}`]``")
+"""
 
 
 def assert_nested(root):
