@@ -44,7 +44,7 @@ class Node:
     position: Position | None = field(default=None, compare=False, repr=False, kw_only=True)
     """A `Span` if the parser made the node, and a bare position if it was restored from a plan."""
     _children: "tuple[Node, ...] | None" = field(default=None, init=False, compare=False, repr=False)
-    """Found when first asked for, since checks and planning walk a tree many times."""
+    """Cached on first use, since checks and planning walk a tree many times."""
 
     @property
     def span(self) -> Span | None:
@@ -106,7 +106,7 @@ def children(parent: Node) -> tuple[Node, ...]:
 
 
 def walk(root: Node) -> Iterator[Node]:
-    """Every node, each before its children."""
+    """Yields every node, each before its children."""
     stack = [root]
     while stack:
         current = stack.pop()
@@ -115,7 +115,7 @@ def walk(root: Node) -> Iterator[Node]:
 
 
 def map_children(parent: _Node, change: Callable[[Node], Node]) -> _Node:
-    """A copy with each child changed."""
+    """Copies a node, with `change` applied to each child."""
     changed = {}
     for name in _field_names(type(parent)):
         value = getattr(parent, name)
@@ -128,5 +128,5 @@ def map_children(parent: _Node, change: Callable[[Node], Node]) -> _Node:
 
 
 def transform(root: Node, change: Callable[[Node], Node]) -> Node:
-    """A copy with every node changed, each after its children."""
+    """Copies a tree, with `change` applied to every node, bottom-up."""
     return change(map_children(root, lambda child: transform(child, change)))

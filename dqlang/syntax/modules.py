@@ -78,7 +78,6 @@ class _ModuleParser(ExpressionParser):
                 start = self.offset()
                 self._statement(start)
             except XQueryError as error:
-                self._errors.append(error)
                 self._skip_statement(start, error)
         declarations = tuple(self._resolved())
         tree = ast.Module(self.file, declarations, position=self.span(0))
@@ -115,10 +114,24 @@ class _ModuleParser(ExpressionParser):
 
     def _skip_statement(self, start: int, error: XQueryError) -> None:
         self.namespaces.take_pending()
-        end = recovery.statement_end(self.text, start, self.offset_of(error.position) if error.position else start)
+        failed_at = self.offset_of(error.position) if error.position else start
+        end = recovery.statement_end(self.text, start, failed_at)
+        if end is not None and end < failed_at:
+            error = self._error_within(start, end) or error
+        self._errors.append(error)
         self.at = len(self.text) if end is None else end
         invalid = [ast.InvalidDecl(None, None)] if end is None else recovery.stand_ins(self, start, end)
         self._statements += (_Statement(one, start, self.at, []) for one in invalid)
+
+    def _error_within(self, start: int, end: int) -> XQueryError | None:
+        """Parses a statement again without the text behind it, so that the error points at what is never closed."""
+        alone = _ModuleParser(self.text[:end], self.file, (), keeps_boundary_space=False)
+        alone.at = start
+        try:
+            alone._statement(start)
+        except XQueryError as error:
+            return error
+        return None
 
     def _resolved(self) -> Iterator[ast.Declaration]:
         """Gives all names their namespaces. A statement is invalid if a name that checks look up gets none."""

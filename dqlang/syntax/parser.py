@@ -38,7 +38,7 @@ class Parser(Scanner, ABC):
         return items[0] if len(items) == 1 else ast.SequenceExpr(items, position=self.span(start))
 
     def between(self, opening: str, closing: str) -> ast.Expr:
-        """An expression in brackets; none is the empty sequence."""
+        """Parses an optional expression in brackets. Empty brackets are the empty sequence."""
         start = self.offset()
         self.expect(opening)
         if self.accept(closing):
@@ -51,7 +51,7 @@ class Parser(Scanner, ABC):
         return self.between("{", "}")
 
     def operand(self, opening: str = "(", closing: str = ")") -> ast.Expr:
-        """An expression in brackets that must not be left out."""
+        """Parses a required expression in brackets."""
         self.expect(opening)
         content = self.expression()
         self.expect(closing)
@@ -81,7 +81,7 @@ class Parser(Scanner, ABC):
             self._depth -= 1
 
     def name(self, default: str, what: str = "a name") -> ast.Name:
-        """An `EQName`. `default` says which namespace it has without a prefix."""
+        """Parses an `EQName`. `default` says which namespace it has without a prefix."""
         if self.peek().kind is not TokenKind.NAME:
             raise self.expected(what)
         token = self.take()

@@ -1,4 +1,4 @@
-"""XQuery's own declarations."""
+"""The declarations of XQuery's prolog."""
 
 import re
 
@@ -129,7 +129,7 @@ def _annotated(p: Parser, start: int) -> ast.Declaration:
 
 
 def _value(p: Parser) -> tuple[ast.Expr | None, bool]:
-    """The initial or default value, and whether it may come from outside."""
+    """The initial or default value, and whether the variable is external."""
     external = p.accept("external")
     if external and not p.sees(":="):
         return None, True

@@ -52,13 +52,14 @@ _NEARBY = 20
 def statement_end(text: str, start: int, failed_at: int) -> int | None:
     """The offset at which parsing goes on, after the statement at `start` has failed at `failed_at`.
 
-    It is `None` if a comment that is never closed hides the rest of the text.
+    It lies before `failed_at` if an unclosed string or element has led the parser into later statements. It is `None`
+    if a comment that is never closed hides the rest of the text.
     """
     modes, at = [(_EXPRESSION, "")], start
     while mark := _MARKS[modes[-1][0]].search(text, at):
         at = mark.end()
         match mark.lastgroup:
-            case "statement" if mark.start() > start and mark.start() >= failed_at:
+            case "statement" if mark.start() > start:
                 return mark.start()
             case "semicolon" if at > failed_at and _is_last_of_statement(text, at):
                 return at
@@ -69,7 +70,7 @@ def statement_end(text: str, start: int, failed_at: int) -> int | None:
             case _:
                 _switch_mode(modes, mark)
     # An element that is never closed has swallowed the statements behind it.
-    following = STATEMENT_START.search(text, max(start, failed_at) + 1) if len(modes) > 1 else None
+    following = STATEMENT_START.search(text, start + 1) if len(modes) > 1 else None
     return following.start() if following else len(text)
 
 

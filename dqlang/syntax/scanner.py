@@ -89,7 +89,7 @@ class Scanner:
         return XQueryError(code, problem, self.position(self.offset() if offset is None else offset))
 
     def expected(self, what: str, *words: str) -> XQueryError:
-        """Suggests one of `words` if the next token is a misspelling of it."""
+        """The error for an unexpected token. It suggests one of `words` if the token is a misspelling of it."""
         token = self.peek()
         if token.kind is TokenKind.END:
             return self.error(f"expected {what}, but the text ends here", len(self.text.rstrip()))
@@ -116,7 +116,7 @@ class Scanner:
         return self._end_of(texts) is not None
 
     def accept(self, *texts: str) -> bool:
-        """Takes the next tokens if they are these."""
+        """Consumes the next tokens if they are these."""
         end = self._end_of(texts)
         if end is not None:
             self.at = end

@@ -1,1 +1,1 @@
-"""The checked application: its queues, slicings, rules, interfaces and limits."""
+"""The checked application: its queues, slicings, rules and limits, and the checks that lead to it."""

@@ -17,7 +17,7 @@ _SHOWN_CHARACTERS = 500
 
 
 class Schema:
-    """Imports and includes are read from local files only."""
+    """A compiled XML Schema. Its imports and includes are read from local files only."""
 
     def __init__(self, path: Path, declared_at: Position | None) -> None:
         try:
@@ -37,7 +37,7 @@ class Schema:
 
 
 class _LocalFiles(etree.Resolver):
-    """Notes what libxml2 asks for while it compiles a schema, and keeps it off the network."""
+    """Records the files that libxml2 asks for while it compiles a schema, and keeps it off the network."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,7 +55,10 @@ class _LocalFiles(etree.Resolver):
 
 
 def _whole_schema(path: Path) -> etree.XMLSchema:
-    """libxml2 passes over an import that it cannot load, and over a second one for a namespace, with a mere warning."""
+    """Compiles a schema, and fails if one of its files is left out.
+
+    libxml2 skips an import that it cannot load, and a second one for a namespace, with a mere warning.
+    """
     files = referenced_files(path)
     parser, resolver = etree.XMLParser(no_network=True), _LocalFiles()
     parser.resolvers.add(resolver)

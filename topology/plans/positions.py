@@ -13,7 +13,11 @@ _Node = TypeVar("_Node", bound=ast.Node)
 
 
 def origins(module: ast.Module, text: str, names: Mapping[str, str]) -> Origins:
-    """`names` gives for each source file the name to record, which must not depend on where it was planned."""
+    """Records the source position of each node of a module that is printed as `text`.
+
+    `names` gives for each source file the name to record, which must not depend on where it was planned. The module
+    itself gets no position, which the declarations that a rewrite has generated would inherit.
+    """
     files = {file: index for index, file in enumerate(names)}
 
     def entry(node: ast.Node) -> str:
@@ -24,12 +28,12 @@ def origins(module: ast.Module, text: str, names: Mapping[str, str]) -> Origins:
 
 
 def restored(module: ast.Module, text: str, found: Origins | None) -> ast.Module:
-    """A module that has been edited since keeps its own positions."""
+    """Gives a module of a plan its recorded positions. A module that has been edited since keeps its own."""
     return _Restorer(found).placed(module, None) if found and found.digest == _digest(text) else module
 
 
 class _Restorer:
-    """A generated node, and one that has been parsed into another form, take the position of what encloses it."""
+    """Restores positions. A node that is generated, or that parses into another form, takes its parent's."""
 
     def __init__(self, found: Origins) -> None:
         self._files = found.files

@@ -94,6 +94,12 @@ def test_parsing_goes_on_at_the_next_statement(body):
     assert codes_at_marks(text)[1:] == ["DQST0001"]
 
 
+@pytest.mark.parametrize("value", ['"a', "<a>", "``[a"])
+def test_something_that_is_never_closed_does_not_swallow_the_next_statements(value):
+    rules = (f"create rule r{n} for orders enqueue message ▸{value} into out;" for n in range(3))
+    assert codes_at_marks("\n".join(rules) + LATER) == [*["XPST0003"] * 3, "DQST0001"]
+
+
 def test_a_statement_that_only_lacks_its_semicolon_is_checked():
     text = "create rule r for ▸none ()\n▸create queue q kind basic mode transient\n▸create rule s for q ▸$none;"
     assert codes_at_marks(text) == ["DQST0001", "XPST0003", "XPST0003", "XPST0008"]
