@@ -34,7 +34,8 @@ def run_command(command: typer.Typer) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (Error, OSError) as error:
-        echo(f"error: {error}", err=True)
+        for message in error.messages if isinstance(error, Error) else [error]:
+            echo(f"error: {message}", err=True)
         raise SystemExit(1) from None
 
 

@@ -65,18 +65,14 @@ def named_secrets(program: ast.Program) -> list[ast.VariableDecl]:
     return [found for found in variables if _text_default(found) and _SURE_NAME.search(found.name.local)]
 
 
-@contextmanager
-def masking_secrets() -> Iterator[None]:
+def with_secrets_masked(error: XQueryError) -> XQueryError:
     """Masks the strings that a syntax error quotes of a line that may hold a secret."""
-    try:
-        yield
-    except XQueryError as error:
-        sensitive = "|".join([*secrecy_by_option(), "external"])
-        if (at := error.position) and re.search(rf"\b({sensitive})\b", at.source_line, re.I):
-            for match in _STRING.finditer(at.source_line):
-                error.description = error.description.replace(match[0], _masked(match))
-            error.position = replace(at, source_line=_STRING.sub(_masked, at.source_line))
-        raise
+    if not ((at := error.position) and _is_sensitive(at.source_line)):
+        return error
+    description = error.description
+    for match in _STRING.finditer(at.source_line):
+        description = description.replace(match[0], _masked(match))
+    return XQueryError(error.code, description, replace(at, source_line=_STRING.sub(_masked, at.source_line)))
 
 
 def without_secret_excerpts(program: ast.Program) -> ast.Program:
@@ -84,12 +80,19 @@ def without_secret_excerpts(program: ast.Program) -> ast.Program:
     roots = (*(secret.option for secret in secret_options(program)), *named_secrets(program))
     nodes = SymbolTable(program).reachable_nodes(*roots)
     lines = {(at.file, at.line) for node in nodes if isinstance(node, ast.Literal) and (at := node.position)}
+    if any(isinstance(found, ast.InvalidDecl) for found in program.declarations):  # Its secrets are unknown.
+        quoted = {(at.file, at.line): at.source_line for node in ast.walk(program) if (at := node.position)}
+        lines.update(place for place, line in quoted.items() if _is_sensitive(line))
 
     def concealed(node: ast.Node) -> ast.Node:
         at = node.position
         return replace(node, position=replace(at, source_line="")) if at and (at.file, at.line) in lines else node
 
     return cast(ast.Program, ast.transform(program, concealed)) if lines else program
+
+
+def _is_sensitive(line: str) -> bool:
+    return bool(re.search(rf"\b({'|'.join(secrecy_by_option())}|external)\b", line, re.I))
 
 
 def _masked(string: re.Match[str]) -> str:
