@@ -14,6 +14,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dqlang import ast, functions
+from dqlang.errors import Diagnostics
 from dqlang.functions.traits import Dependency
 from dqlang.semantics.options import untyped_numbers
 from dqlang.semantics.scopes import VariableKey, referenced_variable, scoped_children
@@ -74,7 +75,9 @@ def closure(symbols: SymbolTable, expression: ast.Expr, module: ast.Module) -> o
             (part, sorted(encode(found) for found in file.declarations if isinstance(found, kinds)))
             for part, file in parts
         ],
-        untyped_numbers(symbols.declarations, "decimal") if any(map(_reads_number_type, nodes)) else None,
+        untyped_numbers(symbols.declarations, "decimal", Diagnostics())
+        if any(map(_reads_number_type, nodes))
+        else None,
     )
 
 

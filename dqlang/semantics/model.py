@@ -36,8 +36,7 @@ def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumb
     """
     allow_deep_recursion()
     tree, prologs = symbols.tree, dict[int, Prolog]()
-    with diagnostics.recovering():
-        numbers = untyped_numbers(symbols.declarations, numbers)
+    numbers = untyped_numbers(symbols.declarations, numbers, diagnostics)
     check_names(symbols, diagnostics)
     check_placement(symbols, diagnostics)
     check_context_item(tree, diagnostics)

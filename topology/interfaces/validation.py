@@ -18,8 +18,6 @@ from topology.interfaces.description import (
 )
 from topology.interfaces.registry import INTERFACES, INTERNAL, interface_of, secrecy_by_option
 
-_UNSET_VARIABLE = "XPDY0002"
-
 
 def check_interface(queue: ast.QueueDecl, diagnostics: Diagnostics) -> None:
     """Reports an unknown interface, and options that are unknown, repeated or missing. It evaluates nothing."""
@@ -82,7 +80,7 @@ class OptionReader:
     def check(self, queue: ast.QueueDecl) -> None:
         """Skips the options that wait for an external variable, and the constraints on them."""
         for error in self._errors(queue, {}):
-            if error.code != _UNSET_VARIABLE:
+            if error.code != codes.UNSET_VARIABLE:
                 self._diagnostics.report(error)
 
     def read(self, queue: ast.QueueDecl, interface: Interface[OptionsT]) -> OptionsT | None:
@@ -126,7 +124,7 @@ class OptionReader:
 
 def _concealed(error: XQueryError, queue: ast.QueueDecl, option: str) -> XQueryError:
     """The error of a secret's expression without its description, which may quote the value."""
-    if error.code == _UNSET_VARIABLE:
+    if error.code == codes.UNSET_VARIABLE:
         return error
     problem = f"the {option} of {queue.name} cannot be evaluated; the cause is withheld, since it may quote a secret"
     return XQueryError(error.code, problem, _without_excerpt(error.position))

@@ -13,10 +13,10 @@ from topology.interfaces.validation import warn_of_literal_secrets
 from topology.model.application import ERRORS, Application
 from topology.model.building import build_application
 from topology.model.compiled import CompiledApplication
-from topology.model.credentials import masking_secrets, without_secret_excerpts
+from topology.model.credentials import with_secrets_masked, without_secret_excerpts
 from topology.model.declarations import Declarations
 from topology.model.expression_checks import check_expressions
-from topology.model.limits import Limits, declared_limits
+from topology.model.limits import declared_limits
 from topology.model.sound_settings import compile_sound_settings
 from topology.model.statement_checks import check_reader, check_statement
 
@@ -78,11 +78,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
 
 
 def _read(path: Path, loader: syntax.Loader, diagnostics: Diagnostics) -> ast.Program:
-    def report(error: XQueryError) -> None:
-        with diagnostics.recovering(), masking_secrets():
-            raise XQueryError(error.code, error.description, error.position)
-
-    program = syntax.load_with_recovery(path, loader, report)
+    program = syntax.load_with_recovery(path, loader, lambda error: diagnostics.report(with_secrets_masked(error)))
     return without_secret_excerpts(program)
 
 
@@ -93,11 +89,7 @@ def _model(program: ast.Program, diagnostics: Diagnostics) -> Application:
         check_expressions(declaration, declared)
         if isinstance(declaration, ast.Statement):
             check_statement(declaration, declared)
-    limits = Limits()
-    with diagnostics.recovering():
-        options = (found for found in program.declarations if isinstance(found, ast.OptionDecl))
-        limits = declared_limits(option for option in options if option.name.uri == ast.QS)
-    application = build_application(declared, limits)
+    application = build_application(declared, declared_limits(program.declarations, diagnostics))
     for rule in application.rules.values():
         check_reader(rule, declared)
     return application

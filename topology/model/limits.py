@@ -1,17 +1,18 @@
 """The limits that an application sets with `declare option qs:NAME "VALUE";`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
 from dqlang import ast
 from dqlang.context import UntypedNumbers
-from dqlang.errors import XQueryError, suggestion
+from dqlang.errors import Diagnostics, XQueryError, suggestion
+from dqlang.errors.codes import BAD_SETTING
 from dqlang.semantics.options import UNTYPED_NUMBERS, untyped_numbers
 from topology.units import MEBIBYTE
 
 MAX_LABEL_CHARACTERS = 128 * 1024
-"""For a message's properties and slice keys together."""
+"""The limit on a message's properties and slice keys together."""
 
 _CEILINGS = {
     "max-message-bytes": 256 * MEBIBYTE,
@@ -24,6 +25,8 @@ _MESSAGES_OF_OUTPUT = 4
 
 
 class Limits(msgspec.Struct, frozen=True, rename="kebab"):
+    """The limits of an application, each named like the option that sets it."""
+
     max_message_bytes: int = 16 * MEBIBYTE
     max_message_depth: int = 256
     max_rule_seconds: int = 10
@@ -34,9 +37,9 @@ class Limits(msgspec.Struct, frozen=True, rename="kebab"):
     max_backlog: int = 100_000
     """How many messages may wait before gateways turn callers away."""
     max_output_bytes: int = 192 * MEBIBYTE
-    """For the updates of all rules of one trigger together. Their commit takes about three times as much memory."""
+    """The size of the updates of all rules of one trigger. Their commit takes about three times as much memory."""
     max_loop_bytes: int = 1024 * MEBIBYTE
-    """For the messages that `max_loop_messages` counts, and the others that their triggers enqueue."""
+    """The size of the messages that `max_loop_messages` counts, and the others that their triggers enqueue."""
     untyped_numbers: UntypedNumbers = "decimal"
 
     @property
@@ -49,16 +52,18 @@ class Limits(msgspec.Struct, frozen=True, rename="kebab"):
         return self.max_error_bytes + 2 * MEBIBYTE
 
 
-def declared_limits(options: Iterable[ast.OptionDecl]) -> Limits:
+def declared_limits(declarations: Sequence[ast.Declaration], diagnostics: Diagnostics) -> Limits:
+    """The limits that a program's options set. One whose option has an error keeps its default."""
     known = [field.encode_name for field in msgspec.structs.fields(Limits)]
-    declared = list(options)
-    values: dict[str, int | str] = {UNTYPED_NUMBERS: untyped_numbers(declared, "decimal")}
-    for option in declared:
-        name = option.name.local
-        if name not in known:
-            raise XQueryError("DQST0004", f"there is no option qs:{name}{suggestion(name, known)}", option.position)
-        if name != UNTYPED_NUMBERS:
-            values[name] = _whole_number(option)
+    values: dict[str, int | str] = {UNTYPED_NUMBERS: untyped_numbers(declarations, "decimal", diagnostics)}
+    for option in declarations:
+        if not isinstance(option, ast.OptionDecl) or option.name.uri != ast.QS:
+            continue
+        if (name := option.name.local) not in known:
+            diagnostics.error(BAD_SETTING, f"there is no option qs:{name}{suggestion(name, known)}", option.position)
+        elif name != UNTYPED_NUMBERS:
+            with diagnostics.recovering():
+                values[name] = _whole_number(option)
     limits = msgspec.convert(values, Limits)
     if "max-output-bytes" in values:
         return limits
@@ -70,5 +75,5 @@ def _whole_number(option: ast.OptionDecl) -> int:
     name, text = option.name.local, option.value.strip()
     ceiling = _CEILINGS.get(name, 1_000_000_000)
     if not (text.isdecimal() and len(text) < 20 and 0 < int(text) <= ceiling):
-        raise XQueryError("DQST0004", f"qs:{name} takes a whole number from 1 to {ceiling}", option.position)
+        raise XQueryError(BAD_SETTING, f"qs:{name} takes a whole number from 1 to {ceiling}", option.position)
     return int(text)
