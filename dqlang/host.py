@@ -15,17 +15,30 @@ if TYPE_CHECKING:
 class HostMessage(Protocol):
     """A message as rules see it."""
 
-    id: str
-    queue: str
-    body: bytes
-    properties: dict[str, str]
-    """`qs:property("queue")` is the entry `queue` if there is one (a dynamic queue), else the field."""
-    keys: dict[str, str]
-    """The message's key in each slicing where it has one."""
-    time: int
-    """What `qs:timestamp` gives, in microseconds since 1970."""
-    seqno: int
-    """The place in history order; unique among the messages of one evaluation."""
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def queue(self) -> str: ...
+
+    @property
+    def body(self) -> bytes: ...
+
+    @property
+    def properties(self) -> dict[str, str]:
+        """`qs:property("queue")` is the entry `queue` if there is one (a dynamic queue), else the field."""
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The message's key in each slicing where it has one."""
+
+    @property
+    def time(self) -> int:
+        """What `qs:timestamp` gives, in microseconds since 1970."""
+
+    @property
+    def seqno(self) -> int:
+        """The place in history order; unique among the messages of one evaluation."""
 
 
 class HostHistory(Protocol):

@@ -12,7 +12,7 @@ from topology.fingerprints.catalog import Catalog
 from topology.formats.plan import Address
 from topology.formats.records import Message, Progress
 from topology.messages.failures import Failures
-from topology.messages.validator import Checked, Validator
+from topology.messages.validator import Checked, Submission, Validator
 from topology.model.application import Application
 from topology.model.compiled import CompiledApplication
 from workers.engine.context import TaskContext
@@ -97,7 +97,7 @@ class ApplicationClient(ABC):
         """The application's clock, in microseconds since 1970."""
 
     @abstractmethod
-    def submit(self, messages: Iterable[Checked]) -> None:
+    def submit(self, messages: Iterable[Submission]) -> None:
         """Enqueues them in order, and returns when they are durable. After an error, any may have been enqueued."""
 
     @abstractmethod

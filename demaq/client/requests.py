@@ -49,5 +49,6 @@ def has_live_key(message: Message, now: int) -> bool:
 
 def first_claims(requests: Iterable[Message], now: int) -> Iterator[Claim]:
     """The claims that seed a new ledger: the keys of the stored requests, then an empty one that marks it as seeded."""
-    yield from (Claim(request.id, digest_of(request), request.id, now) for request in requests if request.once)
+    keyed = (request for request in requests if request.id.endswith(KEYED) and not request.lineage.parent)
+    yield from (Claim(request.id, digest_of(request), request.id, now) for request in keyed)
     yield Claim("", b"", "", now)

@@ -11,7 +11,7 @@ from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.messages.failures import describe_error
 from topology.model.application import DYNAMIC
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects
 
 _LOGGED_PER_COMMIT = 10
 
@@ -35,7 +35,7 @@ def retried_among(client: ApplicationClient, messages: Iterable[Message]) -> set
 
 def origins(error: Message) -> tuple[str, ...]:
     """The ids that an error knows of the failed message's ancestors: its parent, and the outside message."""
-    return (error.failed.parent, error.cause) if error.failed and error.failed.parent else ()
+    return (error.failed.lineage.parent, error.cause) if error.failed and error.failed.lineage.parent else ()
 
 
 def slice_keys(message: Message | None) -> dict[str, str]:
@@ -56,11 +56,16 @@ def error_view(error: Message, retried: bool) -> ErrorView:
     )
 
 
-def log_errors(_: Address, effects: Effects) -> None:
+def log_errors(_: Address, effects: TaskEffects) -> None:
     """An observer that logs the first few error messages of each commit."""
     errors = [message for message in effects.admitted if message.failed]
     for error in errors[:_LOGGED_PER_COMMIT]:
-        fields = {"error_id": error.id, "message_id": error.parent, "queue": error.source, "rule": error.rule}
+        fields = {
+            "error_id": error.id,
+            "message_id": error.lineage.parent,
+            "queue": error.lineage.source,
+            "rule": error.lineage.rule,
+        }
         _log.warning("error %s: %s", error.id, describe_error(error), extra={"fields": fields})
     if len(errors) > _LOGGED_PER_COMMIT:
         _log.warning("and %d more errors; `demaq status` counts them", len(errors) - _LOGGED_PER_COMMIT)

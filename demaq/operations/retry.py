@@ -8,10 +8,10 @@ from demaq.operations.errors import error_view, find_errors, origins, retried_am
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.protocol import ErrorView, RetryRequest, RetryResult
 from dqlang.errors import Error, InvalidMessage, suggestion
-from topology.formats.records import Action, Message
+from topology.formats.commands import ForgetRetriesEverywhere, RetryCommand
+from topology.formats.records import Message
 from topology.messages.retries import NotRetriable, retry_of
-from topology.messages.validator import Checked
-from workers.engine.marks import notices
+from workers.engine.components.deduplication import in_portions
 
 _BATCH = 500
 
@@ -25,7 +25,7 @@ def retry(client: ApplicationClient, request: RetryRequest) -> Iterator[RetryRes
             client.submit([message for _, message in prepared if message])
         yield from (result for result, _ in prepared)
     if not request.dry_run and (orphans := client.orphaned_marks()):
-        client.submit([Checked(notice, None) for notice in notices(orphans, Action.UNMARK_EVERYWHERE, client.now())])
+        client.submit(map(ForgetRetriesEverywhere, in_portions(orphans)))
 
 
 def _selected(client: ApplicationClient, request: RetryRequest) -> Iterator[tuple[Message, ErrorView]]:
@@ -50,19 +50,21 @@ def _selected(client: ApplicationClient, request: RetryRequest) -> Iterator[tupl
 
 def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
     """The error with that id, or the errors about the message with that id: the open ones, if there are any."""
-    ids = {id for error in errors for id in (error.id, error.parent) if id.startswith(prefix)}
+    ids = {id for error in errors for id in (error.id, error.lineage.parent) if id.startswith(prefix)}
     if not ids:
         if later := [error.id for error in errors if any(id.startswith(prefix) for id in origins(error))]:
             raise Error(f"{prefix} has not failed itself, but has led to the error {later[-1]}; see `demaq trace`")
         raise Error(f"no error has the id {prefix} or is about a message with that id")
     id = only_match(prefix, ids)
-    found = [error.id for error in errors if error.id == id] or [error.id for error in errors if error.parent == id]
+    found = [error.id for error in errors if error.id == id] or [
+        error.id for error in errors if error.lineage.parent == id
+    ]
     return [error_id for error_id in found if error_id not in retried] or found
 
 
 def _prepare(
     client: ApplicationClient, error: Message, failure: ErrorView, dry_run: bool
-) -> tuple[RetryResult, Checked | None]:
+) -> tuple[RetryResult, RetryCommand | None]:
     if failure.retried:
         return RetryResult(error.id, failure, "already-retried"), None
     try:

@@ -63,7 +63,7 @@ def _resolve(client: ApplicationClient, prefix: str) -> tuple[str, str]:
     """The whole id that starts with the prefix, and the id of its cause."""
 
     def named_by(message: Message) -> list[str]:
-        return [id for id in (message.id, message.parent, message.cause) if id.startswith(prefix)]
+        return [id for id in (message.id, message.lineage.parent, message.cause) if id.startswith(prefix)]
 
     mentions = _everywhere(client, lambda message: bool(named_by(message)))
     causes = {id: message.cause for message in mentions for id in named_by(message)}
@@ -76,12 +76,19 @@ def _resolve(client: ApplicationClient, prefix: str) -> tuple[str, str]:
 def _nodes(family: list[Message], cause: str) -> dict[str, _Node]:
     nodes: dict[str, _Node] = {}
     for message in (*family, *filter(None, map(failed_message, family))):
-        node = _Node(message.id, message.queue, message.time or message.sent, message.parent, message.rule, message)
+        node = _Node(
+            message.id,
+            message.queue,
+            message.time or message.sent,
+            message.lineage.parent,
+            message.lineage.rule,
+            message,
+        )
         nodes.setdefault(message.id, node)
     for child in sorted(nodes.values(), key=lambda node: node.time):
         if child.message and child.parent not in nodes and child.parent not in ("", cause):
-            nodes[child.parent] = _Node(child.parent, child.message.source, child.time, cause, is_direct=False)
-    first_queue = next((message.visited_queues[0] for message in family if message.visited_queues), "?")
+            nodes[child.parent] = _Node(child.parent, child.message.lineage.source, child.time, cause, is_direct=False)
+    first_queue = next((message.lineage.visited_queues[0] for message in family if message.lineage.visited_queues), "?")
     nodes.setdefault(cause, _Node(cause, first_queue, 0, ""))
     return nodes
 
@@ -92,7 +99,7 @@ def _bridge_gaps(nodes: dict[str, _Node], application: Application) -> None:
         queue
         for node in nodes.values()
         if node.message and node.parent in loose
-        for queue in node.message.visited_queues
+        for queue in node.message.lineage.visited_queues
     }
     if any(queue.kind == "echo" and queue.response in through for queue in application.queues.values()):
         through = set(application.queues)  # A timer resets the visited queues.

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
+from topology.formats.codec import ANY_LAYOUT, Codec
 from topology.formats.plan import Address, Plan
-from topology.formats.records import ANY_LAYOUT, Codec, StateKind
+from topology.formats.records import StateKind
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Fetched, Reader
-from topology.kafka.strays import is_history, is_state, message_in, seqno_of
+from topology.kafka.strays import inbox_record_in, is_history, is_state, seqno_of
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
@@ -67,7 +68,7 @@ class OldDeployment:
         starts = {partition: positions.get(task, 0) for partition, task in owners.items()}
         queues, strays = {group.name: frozenset(group.queues) for group in self._deployment.plan.groups}, []
         for task, record in self._records(owners, starts):
-            if message_in(record, self._codec, queues[task.group]):
+            if inbox_record_in(record, self._codec, queues[task.group]):
                 snapshot.put_unread(task, record.value or b"")
             else:
                 strays.append(record.value)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from planner.deploy.topic_admin import create_topics
 from planner.deploy.topic_specs import TopicSpec
 from topology.fingerprints.comparison import epochs_of
+from topology.formats.codec import Codec
 from topology.formats.plan import Address
-from topology.formats.records import Codec, StateKind
+from topology.formats.records import StateKind
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import Damage, TopicsDamaged

@@ -14,8 +14,9 @@ from planner.migration.ages import keeping_timestamps
 from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
+from topology.formats.codec import Codec
 from topology.formats.deployment import Stage
-from topology.formats.records import Codec, Record, history_key
+from topology.formats.records import Record, history_key
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import NOTICE_SECONDS, Deployment
 from topology.kafka.integrity import IntegrityCheck, refuse_damage
@@ -99,8 +100,8 @@ def _records(migration: Migration, new: Deployment) -> Iterator[Record]:
     for task, message in migration.history():
         key, timestamp = history_key(message), min(message.time // 1000, now)  # Retention goes on from its age.
         yield Record(histories[message.queue], task.partition, key, encode(message), timestamp=timestamp)
-    for task, message in migration.inboxes():
-        yield Record(topics.inbox(task.group), task.partition, None, encode(message))
+    for task, record in migration.inboxes():
+        yield Record(topics.inbox(task.group), task.partition, None, encode(record))
     for task, key, value in migration.state():
         yield Record(topics.state(task.group), task.partition, key, value)
 

@@ -9,7 +9,7 @@ from tests.chaos.load import Load
 from tests.ledger.checker import Outcome
 from tests.ledger.traffic import Traffic
 from tests.support.waiting import eventually
-from topology.formats.records import Codec
+from topology.formats.codec import Codec
 from topology.kafka.connection import ClusterError
 from topology.kafka.deployment import require_deployment
 from topology.kafka.progress import NotDrained

@@ -48,14 +48,14 @@ def check(host, admitted):
             assert len(tasks) == 1, f"the require of {name} sees only a part of the slice {key}"
     telling = 0
     for task, message in admitted:
-        rule = None if message.is_error else application.rules.get(message.rule)
+        rule = None if message.is_error else application.rules.get(message.lineage.rule)
         if rule and message.queue in rule.queues_read and message.keys:
-            assert task == task_of[message.parent], f"{rule.name} cannot put its write ahead of what waits"
+            assert task == task_of[message.lineage.parent], f"{rule.name} cannot put its write ahead of what waits"
         if message.queue == "seen":
             read = etree.fromstring(message.body)
             name = read.get("of")
             tasks = holders[name, None if name in application.queues else read.get("key")]
-            assert tasks <= {task_of[message.parent]}, f"{message.rule} misses messages: {message.body}"
+            assert tasks <= {task_of[message.lineage.parent]}, f"{message.lineage.rule} misses messages: {message.body}"
             telling += bool(tasks) and len(spread[name]) > 1
     return telling
 

@@ -90,7 +90,7 @@ def test_the_predicted_hops_and_loads_are_those_of_a_run(app_file, profile_file,
     hops, admitted = Counter(), Counter()
 
     def count(task, effects):
-        hops.update(message.queue for _, message in effects.hops)
+        hops.update(record.queue for _, record in effects.hops)
         admitted[task.partition] += len(effects.admitted)
 
     run(app_file, tmp_path / "data", count, tmp_path / "plan")

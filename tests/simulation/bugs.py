@@ -4,12 +4,12 @@ from unittest.mock import patch
 
 from tests.simulation import machines
 from tests.simulation.kafka import Entry
-from workers.engine.turns import Turns
+from workers.engine.components.dispatcher import Dispatcher
+from workers.engine.components.pending import PendingQueue
 from workers.kafka import checkpointed_store
 from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.kafka.partition_group import PartitionGroup
 from workers.store.history import History
-from workers.store.state import PendingQueue
 
 
 def in_a_second_transaction(is_late, commit=ChangeloggedTask.commit):
@@ -52,8 +52,9 @@ def _round_without_the_inbox(self, begin=PartitionGroup._begin_round):
     del self._round[self._inbox]
 
 
-def _last_hop_first(self, address, message):
-    self.output.hops.insert(0, (address, message))
+def _last_hop_first(self, effects, flush=Dispatcher.flush):
+    effects.hops.reverse()
+    flush(self, effects)
 
 
 def _restore_only_the_messages(self, message, put=History.put):
@@ -67,9 +68,9 @@ BUGS = {
     "late-fence": patch.object(machines, "restore", _fence_after_restoring),
     "read-uncommitted": patch.object(Entry, "is_committed", True),
     "trust-old-stores": patch.object(checkpointed_store, "TOMBSTONE_SECONDS", 10**9),
-    "unsaved-line": patch.object(PendingQueue, "save", lambda self: None),
-    "no-going-ahead": patch.object(PendingQueue, "jump", PendingQueue.join),
+    "unsaved-line": patch.object(PendingQueue, "flush", lambda self, effects: None),
+    "no-going-ahead": patch.object(PendingQueue, "prepend", PendingQueue.append),
     "foreign-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
-    "reversed-hops": patch.object(Turns, "hop", _last_hop_first),
+    "reversed-hops": patch.object(Dispatcher, "flush", _last_hop_first),
     "unindexed-restore": patch.object(History, "put", _restore_only_the_messages),
 }

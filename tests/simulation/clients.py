@@ -1,6 +1,7 @@
 """What producers, gateways and operators write to the model of Kafka, and what they can read from it."""
 
-from topology.formats.records import Codec, Record
+from topology.formats.codec import Codec
+from topology.formats.records import Record
 
 
 class Clients:
@@ -29,10 +30,10 @@ class Clients:
 
     def post(self, queue, xml):
         """As a gateway does, whose caller may repeat a request under the same idempotency key."""
-        message, root = self.context.validator.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
-        message.once = not self._world.has_outages and self.random.random() < 0.3  # Keys are forgotten after days.
-        for _ in range(1 + message.once):
-            self.submit(message, root)
+        checked = self.context.validator.receive(queue, xml, self.now, id=f"{self.random.getrandbits(128):032x}")
+        is_repeated = not self._world.has_outages and self.random.random() < 0.3  # Keys are forgotten after days.
+        for _ in range(1 + is_repeated):
+            self.submit(checked.idempotent(is_repeated))
 
     def send(self, queue, xml):
         """By either way."""
@@ -41,11 +42,12 @@ class Clients:
         else:
             self.produce(self.lane(queue), xml)
 
-    def submit(self, message, content):
-        group, partition = self.context.router.address(message, content)
+    def submit(self, submission):
+        (group, partition), command = self.context.router.route(submission)
+        message = command.message
         self._world.note(f"send to {group}.{partition}", message.queue, message.retry, message.body)
         self._world.kafka.append(
-            Record(self._world.topics.inbox(group), partition, None, self.context.codec.encode(message))
+            Record(self._world.topics.inbox(group), partition, None, self.context.codec.encode(command))
         )
 
     def outputs(self, queue):
@@ -53,13 +55,13 @@ class Clients:
 
     def outbox(self, queue):
         return [
-            Codec().envelope(record.value) for record in self._world.kafka.committed(self._world.topics.outbox(queue))
+            Codec().message(record.value) for record in self._world.kafka.committed(self._world.topics.outbox(queue))
         ]
 
     def appended(self, queue):
         """Each record of the queue's history, with the value `None` for a removal."""
         records = self._world.kafka.committed(self._world.topics.history(queue))
-        return [((record.partition, record.key), record.value and Codec().envelope(record.value)) for record in records]
+        return [((record.partition, record.key), record.value and Codec().message(record.value)) for record in records]
 
     def history(self, queue):
         """What is left in it, mirrors included."""

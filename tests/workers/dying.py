@@ -11,7 +11,7 @@ import signal
 import sys
 
 from demaq.cli import main
-from workers.engine.rules import Engine
+from workers.engine.rules.runner import RuleRunner
 from workers.engine.task import Task
 
 WHERE = sys.argv.pop(1)
@@ -24,7 +24,7 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def enqueued(self, update, *rest, original=Engine._enqueued):
+def enqueued(self, update, *rest, original=RuleRunner._enqueue):
     if update.body == POISON and WHERE != "commit":
         die()
     return original(self, update, *rest)
@@ -37,5 +37,5 @@ def take_effects(self, original=Task.take_effects):
     return effects
 
 
-Engine._enqueued, Task.take_effects = enqueued, take_effects
+RuleRunner._enqueue, Task.take_effects = enqueued, take_effects
 main()

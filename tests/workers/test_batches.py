@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from topology.formats.commands import command_in
 from topology.formats.plan import Group, Placement
 from topology.messages.routing import partition_of
 from topology.model.checking import load_application
@@ -83,16 +84,17 @@ def test_the_records_of_other_writers_may_stand_between_them(open_shop):
         for id in "12":
             send(shop, "orders", f'<order id="{id}"/>')
             shop.step()
-        lone = shop.intake.validator.receive("lines", b'<line order="3"/>', shop.now()).message
+        lone = shop.intake.validator.receive("lines", b'<line order="3"/>', shop.now()).command
         first, second = batches
         records = [first[0], second[0], first[1], lone, *second[1:], *first[2:]]
         admitted = []
         shop.observers.append(lambda _, effects: admitted.extend(effects.admitted))
-        shop.submit((record, None) for record in records)
+        slot = shop._slots[shop.intake.router.address(lone.message)]
+        for record in records:
+            slot.post(record)
         shop.drain()
     arrived = [message.id for message in admitted if message.queue in ("checks", "lines")]
-    assert arrived == [message.id for message in (lone, *second, *first)]
-    assert not any(message.batch for message in admitted)
+    assert arrived == [command_in(record).message.id for record in (lone, *second, *first)]
 
 
 def test_on_kafka_a_batch_may_be_larger_than_a_record_and_than_a_transaction(deploy):

@@ -21,6 +21,10 @@ def transactions(place):
     return seen
 
 
+def most_sent(transactions):
+    return max(sum(hop.size for _, hop in effects.hops) for effects in transactions)
+
+
 def largest(messages_by_transaction):
     return max(sum(len(message.body) for message in messages) for messages in messages_by_transaction)
 
@@ -81,7 +85,7 @@ def test_timers_that_are_due_together_fire_in_order_over_several_transactions(in
     place.runtime.advance(86_400)
     place.runtime.drain()
     assert [int(message.properties["n"]) for message in place.runtime.messages("out")] == list(range(1, 81))
-    assert largest([hop for _, hop in effects.hops] for effects in seen) <= TRANSACTION_BYTES
+    assert most_sent(seen) <= TRANSACTION_BYTES
 
 
 @pytest.mark.parametrize("way", ["expiry", "destruction"])
@@ -121,7 +125,7 @@ def test_a_line_that_grows_moves_out_of_memory_and_is_not_loaded_at_the_start(in
     assert max(sum(map(len, filter(None, effects.state.values()))) for effects in seen) <= 1.5 * TRANSACTION_BYTES
     place.change(source)
     (slot,) = place.runtime._slots.values()
-    assert slot.task.is_busy and slot.task._line.unsaved_bytes == 0
+    assert slot.task.is_busy and slot.task._pending.unsaved_bytes == 0
     place.runtime.drain()
     assert [int(message.properties["n"]) for message in place.runtime.messages("out")] == list(range(10, 110))
 
@@ -137,22 +141,21 @@ def test_a_broadcast_counts_once_for_each_mirror(in_folder):
     place = in_folder(source, hosts=8, rewrites="broadcast:prices")
     seen = transactions(place)
     place.send("prices", *[BIG] * 16)
-    assert MEBIBYTE < largest([hop for _, hop in effects.hops] for effects in seen) <= 1.5 * TRANSACTION_BYTES
+    assert MEBIBYTE < most_sent(seen) <= 1.5 * TRANSACTION_BYTES
     place.send("orders", '<order id="1"/>')
     assert place.xml("out") == ["<n>1 16</n>"]
 
 
-def test_a_dropped_duplicate_that_waited_in_the_line_is_committed(in_folder):
+def test_a_dropped_duplicate_that_was_pending_is_committed(in_folder):
     place = in_folder(QUEUES)
     runtime = place.runtime
-    message, _ = checked = runtime.intake.validator.receive("in", b"<m/>", runtime.now())
-    message.once = True
+    checked = runtime.intake.validator.receive("in", b"<m/>", runtime.now()).idempotent()
     runtime.submit([checked])
     runtime.drain()
     (slot,) = runtime._slots.values()
     task = slot.task
     assert not task.has_effects
-    task.enqueue(message, None, task.address)
+    task.enqueue(checked, task.address)
     task.take_effects()
     runtime.submit([])
     assert task.progress.waiting == 1 and not task.has_effects

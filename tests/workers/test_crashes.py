@@ -28,7 +28,7 @@ MESSAGES = [f'<m k="{key}">{"<poison/>" if key == 3 else "<fine/>"}</m>' for key
 def submit(client, messages):
     checked = [client.validate("in", xml.encode()) for xml in messages]
     client.submit(checked)
-    return [message.id for message, _ in checked]
+    return [each.message.id for each in checked]
 
 
 def survives(place, where):

@@ -206,8 +206,7 @@ def test_a_repetition_is_still_known_on_any_task(folder):
         with closing(open_embedded(app_file, folder.data, plan=plan)) as runtime:
             for n in range(8):
                 checked = runtime.intake.validator.receive("events", b'<event n="1" m="%d"/>' % n, 0, id=f"{n:032x}")
-                checked.message.once = True
-                runtime.submit([checked])
+                runtime.submit([checked.idempotent()])
             runtime.drain()
             assert len(runtime.messages("events")) == 8
 

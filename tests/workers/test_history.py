@@ -5,8 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from topology.formats.codec import Codec
 from topology.formats.plan import Address
-from topology.formats.records import Codec, Message
+from topology.formats.records import Message
 from topology.model.checking import load_application
 from workers.store import seqnos
 from workers.store.database import Database, Store

@@ -85,7 +85,7 @@ def test_the_marks_of_errors_that_left_unannounced_go_at_the_start(in_folder):
 
 
 def test_on_kafka_a_retry_removes_the_marks_of_errors_that_kafka_has_dropped(deploy, working, monkeypatch):
-    monkeypatch.setattr("workers.engine.marks.REMEMBER_RETRIES", 0)
+    monkeypatch.setattr("workers.engine.components.deduplication.REMEMBER_RETRIES", 0)
     deployed = deploy(FAILING)
     with working(deployed), closing(OnKafka(deployed)) as place:
         connection, cluster = place.client._connection, deployed.cluster

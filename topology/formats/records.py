@@ -1,66 +1,38 @@
-"""The stored formats. Fields are positional: add new ones at the end, with a default, and never reorder them."""
+"""Messages as the history keeps them, and the other values that a task stores.
 
-import enum
+The fields of an `array_like` struct are positional: add new ones at the end, with a default, and never reorder them.
+"""
+
 import hashlib
 import os
 from typing import NamedTuple
 
 import msgspec
 
-from topology.formats.versions import FormatMismatch
-from topology.model.application import DYNAMIC
-
-_RECORD_VERSION = 1
 EPOCH_DIGITS = 12
-_HEADER_BYTES = 1 + EPOCH_DIGITS // 2
+DYNAMIC = "demaq.dynamic"
+"""The hidden queue that holds the messages of all dynamic queues, and the slicing that tells those queues apart."""
+
+Package = dict[str, dict[str, bytes]]
+"""The slices that travel with a message, by slicing and key."""
 
 
-class Action(enum.IntEnum):
-    ENQUEUE = 0
-    CREATE_QUEUE = 1
-    DESTROY_QUEUE = 2
-    REDELIVER = 3
-    MIRROR = 4
-    """The body holds the changes of one transaction to a broadcast history: messages, `LEAVE`s and `REMOVE`s."""
-    LEAVE = 5
-    """The stored message with this queue and id falls out of the slicings in `left`."""
-    REMOVE = 6
-    UNMARK = 7
-    """The body lists errors that have left the history, and whose retry marks may go."""
-    UNMARK_EVERYWHERE = 8
-    """The same from outside. The task that gets it tells all tasks."""
-
-
-class BatchMark(NamedTuple):
-    """Ties a hop to the others that its trigger sends to the same task; see `topology.messages.batches`."""
-
-    id: str
-    is_last: bool
+class Tagged(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A value that is stored as an array, whose first item is a number that tells its type. No number is reused."""
 
 
 class Attempt(NamedTuple):
-    """The retry of a rule that runs on a package, while generated rules make that package anew."""
+    """An attempt is the retry of a rule that runs on a package, while generated rules make that package anew."""
 
     error: str
     rule: str
 
 
-class Message(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    """A message on its way to its task and, once stamped, in the history."""
+class Lineage(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """A lineage says how a message came about. That of a message from outside is empty."""
 
-    id: str
-    queue: str
-    body: bytes
-    properties: dict[str, str]
-    keys: dict[str, str]
-    cause: str
-    """The id of the outside message that it stems from."""
-    sent: int
-    """When that message was sent or, after a timer, when the timer was due. Times are microseconds since 1970."""
-    time: int = 0
-    """Set when its turn comes. A copy, a mirror and an unpacked message have their original's, and a new seqno."""
-    seqno: int = 0
     parent: str = ""
+    """The id of the message that it was made from."""
     source: str = ""
     """The parent's queue."""
     rule: str = ""
@@ -68,52 +40,137 @@ class Message(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     visited_queues: tuple[str, ...] = ()
     """The distinct queues of its ancestors."""
     loop_count: int = 0
-    """How often its chain has come back to a queue of the trail."""
-    due: int | None = None
-    left: tuple[str, ...] = ()
-    """The slicings that `require` has taken it out of."""
-    action: Action = Action.ENQUEUE
-    is_error: bool = False
-    silent: bool = False
-    """Joins the history, but triggers no rule."""
-    once: bool = False
-    """Dropped if its task has lately admitted the same id."""
-    retry: str = ""
-    """The id of the error that it makes up for. A task takes one retry of an error, and drops all later ones."""
-    only_rule: str = ""
-    """It has had its turn, and comes back for this rule alone."""
-    failed: "Message | None" = None
-    """In an error message: the message that failed; see `topology.messages.retries`."""
-    is_mirror: bool = False
-    """It stands in the history for a broadcast message that another task holds."""
-    packed: dict[str, dict[str, bytes]] | None = None
-    """The slices that came with it, by slicing and key; see `workers.engine.packages`."""
-    batch: BatchMark | None = None
-    """Set only between the sender's commit and the receiver's line."""
-    former_cuts: tuple[tuple[str, str], ...] = ()
-    """The slicings and keys that it had left before a change took them away. A change back finds it left again."""
+    """How often its chain has come back to one of the visited queues."""
+    attempt: Attempt | None = None
     is_answer: bool = False
     """A partner sent it, so it comes from outside although it has a parent."""
-    attempt: Attempt | None = None
-    rule_at: str = ""
-    """Until it enters a dynamic queue: the place of its rule, which that queue's group may not know."""
+
+
+class Message(Tagged, tag=0, frozen=True):
+    """A message with all that the history keeps of it. `topology.formats.commands` says what a task is to do with one.
+
+    Its properties and keys are completed before it is enqueued. A task that admits it sets `time` and `seqno`.
+    """
+
+    id: str
+    queue: str
+    body: bytes
+    properties: dict[str, str]
+    keys: dict[str, str]
+    """Its key in each slicing where it has one."""
+    cause: str
+    """The id of the outside message that it stems from."""
+    sent: int
+    """When that message was sent or, after a timer, when the timer was due. Times are microseconds since 1970."""
+    lineage: Lineage = Lineage()
+    time: int = 0
+    """When it was admitted. A copy, a mirror and an unpacked message keep the time of their original."""
+    seqno: int = 0
+    """Its place in the history of its task."""
+    cut_from: tuple[str, ...] = ()
+    """The slicings whose `require` has cut it from its slice."""
+    former_cuts: tuple[tuple[str, str], ...] = ()
+    """The slicings and keys that it was cut from before a change removed them. A change back restores the cuts."""
+    retry: str = ""
+    """The id of the error whose retry has brought it here."""
+    error: "ErrorDetails | None" = None
+    is_mirror: bool = False
+    """It stands in the history for a broadcast message that another task holds."""
+
+    @property
+    def correlation(self) -> str:
+        return self.properties.get("correlation", "")
 
     @property
     def shown_queue(self) -> str:
         """The queue as users name it, which for a dynamic queue is not the hidden one."""
         return self.properties["queue"] if self.queue == DYNAMIC else self.queue
 
+    @property
+    def is_error(self) -> bool:
+        return self.error is not None
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it joins the history without triggering a rule."""
+        return self.error is not None and self.error.is_secondary
+
+    @property
+    def failed_step(self) -> "FailedStep | None":
+        return self.error.step if self.error else None
+
+    @property
+    def failed(self) -> "Message | None":
+        """The message that an error is about, perhaps without its body; see `topology.messages.retries`."""
+        return step.message if (step := self.failed_step) else None
+
     def onward_visited_queues(self) -> tuple[str, ...]:
-        """The trail of a message that stems from this one."""
-        return self.visited_queues if self.queue in self.visited_queues else (*self.visited_queues, self.queue)
+        """The visited queues of a message that stems from this one."""
+        visited = self.lineage.visited_queues
+        return visited if self.queue in visited else (*visited, self.queue)
 
     def dynamic_key(self) -> dict[str, str]:
         """The part of `keys` that no change to the application affects."""
         return {DYNAMIC: self.keys[DYNAMIC]} if DYNAMIC in self.keys else {}
 
 
+class FailedEnqueue(Tagged, tag=20, frozen=True):
+    """The message was refused before it entered its queue. The other fields are those of its `Enqueue`."""
+
+    message: Message
+    due: int | None = None
+    package: Package | None = None
+    rule_at: str = ""
+
+
+class FailedRule(Tagged, tag=21, frozen=True):
+    """A rule failed for the message."""
+
+    message: Message
+    rule: str
+    package: Package | None = None
+
+
+class FailedDelivery(Tagged, tag=22, frozen=True):
+    """The partner did not take the message."""
+
+    message: Message
+
+
+class FailedRequire(Tagged, tag=23, frozen=True):
+    """The `require` condition of a slice failed when the message joined it."""
+
+    message: Message
+
+
+FailedStep = FailedEnqueue | FailedRule | FailedDelivery | FailedRequire
+
+
+class ErrorDetails(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    """Error details are what an error message holds beside its XML."""
+
+    step: FailedStep | None
+    """What a retry repeats. A copy and a mirror of the error do without it."""
+    is_secondary: bool = False
+    """The error arose while another was handled. It triggers no rule, so that errors cannot loop."""
+
+    def without_step(self) -> "ErrorDetails":
+        return ErrorDetails(None, self.is_secondary)
+
+
+class Timer(Tagged, tag=24, frozen=True):
+    """A timer holds an admitted message of an echo queue until it is due."""
+
+    message: Message
+    due: int
+
+    @property
+    def queue(self) -> str:
+        return self.message.queue
+
+
 class Progress(msgspec.Struct):
-    """How far a task has come. It is the last record of each of the task's transactions."""
+    """The progress of a task: how far it has come. It is the last record of each of the task's transactions."""
 
     inbox: int = 0
     foreign: dict[str, dict[int, int]] = {}
@@ -133,12 +190,12 @@ class Progress(msgspec.Struct):
 
 
 class StateKind:
-    """The first byte of a key in a task's state, what follows it, and the value."""
+    """A state kind is the first byte of a key in a task's state. The comments say what follows, and the value."""
 
     PROGRESS = b"p"  # nothing: Progress
-    WAITING = b"w"  # place in line: Message
-    ARRIVING = b"a"  # id of a batch and place in it: Message
-    TIMER = b"t"  # due time and seqno: Message
+    WAITING = b"w"  # place in the pending queue: Command
+    ARRIVING = b"a"  # id of a batch and place in it: BatchPart
+    TIMER = b"t"  # due time and seqno: Timer
     DYNAMIC_QUEUE = b"d"  # name: class name
     SEEN = b"o"  # id: nothing
     FORGET = b"f"  # time, and an id or the key of a retry mark: nothing
@@ -146,7 +203,7 @@ class StateKind:
 
 
 class Record(msgspec.Struct, gc=False):
-    """What a task writes to Kafka. A negative partition leaves the choice to the key."""
+    """A record to be written to Kafka. A negative partition leaves the choice to the key."""
 
     topic: str
     partition: int
@@ -155,50 +212,6 @@ class Record(msgspec.Struct, gc=False):
     headers: list[tuple[str, str | bytes | None]] | None = None
     timestamp: int = 0
     """In milliseconds since 1970. Zero stands for the time of writing."""
-
-
-class Codec:
-    """Writes values behind the format version and the layout epoch, and reads only such values.
-
-    Without an epoch it reads the values of every layout.
-    """
-
-    def __init__(self, epoch: str | None = None) -> None:
-        version = bytes([_RECORD_VERSION])
-        self._header = version + bytes.fromhex(epoch or "0" * EPOCH_DIGITS)
-        self._expected = self._header if epoch else version
-        self._encode = msgspec.msgpack.Encoder().encode
-        self._decode_envelope = msgspec.msgpack.Decoder(Message).decode
-
-    def encode(self, value: object) -> bytes:
-        return self._header + self._encode(value)
-
-    def envelope(self, data: bytes) -> Message:
-        return self._decode_envelope(self._payload(data))
-
-    def envelopes(self, data: bytes) -> list[Message]:
-        return msgspec.msgpack.decode(self._payload(data), type=list[Message])
-
-    def progress(self, data: bytes) -> Progress:
-        return msgspec.msgpack.decode(self._payload(data), type=Progress)
-
-    def text(self, data: bytes) -> str:
-        return msgspec.msgpack.decode(self._payload(data), type=str)
-
-    def time(self, data: bytes) -> int | None:
-        time: int | None = msgspec.msgpack.decode(self._payload(data), type=int | None)
-        return time
-
-    def _payload(self, data: bytes) -> bytes:
-        if not data.startswith(self._expected):
-            raise FormatMismatch(
-                f"found a record of format {data[:1].hex()} and layout {data[1:_HEADER_BYTES].hex()}, "
-                f"but this is format {_RECORD_VERSION:02x} and layout {self._header[1:].hex()}"
-            )
-        return data[_HEADER_BYTES:]
-
-
-ANY_LAYOUT = Codec()
 
 
 def history_key(message: Message) -> bytes:

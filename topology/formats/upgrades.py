@@ -9,6 +9,7 @@ import enum
 from collections.abc import Callable, Mapping
 
 from topology.formats.document_upgrades import deployment_from_1, manifest_from_1
+from topology.formats.envelopes import command_from_1, message_from_1, timer_from_1
 from topology.formats.versions import FORMAT_VERSION, require_readable
 
 Step = Callable[[bytes], bytes]
@@ -24,10 +25,21 @@ class Stored(enum.Enum):
     OUTBOX_POSITION = enum.auto()
     MANIFEST = enum.auto()
     CHECKPOINT = enum.auto()
+    MESSAGE = enum.auto()
+    COMMAND = enum.auto()
+    TIMER = enum.auto()
+    STATE = enum.auto()
+    """Any other row of a task's state."""
 
 
 _STEPS: Mapping[int, Mapping[Stored, Step]] = {
-    1: {Stored.DEPLOYMENT: deployment_from_1, Stored.MANIFEST: manifest_from_1},
+    1: {
+        Stored.MESSAGE: message_from_1,
+        Stored.COMMAND: command_from_1,
+        Stored.TIMER: timer_from_1,
+        Stored.DEPLOYMENT: deployment_from_1,
+        Stored.MANIFEST: manifest_from_1,
+    },
 }
 """For each format, the steps to the next one. A kind without a step is encoded alike in both."""
 

@@ -10,6 +10,13 @@ class FormatMismatch(Error):
     """Stored data is in a format that this release does not know, or does not fit the application that opens it."""
 
 
+class LaterFormat(FormatMismatch):
+    """A later release has written the data. Whoever meets it stops, and leaves it for a release that can read it."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}; use the release that wrote it, or a later one")
+
+
 def require_readable(version: int, subject: object) -> None:
     """Raises `FormatMismatch` unless this release reads the version. `subject` names what is stored in it."""
     if not 1 <= version <= FORMAT_VERSION:

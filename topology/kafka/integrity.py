@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dqlang.errors import Error
+from topology.formats.codec import Codec
 from topology.formats.plan import Address
-from topology.formats.records import Codec, Progress
+from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import bookmark, read_position

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterable, Mapping
 
 from dqlang.errors import Error
+from topology.formats.codec import Codec
 from topology.formats.cursors import Cursor
 from topology.formats.plan import Address
-from topology.formats.records import Codec, Progress
+from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.inputs import OLDEST, cursor_of

@@ -1,25 +1,52 @@
 """Tells Demaq's own records from stray ones, which another program has written to one of its topics."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import TypeVar
 
 import msgspec
 
-from topology.formats.records import Action, Codec, Message, Progress, StateKind
-from topology.formats.versions import FormatMismatch
+from topology.formats.codec import ANY_LAYOUT, Codec
+from topology.formats.commands import BatchPart, InboxRecord, MessageCommand
+from topology.formats.records import Message, Progress, StateKind
+from topology.formats.requests import Reports
+from topology.formats.versions import FormatMismatch, LaterFormat
 from topology.kafka.offsets import Partition
 from topology.kafka.reading import Fetched, Reader
 
-_UNREADABLE = (FormatMismatch, msgspec.DecodeError, UnicodeError, RecursionError)
+_Value = TypeVar("_Value")
 
 
 def message_in(record: Fetched, codec: Codec, queues: Collection[str]) -> Message | None:
     """Decodes a record of a topic that holds messages of these queues. Gives `None` for a stray record."""
+    message = _decoded(record, codec.message)
+    return message if message and _belongs(message, queues) else None
+
+
+def reply_in(record: Fetched, queues: Collection[str]) -> Message | Reports | None:
+    """Like `message_in`, for the topics in which reports stand between the replies."""
+    found = _decoded(record, ANY_LAYOUT.reply)
+    return None if isinstance(found, Message) and not _belongs(found, queues) else found
+
+
+def inbox_record_in(record: Fetched, codec: Codec, queues: Collection[str]) -> InboxRecord | None:
+    """Like `message_in`, for the inbox of a group that has these queues."""
+    found = _decoded(record, codec.inbox_record)
+    command = found.command if isinstance(found, BatchPart) else found
+    return None if isinstance(command, MessageCommand) and not _belongs(command.message, queues) else found
+
+
+def _decoded(record: Fetched, decode: Callable[[bytes], _Value]) -> _Value | None:
+    """What a later release has written is no stray record, and its error passes."""
     try:
-        message = codec.envelope(record.value or b"")
-    except _UNREADABLE:
+        return decode(record.value or b"")
+    except LaterFormat:
+        raise
+    except (FormatMismatch, msgspec.DecodeError, UnicodeError, RecursionError):
         return None
-    is_command = message.action >= Action.MIRROR  # It may be for every task.
-    return message if is_command or (message.queue in queues and "correlation" in message.properties) else None
+
+
+def _belongs(message: Message, queues: Collection[str]) -> bool:
+    return message.queue in queues and "correlation" in message.properties
 
 
 def seqno_of(record: Fetched) -> int | None:
@@ -43,7 +70,7 @@ def is_history(record: Fetched, codec: Codec, queue: str) -> bool:
 
 
 def is_state(record: Fetched, codec: Codec) -> bool:
-    return bool(record.key) and (record.value is None or record.value.startswith(codec.encode(None)[:-1]))
+    return bool(record.key) and (record.value is None or codec.owns(record.value))
 
 
 def is_progress(record: Fetched, codec: Codec) -> bool:

@@ -1,40 +1,39 @@
-"""Batches: the hops of one trigger to one task, which join that task's line together.
+"""Batches: the commands that one trigger sends to one other task, and that join its pending queue together.
 
-Each hop is a record of its own, so a batch may be larger than any record. All are written in one transaction, but
+Each command is a record of its own, so a batch may be larger than any record. All are written in one transaction, but
 records of other writers may stand between them.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
+from topology.formats.commands import BatchPart, Command, InboxRecord
 from topology.formats.plan import Address
-from topology.formats.records import BatchMark, Message, derived_id
 
-Hop = tuple[Address, Message]
-
-
-def mark_batches(hops: Iterable[Hop]) -> None:
-    """Ties together those of one trigger's hops that go to the same task."""
-    by_task: defaultdict[Address, list[Message]] = defaultdict(list)
-    for address, message in hops:
-        by_task[address].append(message)
-    for *others, last in by_task.values():
-        if others:
-            id = derived_id(f"{last.id} {last.queue}")
-            last.batch, continued = BatchMark(id, is_last=True), BatchMark(id, is_last=False)
-            for message in others:
-                message.batch = continued
+Hop = tuple[Address, InboxRecord]
+"""A record on its way to the inbox of a task."""
 
 
-def whole_batches(records: Iterable[Message]) -> Iterator[list[Message]]:
-    """Groups the records of inboxes as their tasks would, and removes their marks. Any other record is alone."""
-    unfinished: defaultdict[str, list[Message]] = defaultdict(list)
-    for message in records:
-        mark, message.batch = message.batch, None
-        if mark is None:
-            yield [message]
-        elif mark.is_last:
-            yield [*unfinished.pop(mark.id, ()), message]
+def batched(commands: Sequence[tuple[Address, Command]], origin: str) -> Iterator[Hop]:
+    """Ties together the commands that go to the same task. No other writer may use the same `origin`."""
+    totals = Counter(address for address, _ in commands)
+    remaining = totals.copy()
+    for address, command in commands:
+        remaining[address] -= 1
+        if totals[address] == 1:
+            yield address, command
         else:
-            unfinished[mark.id].append(message)
+            yield address, BatchPart(command, f"{origin}>{address}", is_last=not remaining[address])
+
+
+def whole_batches(records: Iterable[InboxRecord]) -> Iterator[list[Command]]:
+    """Groups the records of inboxes as their tasks would. A command that is in no batch stands alone."""
+    unfinished: defaultdict[str, list[Command]] = defaultdict(list)
+    for record in records:
+        if not isinstance(record, BatchPart):
+            yield [record]
+        elif record.is_last:
+            yield [*unfinished.pop(record.batch, ()), record.command]
+        else:
+            unfinished[record.batch].append(record.command)
     yield from unfinished.values()

@@ -1,15 +1,16 @@
-"""The error message that stands for a failure."""
+"""Error messages: the XML that stands for a failure, and the error queue that it goes to."""
 
 import base64
 import re
 from typing import Protocol
 
 from lxml import etree
+from msgspec.structs import replace
 
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm import documents
-from topology.formats.records import Message, derived_id
-from topology.messages.retries import remember
+from topology.formats.records import ErrorDetails, FailedEnqueue, FailedStep, Lineage, Message, derived_id
+from topology.messages.retries import remembered
 from topology.messages.validator import Checked, Validator
 from topology.model.application import ERRORS, Application, Rule
 from topology.model.graph import error_queue
@@ -19,52 +20,53 @@ _MAX_DESCRIPTION_CHARACTERS = 10_000
 _WRAPPING_DEPTH = 2
 """The levels that an error adds around a message. The failed message may be an error itself."""
 
-Failure = XQueryError | InvalidMessage
+Problem = XQueryError | InvalidMessage
 
 
 class Failures:
+    """Converts a failure into an error message, which is ready for its error queue."""
+
     def __init__(self, application: Application, validator: Validator) -> None:
         self._application = application
         self._validator = validator
 
-    def report(self, failed: Message, failure: Failure, rule: Rule | None = None, step: str = "") -> Checked:
-        """The error message about `failed`, ready for its error queue.
+    def report(self, refused: Message, problem: Problem) -> Checked:
+        """The error about a message that its queue has refused."""
+        return self.report_step(FailedEnqueue(refused), problem)
 
-        `step` tells apart the failures of one message that are no rule's.
-        """
-        name = rule.name if rule else ""
-        retry = failed.retry or (failed.attempt.error if failed.attempt else "")
+    def report_step(self, step: FailedStep, problem: Problem, rule: Rule | None = None, label: str = "") -> Checked:
+        """The error about any step. `rule` is the rule that failed; `label` tells apart a message's other failures."""
+        failed, name = step.message, rule.name if rule else ""
+        attempt = failed.lineage.attempt
+        retry = failed.retry or (attempt.error if attempt else "")
+        body = self._body(step, problem, name)
+        kept = remembered(step, body, self._application.limits.max_error_bytes)
         error = Message(
-            id=derived_id(f"{failed.id} {name} error {step}{retry}"),
+            id=derived_id(f"{failed.id} {name} error {label}{retry}"),
             queue=ERRORS if failed.is_error else error_queue(self._application.queues[failed.queue], rule),
-            body=self._body(failed, failure, name),
+            body=body,
             properties={"correlation": failed.properties["correlation"][:1000]},
             keys={},
             cause=failed.cause,
             sent=failed.sent,
-            parent=failed.id,
-            source=failed.queue,
-            rule=name,
-            visited_queues=failed.onward_visited_queues(),
-            loop_count=failed.loop_count,
-            is_error=True,
-            silent=failed.is_error,
+            lineage=Lineage(failed.id, failed.queue, name, failed.onward_visited_queues(), failed.lineage.loop_count),
+            error=ErrorDetails(kept, is_secondary=failed.is_error),
         )
-        remember(error, failed, name, step, self._application.limits.max_error_bytes)
         try:
             self._validator.assign_keys(error)
         except InvalidMessage:
             # Not finding a key for an error is an error met while handling one.
-            error.queue, error.keys, error.silent = ERRORS, {}, True
+            error = replace(error, queue=ERRORS, keys={}, error=ErrorDetails(kept, is_secondary=True))
         return Checked(error, None)
 
-    def _body(self, failed: Message, failure: Failure, rule: str) -> bytes:
-        position = failure.position.short if failure.position else failed.rule_at
+    def _body(self, step: FailedStep, problem: Problem, rule: str) -> bytes:
+        failed, sender_at = step.message, step.rule_at if isinstance(step, FailedEnqueue) else ""
+        position = problem.position.short if problem.position else sender_at
         queue = failed.properties.get("queue", failed.queue)
-        attributes = {"code": failure.code, "rule": rule, "queue": queue, "at": position}
+        attributes = {"code": problem.code, "rule": rule, "queue": queue, "at": position}
         error = etree.Element("error", {name: printable(value) for name, value in attributes.items()})
         error.set("message-id", failed.id)
-        etree.SubElement(error, "description").text = printable(failure.description[:_MAX_DESCRIPTION_CHARACTERS])
+        etree.SubElement(error, "description").text = printable(problem.description[:_MAX_DESCRIPTION_CHARACTERS])
         # Joined as text, since moving the failed message into this tree would drop prefixes that only values use.
         return etree.tostring(error, encoding="utf-8").removesuffix(b"</error>") + self._content(failed) + b"</error>"
 

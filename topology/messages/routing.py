@@ -7,8 +7,10 @@ from functools import lru_cache
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
+from topology.formats.commands import Command, MessageCommand, QueueCommand
 from topology.formats.plan import Address, Plan
-from topology.formats.records import Message
+from topology.formats.records import DYNAMIC, Message
+from topology.messages.validator import Checked, Submission
 from topology.model.compiled import CompiledApplication
 
 _MULTIPLIER = 0x5BD1E995
@@ -38,6 +40,8 @@ def partition_of(key: str, partitions: int) -> int:
 
 
 class Router:
+    """A router finds the task of a message or a command, by the placements of a plan."""
+
     def __init__(self, compiled: CompiledApplication, plan: Plan) -> None:
         self._routes = compiled.code.routes
         self._queues = compiled.application.queues
@@ -46,12 +50,28 @@ class Router:
             group.name: [Address(group.name, partition) for partition in range(group.partitions)]
             for group in plan.groups
         }
+        self._first = next(iter(plan.addresses()))
         self._fixed = {
             queue: self._tasks[placement.group][placement.partition]
             for queue, placement in plan.placements.items()
             if placement.spread == "fixed" or len(self._tasks[placement.group]) == 1
         }
         """The queues whose messages all go to one task."""
+
+    def route(self, submission: Submission, near: Address | None = None) -> tuple[Address, Command]:
+        """The command for what is submitted, with its task. One that names no message or queue may go to any."""
+        if isinstance(submission, Checked):
+            return self.address(submission.message, submission.content, near), submission.command
+        if isinstance(submission, MessageCommand):
+            return self.address(submission.message, None, near), submission
+        if isinstance(submission, QueueCommand):
+            return self.dynamic_queue(submission.name), submission
+        return self._first, submission
+
+    def dynamic_queue(self, name: str) -> Address:
+        """The task that holds the dynamic queue with this name."""
+        tasks = self._tasks[self._placements[DYNAMIC].group]
+        return self._fixed.get(DYNAMIC) or tasks[partition_of(name, len(tasks))]
 
     def address(self, message: Message, content: Content | None = None, near: Address | None = None) -> Address:
         """The message's task. Where the plan leaves the choice open, that is `near` if possible, which saves a hop."""
@@ -63,7 +83,7 @@ class Router:
             key = message.keys.get(placement.slicing)
         elif placement.spread == "route":
             key = route_key(self._routes[message.queue], message, content)
-        elif message.parent or (key := message.properties.get("key")) is None:
+        elif message.lineage.parent or (key := message.properties.get("key")) is None:
             if near and near.group == placement.group and not self._relieves_sender(message):
                 return near
             # By cause, not by id: what one outside message leads to stays in order.
@@ -72,7 +92,7 @@ class Router:
 
     def _relieves_sender(self, message: Message) -> bool:
         """Rules that were spread on purpose must not follow their messages' source onto its one partition."""
-        source = self._placements.get(message.source)
+        source = self._placements.get(message.lineage.source)
         return source is not None and source.spread == "fixed" and bool(self._queues[message.queue].rules)
 
 

@@ -20,7 +20,7 @@ def may_go_unseen(queue: Queue, reply_queues: Collection[str]) -> bool:
 
 def unseen(message: Message, queue: Queue) -> InvalidMessage | None:
     """The failure of such a message, for a queue that `may_go_unseen`."""
-    is_from_outside = message.is_answer or not message.parent
+    is_from_outside = message.lineage.is_answer or not message.lineage.parent
     if not is_from_outside or any(rule.slicing in message.keys for rule in queue.rules):
         return None
     slicings = ", ".join(dict.fromkeys(rule.slicing or "" for rule in queue.rules))

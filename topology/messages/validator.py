@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
+import msgspec
 from lxml import etree
 
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError, suggestion
 from dqlang.xdm import documents
 from dqlang.xdm.shapes import Content
+from topology.formats.commands import Command, Enqueue, EnqueueOnce
 from topology.formats.records import Message, new_id
 from topology.model.compiled import CompiledApplication
 from topology.model.limits import MAX_LABEL_CHARACTERS
@@ -21,14 +22,33 @@ NOT_INCOMING = "DQMS0005"
 _DECLARES_UTF_16 = re.compile(rb"<\?xml[^>]*encoding\s*=\s*.utf-16", re.IGNORECASE).match
 
 
-class Checked(NamedTuple):
+class Checked(msgspec.Struct, frozen=True, gc=False):
     """A message that may be enqueued, with its content if the checks had to read it."""
 
     message: Message
     content: Content | None
+    is_idempotent: bool = False
+    """Its task drops it if it has lately taken a message with the same id."""
+
+    @property
+    def command(self) -> Enqueue | EnqueueOnce:
+        return EnqueueOnce(self.message) if self.is_idempotent else Enqueue(self.message)
+
+    def idempotent(self, is_idempotent: bool = True) -> "Checked":
+        return Checked(self.message, self.content, is_idempotent)
+
+    def without_content(self) -> "Checked":
+        """A tree takes many times the room of its bytes, which matters for messages that wait."""
+        return Checked(self.message, None, self.is_idempotent)
+
+
+Submission = Checked | Command
+"""What a client may send to an application."""
 
 
 class Validator:
+    """A validator checks a message against the limits and its queue's schema, and computes its slice keys."""
+
     def __init__(self, compiled: CompiledApplication) -> None:
         application = self._application = compiled.application
         self._schemas = compiled.schemas

@@ -9,8 +9,9 @@ from topology.files.claims import claimed_files, release_claims
 from topology.fingerprints.application import fingerprint_of
 from topology.fingerprints.catalog import stored_retentions
 from topology.fingerprints.comparison import differences
+from topology.formats.commands import AdmitCommand, Command, CreateQueue, MessageCommand, QueueCommand, RetryRule
 from topology.formats.fingerprint import ApplicationFingerprint
-from topology.formats.records import Action, Message
+from topology.formats.records import Message, Timer
 from topology.migration.losses import Loss
 from topology.model.compiled import CompiledApplication
 from topology.model.retention import Retention
@@ -88,24 +89,24 @@ class Change:
         before = self._old_retentions.get(message.queue)
         return expiry <= now and (before is None or before.expiry(message.time) > now)
 
-    def keeps(self, message: Message) -> bool:
-        """Whether a timer, or a message that is not processed yet, has a place in the new application."""
-        queue = self._queues.get(message.queue)
-        if queue is None or self.is_derived(message):
+    def keeps(self, work: Command | Timer) -> bool:
+        """Whether a timer, or a command that has not been applied, has a place in the new application."""
+        queue = self._queues.get(work.queue or "")
+        if queue is None or self.is_derived(work):
             return False
-        if self.was_copy(queue.name) or message.packed:
+        if self.was_copy(queue.name) or (isinstance(work, AdmitCommand | RetryRule) and work.package):
             return self.new.queues[queue.name] == self.old.queues[queue.name]
-        if message.action == Action.CREATE_QUEUE:
-            return self.keeps_class(message.properties["class"])
+        if isinstance(work, CreateQueue):
+            return self.keeps_class(work.queue_class)
         if self._was_outgoing(queue.name):
             return queue.kind is QueueKind.OUTGOING
-        return message.due is None or queue.kind is QueueKind.ECHO
+        return not isinstance(work, AdmitCommand | Timer) or work.due is None or queue.kind is QueueKind.ECHO
 
-    def is_derived(self, message: Message) -> bool:
-        """Whether it only keeps a copy, a mirror or a mark in step, which a migration makes anew."""
-        if message.action >= Action.MIRROR:
+    def is_derived(self, work: Command | Timer) -> bool:
+        """Whether it only keeps a copy, a mirror or a retry mark in step, which a migration makes anew."""
+        if not isinstance(work, MessageCommand | QueueCommand | Timer):
             return True
-        return self.was_copy(message.queue) and not self.old.queues[message.queue].copy_rules
+        return self.was_copy(work.queue) and not self.old.queues[work.queue].copy_rules
 
     def closed_outboxes(self) -> list[str]:
         had = (name for name, queue in self.old.queues.items() if queue.has_outbox)

@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
-from topology.formats.records import ANY_LAYOUT, Message
+from topology.formats.records import Message
 from topology.migration.losses import Loss
 from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
@@ -46,10 +49,10 @@ class NewHistory:
 
     def append(self, task: Address, message: Message, held: Collection[str]) -> None:
         """`held` names the slicings in whose slices the message was before the change."""
-        row = (*task, " ".join(self._changed.intersection(held)), bool(message.left), ANY_LAYOUT.encode(message))
+        row = (*task, " ".join(self._changed.intersection(held)), bool(message.cut_from), ANY_LAYOUT.encode(message))
         place = self._scratch.execute("INSERT INTO placed VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
         for slicing, key in message.keys.items():
-            if slicing in self._conditions and slicing not in message.left:
+            if slicing in self._conditions and slicing not in message.cut_from:
                 self._scratch.execute("INSERT INTO members VALUES (?, ?, ?)", (slicing, key, place))
 
     def cut(self) -> list[Loss]:
@@ -71,10 +74,13 @@ class NewHistory:
         cut = "SELECT group_concat(slicing, ' ') FROM fallen WHERE fallen.place = placed.place"
         rows = self._scratch.execute(f"SELECT task_group, task_partition, held, record, ({cut}) FROM placed {clause}")
         for group, partition, held, record, slicings in rows:
-            message, fallen = ANY_LAYOUT.envelope(record), (slicings or "").split()
-            message.left += tuple(fallen)
+            message, fallen = ANY_LAYOUT.message(record), (slicings or "").split()
+            message = replace(message, cut_from=(*message.cut_from, *fallen))
             causes = [*(name for name in fallen if name in self._changed), *held.split()]
-            is_gone = bool(message.left and (fallen or causes)) and message.keys.keys() <= {DYNAMIC, *message.left}
+            is_gone = bool(message.cut_from and (fallen or causes)) and message.keys.keys() <= {
+                DYNAMIC,
+                *message.cut_from,
+            }
             if not is_gone:
                 causes = [name for name in fallen if name in held.split()]
             yield _Row(Address(group, partition), message, is_gone, causes[0] if causes else None)
@@ -102,6 +108,5 @@ class NewHistory:
 
     def _load(self, place: int) -> Message:
         (record,) = self._scratch.execute("SELECT record FROM placed WHERE place = ?", (place,)).fetchone()
-        message = ANY_LAYOUT.envelope(record)
-        message.seqno = place  # An evaluation tells messages apart by their seqnos, which old tasks may share.
-        return message
+        # An evaluation tells messages apart by their seqnos, which old tasks may share.
+        return replace(ANY_LAYOUT.message(record), seqno=place)

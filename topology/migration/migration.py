@@ -6,9 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from topology.formats.codec import ANY_LAYOUT, Codec
+from topology.formats.commands import Command, CreateQueue, DestroyQueue, MessageCommand
 from topology.formats.plan import Address, Plan
-from topology.formats.records import ANY_LAYOUT, Action, Codec, Message, Progress, StateKind, ordered
-from topology.messages.batches import mark_batches, whole_batches
+from topology.formats.records import Message, Progress, StateKind, Timer, ordered
+from topology.messages.batches import Hop, batched, whole_batches
 from topology.migration.change import Change
 from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
@@ -66,24 +70,24 @@ class Migration:
         """
         self._placer.warn_of_failed_keys()
         unprocessed = filter(self._change.keeps, self._snapshot.unprocessed())
-        copies_under_way = {(m.queue, m.id) for m in unprocessed if self._change.was_copy(m.queue)}
+        under_way = (command.message for command in unprocessed if isinstance(command, MessageCommand))
+        copies_under_way = {(m.queue, m.id) for m in under_way if self._change.was_copy(m.queue)}
         for home, original in self._history.remaining():
             seqno = original.seqno
             for task, message in self._placer.with_followers(home, original):
                 if (message.queue, message.id) not in copies_under_way:
-                    message.seqno = self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
-                    yield task, message
+                    self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
+                    yield task, replace(message, seqno=self._last_seqnos[task])
 
-    def inboxes(self) -> Iterator[tuple[Address, Message]]:
-        for batch in whole_batches(self._snapshot.unread()):
-            hops = [self._placer.place_waiting(message) for message in batch if self._change.keeps(message)]
-            mark_batches(hops)
-            yield from hops
+    def inboxes(self) -> Iterator[Hop]:
+        for number, batch in enumerate(whole_batches(self._snapshot.unread())):
+            placed = [self._placer.place_waiting(command) for command in batch if self._change.keeps(command)]
+            yield from batched(placed, f"migration@{number}")
 
     def state(self) -> Iterator[StateRow]:
         """The progress of each task comes last."""
         yield from self._timers()
-        yield from self._lines()
+        yield from self._pending_queues()
         yield from self._dynamic_queues()
         yield from self._marks()
         yield from self._final_progress()
@@ -101,8 +105,8 @@ class Migration:
             elif change.expires_early(message, now, next_expiry):
                 expired[owner] += 1
             else:
-                held = message.keys.keys() - message.left
-                self._history.append(self._placer.place_admitted(message), message, held)
+                held = message.keys.keys() - message.cut_from
+                self._history.append(*self._placer.place_admitted(message), held)
         # The parts of a package wait in a transient history for a moment.
         queues = change.old.queues
         passing = {q for q in queues if not queues[q].persistent} if any(q.unpacks for q in queues.values()) else ()
@@ -115,33 +119,37 @@ class Migration:
             *self._history.cut(),
         ]
 
-    def _lost(self, messages: Iterable[Message]) -> Counter[str]:
+    def _lost(self, work: Iterable[Command | Timer]) -> Counter[str]:
         change = self._change
-        return Counter(self._owner(m) for m in messages if not change.keeps(m) and not change.is_derived(m))
+        return Counter(self._owner(m) for m in work if not change.keeps(m) and not change.is_derived(m))
 
-    def _owner(self, message: Message) -> str:
-        """The queue that the message is stored under or, for a dynamic queue, the class."""
-        if message.queue != DYNAMIC:
-            return message.queue
-        if message.action == Action.CREATE_QUEUE:
-            return message.properties["class"]
-        return self._snapshot.class_of(message.keys[DYNAMIC]) or DYNAMIC
+    def _owner(self, item: Message | Command | Timer) -> str:
+        """The queue that it is stored under or, for a dynamic queue, the class."""
+        if isinstance(item, CreateQueue):
+            return item.queue_class
+        if isinstance(item, DestroyQueue):
+            return self._snapshot.class_of(item.name) or DYNAMIC
+        message = item.message if isinstance(item, MessageCommand | Timer) else item
+        assert isinstance(message, Message), "derived commands are no losses"
+        return (
+            (self._snapshot.class_of(message.keys[DYNAMIC]) or DYNAMIC) if message.queue == DYNAMIC else message.queue
+        )
 
     def _timers(self) -> Iterator[StateRow]:
         """Timers that are due at once fire in the order of the number in their keys, which so is their place here."""
         for place, timer in enumerate(filter(self._change.keeps, self._snapshot.timers())):
-            assert timer.due is not None
-            task = self._placer.place_admitted(timer)
+            task, message = self._placer.place_admitted(timer.message)
             progress = self._progress[task]
             progress.timers += 1
             if progress.next_due is None:
                 progress.next_due = timer.due
-            yield StateRow(task, StateKind.TIMER + ordered(timer.due) + ordered(place), self._codec.encode(timer))
+            key = StateKind.TIMER + ordered(timer.due) + ordered(place)
+            yield StateRow(task, key, self._codec.encode(Timer(message, timer.due)))
 
-    def _lines(self) -> Iterator[StateRow]:
-        for task, message in map(self._placer.place_waiting, filter(self._change.keeps, self._snapshot.waiting())):
+    def _pending_queues(self) -> Iterator[StateRow]:
+        for task, command in map(self._placer.place_waiting, filter(self._change.keeps, self._snapshot.waiting())):
             progress = self._progress[task]
-            yield StateRow(task, StateKind.WAITING + ordered(progress.waiting), self._codec.encode(message))
+            yield StateRow(task, StateKind.WAITING + ordered(progress.waiting), self._codec.encode(command))
             progress.waiting += 1
 
     def _dynamic_queues(self) -> Iterator[StateRow]:

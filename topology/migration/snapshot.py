@@ -5,8 +5,10 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.commands import Command, InboxRecord, MessageCommand, QueueCommand, command_in
 from topology.formats.plan import Address
-from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind
+from topology.formats.records import Message, Progress, StateKind, Timer
 
 _TABLES = """
 CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));
@@ -26,7 +28,7 @@ class Snapshot:
     def put_history(self, task: Address, seqno: int, record: bytes | None) -> None:
         if record is None:
             self._scratch.execute("DELETE FROM history WHERE seqno = ? AND task = ?", (seqno, str(task)))
-        elif not (message := ANY_LAYOUT.envelope(record)).is_mirror:
+        elif not (message := ANY_LAYOUT.message(record)).is_mirror:
             self._scratch.execute("REPLACE INTO history VALUES (?, ?, ?, ?)", (seqno, str(task), message.queue, record))
 
     def put_state(self, task: Address, key: bytes, value: bytes | None) -> None:
@@ -44,7 +46,8 @@ class Snapshot:
 
     def history(self) -> Iterator[Message]:
         """Of all tasks, by seqno, without mirrors."""
-        return _messages(self._scratch.execute("SELECT record FROM history ORDER BY seqno, task"))
+        rows = self._scratch.execute("SELECT record FROM history ORDER BY seqno, task")
+        return (ANY_LAYOUT.message(record) for (record,) in rows)
 
     def state(self, kind: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The keys and values of one `StateKind`, of all tasks, by key."""
@@ -59,36 +62,41 @@ class Snapshot:
     def progress(self) -> list[Progress]:
         return [ANY_LAYOUT.progress(value) for _, value in self.state(StateKind.PROGRESS)]
 
-    def timers(self) -> Iterator[Message]:
+    def timers(self) -> Iterator[Timer]:
         """In the order in which they fire."""
-        return (ANY_LAYOUT.envelope(value) for _, value in self.state(StateKind.TIMER))
+        return (ANY_LAYOUT.timer(value) for _, value in self.state(StateKind.TIMER))
 
-    def waiting(self) -> Iterator[Message]:
-        """The lines of all tasks as one."""
+    def waiting(self) -> Iterator[Command]:
+        """The pending queues of all tasks as one."""
         query = "SELECT value FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
         bounds = _range_of(StateKind.WAITING)
         tasks = self._scratch.execute("SELECT DISTINCT task FROM state WHERE key >= ? AND key < ?", bounds)
-        return _interleaved(self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
+        rows = (self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
+        return map(command_in, _interleaved(rows))
 
-    def unprocessed(self) -> Iterator[Message]:
-        return chain(self.waiting(), self.unread())
+    def unprocessed(self) -> Iterator[Command]:
+        return chain(self.waiting(), map(command_in, self.unread()))
 
-    def unread(self) -> Iterator[Message]:
+    def unread(self) -> Iterator[InboxRecord]:
         """The inboxes of all tasks as one, behind the first parts of the batches that they have begun to read."""
-        arriving = (ANY_LAYOUT.envelope(value) for _, value in self.state(StateKind.ARRIVING))
+        arriving = (ANY_LAYOUT.inbox_record(value) for _, value in self.state(StateKind.ARRIVING))
         query = "SELECT record FROM inbox WHERE task = ? ORDER BY rowid"
         tasks = self._scratch.execute("SELECT DISTINCT task FROM inbox")
         return chain(arriving, _interleaved(self._scratch.execute(query, task) for task in sorted(tasks)))
 
 
-def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[Message]:
+def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[InboxRecord]:
     """Keeps the order of each, and so that of the guarantee: all that stands before x was sent before x was
     acknowledged, and so goes before any y whose cause was sent after that."""
-    return heapq.merge(*map(_messages, sequences), key=lambda message: message.sent)
+    return heapq.merge(*((ANY_LAYOUT.inbox_record(record) for (record,) in rows) for rows in sequences), key=_sent)
 
 
-def _messages(rows: sqlite3.Cursor) -> Iterator[Message]:
-    return (ANY_LAYOUT.envelope(record) for (record,) in rows)
+def _sent(record: InboxRecord) -> int:
+    """The commands that have no time are made anew by a migration."""
+    command = command_in(record)
+    if isinstance(command, MessageCommand):
+        return command.message.sent
+    return command.sent if isinstance(command, QueueCommand) else 0
 
 
 def _range_of(kind: bytes) -> tuple[bytes, bytes]:

@@ -64,9 +64,7 @@ def open_folder(setup: Setup, folder: Path, *, read_only: bool = False) -> Datab
     with ExitStack() as on_failure:
         database = on_failure.enter_context(closing(Database(folder, read_only=read_only)))
         if not FolderChange(database, setup).fits:
-            raise FormatMismatch(
-                f"{folder} does not fit this form of the application; migrate it first"
-            )
+            raise FormatMismatch(f"{folder} does not fit this form of the application; migrate it first")
         on_failure.pop_all()
     return database
 
@@ -203,8 +201,8 @@ class _NewStores:
             self._history(task).put(message)
             self._grow(len(message.body))
         places: defaultdict[Address, int] = defaultdict(int)
-        for task, message in migration.inboxes():
-            self._put(task, Row.INBOX + ordered(places[task]), self._intake.codec.encode(message))
+        for task, record in migration.inboxes():
+            self._put(task, Row.INBOX + ordered(places[task]), self._intake.codec.encode(record))
             places[task] += 1
         for task, key, value in migration.state():
             self._put(task, Row.STATE + key, value)

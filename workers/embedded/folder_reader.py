@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
-from topology.formats.records import ANY_LAYOUT, Message, Progress, StateKind, ordered
+from topology.formats.records import Message, Progress, StateKind, ordered
 from topology.model.application import DYNAMIC
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.store.database import Database, Row, Store
@@ -62,4 +63,4 @@ def _messages(store: Store, name: str, key: str) -> Iterator[Message]:
     for seqno in Lists(store).get(name, key):
         record = store.get(Row.MESSAGE + ordered(seqno))
         assert record, "an index lists only stored messages"
-        yield ANY_LAYOUT.envelope(record)
+        yield ANY_LAYOUT.message(record)

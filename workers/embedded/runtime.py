@@ -9,18 +9,21 @@ from pathlib import Path
 
 from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.commands import InboxRecord
 from topology.formats.plan import Address
-from topology.formats.records import ANY_LAYOUT, Message, Progress, ordered, unordered
+from topology.formats.records import Message, Progress, ordered, unordered
 from topology.kafka.progress import NotDrained
-from topology.messages.validator import Checked
+from topology.messages.validator import Checked, Submission
 from topology.units import SECOND, Clock, wall_clock
 from workers.embedded.data_folder import Setup, open_folder
 from workers.embedded.folder_reader import FolderReader, progress_and_backlog
 from workers.embedded.manifest import catalog_of, outbox_prefix, read_manifest, save_manifest, task_stores
+from workers.engine.components.deduplication import remove_orphaned_marks
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.marks import remove_orphaned_marks
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Observer, Task
+from workers.engine.effects import Observer
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Task
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.replies import news_in
 from workers.requests.tracking import retries_among
@@ -44,8 +47,8 @@ class _Slot:
     def backlog(self) -> int:
         return self.inbox_end - self.task.progress.inbox
 
-    def post(self, message: Message) -> None:
-        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self.host.codec.encode(message)
+    def post(self, record: InboxRecord) -> None:
+        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self.host.codec.encode(record)
         self.inbox_end += 1
 
     def work(self) -> None:
@@ -57,7 +60,7 @@ class _Slot:
             assert record, "an inbox has no gaps"
             self.store.overlay[key] = None
             task.progress.inbox += 1
-            task.enqueue(self.host.codec.envelope(record), None, task.address)
+            task.receive(self.host.codec.inbox_record(record))
         task.punctuate()
 
 
@@ -107,7 +110,7 @@ class Embedded:
     def backlog(self) -> int:
         return sum(slot.backlog + slot.task.progress.waiting for slot in self._slots.values())
 
-    def submit(self, messages: Iterable[Checked], notes: Mapping[bytes, bytes | None] | None = None) -> None:
+    def submit(self, messages: Iterable[Submission], notes: Mapping[bytes, bytes | None] | None = None) -> None:
         """Enqueues checked messages durably, in one transaction with the `notes`. `None` removes a note."""
         with self._transaction():
             self._post(messages := list(messages))
@@ -136,7 +139,7 @@ class Embedded:
         """Gives each task one transaction, and tells whether any had something to do."""
         if not self._has_stepped:
             with self._transaction(sync=False):
-                tasks = [(slot.task.marks, slot.task.history) for slot in self._slots.values()]
+                tasks = [(slot.task.deduplicator, slot.task.history) for slot in self._slots.values()]
                 remove_orphaned_marks(tasks, self.now())
             self._has_stepped = True
         worked = False
@@ -188,7 +191,7 @@ class Embedded:
         with self._lock:
             self._require_open()
             rows = islice(self._own.scan(outbox_prefix(queue), ordered(after + 1)), _READ_AHEAD)
-            return [(unordered(key), ANY_LAYOUT.envelope(record)) for key, record in rows]
+            return [(unordered(key), ANY_LAYOUT.message(record)) for key, record in rows]
 
     def settle(self, queue: str, number: int, consequences: Iterable[Checked]) -> None:
         """Takes a message out of its outbox and, in the same transaction, enqueues the partner's answer or an error."""
@@ -201,7 +204,7 @@ class Embedded:
         with self._transaction():
             key = outbox_prefix(queue) + ordered(number)
             if record := self._own.get(key):
-                message = ANY_LAYOUT.envelope(record)
+                message = ANY_LAYOUT.message(record)
                 message.properties.update(properties)
                 self._own.overlay[key] = ANY_LAYOUT.encode(message)
 
@@ -214,8 +217,8 @@ class Embedded:
         with self._transaction():
             slot.work()
             effects = slot.task.take_effects()
-            for target, message in effects.hops:
-                self._slots[target].post(message)
+            for target, record in effects.hops:
+                self._slots[target].post(record)
             if self.intake.plan.reply_queues:
                 self._ledger.record(news_in(effects.admitted, effects.reports, self.intake.application), self.now())
             if self._kept_queues:
@@ -224,9 +227,9 @@ class Embedded:
             observe(address, effects)
         return True
 
-    def _post(self, messages: Iterable[Checked]) -> None:
-        for message, content in messages:
-            self._slots[self.intake.router.address(message, content)].post(message)
+    def _post(self, submissions: Iterable[Submission]) -> None:
+        for address, command in map(self.intake.router.route, submissions):
+            self._slots[address].post(command)
         self._arrived.set()
 
     def _fill_outboxes(self, admitted: Iterable[Message]) -> None:

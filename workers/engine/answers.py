@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from dqlang.errors import InvalidMessage
-from topology.formats.records import Message, derived_id
+from topology.formats.records import FailedDelivery, Lineage, Message, derived_id
 from topology.messages.failures import Admission
-from topology.messages.retries import DELIVERY
 from topology.messages.validator import Checked
 
 UNDELIVERED = "DQGW0001"
@@ -41,15 +40,16 @@ def answered(
         return []
     labels = {**properties, "correlation": request.properties["correlation"]}
     id = derived_id(f"{request.id} answer{request.retry}")
-    answer = Message(id, response, body, labels, {}, request.cause, now, parent=request.id, source=request.queue)
-    answer.is_answer = True
+    lineage = Lineage(parent=request.id, source=request.queue, is_answer=True)
+    answer = Message(id, response, body, labels, {}, request.cause, now, lineage)
     origin = f"the answer to {request.queue}"
     return [refused(admission, answer, refusal, origin) if refusal else checked_or_error(admission, answer, origin)]
 
 
 def undelivered(admission: Admission, request: Message, reason: str) -> list[Checked]:
     """The error for a delivery that has failed for good."""
-    if request.silent:
+    if request.is_silent:
         return []  # `errors` itself is outgoing, and each further error would fail in its turn.
     declared_at = admission.application.queues[request.queue].declaration.position
-    return [admission.failures.report(request, InvalidMessage(UNDELIVERED, reason, declared_at), step=DELIVERY)]
+    problem = InvalidMessage(UNDELIVERED, reason, declared_at)
+    return [admission.failures.report_step(FailedDelivery(request), problem, label="delivery")]

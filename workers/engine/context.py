@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from topology.formats.codec import Codec
 from topology.formats.plan import Plan
-from topology.formats.records import Codec
 from topology.messages.failures import Failures
 from topology.messages.routing import Router
 from topology.messages.validator import Validator

@@ -1,62 +1,51 @@
-"""A task: the engine with a history, a line of waiting messages and timers. The same on every log."""
+"""A task applies the commands of one inbox to its history and its state. It is the same on every log."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection
+from contextlib import nullcontext
 from time import perf_counter
+from typing import assert_never
 
 from dqlang.xdm.shapes import Content
+from topology.formats import commands
+from topology.formats.commands import BatchPart, Command, Enqueue, InboxRecord
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress, StateKind
-from topology.messages.batches import mark_batches
+from topology.formats.records import Progress, StateKind
+from topology.messages.validator import Checked
 from topology.units import MEBIBYTE, Clock
+from workers.engine.components.base import Component
+from workers.engine.components.batches import BatchAssembler
+from workers.engine.components.deduplication import Deduplicator
+from workers.engine.components.dispatcher import Dispatcher
+from workers.engine.components.dynamic_queues import DynamicQueues, pending_queue_for
+from workers.engine.components.expiry import Expiry
+from workers.engine.components.indexes import IndexCleaner
+from workers.engine.components.mirrors import MirrorPublisher, follow
+from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_TURNS, CrashMarks
-from workers.engine.rules import Tally
-from workers.engine.turns import PUNCTUATION_BYTES, Turns
-from workers.requests.tracking import RequestReport
-from workers.store.arrivals import Arrivals
+from workers.engine.effects import PendingCommand, TaskEffects, Timing
+from workers.engine.processor import MessageProcessor
 from workers.store.database import Store
-from workers.store.history import Change, History
+from workers.store.history import History
 from workers.store.state import StateStore
 from workers.store.summaries import FormerIndexes
 
 TRANSACTION_SECONDS = 0.1
 TRANSACTION_BYTES = 8 * MEBIBYTE
 """A transaction closes when the input is idle, or at one of these bounds."""
-_PUNCTUATION_LISTS = 2000
-
-
-@dataclass(frozen=True)
-class Effects:
-    """All that a task has done since its last commit. It must become durable together, or not at all."""
-
-    admitted: list[Message]
-    """The messages whose turn came, in order."""
-    redelivered: list[Message]
-    """The messages that go into their outbox again, and nowhere else."""
-    hops: list[tuple[Address, Message]]
-    """For inboxes, in order."""
-    history: list[Change]
-    state: dict[bytes, bytes | None]
-    """The progress comes last."""
-    queue_times: dict[str, Tally]
-    rule_times: dict[str, Tally]
-    reports: list[RequestReport]
-    """On the requests of HTTP callers."""
-
-
-Observer = Callable[[Address, Effects], None]
-"""Called after each commit."""
 
 
 class Task:
-    """All its writes go to the store's overlay. To undo them, drop the task and make a new one on a fresh store."""
+    """A task runs one partition of a group: it takes commands, applies them, and hands over their effects.
+
+    All its writes go to the store's overlay. To undo them, drop the task and make a new one on a fresh store.
+    """
 
     def __init__(
         self,
-        host: TaskContext,
+        context: TaskContext,
         address: Address,
         store: Store,
         stored: Collection[str],
@@ -64,133 +53,188 @@ class Task:
         crash_marks: CrashMarks | None = None,
     ) -> None:
         """Keeps the history of the queues in `stored`."""
-        derived = host.compiled.code.derived
+        application, codec, derived = context.application, context.codec, context.compiled.code.derived
         self.address = address
-        self.history = History(store, host.codec, host.application, stored, derived)
-        self._codec = host.codec
+        self._codec = codec
         self._store = store
         self._clock = clock
         self._crash_marks = crash_marks
         self._is_watched = crash_marks is not None
-        self._former_indexes = FormerIndexes(store, stored, derived)
-        self._state = StateStore(store)
-        saved = self._state.get(StateKind.PROGRESS)
-        self.progress = host.codec.progress(saved) if saved else Progress()
-        """Whoever feeds the task keeps the offsets in here up to date."""
-        self._committed_progress = host.codec.encode(self.progress)
-        self._turns = Turns(host, address, self.history, self._state, self.progress)
-        self._line, self.marks = self._turns.line, self._turns.marks
-        self._arrivals = Arrivals(self._state, host.codec)
-        self._queue_times: defaultdict[str, Tally] = defaultdict(Tally)
+        self.history = history = History(store, codec, application, stored, derived)
+        self._committed_cut_bytes = 0
+        self._state = state = StateStore(store)
+        saved = state.get(StateKind.PROGRESS)
+        self.progress = progress = codec.progress(saved) if saved else Progress()
+        """Whoever feeds the task keeps the offsets in here up to date, and the components keep the rest."""
+        self._committed_progress = codec.encode(progress)
+
+        self._pending = pending_queue_for(application, state, codec, progress)
+        self._batches = BatchAssembler(state, codec, progress)
+        self._dispatcher = dispatcher = Dispatcher(context, address, self._pending, progress)
+        self._dynamic_queues = DynamicQueues(application, state, codec, history)
+        self._expiry = Expiry(context.compiled, history, progress)
+        self.deduplicator = Deduplicator(context, state)
+        timers = Timers(context, address, state, progress, dispatcher)
+        mirrors = MirrorPublisher(context, address, progress)
+        self._components: tuple[Component, ...] = (
+            self._pending,
+            self._batches,
+            self._dynamic_queues,
+            self._expiry,
+            self.deduplicator,
+            timers,
+            IndexCleaner(FormerIndexes(store, stored, derived)),
+            mirrors,
+            dispatcher,
+        )
+        """They are punctuated and flushed in this order."""
+        self._processor = MessageProcessor(
+            context,
+            history,
+            progress,
+            dispatcher,
+            dynamic_queues=self._dynamic_queues,
+            timers=timers,
+            expiry=self._expiry,
+            fan_out=mirrors.fan_out,
+        )
 
     @property
     def next_due(self) -> int | None:
-        """When `punctuate` next has something to do."""
-        turns = self._turns
-        times = (turns.timers.next_due, turns.expiry.next_due, self.marks.next_due, 0 if self._former_indexes else None)
-        return min((time for time in times if time is not None), default=None)
+        """When `punctuate` next has work."""
+        return min((each.next_due for each in self._components if each.next_due is not None), default=None)
 
     @property
     def is_busy(self) -> bool:
-        """Whether local work is left, which goes before the next record of the inbox."""
-        return bool(self._line.size)
+        """Whether commands are pending. They go before the next record of the inbox."""
+        return bool(self._pending.size)
 
     @property
     def has_effects(self) -> bool:
         """Whether a commit would change anything."""
-        output = self._turns.output
-        has_written = bool(output.admitted or output.redelivered or output.hops or self._store.overlay)
-        return has_written or self._encoded_progress() != self._committed_progress
+        has_written = bool(self._store.overlay or self._dispatcher.effects.hops or self._pending.has_unsaved)
+        return has_written or self._codec.encode(self.progress) != self._committed_progress
 
-    def enqueue(self, message: Message, content: Content | None, address: Address) -> None:
-        """Puts a message into this task's line, or on its way to another's inbox."""
-        if address != self.address:
-            self._turns.hop(address, message)
-        elif message.batch is None:
-            self._line.join(message, content)
+    def receive(self, record: InboxRecord) -> None:
+        """Takes the next record of the task's inbox."""
+        if not isinstance(record, BatchPart):
+            self._pending.append(PendingCommand(record, record.size))
+            return
+        self._dispatcher.effects.size += record.size
+        for command in self._batches.add(record):
+            self._pending.append(PendingCommand(command, command.size))
+
+    def enqueue(self, checked: Checked, address: Address) -> None:
+        """Takes a message that has come through no inbox. If `address` is another task's, it is sent there."""
+        if address == self.address:
+            self._pending.append(PendingCommand(checked.command, len(checked.message.body), checked.content))
         else:
-            self._turns.output.size += len(message.body)
-            for hop in self._arrivals.add(message):
-                self._line.join(hop, None)
+            self._dispatcher.send(address, checked.command)
 
     def work(self, deadline: float, max_bytes: int) -> bool:
-        """Processes waiting messages. Tells whether there is room for more, by `perf_counter` and by its effects."""
-        turns, line, started = self._turns, self._line, perf_counter()
-        output, expiry = turns.output, turns.expiry
-        hops = output.hops
-        while started <= deadline and output.size <= max_bytes:
-            if not line.size:
+        """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size."""
+        pending, dispatcher, expiry, history = self._pending, self._dispatcher, self._expiry, self.history
+        effects, limit, started = dispatcher.effects, max_bytes + self._committed_cut_bytes, perf_counter()
+        while started <= deadline and effects.size + history.cut_bytes <= limit:
+            if not pending.size:
                 return True
             now = self._clock()
-            if expiry.next_due is not None and expiry.next_due <= now and not expiry.expire(now, PUNCTUATION_BYTES):
-                break
-            message, content = line.take()
-            first_hop = len(hops) if hops else 0
+            if expiry.next_due is not None and expiry.next_due <= now:  # No rule may see an expired message.
+                expiry.punctuate(now)
+                if expiry.next_due is not None and expiry.next_due <= now:
+                    break
+            entry = pending.take()
+            command = entry.command
             try:
                 if not self._is_watched:
-                    turns.process(message, content, now)
-                elif self._process_watched(message, content, now):
-                    deadline = -math.inf  # The transaction closes after this message.
+                    self._apply(command, entry.content, now)
+                elif self._apply_watched(command, entry.content, now):
+                    deadline = -math.inf  # The transaction closes after this command.
             except Exception:
                 if self._crash_marks:
                     self._crash_marks.abandon()
                 raise
-            if hops and len(hops) > first_hop + 1:
-                mark_batches(hops[first_hop:])
-            tally, ended = self._queue_times[message.queue], perf_counter()
-            tally.count += 1
-            tally.seconds += ended - started
+            if dispatcher.outgoing:
+                dispatcher.send_batches()
+            ended = perf_counter()
+            if queue := command.queue:
+                timing = effects.queue_times[queue]
+                timing.count += 1
+                timing.seconds += ended - started
             started = ended
-            if line.unsaved_bytes > max_bytes:
+            if pending.unsaved_bytes > max_bytes:
                 break
         return False
 
     def punctuate(self) -> None:
-        """Sends due timers to the tails of their inboxes, and drops what has expired or is of no further use."""
-        now, expiry = self._clock(), self._turns.expiry
-        if expiry.next_due is not None and expiry.next_due <= now:
-            expiry.expire(now, PUNCTUATION_BYTES)
-        self.marks.forget(now, PUNCTUATION_BYTES)
-        self._turns.fire_timers(now)
-        if self._former_indexes:
-            self._former_indexes.remove(_PUNCTUATION_LISTS)
+        """Has each component do the work that is due."""
+        now = self._clock()
+        for component in self._components:
+            if component.next_due is not None and component.next_due <= now:
+                component.punctuate(now)
 
-    def take_effects(self) -> Effects:
+    def take_effects(self) -> TaskEffects:
         """Closes the transaction. The store's overlay then holds all of it."""
-        turns = self._turns
-        self._line.save()
-        self._arrivals.save()
-        state = self._state.take_changes()
-        self._committed_progress = self._encoded_progress()
+        effects, rules = self._dispatcher.effects, self._processor.rules
+        effects.history, self._committed_cut_bytes = self.history.save(), self.history.cut_bytes
+        effects.rule_times, rules.times = rules.times, defaultdict(Timing)
+        for component in self._components:
+            component.flush(effects)
+        self._committed_progress = self._codec.encode(self.progress)
         self._state.set(StateKind.PROGRESS, self._committed_progress)
-        state |= self._state.take_changes()
-        changes, output = self.history.save(), turns.take_output()
-        effects = Effects(
-            admitted=output.admitted,
-            redelivered=output.redelivered,
-            hops=turns.followers.news(changes, self.progress.seqno) + output.hops,
-            history=changes,
-            state=state,
-            queue_times=self._queue_times,
-            rule_times=turns.engine.rule_times,
-            reports=turns.requests.take_reports(output.admitted, output.redelivered) if turns.requests else [],
-        )
-        self._queue_times, turns.engine.rule_times = defaultdict(Tally), defaultdict(Tally)
+        effects.state = self._state.take_changes()
         return effects
 
-    def _encoded_progress(self) -> bytes:
-        progress = self.progress
-        progress.waiting = self._line.size + len(self._arrivals)
-        progress.next_due, progress.next_expiry = self._turns.timers.next_due, self._turns.expiry.next_due
-        return self._codec.encode(progress)
+    def _apply(self, command: Command, content: Content | None, now: int) -> None:
+        if requests := self._dispatcher.requests:
+            requests.taken(command)
+        match command:
+            case Enqueue():
+                self._processor.admit(command, content, now)
+            case commands.EnqueueOnce(message):
+                if not self.deduplicator.has_seen(message.id):
+                    self.deduplicator.mark_seen(message.id, now)
+                    self._apply(Enqueue(message), content, now)
+            case commands.Resubmit(message):
+                if not self.deduplicator.was_retried(message.retry):
+                    self.deduplicator.mark_retried(message.retry, now)
+                    self._processor.admit(command, content, now)
+            case commands.RetryRule(message):
+                # If the rule has been removed, its error stays open.
+                if (rule := self._processor.rule_of(command)) and not self.deduplicator.was_retried(message.retry):
+                    self.deduplicator.mark_retried(message.retry, now)
+                    self._processor.retry_rule(command, rule, content, now)
+            case commands.Redeliver(message):
+                if not self.deduplicator.was_retried(message.retry):
+                    self.deduplicator.mark_retried(message.retry, now)
+                    self._processor.redeliver(command)
+            case commands.CreateQueue(name):
+                self._dynamic_queues.create(name, command.queue_class)
+            case commands.DestroyQueue(name):
+                self._dynamic_queues.destroy(name)
+                if self._dynamic_queues.has_messages(name):
+                    self._dispatcher.resume(command)
+            case commands.MirrorBatch(changes):
+                follow(changes, self.history, self.progress, now)
+                self._dispatcher.effects.size += command.size
+            case commands.LeaveSlices():
+                follow((command,), self.history, self.progress, now)
+            case commands.ForgetRetries(error_ids):
+                self.deduplicator.forget_retries(error_ids, now)
+                self._dispatcher.effects.size += command.size
+            case commands.ForgetRetriesEverywhere(error_ids):
+                for address, announcement in self.deduplicator.announcements(error_ids):
+                    self._dispatcher.send(address, announcement)
+            case _:
+                assert_never(command)
 
-    def _process_watched(self, message: Message, content: Content | None, now: int) -> bool:
-        """Marks the message if the last run ended uncleanly, and tells whether it needs a transaction of its own."""
+    def _apply_watched(self, command: Command, content: Content | None, now: int) -> bool:
+        """Marks each step if the last run ended uncleanly. Tells whether the command needs a transaction of its own."""
         marks = self._crash_marks
         assert marks, "it is watched"
         turn = marks.begin_turn(self.address)
         self._is_watched = turn is not None
-        self._turns.engine.before_step = marks.mark if self._is_watched else None
-        with marks.watching(message):
-            self._turns.process(message, content, now)
+        self._processor.rules.before_step = marks.mark if self._is_watched else None
+        with marks.watching(command.message) if isinstance(command, commands.MessageCommand) else nullcontext():
+            self._apply(command, content, now)
         return turn is not None and turn < SINGLE_TURNS

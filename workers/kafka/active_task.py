@@ -7,7 +7,7 @@ from topology.formats.records import Progress, derived_id
 from topology.kafka.connection import Partition
 from topology.kafka.inputs import Offsets
 from topology.kafka.reading import Fetched
-from topology.kafka.strays import message_in
+from topology.kafka.strays import inbox_record_in
 from topology.messages.validator import MALFORMED, from_outside
 from topology.model.application import ERRORS
 from topology.units import SECOND
@@ -98,8 +98,8 @@ class ActiveTask:
 
     def _receive(self, record: Fetched, task: Task) -> None:
         task.progress.inbox = record.offset + 1
-        if message := message_in(record, self._worker.context.codec, self._queues):
-            task.enqueue(message, None, self._address)
+        if found := inbox_record_in(record, self._worker.context.codec, self._queues):
+            task.receive(found)
         else:
             self._report_stray(record, task)
 
@@ -110,7 +110,5 @@ class ActiveTask:
         stray = from_outside(
             ERRORS, record.value or b"", self._worker.clock(), id=derived_id(f"{origin} {record.time}")
         )
-        error, content = context.failures.report(
-            stray, InvalidMessage(MALFORMED, f"only Demaq may write here ({origin})")
-        )
-        task.enqueue(error, content, context.router.address(error, content, self._address))
+        error = context.failures.report(stray, InvalidMessage(MALFORMED, f"only Demaq may write here ({origin})"))
+        task.enqueue(error, context.router.address(error.message, None, self._address))

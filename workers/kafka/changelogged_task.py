@@ -6,12 +6,14 @@ from typing import Protocol
 
 import msgspec
 
-from dqlang.xdm.shapes import Content
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
-from topology.formats.records import ANY_LAYOUT, Message, Record, StateKind, history_key
+from topology.formats.records import Message, Record, StateKind, history_key
 from topology.kafka.connection import ClusterError, Partition
+from topology.messages.validator import Checked
 from workers.engine.answers import undelivered
-from workers.engine.task import Effects, Task
+from workers.engine.effects import TaskEffects
+from workers.engine.task import Task
 from workers.kafka.changelog_reader import ChangelogReader, ChangelogSource, RestoreStep
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.foreign import to_record
@@ -74,7 +76,7 @@ class ChangeloggedTask:
         self._store = store
         self._metadata = metadata
         self._producer = producer
-        self._posted_errors = Tracker(context)
+        self._posted_errors = Tracker(context.application, context.plan)
         self._history_topics = {queue: topics.history(queue) for queue in context.histories(address.group)}
         self._unread_histories = {q: topic for q, topic in self._history_topics.items() if q not in stored}
         self._state_topic = worker.state_topic
@@ -91,7 +93,7 @@ class ChangeloggedTask:
         """Whether a topic holds records whose loss the task's progress would not show, as after a migration."""
         return any(at and topic not in self._ends for topic, at in self._next_offsets.items())
 
-    def commit(self) -> Effects:
+    def commit(self) -> TaskEffects:
         """Kafka first, then the store: a crash between the two leaves a store that the next restore catches up."""
         effects = self.task.take_effects()
         records, offsets = self._records(effects), self._store.offsets
@@ -122,10 +124,10 @@ class ChangeloggedTask:
         self._store.rows.overlay[Row.STATE + StateKind.PROGRESS] = records[-1].value
         return self._ends
 
-    def _records(self, effects: Effects) -> list[Record]:
+    def _records(self, effects: TaskEffects) -> list[Record]:
         encode, partition, inboxes = self._context.codec.encode, self._address.partition, self._inboxes
         histories, unread, outgoing = self._history_topics, self._unread_histories, self._outgoing
-        records = [Record(inboxes[to.group], to.partition, None, encode(message)) for to, message in effects.hops]
+        records = [Record(inboxes[to.group], to.partition, None, encode(record)) for to, record in effects.hops]
         records += [Record(histories[m.queue], partition, history_key(m), value) for m, value in effects.history]
         for message in effects.admitted:
             queue = message.queue
@@ -160,10 +162,10 @@ class ChangeloggedTask:
             reason = f"the topic {topic} is compacted and takes no record without a key; enqueue `with key value …`"
         else:
             return (record,)
-        return [self._posted(*error) for error in undelivered(self._context, message, reason)]
+        return [self._posted(error) for error in undelivered(self._context, message, reason)]
 
-    def _posted(self, message: Message, content: Content | None) -> Record:
+    def _posted(self, error: Checked) -> Record:
+        (group, partition), command = self._context.router.route(error, self._address)
         if self._reply_queues:
-            self._posted_errors.opened(message)
-        group, partition = self._context.router.address(message, content, self._address)
-        return Record(self._inboxes[group], partition, None, self._context.codec.encode(message))
+            self._posted_errors.issued(command)
+        return Record(self._inboxes[group], partition, None, self._context.codec.encode(command))

@@ -51,8 +51,8 @@ class TaskInputs:
             task.progress.foreign.setdefault(topic, {})[number] = cursor.offset
             last_read[number] = (cursor.topic_id, cursor.timestamp)
             for queue in self._queues[topic] if loss else ():
-                error, content = lost_input(queue, loss or "", context, now)
-                task.enqueue(error, content, context.router.address(error, content, task.address))
+                error = lost_input(queue, loss or "", context, now)
+                task.enqueue(error, context.router.address(error.message, None, task.address))
 
     def positions(self) -> dict[Partition, int]:
         """The next offset of each partition, as of the last call of `prepare_commit`."""
@@ -62,8 +62,8 @@ class TaskInputs:
         context, topic = self._context, record.topic
         self._last[topic, record.partition] = record
         for queue in self._queues[topic]:
-            message, content = from_record(record, queue, context, self._ids[topic])
-            self._task.enqueue(message, content, context.router.address(message, content, self._near[topic]))
+            checked = from_record(record, queue, context, self._ids[topic])
+            self._task.enqueue(checked, context.router.address(checked.message, checked.content, self._near[topic]))
 
     def pass_markers(self, reached: Mapping[Partition, int]) -> None:
         """Moves past offsets that hold no committed record, which would otherwise count as lost once they are gone."""

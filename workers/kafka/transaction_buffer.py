@@ -14,7 +14,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from topology.formats.records import Codec, Progress
+from topology.formats.codec import Codec
+from topology.formats.records import Progress
 from topology.kafka.reading import Fetched, size_of
 from topology.kafka.strays import history_change, is_progress, is_state
 

@@ -23,7 +23,7 @@ from topology.plans.folder import PlanFolder
 from topology.plans.secrets import require_secrets
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.task import Observer
+from workers.engine.effects import Observer
 from workers.kafka.checkpointed_store import open_worker_database
 from workers.kafka.startup_checks import fit_to_deployment, require_histories, require_intact
 from workers.kafka.task_thread import Phase, TaskThread

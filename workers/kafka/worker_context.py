@@ -12,7 +12,8 @@ from topology.kafka.deployment import Deployment
 from topology.units import Clock, wall_clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Observer
+from workers.engine.effects import Observer
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS
 from workers.store.database import Database
 
 

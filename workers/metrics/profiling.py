@@ -16,7 +16,7 @@ from topology.model.application import Application
 from topology.model.checking import check
 from topology.model.compiled import CompiledApplication
 from topology.model.graph import MessageFlow
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects
 
 _TRACKED_KEYS = 2000
 _KEPT_KEYS = 100
@@ -38,7 +38,7 @@ class Profiler:
         self._edges: dict[MessageFlow, Edge] = {}
         self._keys: defaultdict[tuple[str, str], Counter[str | None]] = defaultdict(Counter)
 
-    def __call__(self, _: Address, effects: Effects) -> None:
+    def __call__(self, _: Address, effects: TaskEffects) -> None:
         with self._lock:
             for message in effects.admitted:
                 self._count(message)
@@ -65,7 +65,7 @@ class Profiler:
         path.write_text(json_text(self.profile()), encoding="utf-8")
 
     def _count(self, message: Message) -> None:
-        queue, flow = message.queue, MessageFlow(message.source, message.queue, message.rule)
+        queue, flow = message.queue, MessageFlow(message.lineage.source, message.queue, message.lineage.rule)
         usage = self._queues[queue]
         edge = self._edges.get(flow) or self._edges.setdefault(flow, Edge(*flow))
         usage.count += 1

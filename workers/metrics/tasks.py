@@ -17,8 +17,7 @@ from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.model.application import Application
 from topology.units import SECOND, Clock
-from workers.engine.rules import Tally
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects, Timing
 from workers.kafka.foreign import is_lost_input
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, INF)
@@ -46,8 +45,8 @@ class TaskMetrics(Collector):
         queues = application.queues.values()
         self._clock = clock
         self._lock = threading.Lock()
-        self._queues = {queue.name: Tally() for queue in queues}
-        self._rules = {name: Tally() for name in application.rules}
+        self._queues = {queue.name: Timing() for queue in queues}
+        self._rules = {name: Timing() for name in application.rules}
         self._latencies = {
             queue.name: _Latencies() for queue in queues if queue.kind is QueueKind.OUTGOING or not queue.rules
         }
@@ -58,14 +57,14 @@ class TaskMetrics(Collector):
         self._losses = Counter({q.name: 0 for q in queues if q.kind is QueueKind.INCOMING and q.has_foreign_topic})
         self._commits = 0
 
-    def __call__(self, _: Address, effects: Effects) -> None:
+    def __call__(self, _: Address, effects: TaskEffects) -> None:
         now, ends = self._clock(), self._latencies
         latencies, errors, losses = defaultdict(list), [], []
         for message in effects.admitted:
             if message.is_error:
-                errors.append((message.source, message.rule))
+                errors.append((message.lineage.source, message.lineage.rule))
                 if is_lost_input(message):
-                    losses.append(message.source)
+                    losses.append(message.lineage.source)
             elif message.queue in ends:
                 latencies[message.queue].append(now - message.sent)
         with self._lock:
@@ -129,7 +128,7 @@ def backlog_gauges(
     ]
 
 
-def _add(totals: Mapping[str, Tally], news: Mapping[str, Tally]) -> None:
+def _add(totals: Mapping[str, Timing], news: Mapping[str, Timing]) -> None:
     for name in news.keys() & totals.keys():
         totals[name].count += news[name].count
         totals[name].seconds += news[name].seconds

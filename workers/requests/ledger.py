@@ -9,11 +9,12 @@ import msgspec
 from msgspec import msgpack
 
 from topology.analysis.answering import KEY_SECONDS
+from topology.formats.codec import decode_ledger_reply
 from topology.formats.records import Message, ordered, unordered
+from topology.formats.requests import RequestReport
 from topology.units import SECOND
 from workers.requests.ids import KEYED, marked_id
 from workers.requests.outcome import News, Outcome, request_of
-from workers.requests.tracking import RequestReport
 from workers.store.database import Row, Store
 
 LIFETIME = KEY_SECONDS * SECOND
@@ -125,8 +126,7 @@ class Ledger:
 
     def reply(self, request: str, queue: str) -> Message | int | None:
         stored = self._rows.get(_REPLY + f"{request} {queue}".encode())
-        reply: Message | int | None = msgpack.decode(stored, type=Message | int) if stored else None
-        return reply
+        return decode_ledger_reply(stored) if stored else None
 
     def forget(self, now: int) -> bool:
         """Removes some of the rows that have expired, and tells whether there were any."""

@@ -3,7 +3,8 @@
 import msgspec
 
 from topology.formats.records import Message
-from workers.requests.tracking import MAX_FAILURES, RequestFailure, RequestReport
+from topology.formats.requests import RequestFailure, RequestReport
+from workers.requests.tracking import MAX_FAILURES
 
 News = Message | RequestReport
 """A message in a reply queue, or a report."""

@@ -1,28 +1,24 @@
-"""The Kafka records by which gateways learn of replies and reports. Each holds an envelope."""
+"""The Kafka records by which gateways learn of replies and reports."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import msgspec
 
-from topology.formats.records import ANY_LAYOUT, Message, Record
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.records import Message, Record
+from topology.formats.requests import Reports, RequestReport
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
-from topology.kafka.strays import message_in
+from topology.kafka.strays import reply_in
 from topology.plans.topics import Topics
 from workers.requests.ids import KEYED
 from workers.requests.ledger import Claim
 from workers.requests.outcome import News
-from workers.requests.tracking import RequestReport
 
 CLAIMS, OUTCOMES = 0, 1
 """The partitions of the topic of requests. Claims have their own, where no open transaction holds a reader up."""
-_REPORTS = "demaq.reports"
-"""Stands for the queue in an envelope whose body is a list of reports."""
 _REPORTS_PER_RECORD = 50
-
-_Value = TypeVar("_Value")
 
 
 def outcome_records(
@@ -49,25 +45,19 @@ def claim_record(topics: Topics, claim: Claim) -> Record:
 
 def claim_in(record: Fetched) -> Claim | None:
     """Gives `None` for a stray record, which another program has written."""
-    return _decoded((record.value or b"")[1:], Claim)
-
-
-def news_in_record(record: Fetched, queues: Collection[str]) -> Sequence[News]:
-    """A stray record has none."""
-    if (message := message_in(record, ANY_LAYOUT, (*queues, _REPORTS))) is None:
-        return ()
-    return (_decoded(message.body, list[RequestReport]) or ()) if message.queue == _REPORTS else [message]
-
-
-def _decoded(data: bytes, kind: type[_Value]) -> _Value | None:
     try:
-        return msgspec.msgpack.decode(data, type=kind)
+        return msgspec.msgpack.decode((record.value or b"")[1:], type=Claim)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
 
 
+def news_in_record(record: Fetched, queues: Collection[str]) -> Sequence[News]:
+    """A stray record has none."""
+    found = reply_in(record, queues)
+    return found.reports if isinstance(found, Reports) else [found] if found else ()
+
+
 def _records(topic: str, partition: int, reports: Sequence[RequestReport]) -> Iterator[Record]:
     for start in range(0, len(reports), _REPORTS_PER_RECORD):
-        body = msgspec.msgpack.encode(reports[start : start + _REPORTS_PER_RECORD])
-        holder = Message("", _REPORTS, body, {"correlation": ""}, {}, "", 0)
-        yield Record(topic, partition, None, ANY_LAYOUT.encode(holder))
+        some = Reports(list(reports[start : start + _REPORTS_PER_RECORD]))
+        yield Record(topic, partition, None, ANY_LAYOUT.encode(some))

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from dqlang.xdm import documents
 from topology.formats.records import Message
+from topology.formats.requests import RequestFailure, RequestReport
 from topology.messages.soap import read_fault
 from topology.model.application import ERRORS, Application
 from workers.requests.ids import MARKS
 from workers.requests.outcome import News, request_of
-from workers.requests.tracking import RequestFailure, RequestReport, failure_of
+from workers.requests.tracking import failure_of
 
 PARTNER_FAULT = "DQGW0011"
 
@@ -23,11 +24,11 @@ def as_news(message: Message, application: Application) -> News:
     """The message itself if it may be a reply. Otherwise, the report of a failure."""
     if message.is_error or (message.queue == ERRORS and not _answers_callers(ERRORS, application)):
         return RequestReport(request_of(message), failures={message.id: failure_of(message)})
-    source = application.queues.get(message.source)
-    is_from_partner = source is not None and source.has_outbox and not message.rule
+    source = application.queues.get(message.lineage.source)
+    is_from_partner = source is not None and source.has_outbox and not message.lineage.rule
     if is_from_partner and b"Fault" in message.body and read_fault(documents.parse(message.body)):
         return RequestReport(
-            request_of(message), failures={message.id: RequestFailure(PARTNER_FAULT, "", message.source)}
+            request_of(message), failures={message.id: RequestFailure(PARTNER_FAULT, "", message.lineage.source)}
         )
     return message
 

@@ -6,14 +6,13 @@ message has been processed. From then on, a failure is known to stay unanswered.
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-import msgspec
-
-from topology.formats.records import Action, Message
-from topology.messages.validator import Checked
-from topology.model.application import ERRORS
-from workers.engine.context import TaskContext
+from topology.formats.commands import Command, Enqueue, QueueCommand, RetryCommand
+from topology.formats.plan import Plan
+from topology.formats.records import Message
+from topology.formats.requests import RequestFailure, RequestReport
+from topology.messages.validator import Checked, Submission
+from topology.model.application import ERRORS, Application
 from workers.requests.ids import MARKS
 
 MAX_FAILURES = 100
@@ -22,57 +21,41 @@ FAILED = "DQGW0010"
 _CODE = re.compile(rb"""<error\s[^>]{0,1000}?(?<=\s)code="([^"&<]{1,200})\"""")
 
 
-class RequestFailure(NamedTuple):
-    code: str
-    rule: str
-    queue: str
-    """That of the message that failed."""
-
-
-class RequestReport(msgspec.Struct, array_like=True, omit_defaults=True):
-    """What one transaction has done for one request. It is stored, so fields are added at the end."""
-
-    request: str
-    pending: int = 0
-    """The change in the count."""
-    failures: dict[str, RequestFailure] = {}
-    """The new errors, by their ids."""
-    retried: list[str] = []
-    """The ids of the errors that a retry has closed."""
-
-
 class Tracker:
-    """Collects the reports of one transaction."""
+    """A tracker collects the reports of one transaction."""
 
-    def __init__(self, host: TaskContext) -> None:
-        queues, answering = host.application.queues, host.plan.answering_queues
-        self._counted = frozenset(host.plan.placements if answering is None else answering)
-        self._outboxes = frozenset(name for name, queue in queues.items() if queue.has_outbox)
+    def __init__(self, application: Application, plan: Plan) -> None:
+        answering = plan.answering_queues
+        self._counted = frozenset(plan.placements if answering is None else answering)
+        self._outboxes = frozenset(name for name, queue in application.queues.items() if queue.has_outbox)
         self._reports: dict[str, RequestReport] = {}
 
-    def opened(self, message: Message) -> None:
-        """Notes a new message."""
+    def issued(self, command: Command) -> None:
+        """Notes a new command."""
+        self._count_command(command, 1)
+
+    def taken(self, command: Command) -> None:
+        """Notes that a task applies a command. A retry comes from outside, where nobody has counted it."""
+        if not isinstance(command, RetryCommand):
+            self._count_command(command, -1)
+        elif (report := self._report(command.message.correlation)) and len(report.retried) < MAX_FAILURES:
+            report.retried.append(command.message.retry)
+
+    def timer_set(self, message: Message) -> None:
         self._count(message, 1)
 
-    def closed(self, message: Message) -> None:
-        """Notes a timer that has fired."""
+    def timer_fired(self, message: Message) -> None:
         self._count(message, -1)
-
-    def taken(self, message: Message) -> None:
-        """Notes that a message's turn has come. A retry comes from outside, where nobody has counted it."""
-        if message.retry:
-            self._retried(message)
-        elif message.action < Action.MIRROR:
-            self._count(message, -1)
 
     def take_reports(
         self, admitted: Iterable[Message] = (), redelivered: Iterable[Message] = ()
     ) -> list[RequestReport]:
-        """Closes the transaction. Its timers and its deliveries count until they have fired or have been settled."""
+        """Closes the transaction. Its deliveries count until they have been settled."""
         for message in admitted:
-            if message.due is not None or message.queue in self._outboxes:
+            if message.queue in self._outboxes:
                 self._count(message, 1)
-            if is_failure(message) and (report := self._report(message)) and len(report.failures) < MAX_FAILURES:
+            report = self._report(message.correlation) if is_failure(message) else None
+            if report and len(report.failures) < MAX_FAILURES:
                 report.failures[message.id] = failure_of(message)
         for message in redelivered:
             if message.queue in self._outboxes:
@@ -82,21 +65,22 @@ class Tracker:
 
     def settled(self, queue: str, correlation: str, consequences: Sequence[Checked]) -> None:
         """Notes the end of a delivery, with the partner's answer or the error."""
-        if queue in self._outboxes and queue in self._counted and correlation.endswith(MARKS):
-            self._reports.setdefault(correlation, RequestReport(correlation)).pending -= 1
-        for message, _ in consequences:
-            self._count(message, 1)
+        if queue in self._outboxes and queue in self._counted and (report := self._report(correlation)):
+            report.pending -= 1
+        for checked in consequences:
+            self._count(checked.message, 1)
 
-    def _retried(self, message: Message) -> None:
-        if (report := self._report(message)) and len(report.retried) < MAX_FAILURES:
-            report.retried.append(message.retry)
+    def _count_command(self, command: Command, change: int) -> None:
+        if isinstance(command, Enqueue):
+            self._count(command.message, change)
+        elif isinstance(command, QueueCommand):
+            self._count(command, change)
 
-    def _count(self, message: Message, change: int) -> None:
-        if message.queue in self._counted and (report := self._report(message)):
+    def _count(self, work: Message | QueueCommand, change: int) -> None:
+        if work.queue in self._counted and (report := self._report(work.correlation)):
             report.pending += change
 
-    def _report(self, message: Message) -> RequestReport | None:
-        request = message.properties.get("correlation", "")
+    def _report(self, request: str) -> RequestReport | None:
         if not request.endswith(MARKS):
             return None
         if request not in self._reports:
@@ -104,10 +88,10 @@ class Tracker:
         return self._reports[request]
 
 
-def retries_among(messages: Iterable[Checked]) -> list[RequestReport]:
+def retries_among(submissions: Iterable[Submission]) -> list[RequestReport]:
     """Closes errors as soon as their retries are enqueued, so that no caller is told of them in the meantime."""
-    retries = ((message.properties.get("correlation", ""), message.retry) for message, _ in messages if message.retry)
-    return [RequestReport(request, retried=[error]) for request, error in retries if request.endswith(MARKS)]
+    retried = (each.message for each in submissions if isinstance(each, RetryCommand))
+    return [RequestReport(m.correlation, retried=[m.retry]) for m in retried if m.correlation.endswith(MARKS)]
 
 
 def is_failure(message: Message) -> bool:
@@ -117,4 +101,5 @@ def is_failure(message: Message) -> bool:
 
 def failure_of(message: Message) -> RequestFailure:
     match = _CODE.match(message.body)
-    return RequestFailure(match[1].decode(errors="replace") if match else FAILED, message.rule, message.source)
+    code = match[1].decode(errors="replace") if match else FAILED
+    return RequestFailure(code, message.lineage.rule, message.lineage.source)

@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
-from topology.formats.records import Codec, Message, ordered
+from topology.formats.codec import Codec
+from topology.formats.records import Message, ordered
+from topology.messages.retries import with_failed_message
 from topology.model.application import DYNAMIC, Application
 from topology.units import MEBIBYTE
 from workers.store.database import Row, Store
@@ -21,7 +23,7 @@ from workers.store.summaries import Indexes, SummaryStore
 _CACHED_LISTS = 40_000
 _CACHED_MESSAGE_BYTES = 24 * MEBIBYTE
 _CACHED_SUMMARY_BYTES = 128 * MEBIBYTE
-_ENVELOPE_OVERHEAD_BYTES = 1000
+_MESSAGE_OVERHEAD_BYTES = 1000
 _NEAR_THE_END = 256
 
 Change = tuple[Message, bytes | None]
@@ -29,6 +31,8 @@ Change = tuple[Message, bytes | None]
 
 
 class History:
+    """A history holds the admitted messages of one task, and finds them by queue, slice, index or seqno."""
+
     _sharing_memory: ClassVar["WeakSet[History]"] = WeakSet()
 
     def __init__(
@@ -43,8 +47,12 @@ class History:
         self._store = store
         self._codec = codec
         self._slicings = application.slicings
-        self._copy_slicings = {q.name: q.copy_slicings for q in application.queues.values() if q.copy_slicings}
-        self._copies = {queue.name for queue in application.queues.values() if queue.original}
+        queues = application.queues.values()
+        self._originals = {queue.name for queue in queues if queue.copy_slicings}
+        """The queues whose messages stay for as long as their copies are in slices."""
+        self._copies = {queue.name for queue in queues if queue.original}
+        self._own_slicings = {q.name: q.slicings for q in queues if q.copy_slicings or q.original}
+        """For both of those: a message has the keys of its original and all copies, but is only in these slicings."""
         self.stored = frozenset(stored)
         self.changes: list[Change] = []
         """Since the last `save`, in order."""
@@ -103,10 +111,10 @@ class History:
 
     def slices_of(self, message: Message) -> Iterable[tuple[str, str]]:
         """The slicings and keys of the slices that hold the message itself."""
-        if not message.left and message.queue not in self._copy_slicings:
+        if not message.cut_from and message.queue not in self._own_slicings:
             return message.keys.items()
-        outside = message.left + self._copy_slicings.get(message.queue, ())
-        return [entry for entry in message.keys.items() if entry[0] not in outside]
+        own = self._own_slicings.get(message.queue, message.keys)
+        return [entry for entry in message.keys.items() if entry[0] in own and entry[0] not in message.cut_from]
 
     def append(self, message: Message) -> None:
         """Adds a message whose seqno is the highest so far."""
@@ -127,10 +135,10 @@ class History:
                 self._searches.take_out(message)
             self._store.overlay[Row.MESSAGE + ordered(seqno)] = None
             self._messages.pop(seqno, None)
-            self.cut_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
-            if len(message.body) > _ENVELOPE_OVERHEAD_BYTES and message.queue not in self._copies:
+            self.cut_bytes += len(message.body) + _MESSAGE_OVERHEAD_BYTES
+            if len(message.body) > _MESSAGE_OVERHEAD_BYTES and message.queue not in self._copies:
                 # One rule may remove more than fits into memory. Only a copy's body is needed, to find its original.
-                message = replace(message, body=b"", failed=message.failed and replace(message.failed, body=b""))
+                message = _without_bodies(message)
             self.changes.append((message, None))
 
     def shorten(self, slicing: str, key: str, length: int) -> None:
@@ -141,14 +149,17 @@ class History:
 
     def leave(self, message: Message, slicings: Collection[str]) -> None:
         """Takes a message out of its slices in these slicings. If it is then in none, it leaves the history."""
-        if not message.keys.keys() - {DYNAMIC, *slicings, *message.left}:
+        holding = dict(self.slices_of(message)) if message.queue in self._copies else message.keys
+        if not holding.keys() - {DYNAMIC, *slicings, *message.cut_from}:
             self.remove(message.seqno)
             return
         for slicing, key in self.slices_of(message):
             if slicing in slicings:
                 self._discard(slicing, key, message)
-        message.left += tuple(slicing for slicing in slicings if slicing not in message.left)
-        self.cut_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
+        message = replace(message, cut_from=tuple(dict.fromkeys((*message.cut_from, *slicings))))
+        if message.seqno in self._messages:
+            self._messages[message.seqno] = message
+        self.cut_bytes += len(message.body) + _MESSAGE_OVERHEAD_BYTES
         self._write(message)
 
     def put(self, message: Message) -> None:
@@ -160,13 +171,13 @@ class History:
             seqnos.add(message.seqno)
             if seqnos.memos:
                 seqnos.memos = {digest: memo for digest, memo in seqnos.memos.items() if memo[0] < message.seqno}
-        for slicing in message.keys.keys() & message.left:
+        for slicing in message.keys.keys() & message.cut_from:
             self._discard(slicing, message.keys[slicing], message)
 
     def find(self, seqno: int) -> Message | None:
         message = self._messages.get(seqno)
         if message is None and (record := self._store.get(Row.MESSAGE + ordered(seqno))):
-            message = self._codec.envelope(record)
+            message = self._codec.message(record)
             self._remember(message)
         return message
 
@@ -183,7 +194,7 @@ class History:
 
     def _indexes_of(self, message: Message) -> list[tuple[str, str]]:
         indexes = [(message.queue, ""), *self.slices_of(message)]
-        if message.is_mirror or message.queue in self._copy_slicings:
+        if message.is_mirror or message.queue in self._originals:
             indexes.append((message.queue, message.id))
         return indexes
 
@@ -197,7 +208,7 @@ class History:
         self.changes.append((message, record))
 
     def _remember(self, message: Message) -> None:
-        self._message_bytes += len(message.body) + _ENVELOPE_OVERHEAD_BYTES
+        self._message_bytes += len(message.body) + _MESSAGE_OVERHEAD_BYTES
         if self._message_bytes > _CACHED_MESSAGE_BYTES:
             self._forget_messages()
         self._messages[message.seqno] = message
@@ -218,6 +229,12 @@ class History:
         seqnos.discard(message.seqno)
         if seqnos.memos and seqnos.size < size:
             self._summaries.take_out(seqnos, message)
+
+
+def _without_bodies(message: Message) -> Message:
+    if failed := message.failed:
+        message = with_failed_message(message, replace(failed, body=b""))
+    return replace(message, body=b"")
 
 
 class Messages(Sequence[Message]):

@@ -2,7 +2,10 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import count
 from typing import overload
+
+from msgspec.structs import replace
 
 from dqlang.context import Evaluation
 from dqlang.runtime.summaries import Index, State, Summary
@@ -22,7 +25,7 @@ Errors are retried oldest first, so each retry can go on from the one before.
 
 
 class RetryView:
-    """Gives the trigger a seqno that fits today's history, since a migration may have given its own to another."""
+    """A retry view shows a retried rule the history as it was when the rule failed, as far as that still exists."""
 
     def __init__(
         self,
@@ -35,24 +38,25 @@ class RetryView:
     ) -> None:
         self._history = history
         self._slicings = application.slicings
-        self._trigger = trigger
         self._rule = rule
         self._class_of = class_of
         self._prefixes = prefixes
         self._frozen = frozenset(rule.queues) - rule.queues_fed
-        """The queues that the rule sees as they were at the trigger's turn."""
-        self._first_later = self._place_trigger()
+        """The queues that the rule sees as they were when the trigger was admitted."""
+        seqno, self._first_later = self._place(trigger)
+        self.trigger = replace(trigger, seqno=seqno)
+        """It has a seqno that fits today's history, since a migration may have given its own to another message."""
 
     def slice(self, slicing: str, key: str) -> Sequence[Message]:
         today, queues = self._history.slice(slicing, key), self._slicings[slicing].queues
-        return self._seen(today, queues, self._trigger.queue in queues and self._trigger.keys.get(slicing) == key)
+        return self._seen(today, queues, self.trigger.queue in queues and self.trigger.keys.get(slicing) == key)
 
     def queue(self, name: str) -> Sequence[Message]:
-        return self._seen(self._history.queue(name), (name,), self._trigger.queue == name)
+        return self._seen(self._history.queue(name), (name,), self.trigger.queue == name)
 
     def dynamic_queue(self, name: str) -> Sequence[Message]:
         queues = (DYNAMIC,) if self._class_of(name) == self._rule.queue_class else ()
-        return self._seen(self._history.dynamic_queue(name), queues, self._trigger.keys.get(DYNAMIC) == name)
+        return self._seen(self._history.dynamic_queue(name), queues, self.trigger.keys.get(DYNAMIC) == name)
 
     def summary(self, summary: Summary, key: str, ev: Evaluation) -> State:
         messages = self.slice(summary.name, key) if summary.name in self._slicings else self.queue(summary.name)
@@ -60,7 +64,7 @@ class RetryView:
             return self._history.summary(summary, key, ev)
         if len(messages) > summary.max_messages:
             return summary.over(messages, ev)
-        earlier = bisect_left(messages.seqnos, min(self._trigger.seqno, self._first_later))
+        earlier = bisect_left(messages.seqnos, min(self.trigger.seqno, self._first_later))
         version, covered, state = self._prefixes.get((summary, key), (None, 0, None))
         if version != self._history.cut_bytes or covered > earlier:
             covered, state = 0, summary.empty
@@ -77,7 +81,7 @@ class RetryView:
     def indexed(self, index: Index, entries: Collection[str], ev: Evaluation) -> list[Message]:
         found = (message.seqno for message in self._history.indexed(index, entries, ev))
         seqnos = {seqno for seqno in found if seqno < self._first_later or index.name not in self._frozen}
-        return self.with_seqnos(sorted(seqnos | {self._trigger.seqno} if index.name == self._trigger.queue else seqnos))
+        return self.with_seqnos(sorted(seqnos | {self.trigger.seqno} if index.name == self.trigger.queue else seqnos))
 
     def _seen(self, today: Messages, queues: Collection[str], holds_trigger: bool) -> Sequence[Message]:
         """`queues` are those whose messages the list may hold."""
@@ -87,35 +91,28 @@ class RetryView:
         seqnos = today.seqnos_below(self._first_later)
         if len(frozen) < len(queues):
             seqnos += (later.seqno for later in today.since(self._first_later) if later.queue not in frozen)
-        at = bisect_left(seqnos, self._trigger.seqno)
-        if holds_trigger and seqnos[at : at + 1] != [self._trigger.seqno]:
-            seqnos.insert(at, self._trigger.seqno)
+        at = bisect_left(seqnos, self.trigger.seqno)
+        if holds_trigger and seqnos[at : at + 1] != [self.trigger.seqno]:
+            seqnos.insert(at, self.trigger.seqno)
         return (
             today if len(seqnos) == len(today) and seqnos == today.seqnos_below(None) else _Chosen(seqnos, self._load)
         )
 
-    def _place_trigger(self) -> int:
-        """Gives the seqno from which on messages are later than the trigger. No seqno is below its timestamp."""
-        trigger, history = self._trigger, self._history
-        if self._is_trigger(history.find(trigger.seqno)):
-            return trigger.seqno + 1
+    def _place(self, trigger: Message) -> tuple[int, int]:
+        """The trigger's seqno, and the seqno from which on messages are later. No seqno is below its timestamp."""
+        history = self._history
+        if _is_same(history.find(trigger.seqno), trigger):
+            return trigger.seqno, trigger.seqno + 1
         first_later = trigger.time
         for queue in self._rule.queues:
             for message in _until_later(history.queue(queue).since(trigger.time), trigger.time):
-                if self._is_trigger(message):
-                    trigger.seqno = message.seqno
-                    return trigger.seqno + 1
+                if _is_same(message, trigger):
+                    return message.seqno, message.seqno + 1
                 first_later = max(first_later, message.seqno + 1)
-        trigger.seqno = first_later
-        while history.find(trigger.seqno):
-            trigger.seqno += 1
-        return first_later
-
-    def _is_trigger(self, message: Message | None) -> bool:
-        return message is not None and (message.id, message.queue) == (self._trigger.id, self._trigger.queue)
+        return next(seqno for seqno in count(first_later) if not history.find(seqno)), first_later
 
     def _find(self, seqno: int) -> Message | None:
-        return self._trigger if seqno == self._trigger.seqno else self._history.find(seqno)
+        return self.trigger if seqno == self.trigger.seqno else self._history.find(seqno)
 
     def _load(self, seqno: int) -> Message:
         message = self._find(seqno)
@@ -139,6 +136,10 @@ class _Chosen(Sequence[Message]):
     def __getitem__(self, at: slice) -> list[Message]: ...
     def __getitem__(self, at: int | slice) -> Message | list[Message]:
         return list(map(self._load, self.seqnos[at])) if isinstance(at, slice) else self._load(self.seqnos[at])
+
+
+def _is_same(message: Message | None, trigger: Message) -> bool:
+    return message is not None and (message.id, message.queue) == (trigger.id, trigger.queue)
 
 
 def _until_later(messages: Iterable[Message], time: int) -> Iterator[Message]:

@@ -38,7 +38,7 @@ from topology.model.application import ERRORS
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.opening import migrate_and_open, set_up
-from workers.engine.task import Effects, Observer
+from workers.engine.effects import Observer, TaskEffects
 from workers.metrics.embedded import EmbeddedMetrics
 from workers.metrics.profiling import Profiler
 from workers.metrics.server import serve_metrics
@@ -138,7 +138,7 @@ def _send(client: EmbeddedClient, queue: str, file: Path) -> bool:
 
 
 def _printer(queues: Collection[str]) -> Observer:
-    def show(_: Address, effects: Effects) -> None:
+    def show(_: Address, effects: TaskEffects) -> None:
         for message in effects.admitted:
             if message.shown_queue in queues:
                 echo_xml(documents.as_text(message.body))

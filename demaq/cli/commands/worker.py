@@ -21,7 +21,7 @@ from demaq.cli.output.logs import LogStyle, set_up_logging
 from demaq.operations.errors import log_errors
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock
-from workers.engine.task import Observer
+from workers.engine.effects import Observer
 from workers.kafka.watchdog import STALL_SECONDS
 from workers.kafka.worker import Worker
 from workers.metrics.profiling import Profiler

@@ -10,10 +10,10 @@ from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.embedded.subscription import EmbeddedSubscription
 from demaq.client.interface import GatewayStatus
 from demaq.client.requests import RequestListener
-from topology.messages.validator import Checked
+from topology.messages.validator import Submission
 from workers.embedded.folder_reader import FolderReader
 from workers.embedded.runtime import Embedded
-from workers.engine.task import Observer
+from workers.engine.effects import Observer
 from workers.requests.tracking import Tracker
 
 
@@ -38,7 +38,7 @@ class EmbeddedClient(FolderClient):
     def now(self) -> int:
         return self._runtime.now()
 
-    def submit(self, messages: Iterable[Checked], notes: Mapping[bytes, bytes | None] | None = None) -> None:
+    def submit(self, messages: Iterable[Submission], notes: Mapping[bytes, bytes | None] | None = None) -> None:
         """The `notes` are stored in the same transaction. A value of `None` removes a note."""
         with self._shared.between_steps() as runtime:
             runtime.submit(messages, notes)
@@ -54,7 +54,13 @@ class EmbeddedClient(FolderClient):
         return EmbeddedSubscription(self._shared, queues)
 
     def open_outbox(self, queue: str) -> EmbeddedOutbox:
-        return EmbeddedOutbox(self._shared, queue, self._inherited_below[queue], Tracker(self._context), self._requests)
+        return EmbeddedOutbox(
+            self._shared,
+            queue,
+            self._inherited_below[queue],
+            Tracker(self._context.application, self._context.plan),
+            self._requests,
+        )
 
     def open_requests(self, listener: RequestListener) -> EmbeddedRequestLedger:
         return self._requests.open(listener)

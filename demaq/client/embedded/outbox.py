@@ -8,7 +8,7 @@ from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.outbox import WAIT_SECONDS, Settlement
 from topology.formats.plan import Address
 from topology.formats.records import Message
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects
 from workers.requests.tracking import Tracker
 
 
@@ -60,6 +60,6 @@ class EmbeddedOutbox:
         with self._runtime.between_steps() as runtime:
             runtime.amend(self._queue, number, properties)
 
-    def _wake(self, _: Address, effects: Effects) -> None:
+    def _wake(self, _: Address, effects: TaskEffects) -> None:
         if self._queue in [message.queue for message in (*effects.admitted, *effects.redelivered)]:
             self._filled.set()

@@ -8,14 +8,14 @@ from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.requests import KeyRequest, RequestListener, first_claims, has_live_key, posted_queues
 from topology.formats.plan import Address
 from topology.formats.records import Message
+from topology.formats.requests import RequestReport
 from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.embedded.runtime import Embedded
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects
 from workers.requests.ledger import Ledger
 from workers.requests.outcome import News, Outcome
 from workers.requests.replies import news_in
-from workers.requests.tracking import RequestReport
 
 _EXPIRY_PAUSE = 60 * SECOND
 
@@ -83,7 +83,7 @@ class EmbeddedRequestLedger:
         for claim in first_claims((m for queue in posted_queues(self._application) for m in stored(queue)), now):
             ledger.enter(claim)
 
-    def _observe(self, _: Address, effects: Effects) -> None:
+    def _observe(self, _: Address, effects: TaskEffects) -> None:
         self._tell(news_in(effects.admitted, effects.reports, self._application))
 
     def _tell(self, news: Sequence[News]) -> None:

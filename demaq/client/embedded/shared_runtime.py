@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from topology.formats.plan import Address
 from workers.embedded.runtime import Embedded
-from workers.engine.task import Effects, Observer
+from workers.engine.effects import Observer, TaskEffects
 
 
 class SharedRuntime:
@@ -35,6 +35,6 @@ class SharedRuntime:
         self._observers[token := object()] = observer
         return lambda: self._observers.pop(token, None)
 
-    def _notify(self, task: Address, effects: Effects) -> None:
+    def _notify(self, task: Address, effects: TaskEffects) -> None:
         for observer in self._observers.copy().values():
             observer(task, effects)

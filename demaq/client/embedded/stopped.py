@@ -8,9 +8,10 @@ from typing import NoReturn
 
 from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
-from topology.formats.records import Codec, ordered
+from topology.formats.codec import Codec
+from topology.formats.records import ordered
 from topology.formats.versions import FormatMismatch
-from topology.messages.validator import Checked
+from topology.messages.validator import Submission
 from topology.model.application import Application
 from topology.model.checking import load_application
 from topology.units import wall_clock
@@ -57,16 +58,15 @@ class StoppedClient(FolderClient):
                 "source and the --set that it ran with, or let `demaq run` migrate it first"
             )
 
-    def submit(self, messages: Iterable[Checked]) -> None:
+    def submit(self, messages: Iterable[Submission]) -> None:
         stores = task_stores(self._database, self._manifest)
         ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._folder.progress().items()}
         own, messages = self._database.store(None), list(messages)
         Ledger(FolderRows(own)).record(retries_among(messages), self.now())
         codec = Codec(self._manifest.layout.epoch)  # A folder of an earlier format has another than the plan.
         save_manifest(self._manifest, own)
-        for message, content in messages:
-            task = self._context.router.address(message, content)
-            stores[task].overlay[Row.INBOX + ordered(ends[task])] = codec.encode(message)
+        for task, command in map(self._context.router.route, messages):
+            stores[task].overlay[Row.INBOX + ordered(ends[task])] = codec.encode(command)
             ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
 

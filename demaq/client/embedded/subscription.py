@@ -9,7 +9,7 @@ from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.subscription import Arrival
 from dqlang.errors import Error
 from topology.formats.plan import Address
-from workers.engine.task import Effects
+from workers.engine.effects import TaskEffects
 
 _MAX_UNREAD_COMMITS = 10_000
 
@@ -41,7 +41,7 @@ class EmbeddedSubscription:
             raise Error("messages arrive faster than they are read")
         return [arrival for _ in range(len(self._unread)) for arrival in self._unread.popleft()]
 
-    def _collect(self, _: Address, effects: Effects) -> None:
+    def _collect(self, _: Address, effects: TaskEffects) -> None:
         seen = perf_counter()
         if batch := [Arrival(message, seen) for message in effects.admitted if message.shown_queue in self._queues]:
             # A reader that runs the rules itself is not slow: it reads when they are done.

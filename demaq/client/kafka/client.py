@@ -15,7 +15,7 @@ from topology.fingerprints.catalog import Catalog
 from topology.fingerprints.comparison import require_same_keys
 from topology.formats.records import Message
 from topology.kafka.connection import Cluster, ClusterError
-from topology.messages.validator import Checked
+from topology.messages.validator import Submission
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock
 from workers.requests.records import outcome_records
@@ -46,7 +46,7 @@ class KafkaClient(ApplicationClient):
     def now(self) -> int:
         return wall_clock()
 
-    def submit(self, messages: Iterable[Checked]) -> None:
+    def submit(self, messages: Iterable[Submission]) -> None:
         connection = self._connection
         if not self._has_checked_keys:  # A client that only reads needs no variables.
             require_same_keys(self.catalog.fingerprint, self.application, self.compiled.configuration)

@@ -7,7 +7,7 @@ from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
 from topology.kafka.reading import Reader
 from topology.kafka.writing import Sender
-from topology.messages.validator import Checked
+from topology.messages.validator import Submission
 from topology.plans.folder import PlanFolder
 from workers.engine.context import TaskContext
 from workers.kafka.startup_checks import fit_to_deployment
@@ -38,10 +38,10 @@ class DeploymentConnection:
     def new_reader(self) -> Reader:
         return Reader(self.cluster, self.topics.reader_group)
 
-    def inbox_record(self, checked: Checked) -> Record:
-        """The record that takes a message to its task."""
-        group, partition = self.context.router.address(*checked)
-        return Record(self._inboxes[group], partition, None, self.context.codec.encode(checked.message))
+    def inbox_record(self, submission: Submission) -> Record:
+        """The record that takes a message or a command to its task."""
+        (group, partition), command = self.context.router.route(submission)
+        return Record(self._inboxes[group], partition, None, self.context.codec.encode(command))
 
     def history_partitions(self, queue: str) -> list[Partition]:
         """The partitions that hold a queue's history, without a broadcast's mirrors. A transient queue has none."""

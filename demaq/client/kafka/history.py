@@ -20,7 +20,7 @@ def read_slice(connection: DeploymentConnection, slicing: str, key: str) -> Iter
     """The messages of a slice, in no particular order. Of a queue partitioned by that key, it reads one partition."""
 
     def is_member(message: Message) -> bool:
-        return message.keys.get(slicing) == key and slicing not in message.left
+        return message.keys.get(slicing) == key and slicing not in message.cut_from
 
     for queue in connection.application.slicings[slicing].queues:
         partitions, placement = connection.history_partitions(queue), connection.context.plan.placements[queue]

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.outbox import WAIT_SECONDS, Settlement
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.outboxes import OutboxPosition
-from topology.formats.records import ANY_LAYOUT, Message
+from topology.formats.records import Message
 from topology.kafka.connection import ClusterError
 from topology.kafka.outboxes import bookmark, gateway_group, read_position
 from topology.kafka.reading import Reader
@@ -35,7 +36,7 @@ class KafkaOutbox:
         self._connection = connection
         self._queue = queue
         group = gateway_group(topics)
-        self._tracker = Tracker(connection.context)
+        self._tracker = Tracker(connection.application, connection.context.plan)
         self._topic = topics.outbox(queue)
         self._writer = TransactionalWriter(cluster, connection.application.limits, self._topic)
         self._writer.fence()

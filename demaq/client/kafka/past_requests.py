@@ -7,7 +7,8 @@ from confluent_kafka import TopicPartition
 
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.requests import first_claims, has_live_key, posted_queues
-from topology.formats.records import ANY_LAYOUT, Message
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.records import Message
 from topology.kafka.connection import TIMEOUT, Partition
 from topology.kafka.strays import message_in
 from topology.units import wall_clock

@@ -13,7 +13,8 @@ from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.kafka.past_requests import past_requests
 from demaq.client.kafka.temporary_rows import TemporaryRows
 from demaq.client.requests import KeyRequest, RequestListener
-from topology.formats.records import ANY_LAYOUT, Message, Record
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.records import Message, Record
 from topology.kafka.connection import TIMEOUT, ClusterError
 from topology.kafka.reading import Fetched
 from topology.units import wall_clock

@@ -7,7 +7,8 @@ from typing import Any
 
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.subscription import Arrival
-from topology.formats.records import ANY_LAYOUT, Message
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.records import Message
 from topology.kafka.connection import Partition
 from topology.kafka.reading import Fetched
 from topology.kafka.strays import message_in
@@ -71,7 +72,7 @@ class KafkaSubscription:
         if queue := self._foreign_queues.get(record.topic):
             correlation = dict(raw.headers() or ()).get("demaq-correlation") or b""
             properties = {"correlation": correlation.decode(errors="replace")}
-            return Message("", queue, record.value, properties, {}, "", record.time, record.time)
+            return Message("", queue, record.value, properties, {}, "", record.time, time=record.time)
         message = message_in(record, ANY_LAYOUT, self._connection.application.queues)
         if message is None or message.is_mirror or self._is_rewrite(message, (record.topic, record.partition)):
             return None
@@ -83,4 +84,4 @@ class KafkaSubscription:
             return False
         last = self._last_seqnos[partition]
         self._last_seqnos[partition] = max(last, message.seqno)
-        return bool(message.left) and message.seqno <= last
+        return bool(message.cut_from) and message.seqno <= last

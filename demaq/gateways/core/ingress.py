@@ -38,8 +38,7 @@ class Ingress:
     def check(self, queue: str, body: bytes, properties: Mapping[str, str], id: str | None = None) -> Checked:
         """Raises `InvalidMessage`. A message with an `id` is enqueued once, however often it comes."""
         checked = self.client.validator.receive(queue, body, self.now(), properties, id)
-        checked.message.once = id is not None
-        return checked
+        return checked.idempotent(id is not None)
 
     async def admit(self, messages: Sequence[Checked]) -> None:
         """Enqueues the messages, and returns when they are durable. Raises `Unavailable`."""
@@ -51,9 +50,9 @@ class Ingress:
         self.count(messages)
 
     def count(self, messages: Sequence[Checked]) -> None:
-        for message, _ in messages:
+        for message in (checked.message for checked in messages):
             if message.is_error:
-                count_received(message.source, "refused")
+                count_received(message.lineage.source, "refused")
             else:
                 count_received(message.queue, "accepted")
 

@@ -118,7 +118,7 @@ class FolderWatcher:
     async def _enqueue(self, files: list[Path]) -> None:
         for batch in await in_thread(lambda: list(_batches(_in_order(files)))) if files else ():
             taken = await in_thread(self._read_all, batch)
-            await self._ingress.admit([each.checked for each in taken])
+            await self._ingress.admit([each.checked.idempotent() for each in taken])
             await in_thread(self._remove, taken)
 
     def _read_all(self, files: list[Path]) -> list[_Taken]:
@@ -128,7 +128,6 @@ class FolderWatcher:
         for file in files:
             with suppress(FileNotFoundError):  # Another gateway has enqueued it.
                 taken.append(self._read(file))
-                taken[-1].checked.message.once = True
         return taken
 
     def _read(self, file: Path) -> _Taken:

@@ -5,6 +5,7 @@ import re
 from contextlib import ExitStack, suppress
 
 from aiohttp import hdrs, web
+from msgspec.structs import replace
 
 from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
@@ -98,14 +99,12 @@ class HttpEndpoint:
             self._check_head(request)
             async with self._uploads.received(request, connection, check) as checked:
                 self._ingress.require_room()
-                checked.message.once = bool(key)
-                if key:
-                    await self._claim(checked)
-                sent_id = checked.message.id
+                sent = await self._claimed(checked) if key else checked.idempotent(False)
+                sent_id = sent.message.id
                 if queue.response:
                     caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
                     waiting.enter_context(connection.on_close(caller.disconnect))
-                await self._ingress.admit([checked])
+                await self._ingress.admit([sent])
         except InvalidMessage as invalid:
             status = 413 if invalid.code == TOO_LARGE else 415 if isinstance(invalid, charsets.UnknownCharset) else 400
             raise Refusal(status, told_to_sender(invalid), invalid.code) from invalid
@@ -123,15 +122,16 @@ class HttpEndpoint:
         self._uploads.check_head(request)
         self._ingress.require_room()
 
-    async def _claim(self, checked: Checked) -> None:
-        """Gives the message the id that goes with its key. A repeat is enqueued too, in case the first never was."""
+    async def _claimed(self, checked: Checked) -> Checked:
+        """The message with the id that goes with its key. A repeat is enqueued too, in case the first never was."""
         message = checked.message
         if (claim := await self._replies.claim(message)) is None:
             raise Refusal(422, "this Idempotency-Key has been used for another message", KEY_REUSED)
         if claim.request != message.id:
-            message.id = message.cause = message.properties["correlation"] = claim.request
-            message.keys.clear()
+            properties = {**message.properties, "correlation": claim.request}
+            message = replace(message, id=claim.request, cause=claim.request, properties=properties, keys={})
             self._ingress.client.validator.assign_keys(message, checked.content)
+        return Checked(message, checked.content, is_idempotent=True)
 
     async def _reply(self, caller: Caller) -> Message:
         result = await self._replies.result(caller, self._options.timeout)

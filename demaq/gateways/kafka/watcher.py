@@ -103,9 +103,7 @@ class TopicWatcher:
         is_unsure = record.offset < cursor.unsure_below
         topic_id = "" if is_unsure else cursor.topic_id
         messages = [from_record(record, queue, self._client, topic_id) for queue in self._queues[record.topic]]
-        for message, _ in messages:
-            message.once = is_unsure
-        return messages
+        return [checked.idempotent(is_unsure) for checked in messages]
 
     def _store(self, messages: list[Checked], cursors: Mapping[Partition, Cursor]) -> None:
         self._client.submit(messages, cursor_notes(cursors))

@@ -107,9 +107,9 @@ class MailServer:
     def _bounded(self, outcomes: Iterable[Checked]) -> tuple[list[Checked], int]:
         """The messages without their trees, which take several times the room of the bytes, and their size."""
         messages, size, limit = [], 0, max(MAX_OUTPUT_BYTES, 2 * self._max_mail_bytes)
-        for message, _ in outcomes:
-            messages.append(Checked(message, None))
-            size += len(message.body) + sum(map(len, message.properties.values()))
+        for checked in outcomes:
+            messages.append(checked.without_content())
+            size += len(checked.message.body) + sum(map(len, checked.message.properties.values()))
             if size > limit or len(messages) > MAX_MESSAGES:
                 problem = f"the mail gives more than {MAX_MESSAGES:,} messages or {limit:,} bytes for its recipients"
                 raise InvalidMessage(TOO_LARGE, f"{problem}; send it to fewer at a time")
@@ -149,8 +149,7 @@ class MailServer:
             error = self._ingress.client.failures.report(failed, InvalidMessage(code, f"{problem} ({origin})"))
             if error.message.body.endswith(b'<message omitted-bytes="%d"/></error>' % len(part.body)):
                 raise InvalidMessage(TOO_LARGE, f"{problem}, and with {len(part.body):,} bytes too large to keep")
-            error.message.once = id is not None
-            yield error
+            yield error.idempotent(id is not None)
 
 
 def _properties(mail: Mail, to: str) -> dict[str, str]:

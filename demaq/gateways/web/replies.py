@@ -12,10 +12,10 @@ from demaq.gateways.core.telemetry import log
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
 from topology.formats.records import Message
+from topology.formats.requests import RequestFailure, RequestReport
 from workers.requests.ids import KEYED
 from workers.requests.ledger import Claim, digest_of
 from workers.requests.outcome import News, Outcome, request_of
-from workers.requests.tracking import RequestFailure, RequestReport
 
 _LOOK_UPS_AT_ONCE = 4
 

@@ -54,7 +54,7 @@ def send(client, queue, *documents):
     checked = [client.validate(queue, document.encode()) for document in documents]
     client.submit(checked)
     client.drain()
-    return [message.id for message, _ in checked]
+    return [each.message.id for each in checked]
 
 
 def ids(messages):
@@ -106,7 +106,7 @@ def test_an_outbox_keeps_a_message_until_it_is_settled(client):
         assert (again, parcel.body, parcel.properties["attempt"]) == (number, b"<parcel/>", "1")
         outbox.settle([(number, answered(client, parcel, b"<label/>", {}, client.now()))])
     client.drain()
-    assert [message.parent for message in client.messages("labels")] == [parcel.id]
+    assert [message.lineage.parent for message in client.messages("labels")] == [parcel.id]
     assert client.progress().undelivered == {"parcels": 0}
 
 

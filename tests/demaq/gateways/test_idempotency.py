@@ -13,6 +13,7 @@ from tests.demaq.gateways.running import Running, embedded, start_gateway
 from tests.demaq.gateways.test_soap import S11, envelope
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.records import Record
+from topology.formats.requests import RequestReport
 from topology.kafka.deployment import find_deployment
 from topology.kafka.writing import Sender
 from topology.messages.retries import retry_of
@@ -21,7 +22,6 @@ from topology.plans.topics import Topics
 from workers.embedded.opening import open_embedded
 from workers.requests.ids import key_id
 from workers.requests.ledger import LIFETIME, Claim, Ledger
-from workers.requests.tracking import RequestReport
 
 APP = """
 create queue asks kind incoming mode transient response replies interface "http" timeout "PT1H";
@@ -55,8 +55,7 @@ def retry_all(running):
 def send_unrecorded(client, queue, body, key):
     """A request whose key only its task knows."""
     checked = client.validator.receive(queue, body.encode(), client.now(), id=key_id(queue, key))
-    checked.message.once = True
-    client.submit([checked])
+    client.submit([checked.idempotent()])
     client.drain()
 
 

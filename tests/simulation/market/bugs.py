@@ -6,14 +6,16 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from tests.simulation.bugs import in_a_second_transaction, is_hop
-from topology.formats.records import ANY_LAYOUT, Action, StateKind
+from topology.formats.codec import ANY_LAYOUT
+from topology.formats.commands import DestroyQueue, Enqueue, ForgetRetries, LeaveSlices, MirrorBatch, command_in
+from topology.formats.records import StateKind
 from topology.messages import copies
-from workers.engine.mirrors import MirrorPublisher
+from workers.engine.components.mirrors import MirrorPublisher
+from workers.engine.components.pending import PendingQueue
 from workers.engine.task import Task
 from workers.kafka.changelog_reader import ChangelogReader
 from workers.store.history import History
 from workers.store.retry_view import RetryView
-from workers.store.state import PendingQueue
 
 
 def _changed_effects(change, take=Task.take_effects):
@@ -29,19 +31,20 @@ def _kept_off_the_log(kind):
     return _changed_effects(change)
 
 
-def _apart(action):
-    """Hops with this action follow the rest of their transaction."""
+def _apart(kind):
+    """Hops with this kind of command follow the rest of their transaction."""
     return in_a_second_transaction(
-        lambda task, record: is_hop(task, record) and ANY_LAYOUT.envelope(record.value).action == action
+        lambda task, record: is_hop(task, record) and isinstance(ANY_LAYOUT.command(record.value), kind)
     )
 
 
 def _news_last(effects):
-    return replaced(effects, hops=sorted(effects.hops, key=lambda hop: hop[1].action == Action.MIRROR))
+    return replaced(effects, hops=sorted(effects.hops, key=lambda hop: isinstance(command_in(hop[1]), MirrorBatch)))
 
 
-def _nothing_told_yet(self, context, address, seqno, start=MirrorPublisher.__init__):
-    start(self, context, address, 0)
+def _nothing_told_yet(self, context, address, progress, start=MirrorPublisher.__init__):
+    start(self, context, address, progress)
+    self._published_up_to = 0
 
 
 def _copy_with_its_own_time(message, queue, copy=copies.copy_for):
@@ -49,12 +52,14 @@ def _copy_with_its_own_time(message, queue, copy=copies.copy_for):
 
 
 def _restore_into_all_slices(self, message, put=History.put):
-    put(self, replace(message, left=()))
+    put(self, replace(message, cut_from=()))
 
 
-def _save_without_slices(self, save=PendingQueue.save):
-    self._unsaved = {place: (replace(message, packed=None), None) for place, (message, _) in self._unsaved.items()}
-    save(self)
+def _save_without_slices(self, effects, flush=PendingQueue.flush):
+    for entry in self._unsaved.values():
+        if isinstance(entry.command, Enqueue):
+            entry.command = replace(entry.command, package=None)
+    flush(self, effects)
 
 
 def _restore_no_removal(self, record, apply=ChangelogReader._apply):
@@ -72,23 +77,23 @@ BUGS = {
         "mirrors-told-again": patch.object(MirrorPublisher, "__init__", _nothing_told_yet),
     },
     "copies": {
-        "departures-apart": _apart(Action.LEAVE),
+        "departures-apart": _apart(LeaveSlices),
         "copy-with-its-own-time": patch.object(copies, "copy_for", _copy_with_its_own_time),
         "restore-into-all-slices": patch.object(History, "put", _restore_into_all_slices),
     },
     "packages": {
-        "saved-without-slices": patch.object(PendingQueue, "save", _save_without_slices),
-        "parts-apart": _apart(Action.ENQUEUE),
+        "saved-without-slices": patch.object(PendingQueue, "flush", _save_without_slices),
+        "parts-apart": _apart(Enqueue),
         "unlogged-removals": _changed_effects(_unlogged_removals),
     },
     "dynamic-queues": {
         "unlogged-queues": _kept_off_the_log(StateKind.DYNAMIC_QUEUE),
-        "destructions-apart": _apart(Action.DESTROY_QUEUE),
+        "destructions-apart": _apart(DestroyQueue),
         "restore-no-removal": patch.object(ChangelogReader, "_apply", _restore_no_removal),
     },
     "retries": {
         "unlogged-retry-marks": _kept_off_the_log(StateKind.RETRIED),
-        "unmarking-apart": _apart(Action.UNMARK),
+        "unmarking-apart": _apart(ForgetRetries),
         "retry-sees-today": patch.object(RetryView, "slice", lambda self, *slice: self._history.slice(*slice)),
         "no-redelivery": _changed_effects(lambda effects: replaced(effects, redelivered=[])),
     },

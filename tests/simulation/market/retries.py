@@ -13,7 +13,7 @@ from topology.formats.records import StateKind
 from topology.messages.retries import failed_message, retry_of
 from topology.units import SECOND
 from workers.engine.answers import UNDELIVERED, undelivered
-from workers.engine.marks import REMEMBER_RETRIES
+from workers.engine.components.deduplication import REMEMBER_RETRIES
 
 _REFERENCES = 5
 _KEPT = 3
@@ -86,7 +86,7 @@ class Retries(Part):
         if not (errors := [error] if error else self._errors()):
             return
         error, context = self.random.choice(errors), self.clients.context
-        self.clients.submit(*retry_of(error, context.compiled, context.validator, self.clients.now))
+        self.clients.submit(retry_of(error, context.compiled, context.validator, self.clients.now))
         if error.id not in self._retried:
             self._retried.add(error.id)
             booking = _booking(failed_message(error))
@@ -111,7 +111,7 @@ class Retries(Part):
             self._refused.add((message.id, message.retry))
             self._failures[_booking(message).get("id")] += 1
             for error in undelivered(self.clients.context, message, "the partner refuses it"):
-                self.clients.submit(*error)
+                self.clients.submit(error)
 
     def _foresee(self, reference, id):
         """Notes the result of a run of the rule for this booking."""

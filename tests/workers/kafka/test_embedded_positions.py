@@ -83,9 +83,7 @@ def test_a_folder_without_positions_neither_doubles_nor_skips(local, committed, 
     local.produce(0, 1)
     with local.opened() as runtime, Reader(local.cluster, "test") as reader:
         taken = [from_record(record, "pay", runtime.intake, "") for record in reader.everything([(local.topic, 0)])]
-        for message, _ in taken:
-            message.once = True
-        runtime.submit(taken)
+        runtime.submit(checked.idempotent() for checked in taken)
         runtime.drain()
     if committed:
         with closing(local.cluster.consumer(local.group)) as consumer:

@@ -10,7 +10,9 @@ from planner.deploy.apply import apply
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.workers.kafka.topics import configure
-from topology.formats.records import Codec, Message, Progress
+from topology.formats.codec import Codec
+from topology.formats.commands import Enqueue
+from topology.formats.records import Message, Progress
 from workers.kafka.foreign import key_bytes, key_text
 
 APP = """
@@ -82,9 +84,9 @@ def test_a_message_that_no_segment_of_its_topic_can_hold_becomes_an_error(deploy
 def test_stray_records_in_its_own_topics_stop_neither_a_worker_nor_a_migration(deploy, working):
     deployed = deploy(APP)
     codec = Codec(deployed.plan.epoch)
-    whole = codec.encode(Message("0", "in", b"<m/>", {"correlation": "0"}, {}, "0", 0))
+    whole = codec.encode(Enqueue(Message("0", "in", b"<m/>", {"correlation": "0"}, {}, "0", 0)))
     strays = [b"<m/>", None, b"\1", b"\2 later", b"\x08", whole[:7], whole[:-3], codec.encode(Progress())]
-    strays += [codec.encode(Message("0", "elsewhere", b"<m/>", {"correlation": "0"}, {}, "0", 0))]
+    strays += [codec.encode(Enqueue(Message("0", "elsewhere", b"<m/>", {"correlation": "0"}, {}, "0", 0)))]
 
     def scatter():
         topics = changes_of(deployed).current.topics

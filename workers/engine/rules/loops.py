@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from dqlang.errors import Position, XQueryError
+from topology.formats.commands import Command, Enqueue
 from topology.formats.records import Message
 from topology.model.limits import Limits
 
@@ -13,8 +14,8 @@ _Run = tuple[str, int]
 """A message's `cause` and `sent`: all that follows from an outside message, or from one of its timers or answers."""
 
 
-class Loops:
-    """Those of one task. Nothing is stored: a restart only renews a runaway's allowance."""
+class LoopGuard:
+    """A loop guard enforces the limits on loops in one task. It stores nothing, so a restart renews each allowance."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -25,19 +26,20 @@ class Loops:
     def admit(self, message: Message, position: Position | None) -> None:
         """Counts a message that comes back to a queue of its chain. Raises if the loop has passed a limit."""
         self._add(message, 1, _size(message))
-        if message.loop_count > self._limits.max_chain_length:
+        if message.lineage.loop_count > self._limits.max_chain_length:
             problem = f"a chain of messages has looped {self._limits.max_chain_length:,} times (qs:max-chain-length)"
             raise XQueryError(ENDLESS_CHAIN, problem, position)
         if excess := self._excess(message):
             raise XQueryError(ENDLESS_CHAIN, f"one message has led to {excess}", position)
 
-    def count_side_output(self, trigger: Message, output: Collection[Message]) -> None:
+    def count_side_output(self, trigger: Message, output: Collection[Command]) -> None:
         """If the trigger's output goes on with a loop, the rest of that output counts for the loop too."""
-        side = [message for message in output if message.loop_count <= trigger.loop_count]
+        count = trigger.lineage.loop_count
+        side = [each for each in output if not (isinstance(each, Enqueue) and each.message.lineage.loop_count > count)]
         if 0 < len(side) < len(output):
-            self._add(trigger, 0, sum(map(_size, side)))
+            self._add(trigger, 0, sum(_size(each.message) if isinstance(each, Enqueue) else each.size for each in side))
 
-    def is_news(self, code: str, trigger: Message) -> bool:
+    def should_report(self, code: str, trigger: Message) -> bool:
         """A loop that branches is stopped in many places at once, and reported in the first."""
         if code != ENDLESS_CHAIN or trigger.is_error or not self._excess(trigger):
             return True

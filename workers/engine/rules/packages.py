@@ -9,13 +9,15 @@
 import base64
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from dqlang import ast, host
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.functions.packing import Packed, unpacked
 from dqlang.runtime.summaries import State, Summary
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.records import Message, Package
 from workers.store.history import History
 
 BAD_PACKAGE = "DQMS0006"
@@ -24,10 +26,10 @@ NOT_PACKED = "DQDY0005"
 _PACKAGE, _TRIGGER, _SLICE = (f"{{{ast.QS}}}{name}" for name in ("package", "trigger", "slice"))
 
 
-def unpack(message: Message, slicings: Iterable[str]) -> None:
-    """Turns a package into the message in it. Of two slices with one key, the first counts."""
+def unpack(message: Message, slicings: Iterable[str]) -> tuple[Message, Package]:
+    """The message in a package, and the slices that came with it. Of two slices with one key, the first counts."""
     package = documents.parse(message.body)
-    slices: dict[str, dict[str, bytes]] = {slicing: {} for slicing in slicings}
+    slices: Package = {slicing: {} for slicing in slicings}
     try:
         [trigger] = unpacked(base64.b64decode(package.findtext(_TRIGGER, "") if package.tag == _PACKAGE else ""))
         for part in package.iterchildren(_SLICE):
@@ -36,20 +38,22 @@ def unpack(message: Message, slicings: Iterable[str]) -> None:
     except (ValueError, KeyError):
         problem = f"it is no qs:package with one packed qs:trigger and only slices of {', '.join(slices)}"
         raise InvalidMessage(BAD_PACKAGE, problem) from None
-    message.id, message.body, message.keys, message.time = trigger.id, trigger.body, trigger.keys, trigger.time
-    message.properties = {"queue": trigger.queue, **trigger.properties}
-    message.packed = slices
+    properties = {"queue": trigger.queue, **trigger.properties}
+    inner = replace(
+        message, id=trigger.id, body=trigger.body, properties=properties, keys=trigger.keys, time=trigger.time
+    )
+    return inner, slices
 
 
 class PackedHistory:
     """A task's history, in which some slicings are replaced by the slices that came with the trigger."""
 
-    def __init__(self, trigger: Message, local: History) -> None:
+    def __init__(self, trigger: Message, package: Package, local: History) -> None:
         self.queue, self.dynamic_queue, self.indexed = local.queue, local.dynamic_queue, local.indexed
         self._local = local
         messages: dict[str, Packed] = {}
         self._slices: dict[str, dict[str, list[host.HostMessage]]] = {}
-        for slicing, slices in (trigger.packed or {}).items():
+        for slicing, slices in package.items():
             self._slices[slicing] = {
                 key: [
                     trigger if one.id == trigger.id else messages.setdefault(one.id, one) for one in unpacked(content)
@@ -77,7 +81,7 @@ class PackedHistory:
         return self._slices[slicing].get(key, [])
 
     def _renumber(self, messages: Iterable[Packed], below: int) -> None:
-        """Stamps from different tasks may be equal, but here they tell messages apart. The trigger stays the newest."""
+        """Seqnos from different tasks may be equal, but here they tell messages apart. The trigger stays the newest."""
         for message in sorted(messages, key=lambda message: -message.seqno):
             below = min(message.seqno, below - 1)
             while self._local.find(below):

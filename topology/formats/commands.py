@@ -1,0 +1,194 @@
+"""Commands: what a task is asked to do. They stand in its inbox and in its pending queue.
+
+Every command tells the `queue` that it concerns, and its `size`: roughly the bytes that it carries.
+"""
+
+from topology.formats.records import DYNAMIC, Message, Package, Tagged
+
+_ID_BYTES = 32
+_OVERHEAD_BYTES = 300
+
+
+class MessageCommand(Tagged, frozen=True):
+    """A command that carries one message."""
+
+    message: Message
+
+    @property
+    def queue(self) -> str:
+        return self.message.queue
+
+    @property
+    def size(self) -> int:
+        return len(self.message.body)
+
+
+class AdmitCommand(MessageCommand, frozen=True):
+    """A command to admit a message: it joins the history of its queue, and its rules run."""
+
+    due: int | None = None
+    """For an echo queue: when its timer fires."""
+    package: Package | None = None
+    """The slices that its rules see in place of the task's own."""
+    rule_at: str = ""
+    """For a dynamic queue: the position of the sending rule, which an error names if there is no such queue."""
+
+
+class Enqueue(AdmitCommand, tag=1, frozen=True):
+    """Admits a new message."""
+
+
+class EnqueueOnce(MessageCommand, tag=2, frozen=True):
+    """Admits a message from outside, unless the task has lately taken one with the same id."""
+
+
+class Resubmit(AdmitCommand, tag=3, frozen=True):
+    """Admits a message that was refused before."""
+
+
+class RetryRule(MessageCommand, tag=4, frozen=True):
+    """Runs one rule again for a message that has been admitted."""
+
+    rule: str
+    package: Package | None = None
+
+
+class Redeliver(MessageCommand, tag=5, frozen=True):
+    """Puts an admitted message into its outbox again."""
+
+
+RetryCommand = Resubmit | RetryRule | Redeliver
+"""These make up for the error that `message.retry` names. A task applies the first for an error, and drops the rest."""
+
+
+class QueueCommand(Tagged, frozen=True):
+    """A command that a rule gives for a dynamic queue."""
+
+    name: str
+    correlation: str
+    sent: int
+    """These two are those of the rule's trigger."""
+
+    @property
+    def queue(self) -> str:
+        return DYNAMIC
+
+    @property
+    def size(self) -> int:
+        return len(self.name) + len(self.correlation)
+
+
+class CreateQueue(QueueCommand, tag=6, frozen=True):
+    """Creates a dynamic queue, unless it exists."""
+
+    queue_class: str
+
+
+class DestroyQueue(QueueCommand, tag=7, frozen=True):
+    """Removes a dynamic queue and its messages."""
+
+
+class AddMirror(MessageCommand, tag=8, frozen=True):
+    """Appends the mirror of a broadcast message to the history. No rule runs."""
+
+    @property
+    def size(self) -> int:
+        message = self.message
+        labels = (*message.properties.values(), *message.keys.values())
+        return len(message.body) + sum(map(len, labels)) + _OVERHEAD_BYTES
+
+
+class StoredMessageCommand(Tagged, frozen=True):
+    """A command for a message that the task's history holds. It has no effect if the message is gone."""
+
+    queue: str
+    id: str
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES
+
+
+class LeaveSlices(StoredMessageCommand, tag=9, frozen=True):
+    """Cuts a message from its slices in some slicings, as has happened to its copy or its broadcast original."""
+
+    slicings: tuple[str, ...]
+
+
+class RemoveMirror(StoredMessageCommand, tag=10, frozen=True):
+    """Removes a mirror whose original has left the history."""
+
+
+MirrorChange = AddMirror | LeaveSlices | RemoveMirror
+
+
+class MirrorBatch(Tagged, tag=11, frozen=True):
+    """Applies changes that one transaction has made to broadcast histories. There is at least one."""
+
+    changes: tuple[MirrorChange, ...]
+
+    @property
+    def queue(self) -> str:
+        return self.changes[0].queue
+
+    @property
+    def size(self) -> int:
+        return sum(change.size for change in self.changes)
+
+
+class RetryMarkCommand(Tagged, frozen=True):
+    """A command about errors that have left the history. Any task may hold the retry mark of one of them."""
+
+    error_ids: tuple[str, ...]
+
+    @property
+    def queue(self) -> None:
+        return None
+
+    @property
+    def size(self) -> int:
+        return len(self.error_ids) * _ID_BYTES
+
+
+class ForgetRetries(RetryMarkCommand, tag=12, frozen=True):
+    """Removes the task's retry marks of these errors."""
+
+
+class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
+    """Has the task that gets it send `ForgetRetries` to all tasks, in one transaction."""
+
+
+Command = (
+    Enqueue
+    | EnqueueOnce
+    | RetryCommand
+    | CreateQueue
+    | DestroyQueue
+    | MirrorBatch
+    | LeaveSlices
+    | ForgetRetries
+    | ForgetRetriesEverywhere
+)
+
+
+class BatchPart(Tagged, tag=14, frozen=True):
+    """A batch part holds one of several commands that become pending together; see `topology.messages.batches`."""
+
+    command: Command
+    batch: str
+    is_last: bool
+
+    @property
+    def queue(self) -> str | None:
+        return self.command.queue
+
+    @property
+    def size(self) -> int:
+        return self.command.size
+
+
+InboxRecord = Command | BatchPart
+
+
+def command_in(record: InboxRecord) -> Command:
+    return record.command if isinstance(record, BatchPart) else record

@@ -1,0 +1,79 @@
+"""Sends new commands to the task's own pending queue, or to the inboxes of other tasks."""
+
+from topology.formats.commands import Command, Enqueue
+from topology.formats.plan import Address
+from topology.formats.records import DYNAMIC, FailedStep, Message, Progress
+from topology.messages.batches import batched
+from topology.messages.failures import Problem
+from workers.engine.components.base import Component
+from workers.engine.components.dynamic_queues import in_effective_order
+from workers.engine.components.pending import PendingQueue
+from workers.engine.context import TaskContext
+from workers.engine.effects import PendingCommand, TaskEffects
+from workers.requests.tracking import Tracker
+
+
+class Dispatcher(Component):
+    """A dispatcher routes what a task produces, and collects the effects of the open transaction."""
+
+    def __init__(self, context: TaskContext, address: Address, pending: PendingQueue, progress: Progress) -> None:
+        self._router = context.router
+        self._failures = context.failures
+        self._has_dynamic_queues = DYNAMIC in context.application.queues
+        self._address = address
+        self._pending = pending
+        self._progress = progress
+        self.effects = TaskEffects()
+        self.outgoing: list[tuple[Address, Command]] = []
+        """What the command that is being applied has for other tasks, until `send_batches`."""
+        self.requests = Tracker(context.application, context.plan) if context.plan.reply_queues else None
+
+    def dispatch(self, outputs: list[PendingCommand], trigger: Message) -> None:
+        if self._has_dynamic_queues and len(outputs) > 1:
+            outputs = in_effective_order(outputs)
+        router, own, pending = self._router, self._address, self._pending
+        ahead: list[PendingCommand] = []
+        for output in outputs:
+            command = output.command
+            if self.requests:
+                self.requests.issued(command)
+            if isinstance(command, Enqueue):
+                address = router.address(command.message, output.content, own)
+            else:
+                address, _ = router.route(command, own)
+            if address != own:
+                self.outgoing.append((address, command))
+                self.effects.size += output.size
+            elif output.goes_ahead:
+                ahead += (*pending.take_predecessors(command, trigger), output)
+            else:
+                pending.append(output)
+        while ahead:
+            pending.prepend(ahead.pop())
+
+    def report(self, step: FailedStep, problem: Problem, label: str = "") -> None:
+        """Dispatches the error message for a failure that is no rule's."""
+        error = self._failures.report_step(step, problem, label=label).message
+        self.dispatch([PendingCommand(Enqueue(error), len(error.body))], step.message)
+
+    def resume(self, command: Command) -> None:
+        """Has a command that is not finished go on before any other, perhaps in the next transaction."""
+        if self.requests:
+            self.requests.issued(command)
+        self._pending.prepend(PendingCommand(command, command.size))
+
+    def send(self, address: Address, command: Command) -> None:
+        """Sends a command to the tail of an inbox, which may be the task's own. It is part of no batch."""
+        self.effects.hops.append((address, command))
+        self.effects.size += command.size
+
+    def send_batches(self) -> None:
+        """Sends what is `outgoing`, as one batch for each task."""
+        outgoing = self.outgoing
+        self.effects.hops += batched(outgoing, f"{self._address}@{self._progress.seqno}") if outgoing[1:] else outgoing
+        outgoing.clear()
+
+    def flush(self, effects: TaskEffects) -> None:
+        if self.requests:
+            effects.reports = self.requests.take_reports(effects.admitted, effects.redelivered)
+        self.effects = TaskEffects()

@@ -1,0 +1,1 @@
+"""Runs the application's code for one message: its rules, and the `require` conditions of its slices."""
