@@ -101,7 +101,9 @@ def test_something_that_is_never_closed_does_not_swallow_the_next_statements(val
 
 
 def test_a_statement_that_only_lacks_its_semicolon_is_checked():
-    text = "create rule r for ▸none ()\n▸create queue q kind basic mode transient\n▸create rule s for q delete message ▸$none;"
+    text = """create rule r for ▸none ()
+        ▸create queue q kind basic mode transient
+        ▸create rule s for q delete message ▸$none;"""
     assert codes_at_marks(text) == ["DQST0001", "XPST0003", "XPST0003", "XPST0008"]
 
 
@@ -188,7 +190,7 @@ def test_the_number_of_errors_is_capped(statement):
 
 def test_warnings_have_codes_and_come_in_the_order_of_their_places():
     text = """
-        create rule r for orders enqueue message ▸xs:integer("a") into out;
+        create rule r for orders enqueue message xs:integer(▸"a") into out;
         ▸create queue unfed kind outgoing mode transient interface "http" url "https://a" ▸token "t";"""
     found = list(diagnosed({"app.dq": text + QUEUES}))
     assert [(one.code, one.severity) for one in found] == [(f"DQWA000{n}", Severity.WARNING) for n in (3, 1, 2)]
