@@ -83,6 +83,10 @@ class _Excerpt:
                 return declaration if declaration.queue.name in self._names else None
             case ast.BroadcastDecl():
                 return declaration if declaration.queues[0].name in self._held else None
+            case ast.ClassDecl():
+                return declaration
+            case ast.Statement():  # Workers need no other kind, and the functions that it uses are left out.
+                return None
             case ast.FunctionDecl():
                 return declaration if id(declaration) in self._definitions else None
         return declaration
