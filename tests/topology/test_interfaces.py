@@ -111,6 +111,12 @@ def test_no_diagnostic_quotes_a_secret(compiled, options):
     assert errors and not [error for error in errors if SECRET in str(error)]
 
 
+def test_a_misspelt_secret_is_not_quoted_either(compiled):
+    with pytest.raises(XQueryError, match="did you mean password") as raised:
+        compiled(f'create queue q {OUTGOING} "smtp" pasword "{SECRET}";')
+    assert SECRET not in str(raised.value)
+
+
 def test_a_check_creates_no_folder(compiled, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert not errors_of(compiled(f'create queue q {INCOMING} "file" folder "new";'))

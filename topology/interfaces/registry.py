@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from difflib import get_close_matches
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Annotated
 
@@ -174,6 +175,13 @@ def secrecy_by_option() -> dict[str, Secrecy]:
     """The options that are secret in any interface. A secret stays one in a queue that has the wrong interface."""
     specs = (item for interface in INTERFACES.values() for item in interface.options.items())
     return {name: spec.type.secrecy for name, spec in specs if spec.type.secrecy}
+
+
+def secrecy_of(option: ast.Option) -> Secrecy | None:
+    """A misspelt option is as secret as the one that it resembles, since the error about it would quote its line."""
+    names = {name for interface in INTERFACES.values() for name in interface.options}
+    meant = [option.name] if option.name in names else get_close_matches(option.name, names, n=1)
+    return secrecy_by_option().get(meant[0]) if meant else None
 
 
 def as_remote(queue: ast.QueueDecl, group: str) -> ast.QueueDecl:

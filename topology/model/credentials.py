@@ -12,7 +12,7 @@ from dqlang.errors import XQueryError
 from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.description import Secrecy
-from topology.interfaces.registry import secrecy_by_option
+from topology.interfaces.registry import secrecy_by_option, secrecy_of
 
 _GIVEN = "\0"
 """Stands for an external variable in an option's text. XML has no such character."""
@@ -46,8 +46,7 @@ class SecretOption(NamedTuple):
 
 def secret_options(program: ast.Program) -> Iterator[SecretOption]:
     queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
-    secrecy = secrecy_by_option()
-    options = [(queue, option) for queue in queues for option in queue.options if option.name in secrecy]
+    options = [(queue, option) for queue in queues for option in queue.options if secrecy_of(option)]
     if not options:
         return
     as_written, configured = _Texts(program), _Texts(_without_defaults(program))
@@ -162,7 +161,7 @@ class _Texts:
         texts = self._of(option.value, {})
         names = (used.name for used in self.symbols.definitions(option) if isinstance(used, ast.VariableDecl))
         named = (text for name in names if _SECRET_NAME.search(name.local) for text in self._variable(name))
-        is_url = secrecy_by_option()[option.name] is Secrecy.CREDENTIALS
+        is_url = secrecy_of(option) is Secrecy.CREDENTIALS
         return [*(_credentials(texts) if is_url else texts), *named]
 
     def _of(self, node: ast.Node, bound: _Bindings) -> list[str]:

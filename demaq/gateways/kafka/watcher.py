@@ -16,8 +16,9 @@ from demaq.gateways.core.telemetry import log
 from demaq.gateways.kafka.cursors import stored_cursors
 from demaq.gateways.kafka.maintenance import TopicMaintenance
 from dqlang.errors import Error
+from topology.formats.cursors import Cursor
 from topology.kafka.connection import Cluster, Partition, TopicInfo
-from topology.kafka.inputs import Cursor, cursor_notes, resume
+from topology.kafka.inputs import cursor_notes, resume
 from topology.kafka.reading import Fetched, Reader
 from topology.messages.validator import Checked
 from workers.kafka.foreign import from_record, lost_input
