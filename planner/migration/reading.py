@@ -7,13 +7,12 @@ from typing import Self
 
 from topology.formats.codec import ANY_LAYOUT, Codec
 from topology.formats.plan import Address, Plan
-from topology.formats.records import StateKind
 from topology.kafka.connection import Cluster, Partition
+from topology.kafka.decoding import history_change, inbox_record_in, is_progress, is_state
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Fetched, Reader
-from topology.kafka.strays import inbox_record_in, is_history, is_state, seqno_of
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
@@ -48,8 +47,8 @@ class OldDeployment:
             if task.group == placements[queue].group
         }
         for task, record in self._records(owners, {}):
-            if (seqno := seqno_of(record)) is not None and is_history(record, self._codec, held[record.topic]):
-                snapshot.put_history(task, seqno, record.value)
+            if change := history_change(record, self._codec, held[record.topic]):
+                snapshot.put_history(task, change[0], record.value)
 
     def read_states(self, snapshot: Snapshot) -> dict[Address, int]:
         """Gives each task's position in its inbox."""
@@ -58,7 +57,7 @@ class OldDeployment:
         for task, record in self._records(owners, {}):
             if record.key and is_state(record, self._codec):
                 snapshot.put_state(task, record.key, record.value)
-                if record.key == StateKind.PROGRESS and record.value:
+                if record.value and is_progress(record, self._codec):
                     latest[task] = record.value
         return {task: ANY_LAYOUT.progress(value).inbox for task, value in latest.items()}
 

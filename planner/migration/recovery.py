@@ -13,12 +13,12 @@ from topology.formats.codec import Codec
 from topology.formats.plan import Address
 from topology.formats.records import StateKind
 from topology.kafka.connection import TIMEOUT, Cluster
+from topology.kafka.decoding import last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import Damage, TopicsDamaged
 from topology.kafka.outboxes import bookmark, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.record_limit import RECORD_LIMIT
-from topology.kafka.strays import last_progress
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
 from topology.plans.folder import PlanFolder

@@ -10,10 +10,10 @@ from topology.formats.codec import Codec
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
+from topology.kafka.decoding import history_change, last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import bookmark, read_position
 from topology.kafka.reading import Reader
-from topology.kafka.strays import is_history, last_progress, seqno_of
 from topology.model.compiled import CompiledApplication
 
 _SECOND_LOOK_SECONDS = 1.0
@@ -164,12 +164,8 @@ class IntegrityCheck:
         latest = progress.seqno if progress else 0
         for batch in reader.between(starts, self._cluster.stable_ends(starts)):
             for record in batch:
-                seqno = seqno_of(record) or 0
-                if (
-                    seqno > latest
-                    and record.value
-                    and is_history(record, self._codec, self._queues[record.topic] or "")
-                ):
+                seqno, message = history_change(record, self._codec, self._queues[record.topic] or "") or (0, None)
+                if message and seqno > latest:
                     return seqno
         return None
 

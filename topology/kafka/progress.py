@@ -9,11 +9,11 @@ from topology.formats.cursors import Cursor
 from topology.formats.plan import Address
 from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
+from topology.kafka.decoding import last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.inputs import OLDEST, cursor_of
 from topology.kafka.outboxes import being_delivered
 from topology.kafka.reading import Reader
-from topology.kafka.strays import last_progress
 
 
 class NotDrained(Error, TimeoutError):

@@ -5,9 +5,9 @@ from time import perf_counter
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Progress, derived_id
 from topology.kafka.connection import Partition
+from topology.kafka.decoding import inbox_record_in
 from topology.kafka.inputs import Offsets
 from topology.kafka.reading import Fetched
-from topology.kafka.strays import inbox_record_in
 from topology.messages.validator import MALFORMED, from_outside
 from topology.model.application import ERRORS
 from topology.units import SECOND

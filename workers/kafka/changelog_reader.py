@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 from topology.formats.records import Progress, StateKind
 from topology.kafka.connection import ClusterError, Partition
+from topology.kafka.decoding import history_change, is_state
 from topology.kafka.reading import Fetched, size_of
-from topology.kafka.strays import history_change, is_state
 from topology.units import SECOND
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer

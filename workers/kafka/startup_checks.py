@@ -42,8 +42,7 @@ def require_intact(
     reads_records: bool,
 ) -> None:
     """Raises `TopicsDamaged`, or `Superseded` if it is a migration that has deleted the topics."""
-    if damage := IntegrityCheck(cluster, watch.latest, context.compiled, tasks, stopping).damage(
-        reads_records=reads_records
-    ):
+    check = IntegrityCheck(cluster, watch.latest, context.compiled, tasks, stopping)
+    if damage := check.damage(reads_records=reads_records):
         watch.is_draining(fresh=True)
         refuse_damage(damage)

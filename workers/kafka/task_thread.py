@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 
 from topology.formats.plan import Address
 from topology.formats.records import Progress
+from topology.formats.versions import LaterFormat
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch
 from topology.kafka.reading import Reader
@@ -24,6 +25,7 @@ from workers.kafka.worker_context import WorkerContext
 _IDLE_WAIT = 0.5
 _RECOVERY_PAUSE = 1.0
 """Long enough for a worker that was fenced to learn that the task is no longer its own."""
+_REMINDER_SECONDS = 60
 
 _log = logging.getLogger("demaq.worker")
 
@@ -34,13 +36,16 @@ class Phase(enum.Enum):
     RESTORING = "restoring"
     """The task checks its topics, fences its predecessor and reads its changelog."""
     RUNNING = "running"
+    HALTED = "halted"
+    """The task has met a record of a later release. It leaves that to a successor, and the worker goes on."""
     STOPPED = "stopped"
     """The thread was asked to stop, or has failed in a way that ends the worker."""
 
 
 TRANSITIONS = {
-    Phase.RESTORING: {Phase.RESTORING, Phase.RUNNING, Phase.STOPPED},  # Any error from Kafka leads to RESTORING.
-    Phase.RUNNING: {Phase.RESTORING, Phase.STOPPED},
+    Phase.RESTORING: {Phase.RESTORING, Phase.RUNNING, Phase.HALTED, Phase.STOPPED},
+    Phase.RUNNING: {Phase.RESTORING, Phase.HALTED, Phase.STOPPED},  # Any error from Kafka leads to RESTORING.
+    Phase.HALTED: {Phase.STOPPED},
     Phase.STOPPED: set(),
 }
 
@@ -101,10 +106,20 @@ class TaskThread(threading.Thread):
                     self._enter(Phase.RESTORING)
                     self.restarts += 1
                     self._stopping.wait(_RECOVERY_PAUSE)
+        except LaterFormat as error:
+            self._halt(error)
         except BaseException as error:
             self.failure = error
         finally:
             self._enter(Phase.STOPPED)
+
+    def _halt(self, error: LaterFormat) -> None:
+        """Reports the error until the thread is stopped. The task's committed position stays before the record."""
+        self._enter(Phase.HALTED)
+        while True:
+            _log.error("task %s is halted: %s", self.address, error)
+            if self._stopping.wait(_REMINDER_SECONDS):
+                return
 
     def _enter(self, phase: Phase) -> None:
         assert phase in TRANSITIONS[self.phase], f"{self.phase} does not lead to {phase}"

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from topology.formats.codec import Codec
 from topology.formats.records import Progress
+from topology.kafka.decoding import history_change, is_progress, is_state
 from topology.kafka.reading import Fetched, size_of
-from topology.kafka.strays import history_change, is_progress, is_state
 
 _MARKER = 1
 """The offsets that the end of a transaction takes in each partition that it has written."""

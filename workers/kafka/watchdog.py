@@ -6,7 +6,7 @@ from time import monotonic
 
 from dqlang.errors import Error
 from topology.kafka.connection import Partition
-from workers.kafka.task_thread import TaskThread
+from workers.kafka.task_thread import Phase, TaskThread
 
 STALL_SECONDS = 300.0
 """A worker that makes no progress for this long, beyond its rules' time limit, ends."""
@@ -45,6 +45,8 @@ class Watchdog:
         for thread in threads:
             if thread.failure:
                 raise thread.failure
+            if thread.phase is Phase.HALTED:  # A restart would only halt it again, and interrupt the other tasks.
+                continue
             since = max(thread.progressed_at, self._idle_at.get(thread, 0))
             reason = thread.last_error or f"it is {thread.phase.value}, but Kafka does not answer or holds input back"
             self._check_since(since, f"task {thread.address}", reason)

@@ -8,9 +8,9 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message, Record
 from topology.formats.requests import Reports, RequestReport
 from topology.formats.versions import FORMAT_VERSION
+from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
-from topology.kafka.strays import reply_in
 from topology.plans.topics import Topics
 from workers.requests.ids import KEYED
 from workers.requests.ledger import Claim

@@ -6,7 +6,7 @@ from demaq.client.interface import MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
 from topology.formats.records import Message, StateKind
 from topology.kafka.connection import Partition
-from topology.kafka.strays import message_in
+from topology.kafka.decoding import history_change, is_state
 from topology.messages.routing import partition_of
 from topology.model.application import DYNAMIC
 
@@ -32,7 +32,7 @@ def read_slice(connection: DeploymentConnection, slicing: str, key: str) -> Iter
 def retry_marks(connection: DeploymentConnection) -> set[str]:
     """The ids of the errors that some task has marked as retried."""
     states = [(connection.topics.state(group), partition) for group, partition in connection.context.plan.addresses()]
-    records = connection.reader.everything(states)
+    records = (record for record in connection.reader.everything(states) if is_state(record, connection.context.codec))
     marks = (record for record in records if record.key and record.key.startswith(StateKind.RETRIED))
     is_set = {(record.topic, record.partition, record.key or b""): record.value is not None for record in marks}
     return {key.removeprefix(StateKind.RETRIED).decode() for (_, _, key), is_live in is_set.items() if is_live}
@@ -61,9 +61,11 @@ def _read(
 ) -> Iterable[Message]:
     """Replays the partitions: a later record with the same key replaces or removes a message."""
     held: dict[bytes | None, Message] = {}
-    codec, queues = connection.context.codec, connection.application.queues
+    codec, holder = connection.context.codec, connection.application.holder_of(queue).name
     for record in connection.reader.everything(partitions):
-        message = message_in(record, codec, queues) if record.value else None
+        if (change := history_change(record, codec, holder)) is None:
+            continue
+        _, message = change
         if message and message.queue == DYNAMIC and queue not in (DYNAMIC, message.shown_queue):
             continue
         if message and not message.is_mirror and (condition is None or condition(message)):

@@ -16,9 +16,9 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.outboxes import OutboxPosition
 from topology.formats.records import Message
 from topology.kafka.connection import ClusterError
+from topology.kafka.decoding import message_in
 from topology.kafka.outboxes import bookmark, gateway_group, read_position
 from topology.kafka.reading import Reader
-from topology.kafka.strays import message_in
 from topology.kafka.writing import TransactionalWriter
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker

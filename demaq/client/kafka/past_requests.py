@@ -10,7 +10,7 @@ from demaq.client.requests import first_claims, has_live_key, posted_queues
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message
 from topology.kafka.connection import TIMEOUT, Partition
-from topology.kafka.strays import message_in
+from topology.kafka.decoding import message_in
 from topology.units import wall_clock
 from workers.requests.ledger import LIFETIME, Claim
 

@@ -10,8 +10,8 @@ from demaq.client.subscription import Arrival
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message
 from topology.kafka.connection import Partition
+from topology.kafka.decoding import message_in
 from topology.kafka.reading import Fetched
-from topology.kafka.strays import message_in
 from topology.model.application import DYNAMIC
 from topology.units import wall_clock
 

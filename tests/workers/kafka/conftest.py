@@ -15,14 +15,14 @@ def working(monkeypatch):
     monkeypatch.setattr(worker_module, "_HOUSEKEEPING_SECONDS", 0.1)
 
     @contextmanager
-    def work(deployed, replica=0, **options):
+    def work(deployed, replica=0, until_ready=True, **options):
         folder, data = PlanFolder(deployed.plan_folder), deployed.data_folder(replica=replica)
         worker = Worker(folder, deployed.plan.groups[0].name, data, deployed.cluster, **options)
         with ThreadPoolExecutor(1) as pool:
             life = pool.submit(worker.run)
             worker.has_ended = life.done
             try:
-                eventually(lambda: worker.is_ready or life.done())
+                eventually(lambda: worker.is_ready or life.done() or not until_ready)
                 yield worker
             finally:
                 worker.stop()

@@ -1,4 +1,8 @@
-"""Tells Demaq's own records from stray ones, which another program has written to one of its topics."""
+"""Decodes the records of Demaq's own topics, for tasks, migrations and clients alike.
+
+A stray record is one that another program has written there, and decodes as `None`. A record of a later release is no
+stray: it raises `LaterFormat`, since skipping it would lose a message.
+"""
 
 from collections.abc import Callable, Collection
 from typing import TypeVar
@@ -36,7 +40,6 @@ def inbox_record_in(record: Fetched, codec: Codec, queues: Collection[str]) -> I
 
 
 def _decoded(record: Fetched, decode: Callable[[bytes], _Value]) -> _Value | None:
-    """What a later release has written is no stray record, and its error passes."""
     try:
         return decode(record.value or b"")
     except LaterFormat:
@@ -49,28 +52,18 @@ def _belongs(message: Message, queues: Collection[str]) -> bool:
     return message.queue in queues and "correlation" in message.properties
 
 
-def seqno_of(record: Fetched) -> int | None:
-    """The seqno in the key of a history's record or tombstone. Gives `None` for a stray key."""
-    rest, _, seqno = (record.key or b"").rpartition(b"/")
-    return int(seqno) if b"/" in rest and seqno.isdigit() and len(seqno) < 19 else None
-
-
 def history_change(record: Fetched, codec: Codec, queue: str) -> tuple[int, Message | None] | None:
     """Decodes a history record into a seqno and its message, which a tombstone lacks. Gives `None` for a stray."""
-    if (seqno := seqno_of(record)) is None:
+    message = None
+    if record.value is not None and (message := message_in(record, codec, (queue,))) is None:
         return None
-    if record.value is None:
-        return seqno, None
-    message = message_in(record, codec, (queue,))
-    return (seqno, message) if message else None
-
-
-def is_history(record: Fetched, codec: Codec, queue: str) -> bool:
-    return history_change(record, codec, queue) is not None
+    rest, _, seqno = (record.key or b"").rpartition(b"/")
+    return (int(seqno), message) if b"/" in rest and seqno.isdigit() and len(seqno) < 19 else None
 
 
 def is_state(record: Fetched, codec: Codec) -> bool:
-    return bool(record.key) and (record.value is None or codec.owns(record.value))
+    """Whether a record of a state topic is a row or a tombstone, and not a stray."""
+    return (record.value is None or codec.owns(record.value)) and bool(record.key)
 
 
 def is_progress(record: Fetched, codec: Codec) -> bool:
@@ -78,6 +71,6 @@ def is_progress(record: Fetched, codec: Codec) -> bool:
 
 
 def last_progress(reader: Reader, codec: Codec, state: Partition, end: int) -> Progress | None:
-    """What a task last committed below `end` in its partition of the state topic."""
+    """The progress that a task last committed below `end` in its partition of the state topic."""
     record = reader.last(state, end, lambda record: is_progress(record, codec))
     return codec.progress(record.value) if record and record.value else None
