@@ -13,12 +13,12 @@ from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
 from dqlang.limits.time_limit import CpuBudget
 from dqlang.xdm import documents
-from dqlang.xdm.atomic import ATOMIC_TYPES, EXACT_NUMERIC, AtomicType, QName
+from dqlang.xdm.atomic import ATOMIC_TYPES, EXACT_NUMERIC, QName, SimpleType
 from dqlang.xdm.casting import NumberParser, parse_double, parse_exact
 from dqlang.xdm.collations import CODEPOINT, CODEPOINT_URI, Collation, collation
 from dqlang.xdm.items import Function, Item
 from dqlang.xdm.nodes import Document, Node, tree_root
-from dqlang.xdm.sequence_types import FunctionType, SequenceType
+from dqlang.xdm.sequence_types import FunctionType, ValueType
 from dqlang.xdm.shapes import Content
 from dqlang.xdm.trees import label_message
 
@@ -28,6 +28,8 @@ _Value = TypeVar("_Value")
 
 
 class Focus(NamedTuple):
+    """The focus at run time: the context item, its position and the context size."""
+
     item: Item
     position: int
     size: int
@@ -38,7 +40,7 @@ FunctionFinder = Callable[["Evaluation", "StaticContext", Focus | None, QName, i
 
 @dataclass(frozen=True, slots=True)
 class StaticContext:
-    """What is known at the place of a function call."""
+    """The static context holds the settings that apply at the place of a function call."""
 
     namespaces: Mapping[str, str] = field(default_factory=dict)
     """By prefix; the default element namespace stands under the empty prefix."""
@@ -55,18 +57,18 @@ class StaticContext:
         """Makes a number of an untyped value."""
         return parse_exact if self.untyped_numbers == "decimal" else parse_double
 
-    def cast_target(self, type: AtomicType) -> AtomicType:
+    def cast_target(self, type: SimpleType) -> SimpleType:
         """The type as values are cast to it here."""
         return EXACT_NUMERIC if self.untyped_numbers == "decimal" and type is ATOMIC_TYPES["numeric"] else type
 
-    def conversion_target(self, type: SequenceType) -> SequenceType:
+    def conversion_target(self, type: ValueType) -> ValueType:
         """The type as arguments and results are converted to it here."""
         match type.item:
-            case AtomicType() as atomic:
-                return SequenceType(self.cast_target(atomic), type.occurrence)
-            case FunctionType(tuple(parameters), SequenceType() as result):
+            case SimpleType() as atomic:
+                return ValueType(self.cast_target(atomic), type.occurrence)
+            case FunctionType(tuple(parameters), ValueType() as result):
                 signature = FunctionType(tuple(map(self.conversion_target, parameters)), self.conversion_target(result))
-                return SequenceType(signature, type.occurrence)
+                return ValueType(signature, type.occurrence)
         return type
 
     def collation(self, uri: str | None = None) -> Collation:
@@ -77,7 +79,7 @@ class StaticContext:
 
 
 class Evaluation:
-    """What the rules of one trigger share: the snapshot, the clock, and one tree for each message."""
+    """An evaluation holds what the rules of one trigger share: the snapshot, the clock, and the parsed messages."""
 
     budget = CpuBudget(math.inf)
     """The time of the running rule, or of the one that ran last."""
@@ -171,7 +173,7 @@ class Evaluation:
 
 
 class Parsed(Sequence[_Value]):
-    """Messages as nodes. Only those that are looked at are fetched and parsed."""
+    """A lazy sequence of messages as nodes. Only those that are looked at are fetched and parsed."""
 
     __slots__ = ("_messages", "_parse", "_part")
 
@@ -204,7 +206,7 @@ class Parsed(Sequence[_Value]):
         return map(self._parse, self._fetch())
 
     def _fetch(self) -> Iterable[host.HostMessage]:
-        """A history is quick to scan, but may take a scan to reach any one message in its middle."""
+        """Iterates where it can, since reaching one message in the middle of a history may take a scan."""
         part = self._part
         if part is None:
             return self._messages

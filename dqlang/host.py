@@ -1,15 +1,11 @@
-"""What compiled rules need from whoever runs them, and the updates they hand back."""
+"""The interface between compiled rules and the engine that runs them: messages and history in, updates out."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Protocol
 
 import msgspec
 
 from dqlang.errors import Position
-
-if TYPE_CHECKING:
-    from dqlang.context import Evaluation
-    from dqlang.runtime.summaries import Index, State, Summary
 
 
 class HostMessage(Protocol):
@@ -44,7 +40,8 @@ class HostMessage(Protocol):
 class HostHistory(Protocol):
     """One snapshot of the history, oldest first.
 
-    The sequences are lazy: their length and their two ends cost the same however long they are.
+    The sequences are lazy: their length and their two ends cost the same however long they are. Compiled
+    rules need the two further methods of `dqlang.runtime.summaries.SummarizedHistory`.
     """
 
     def slice(self, slicing: str, key: str) -> Sequence[HostMessage]: ...
@@ -53,13 +50,7 @@ class HostHistory(Protocol):
 
     def dynamic_queue(self, name: str) -> Sequence[HostMessage]: ...
 
-    def summary(self, summary: "Summary", key: str, ev: "Evaluation") -> "State":
-        """What `summary.over` would give for the slice with this key or, with the empty key, for the queue."""
-
     def with_seqnos(self, seqnos: Iterable[int]) -> Sequence[HostMessage]: ...
-
-    def indexed(self, index: "Index", entries: Collection[str], ev: "Evaluation") -> Sequence[HostMessage]:
-        """At least those messages of the index's queue that have one of the entries."""
 
 
 class Enqueue(msgspec.Struct):
@@ -75,15 +66,21 @@ class Enqueue(msgspec.Struct):
 
 
 class Delete(msgspec.Struct):
+    """The removal of a message from the history."""
+
     message: HostMessage
 
 
 class CreateQueue(msgspec.Struct):
+    """The creation of a dynamic queue."""
+
     name: str
     queue_class: str
 
 
 class DestroyQueue(msgspec.Struct):
+    """The removal of a dynamic queue."""
+
     name: str
 
 

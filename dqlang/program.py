@@ -18,7 +18,7 @@ from dqlang.compiler.core.conversions import (
 )
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.core.unit import Global, Unit
-from dqlang.compiler.history.reads import HistoryRead, reads_of
+from dqlang.compiler.history.reads import SourceRead, reads_of
 from dqlang.compiler.history.requirements import required_count
 from dqlang.compiler.messages.summaries import with_count
 from dqlang.compiler.messages.trigger import on_trigger
@@ -60,7 +60,7 @@ class CompiledProgram:
     """The summaries and indexes that the code asks the history for, one for each digest."""
     shapes: Mapping[str, Shapes] = field(default_factory=dict)
     """By queue."""
-    reads: dict[str, list[HistoryRead]] = field(default_factory=dict)
+    reads: dict[str, list[SourceRead]] = field(default_factory=dict)
     """By rule."""
     source: str = ""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dqlang.compiler.calls import calls, variables
-from dqlang.compiler.calls.definitions import function_definition, signature_of
+from dqlang.compiler.calls.definitions import declared_signature, function_definition
 from dqlang.compiler.core.unit import Unit
 from dqlang.compiler.expressions import branches, casts, collections, constructors, flwor, operators, primaries
 from dqlang.compiler.messages import access, updates
@@ -48,7 +48,7 @@ def load(unit: Unit) -> Callable[[Identifier], Any]:
         part.derived.code = function_named(part.function)
     for found, definition in functions:
         if not found.updating:
-            signature = signature_of(unit.prolog(found), found.parameters, found.returns)
+            signature = declared_signature(unit.prolog(found), found.parameters, found.returns)
             unit.library.add(
                 Declared(qname(found.name), signature, function_named(definition.name), definition.type.many)
             )

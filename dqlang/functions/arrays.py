@@ -7,7 +7,8 @@ from dqlang.errors import XQueryError
 from dqlang.functions.higher_order import joined, sorted_indexes
 from dqlang.functions.registry import function
 from dqlang.limits import check_items
-from dqlang.xdm.items import Array, Function, Item, excerpt
+from dqlang.xdm.atomic import excerpt
+from dqlang.xdm.items import Array, Function, Item
 from dqlang.xdm.persistent import concatenated, part
 
 _BINARY = "function(item()*, item()*) as item()*"

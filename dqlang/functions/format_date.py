@@ -11,8 +11,8 @@ from dqlang.errors import XQueryError
 from dqlang.functions.digit_patterns import digit_pattern
 from dqlang.functions.format_integer import format_natural, in_case_of
 from dqlang.functions.registry import function
+from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.casting import collapse_whitespace, expanded_name
-from dqlang.xdm.items import excerpt
 from dqlang.xdm.temporal import DAY, MINUTE, SECOND, Date, Moment, Time, calendar_day
 
 MONTH_NAMES = (

@@ -6,7 +6,7 @@ import string
 from dqlang.errors import XQueryError
 from dqlang.functions.digit_patterns import digit_pattern
 from dqlang.functions.registry import function
-from dqlang.xdm.items import excerpt
+from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.numbers import integer_text
 
 _SMALL = (

@@ -14,8 +14,8 @@ from dqlang.functions.digit_patterns import Grouping, digit_family, in_family
 from dqlang.functions.numeric import round_to_places
 from dqlang.functions.registry import function
 from dqlang.functions.traits import Dependency
+from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.casting import expanded_name
-from dqlang.xdm.items import excerpt
 from dqlang.xdm.numbers import ROUNDING, Float, Numeric, shortest_decimal, single
 
 

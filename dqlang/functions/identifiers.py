@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
 from dqlang.xdm import markup, nodes
-from dqlang.xdm.casting import collapse_whitespace, is_ncname
+from dqlang.xdm.casting import collapse_whitespace
+from dqlang.xdm.characters import is_ncname
 from dqlang.xdm.nodes import Attribute, Document, Node
 
 

@@ -5,8 +5,8 @@ import re
 from dqlang.errors import XQueryError
 from dqlang.functions.format_date import DAY_NAMES, MONTH_NAMES
 from dqlang.functions.registry import function
+from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.casting import collapse_whitespace
-from dqlang.xdm.items import excerpt
 from dqlang.xdm.temporal import DateTime
 
 _MONTHS = [name[:3].lower() for name in MONTH_NAMES]

@@ -12,8 +12,9 @@ from dqlang.errors import XQueryError
 from dqlang.functions.registry import NAMESPACES, function
 from dqlang.serialization.json import escape_character
 from dqlang.xdm import markup, trees
-from dqlang.xdm.items import Array, Function, Item, Map, excerpt, string_value
-from dqlang.xdm.markup import NOT_XML_CHARACTER
+from dqlang.xdm.atomic import excerpt
+from dqlang.xdm.characters import NOT_XML_CHARACTER
+from dqlang.xdm.items import Array, Function, Item, Map, string_value
 from dqlang.xdm.nodes import Document
 from dqlang.xdm.options import flag, option
 

@@ -11,9 +11,9 @@ from dqlang.errors import XQueryError
 from dqlang.functions.registry import NAMESPACES, function
 from dqlang.serialization.json import enclose, entry, escape
 from dqlang.xdm import nodes
-from dqlang.xdm.atomic import lexical
+from dqlang.xdm.atomic import excerpt, lexical
 from dqlang.xdm.casting import NumberParser, to_boolean
-from dqlang.xdm.items import Map, excerpt
+from dqlang.xdm.items import Map
 from dqlang.xdm.markup import WHITESPACE
 from dqlang.xdm.nodes import Document, Element, Node, Text
 from dqlang.xdm.options import flag

@@ -6,8 +6,8 @@ from dqlang.errors import XQueryError
 from dqlang.functions.higher_order import joined
 from dqlang.functions.registry import function
 from dqlang.limits import check_items
-from dqlang.xdm.atomic import Atomic, same_key
-from dqlang.xdm.items import Array, Function, Item, Map, atomize_one, excerpt, type_name
+from dqlang.xdm.atomic import Atomic, excerpt, same_key
+from dqlang.xdm.items import Array, Function, Item, Map, atomize_one, type_name
 from dqlang.xdm.persistent import SMALL, concatenated, updated
 
 _Entry = tuple[Atomic, Sequence[Item]]

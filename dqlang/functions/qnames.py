@@ -3,8 +3,7 @@
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import function
 from dqlang.xdm import casting, nodes
-from dqlang.xdm.atomic import ATOMIC_TYPES, AnyURI, Atomic, QName
-from dqlang.xdm.items import excerpt
+from dqlang.xdm.atomic import ATOMIC_TYPES, AnyURI, Atomic, QName, excerpt
 
 _to_ncname = casting.caster(ATOMIC_TYPES["NCName"])
 

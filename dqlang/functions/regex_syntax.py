@@ -6,20 +6,17 @@ from dataclasses import dataclass
 import regex
 
 from dqlang.errors import XQueryError
+from dqlang.xdm.characters import NAME_PART, NAME_START
 
 MAX_EXPANDED_SIZE = 100_000
 """The engine unrolls the mandatory part of a counted repetition, so `(a{1000}){1000}` is a million atoms."""
 
-_NAME_START = (
-    r":A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c\u200d\u2070-\u218f"
-    r"\u2c00-\u2fef\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\U00010000-\U000effff"
-)
 _CLASS_MEMBERS = {
     "s": r" \t\n\r",
     "d": r"\p{Nd}",
     "w": r"\p{L}\p{M}\p{N}\p{S}",
-    "i": _NAME_START,
-    "c": _NAME_START + r"\-.0-9\xb7\u0300-\u036f\u203f\u2040",
+    "i": f":{NAME_START}",
+    "c": f":{NAME_PART}",
 }
 _MULTI_CHARACTER_ESCAPES = {
     **{letter: f"[{members}]" for letter, members in _CLASS_MEMBERS.items()},

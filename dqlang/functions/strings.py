@@ -10,6 +10,7 @@ from dqlang.functions.registry import function
 from dqlang.functions.traits import Demand
 from dqlang.limits import check_characters, check_items
 from dqlang.xdm.atomic import Atomic, lexical
+from dqlang.xdm.characters import is_xml_codepoint
 from dqlang.xdm.items import Item, string_value
 from dqlang.xdm.unicode import normalized
 
@@ -48,7 +49,7 @@ def string(item: Item | None) -> str:
 @function("fn:codepoints-to-string", "xs:integer*", returns="xs:string")
 def codepoints_to_string(codepoints: Sequence[int]) -> str:
     for code in codepoints:
-        if not (0x20 <= code <= 0xD7FF or code in (9, 10, 13) or 0xE000 <= code <= 0xFFFD or 0xFFFF < code <= 0x10FFFF):
+        if not is_xml_codepoint(code):
             raise XQueryError("FOCH0001", f"{lexical(code)} is not the codepoint of an XML character")
     return "".join(map(chr, codepoints))
 

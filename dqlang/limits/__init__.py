@@ -1,6 +1,6 @@
-"""How deep a query may go, and how large a value may grow.
+"""The limits on the depth of a query and on the size of a value.
 
-Whatever builds a value from smaller ones checks its size, first if it can.
+Code that builds a value from smaller ones checks the size, if possible before it builds the value.
 """
 
 import resource
@@ -42,7 +42,7 @@ def check_characters(count: int) -> None:
 
 
 def interruptible(values: Sequence[_Value]) -> Iterable[_Value]:
-    """For a loop in C over values that may each be large. The time limit can end only code that runs in Python."""
+    """Prepares values that may each be large for a loop in C, since the time limit can end only Python code."""
     return values if len(values) <= _FEW_VALUES else (value for value in values)
 
 
@@ -60,7 +60,7 @@ def too_many_calls() -> XQueryError:
 
 @cache
 def allow_deep_recursion() -> None:
-    """Lets Python's own limit lie above ours, with a C stack to match. Nothing is lowered again: threads rely on it."""
+    """Raises Python's recursion limit above ours, with a C stack to match. Threads rely on it, so it stays."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), 4 * MAX_CALL_DEPTH))
     threading.stack_size(_STACK_BYTES)
     soft, hard = resource.getrlimit(resource.RLIMIT_STACK)

@@ -17,7 +17,7 @@ _set_async_exception = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py
 
 
 class Interrupt(BaseException):
-    """It is no `Exception`, so that no function takes it for a failure of its own and goes on."""
+    """The exception that ends a late rule. It is no `Exception`, so that no function catches it and goes on."""
 
 
 def interrupt(thread: int, is_wanted: Callable[[], bool]) -> None:

@@ -19,7 +19,7 @@ _TICK_SECONDS = 0.05
 
 
 class CpuBudget(Struct, gc=False):
-    """The time of one evaluation."""
+    """The CPU time that one evaluation may take."""
 
     seconds: float
     ends_at: float | None = None
@@ -28,6 +28,8 @@ class CpuBudget(Struct, gc=False):
 
 
 class WatchedThread:
+    """A thread that runs rules, with its CPU clock and the budget of its running rule."""
+
     def __init__(self) -> None:
         self.budget: CpuBudget | None = None
         """That of the rule which the thread is running."""
@@ -36,7 +38,7 @@ class WatchedThread:
         self._clock = time.pthread_getcpuclockid(self._id) if has_own_clock else time.CLOCK_PROCESS_CPUTIME_ID
 
     def seconds_left(self) -> float | None:
-        """`None` outside a rule."""
+        """Returns `None` outside a rule."""
         budget = self.budget
         if budget is None:
             return None
@@ -48,7 +50,7 @@ class WatchedThread:
 
     @contextmanager
     def uncharged(self) -> Iterator[None]:
-        """What runs in here takes none of the running rule's time, and gets budgets of its own."""
+        """Runs a block without charging the running rule. Code that is entered in it gets budgets of its own."""
         budget, self.budget = self.budget, None
         started = self._now() if budget and budget.ends_at is not None else None
         try:
@@ -59,7 +61,7 @@ class WatchedThread:
             self.budget = budget
 
     def enforce(self) -> None:
-        """The watchdog's turn."""
+        """Starts or checks the running rule's budget. Only the watchdog calls this."""
         budget, now = self.budget, self._now()
         if budget is None or budget is not self.budget:
             return
@@ -79,13 +81,13 @@ class _Local(threading.local):
 
 
 class CpuWatchdog:
-    """Its thread starts with the first rule, and sleeps while none is running."""
+    """The watchdog enforces all budgets. Its thread starts with the first rule, and sleeps while none runs."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        """Also for the child of a fork, which has lost the thread."""
+        """Starts afresh, also in the child of a fork, which has lost the thread."""
         self.is_asleep = True
         self._lock = threading.Lock()
         self._alarm = threading.Event()

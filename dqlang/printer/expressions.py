@@ -7,7 +7,7 @@ from dqlang.printer import types
 from dqlang.syntax.layout import bracketed, fits, hanging, indented, lines, quoted, verbatim, words
 from dqlang.syntax.operators import PRECEDENCE
 from dqlang.syntax.paths import RESERVED_FUNCTION_NAMES
-from dqlang.xdm.casting import is_ncname
+from dqlang.xdm.characters import is_ncname
 
 _SEQUENCE, _SINGLE, _OPERATION = -1, 0, 1
 _UNARY, _MAP, _PATH, _STEP, _POSTFIX = range(PRECEDENCE["=>"] + 1, PRECEDENCE["=>"] + 6)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from dqlang.errors import XQueryError
 from dqlang.limits import check_items
-from dqlang.xdm.atomic import Atomic, same_key
+from dqlang.xdm.atomic import Atomic, excerpt, same_key
 from dqlang.xdm.casting import integer_operand
-from dqlang.xdm.items import Array, Item, Map, excerpt, type_name
+from dqlang.xdm.items import Array, Item, Map, type_name
 
 
 def new_map(pairs: Sequence[tuple[Atomic, Sequence[Item]]]) -> Map:

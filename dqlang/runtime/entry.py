@@ -1,4 +1,4 @@
-"""The way into generated code."""
+"""Wraps the entry points of generated code."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 def entered(
     code: Callable[[Evaluation], _Result], seconds: float, slicing: str | None = None
 ) -> Callable[[Evaluation], _Result]:
-    """The code with its limits in force, and with a position in each of its errors.
+    """Returns the code with its limits in force, and with a position in each of its errors.
 
     If the thread is already in such code, the two share one budget of time.
     """

@@ -1,4 +1,4 @@
-"""A path of plain steps from the top of a message, which its shape can answer as well as its tree."""
+"""Evaluates a path of plain steps from the top of a message, on the message's shape or else on its tree."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,6 +14,8 @@ TEXT_NODES = "text()"
 
 
 class Extractor:
+    """An extractor finds the texts or the number of the nodes that one path selects in the trigger."""
+
     def __init__(self, top: NodeTest, tags: Sequence[str], last: str | None, shapes: Mapping[str, Shapes]) -> None:
         """`last` is the key of an attribute or `TEXT_NODES`, if the path goes on from its elements."""
         self._top = top
@@ -37,7 +39,7 @@ class Extractor:
         return self._texts_in(content)
 
     def marks(self, ev: Evaluation) -> Sequence[object]:
-        """Something for each element."""
+        """Returns some object for each element, for counting."""
         content = self._read(ev) if ev.content is None else ev.content
         if not isinstance(content, Matched):
             return self._elements(content)

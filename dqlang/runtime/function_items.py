@@ -12,7 +12,7 @@ from dqlang.runtime import casts, failures
 from dqlang.xdm.atomic import QName
 from dqlang.xdm.casting import LIST_TYPES
 from dqlang.xdm.items import Array, Function, FunctionItem, Item, Map, string_value, type_name
-from dqlang.xdm.sequence_types import ANYTHING, FunctionType, SequenceType, convert, parse_type
+from dqlang.xdm.sequence_types import ANYTHING, FunctionType, ValueType, convert, parse_type, signature_of
 
 _MAX_ARITY = 1_000_000
 _Call = Callable[..., Sequence[Item]]
@@ -28,7 +28,7 @@ class Declared(NamedTuple):
 
 
 class Library:
-    """The named functions of one application or query."""
+    """A library finds the named functions of one application or query."""
 
     def __init__(self) -> None:
         self._declared: dict[tuple[QName, int], Declared] = {}
@@ -77,11 +77,11 @@ def _with_context_item(
     return code(*arguments, _passed([item], wanted, "the context item"))
 
 
-def _is_sequence(type: SequenceType) -> bool:
+def _is_sequence(type: ValueType) -> bool:
     return type.occurrence in ("*", "+")
 
 
-def _passed(items: Sequence[Item], wanted: SequenceType, role: str) -> object:
+def _passed(items: Sequence[Item], wanted: ValueType, role: str) -> object:
     items = convert(items, wanted, role)
     return items if _is_sequence(wanted) else items[0] if items else None
 
@@ -117,7 +117,7 @@ def closure(ev: Evaluation, signature: FunctionType, code: _Call, *captured: obj
     return Function(_counted(ev, code, ev, *captured), len(signature.parameters or ()), None, signature)
 
 
-def callback(items: Sequence[Item], expected: SequenceType, role: str) -> Sequence[Item]:
+def callback(items: Sequence[Item], expected: ValueType, role: str) -> Sequence[Item]:
     """Converts a function for a built-in one, which passes it only fitting arguments. Any result may fit, too."""
     coerced, wanted = convert(items, expected, role), expected.item
     needs_no_check = isinstance(wanted, FunctionType) and wanted.result == ANYTHING
@@ -136,8 +136,8 @@ def callee(items: Sequence[Item], arity: int) -> FunctionItem:
 
 def partially_applied(ev: Evaluation, function: FunctionItem, *arguments: Sequence[Item] | None) -> Function:
     """`None` stands for a placeholder."""
-    signature = (function.signature if isinstance(function, Function) else None) or FunctionType()
-    parameters = signature.parameters or (ANYTHING,) * function.arity
+    signature = signature_of(function)
+    parameters = signature.parameters or ()
     fixed = [
         None if argument is None else convert(argument, wanted, "a fixed argument")
         for argument, wanted in zip(arguments, parameters, strict=True)
@@ -149,4 +149,4 @@ def partially_applied(ev: Evaluation, function: FunctionItem, *arguments: Sequen
         supply = iter(given)
         return whole(*(next(supply) if argument is None else argument for argument in fixed))
 
-    return Function(_counted(ev, call), len(left), None, FunctionType(left, signature.result or ANYTHING))
+    return Function(_counted(ev, call), len(left), None, FunctionType(left, signature.result))

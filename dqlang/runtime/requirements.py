@@ -1,10 +1,10 @@
-"""How many of a slice's newest messages its `require` condition keeps."""
+"""Finds how many of a slice's newest messages its `require` condition keeps."""
 
 from collections.abc import Callable, Sequence
 
 from dqlang import host
 from dqlang.context import Evaluation
-from dqlang.runtime.summaries import Last, State, Summary, Total
+from dqlang.runtime.summaries import Last, State, Summary, Total, history_of
 from dqlang.xdm.atomic import Atomic
 
 Condition = Callable[[Evaluation, Sequence[host.HostMessage]], bool]
@@ -12,7 +12,7 @@ Keeper = Callable[[Evaluation, Sequence[host.HostMessage]], int]
 
 
 def shortest_suffix(holds: Condition, ev: Evaluation, messages: Sequence[host.HostMessage]) -> int:
-    """The whole slice stays whether or not the condition holds for it."""
+    """Tries ever longer suffixes. If no shorter one satisfies the condition, the whole slice stays."""
     suffix: list[host.HostMessage] = []
     while len(suffix) < len(messages) - 1:
         suffix.insert(0, messages[-len(suffix) - 1])
@@ -22,7 +22,7 @@ def shortest_suffix(holds: Condition, ev: Evaluation, messages: Sequence[host.Ho
 
 
 def suffix_state(ev: Evaluation, summary: Summary) -> State:
-    """For a summary to which order means nothing. Each suffix that is tried has one more message than the last."""
+    """Extends a summary, to which order means nothing, by the message that this suffix has more than the last."""
     assert ev.suffix, "a condition is running"
     length, state = ev.suffix_states.get(summary) or (0, summary.empty)
     for message in ev.suffix[: len(ev.suffix) - length]:
@@ -43,9 +43,9 @@ def fixed_length(length: int, _ev: Evaluation, messages: Sequence[host.HostMessa
 
 
 def back_to_last_match(holds: Condition, last: Last, ev: Evaluation, messages: Sequence[host.HostMessage]) -> int:
-    """For a condition that asks whether some message has an item."""
-    assert ev.history and ev.message, "a condition runs when a message joins the history"
-    seqnos = ev.history.summary(last, ev.message.keys[last.name], ev)
+    """Finds the suffix for a condition that asks whether some message has an item."""
+    assert ev.message, "a condition runs when a message joins the history"
+    seqnos = history_of(ev).summary(last, ev.message.keys[last.name], ev)
     if not seqnos or seqnos[-1] == messages[0].seqno:
         return len(messages)
     length = next(length for length in range(1, len(messages)) if messages[-length].seqno == seqnos[-1])

@@ -1,13 +1,13 @@
-"""What a rule needs of a slice or a queue, in a form that a store can keep up to date one message at a time.
+"""Summaries and indexes of a slice or a queue, which a store keeps up to date one message at a time.
 
 Each summary has a function of one message, its part. States hold only what MessagePack can store, and never change.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, cast
 
 from dqlang import host
 from dqlang.context import Evaluation, StaticContext
@@ -29,7 +29,7 @@ _TEXTS = STRING_CLASSES | {Untyped}
 
 
 class Derived:
-    """Something that is derived from each message of the slicing or the queue `name`."""
+    """The base of summaries and indexes, which are derived from each message of the slicing or the queue `name`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -43,7 +43,11 @@ class Derived:
         return type(self).__name__, self.name
 
     def part(self, message: host.HostMessage, ev: Evaluation | None) -> Any:
-        """A message that is parsed only for this takes none of the rule's time: it serves all later rules too."""
+        """Evaluates the part for one message.
+
+        A message that is parsed only for this takes none of the rule's time, since the result serves all later rules
+        too.
+        """
         if ev is not None and message is ev.message:
             own = Evaluation(message, None, 0, ev.content)
             try:
@@ -58,6 +62,8 @@ class Derived:
 
 
 class Summary(Derived, ABC):
+    """A summary folds the parts of a list of messages into a state."""
+
     empty: State
     max_messages: ClassVar[float] = float("inf")
     """The state of a longer list is not kept."""
@@ -66,7 +72,7 @@ class Summary(Derived, ABC):
     def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State: ...
 
     def removed(self, memo: Memo, message: host.HostMessage) -> Memo | None:
-        """`None` if the state has to be made anew."""
+        """Takes a message out of a memo. Returns `None` if the state has to be rebuilt."""
         return None
 
     def is_final(self, state: State) -> bool:
@@ -74,11 +80,11 @@ class Summary(Derived, ABC):
         return False
 
     def weight(self, state: State) -> int | None:
-        """Roughly its bytes in memory; `None` if it is too large to keep."""
+        """Estimates a state's bytes in memory. Returns `None` if it is too large to keep."""
         return 200
 
     def over(self, messages: Iterable[host.HostMessage], ev: Evaluation) -> State:
-        """The state, by a scan that is the rule's own."""
+        """Computes the state by a scan, whose time counts as the rule's."""
         state = self.empty
         for message in messages:
             if self.is_final(state):
@@ -116,6 +122,8 @@ class Projection(Summary):
 
 
 class Count(Summary):
+    """A running count of the items of a part."""
+
     empty = 0
 
     def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
@@ -126,8 +134,9 @@ class Count(Summary):
 
 
 class Total(Summary):
-    """A sum, a minimum or a maximum. The state: how many values, the result's type and text, and whether all the
-    values had that type.
+    """A running sum, average, minimum or maximum.
+
+    The state is the number of values, the result's type and text, and whether all the values had that type.
     """
 
     FUNCTIONS = ("sum", "avg", "min", "max")
@@ -180,7 +189,7 @@ class Total(Summary):
         return arithmetic.divide(self._value(state), state[0]) if self._function == "avg" else self._value(state)
 
     def is_exact(self, state: State) -> bool:
-        """Whether the order of the values has had no say in it."""
+        """Whether the state is independent of the order of the values."""
         return state[1] not in ("double", "float")
 
     def _values(self, message: host.HostMessage, ev: Evaluation | None) -> Sequence[Atomic]:
@@ -218,6 +227,8 @@ class End(Summary):
 
 
 class First(End):
+    """The seqno of the first message whose part has items."""
+
     def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         return state or (() if self._outcome(message, ev) is False else (message.seqno,))
 
@@ -229,7 +240,7 @@ class First(End):
 
 
 class Last(End):
-    """The state is the last message with items, behind the first one that fails, if there is one."""
+    """The seqno of the last message whose part has items, preceded by that of the first one that fails, if any."""
 
     def added(self, state: State, message: host.HostMessage, ev: Evaluation | None) -> State:
         outcome = self._outcome(message, ev)
@@ -265,11 +276,24 @@ class Index(Derived):
         return {self.IRREGULAR} if entries is None else entries
 
     def candidates(self, ev: Evaluation, values: Sequence[Atomic]) -> Sequence[host.HostMessage]:
-        assert ev.history, "only rules read a queue"
+        history = history_of(ev)
         entries = _entries(values) if self._is_general or len(values) <= 1 else None
-        return (
-            ev.history.queue(self.name) if entries is None else ev.history.indexed(self, {self.IRREGULAR, *entries}, ev)
-        )
+        return history.queue(self.name) if entries is None else history.indexed(self, {self.IRREGULAR, *entries}, ev)
+
+
+class SummarizedHistory(host.HostHistory, Protocol):
+    """A history that also keeps the summaries and the indexes of the compiled program."""
+
+    def summary(self, summary: Summary, key: str, ev: Evaluation) -> State:
+        """Returns what `summary.over` would give for the slice with this key or, with the empty key, for the queue."""
+
+    def indexed(self, index: Index, entries: Collection[str], ev: Evaluation) -> Sequence[host.HostMessage]:
+        """Returns at least those messages of the index's queue that have one of the entries."""
+
+
+def history_of(ev: Evaluation) -> SummarizedHistory:
+    assert ev.history, "only rules and conditions read the history"
+    return cast(SummarizedHistory, ev.history)
 
 
 def _entries(values: Sequence[Atomic]) -> set[str] | None:

@@ -13,6 +13,8 @@ Row = Sequence[Any]
 
 
 class Ordering(NamedTuple):
+    """The modifiers of one key of `order by`."""
+
     collation: Collation
     descending: bool
     empty_greatest: bool

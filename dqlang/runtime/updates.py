@@ -7,9 +7,9 @@ from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.functions.queues import holder
 from dqlang.serialization.body import message_body
-from dqlang.xdm.atomic import ATOMIC_TYPES, Atomic, DateTime, Duration, Moment
+from dqlang.xdm.atomic import ATOMIC_TYPES, Atomic, DateTime, Duration, Moment, excerpt
 from dqlang.xdm.casting import cast
-from dqlang.xdm.items import Item, excerpt, is_node, type_name
+from dqlang.xdm.items import Item, is_node, type_name
 from dqlang.xdm.keys import key_text
 from dqlang.xdm.nodes import Document
 

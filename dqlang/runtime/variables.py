@@ -10,11 +10,11 @@ from dqlang import ast
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm import documents
-from dqlang.xdm.atomic import ATOMIC_TYPES, AtomicType, Untyped
+from dqlang.xdm.atomic import ATOMIC_TYPES, SimpleType, Untyped
 from dqlang.xdm.casting import cast
 from dqlang.xdm.items import Item, Map, atomize_one, is_item
 from dqlang.xdm.nodes import Document
-from dqlang.xdm.sequence_types import SequenceType, convert
+from dqlang.xdm.sequence_types import ValueType, convert
 
 _UNSET, _COMPUTING = object(), object()
 
@@ -27,7 +27,7 @@ class Cell:
         self._value = _UNSET
 
     def constant(self, ev: Evaluation, compute: Callable[[Evaluation], object]) -> object:
-        """For a variable that no message and no clock has a say in."""
+        """Reads a variable that depends on no message and no clock, and so is computed once for all rules."""
         if self._value is _UNSET:
             self._value = self.of_this_rule(ev, compute)
         return self._value
@@ -48,7 +48,7 @@ class Cell:
 
 
 def remembered(ev: Evaluation, function: Callable[..., object], *arguments: object) -> object:
-    """The function's result, which the running rule has already if its last call had the very same arguments."""
+    """Calls a function, unless the running rule's last call of it had the very same arguments."""
     known = ev.variables = ev.variables or {}
     last = known.get(function)
     if isinstance(last, tuple) and all(map(operator.is_, last[0], arguments)):
@@ -60,9 +60,9 @@ def remembered(ev: Evaluation, function: Callable[..., object], *arguments: obje
     return result
 
 
-def external(given: Sequence[Item], wanted: SequenceType, role: str) -> Sequence[Item]:
+def external(given: Sequence[Item], wanted: ValueType, role: str) -> Sequence[Item]:
     """Text is cast to the declared type, since a command line and the environment have nothing else."""
-    if wanted.matches(given) or not isinstance(wanted.item, AtomicType):
+    if wanted.matches(given) or not isinstance(wanted.item, SimpleType):
         return given
     try:
         return convert([Untyped(item) if type(item) is str else item for item in given], wanted, role)

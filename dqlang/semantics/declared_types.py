@@ -4,7 +4,7 @@ from dqlang import ast
 from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.casts import ABSTRACT
 from dqlang.xdm import sequence_types as declared
-from dqlang.xdm.atomic import ANY_ATOMIC, ATOMIC_TYPES, AtomicType, QName
+from dqlang.xdm.atomic import ANY_ATOMIC, ATOMIC_TYPES, QName, SimpleType
 from dqlang.xdm.casting import LIST_TYPES
 from dqlang.xdm.nodes import KINDS
 
@@ -16,10 +16,10 @@ def qname(name: ast.Name) -> QName:
     return QName(name.uri, name.local, name.prefix or "")
 
 
-def sequence_type(written: ast.SequenceType | None) -> declared.SequenceType:
+def sequence_type(written: ast.SequenceType | None) -> declared.ValueType:
     if written is None:
         return declared.ANYTHING
-    return declared.SequenceType(item_type(written.item) if written.item else None, written.occurrence)
+    return declared.ValueType(item_type(written.item) if written.item else None, written.occurrence)
 
 
 def item_type(written: ast.ItemType) -> declared.ItemType:
@@ -41,14 +41,14 @@ def item_type(written: ast.ItemType) -> declared.ItemType:
     return declared.ANY_ITEM
 
 
-def atomic_type(name: ast.Name, code: str = "XPST0051") -> AtomicType:
+def atomic_type(name: ast.Name, code: str = "XPST0051") -> SimpleType:
     if name.uri != ast.XS or name.local not in ATOMIC_TYPES:
         known = [f"xs:{local}" for local in ATOMIC_TYPES]
         raise XQueryError(code, f"there is no atomic type {name}{suggestion(str(name), known)}", name.position)
     return ATOMIC_TYPES[name.local]
 
 
-def cast_type(name: ast.Name) -> tuple[AtomicType, bool]:
+def cast_type(name: ast.Name) -> tuple[SimpleType, bool]:
     """Returns the target of a cast, and whether that is a list. For a list, the target is the type of its items."""
     if name.uri == ast.XS and name.local in ABSTRACT:
         raise XQueryError("XPST0080", f"nothing can be cast to {name}", name.position)

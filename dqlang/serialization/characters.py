@@ -33,7 +33,7 @@ def encodable(text: str, parameters: Parameters) -> bool:
 
 
 def require_encodable(text: str, parameters: Parameters) -> str:
-    """For places where no escape can stand, such as names and comments."""
+    """Refuses characters that the encoding lacks, where no escape can stand, as in names and comments."""
     if not encodable(text, parameters):
         raise XQueryError("SERE0008", f'"{text[:40]}" cannot be written in {parameters.encoding}')
     return text

@@ -44,6 +44,8 @@ _CONTROL = re.compile("[\x7f-\x9f]")
 
 
 class XhtmlWriter(XmlWriter):
+    """Writes the XHTML output method."""
+
     def __init__(self, parameters: Parameters) -> None:
         super().__init__(parameters)
         self.is_html5 = self.html_version() >= 5
@@ -106,6 +108,8 @@ class XhtmlWriter(XmlWriter):
 
 
 class HtmlWriter(XhtmlWriter):
+    """Writes the HTML output method."""
+
     def html_version(self) -> float:
         version = self.parameters.version or "5"
         if self.parameters.html_version is None and version not in ("4", "4.0", "4.01", "5", "5.0"):

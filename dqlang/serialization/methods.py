@@ -6,21 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from dqlang.ast import PREDECLARED_NAMESPACES
 from dqlang.errors import XQueryError
-from dqlang.functions.registry import NAMESPACES
 from dqlang.serialization import json
 from dqlang.serialization.characters import encodable, expand, require_encodable
 from dqlang.serialization.html import HtmlWriter, XhtmlWriter
 from dqlang.serialization.parameters import Parameters
 from dqlang.serialization.xml import XmlWriter
 from dqlang.xdm import markup, nodes
-from dqlang.xdm.atomic import XS, Atomic, QName, lexical, type_of
+from dqlang.xdm.atomic import Atomic, QName, lexical, type_of
 from dqlang.xdm.construction import flattened
 from dqlang.xdm.items import Array, Function, Item, Map, is_atomic, type_name
 from dqlang.xdm.nodes import Attribute, Document, Element, Namespace, Text
 
 _WRITERS = {"xml": XmlWriter, "xhtml": XhtmlWriter, "html": HtmlWriter}
-_PREFIXES = {XS: "xs"} | {uri: prefix for prefix, uri in NAMESPACES.items()}
+_PREFIXES = {PREDECLARED_NAMESPACES[prefix]: prefix for prefix in ("xs", "fn", "math", "map", "array", "qs")}
 
 
 def serialize(items: Sequence[Item], parameters: Parameters) -> str:

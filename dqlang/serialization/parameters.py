@@ -20,7 +20,7 @@ OUTPUT = "http://www.w3.org/2010/xslt-xquery-serialization"
 
 @dataclass(frozen=True, slots=True)
 class Parameters:
-    """The defaults are those of fn:serialize. Sets of names hold them as lxml spells them."""
+    """The serialization parameters, with the defaults of fn:serialize. Names are held as lxml spells them."""
 
     allow_duplicate_names: bool = False
     byte_order_mark: bool = False
@@ -88,7 +88,7 @@ def _invalid(name: str, value: object) -> XQueryError:
 
 
 def _with(parameters: Parameters, name: str, items: Sequence[Item]) -> Parameters:
-    """`items` have the parameter's type; none leave it as it is."""
+    """Sets a parameter to items of its type. No items leave it as it is."""
     if not items:
         return parameters
     first, kind = items[0], TYPES[name]
@@ -149,7 +149,7 @@ def with_text(parameters: Parameters, name: str, text: str, namespaces: Mapping[
 
 
 def from_item(item: Item | None) -> Parameters:
-    """From the second argument of fn:serialize."""
+    """Reads the parameters from the second argument of fn:serialize."""
     parameters = Parameters()
     if isinstance(item, Map):
         for name, kind in TYPES.items():

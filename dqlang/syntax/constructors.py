@@ -6,7 +6,8 @@ from dqlang import ast
 from dqlang.syntax.namespaces import ELEMENT, NO_NAMESPACE
 from dqlang.syntax.parser import Parser
 from dqlang.syntax.scanner import QNAME, TokenKind
-from dqlang.xdm.casting import NCNAME, collapse_whitespace
+from dqlang.xdm.casting import collapse_whitespace
+from dqlang.xdm.characters import NCNAME
 
 _NAMED_KINDS = ("element", "attribute", "processing-instruction", "namespace")
 _UNNAMED_KINDS = ("document", "text", "comment")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dqlang import ast
 from dqlang.syntax.scanner import QNAME, Scanner, comment_end
 from dqlang.syntax.statements import STATEMENTS
-from dqlang.xdm.casting import NCNAME
+from dqlang.xdm.characters import NCNAME
 
 _KINDS = (*STATEMENTS, "function", "variable", "namespace")
 _SURE_START = (

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from dqlang.errors import Point, Position, Span, XQueryError, alternatives, suggestion
 from dqlang.syntax.hints import hint
-from dqlang.xdm.casting import NCNAME
-from dqlang.xdm.markup import NOT_XML_CHARACTER
+from dqlang.xdm.characters import NCNAME, NOT_XML_CHARACTER
 
 SYNTAX = "XPST0003"
 QNAME = f"{NCNAME}(?::{NCNAME})?"

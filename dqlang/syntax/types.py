@@ -6,7 +6,8 @@ from dqlang import ast
 from dqlang.syntax.namespaces import ELEMENT, NO_NAMESPACE
 from dqlang.syntax.parser import Parser
 from dqlang.syntax.scanner import TokenKind
-from dqlang.xdm.casting import collapse_whitespace, is_ncname
+from dqlang.xdm.casting import collapse_whitespace
+from dqlang.xdm.characters import is_ncname
 
 KINDS = frozenset(
     (

@@ -219,7 +219,7 @@ def _swapped(operation: _Operation, left: Atomic, right: Atomic) -> Atomic:
 
 
 def _operation(symbol: str, left: type, right: type) -> _Operation | None:
-    """What an operator does to values of two classes; None if it is not defined for them."""
+    """Returns the function for an operator on values of two classes; None if it is not defined for them."""
     if left in NUMERIC_CLASSES and right in NUMERIC_CLASSES:
         return _numeric_operation(symbol, {left, right})
     if symbol in ("+", "*") and (mirrored := _temporal_operation(symbol, right, left)):

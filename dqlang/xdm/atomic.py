@@ -34,7 +34,6 @@ __all__ = [
     "XS",
     "AnyURI",
     "Atomic",
-    "AtomicType",
     "Base64Binary",
     "Binary",
     "Date",
@@ -46,6 +45,7 @@ __all__ = [
     "Moment",
     "Numeric",
     "QName",
+    "SimpleType",
     "Time",
     "Untyped",
     "YearMonthDuration",
@@ -64,6 +64,8 @@ class Untyped(str):
 
 
 class AnyURI(str):
+    """An xs:anyURI."""
+
     __slots__ = ()
 
 
@@ -86,10 +88,14 @@ class QName:
 
 @dataclass(frozen=True, slots=True)
 class Binary:
+    """A value of a binary type."""
+
     octets: bytes
 
 
 class HexBinary(Binary):
+    """An xs:hexBinary."""
+
     __slots__ = ()
 
     def __str__(self) -> str:
@@ -97,6 +103,8 @@ class HexBinary(Binary):
 
 
 class Base64Binary(Binary):
+    """An xs:base64Binary."""
+
     __slots__ = ()
 
     def __str__(self) -> str:
@@ -106,7 +114,7 @@ class Base64Binary(Binary):
 Atomic: TypeAlias = str | bool | int | Decimal | float | QName | Moment | Duration | Binary
 
 
-class AtomicType:
+class SimpleType:
     """A built-in atomic or union type, by its local name. There is one object for each, and `EXACT_NUMERIC`.
 
     `value_class` is the class of the values of just this type, None if it is abstract or a union. A value is an
@@ -115,18 +123,18 @@ class AtomicType:
 
     __slots__ = ("classes", "name", "parent", "primitive", "value_class")
 
-    def __init__(self, name: str, parent: "AtomicType | None", value_class: type | None) -> None:
+    def __init__(self, name: str, parent: "SimpleType | None", value_class: type | None) -> None:
         self.name = name
         self.parent = parent
         self.value_class = value_class
-        self.primitive: AtomicType = parent.primitive if parent and parent.parent else self
+        self.primitive: SimpleType = parent.primitive if parent and parent.parent else self
         self.classes: set[type] = set()
 
     def matches(self, item: object) -> bool:
         return type(item) in self.classes
 
-    def derives_from(self, other: "AtomicType") -> bool:
-        """True also for the type itself, and for a member of the union `other`."""
+    def derives_from(self, other: "SimpleType") -> bool:
+        """Whether this type is a subtype of `other`, is `other` itself, or is a member of the union `other`."""
         if self.name == "NOTATION":  # It has no values, yet is no subtype of everything.
             return other in (self, ANY_ATOMIC)
         return self.classes <= other.classes
@@ -135,14 +143,14 @@ class AtomicType:
         return f"xs:{self.name}"
 
 
-ANY_ATOMIC = AtomicType("anyAtomicType", None, None)
+ANY_ATOMIC = SimpleType("anyAtomicType", None, None)
 ATOMIC_TYPES = {ANY_ATOMIC.name: ANY_ATOMIC}
-TYPE_OF_CLASS: dict[type, AtomicType] = {}
+TYPE_OF_CLASS: dict[type, SimpleType] = {}
 
 
 def _define(name: str, value_class: type | None, parent: str = "anyAtomicType") -> None:
-    ancestor: AtomicType | None
-    ancestor = ATOMIC_TYPES[name] = AtomicType(name, ATOMIC_TYPES[parent], value_class)
+    ancestor: SimpleType | None
+    ancestor = ATOMIC_TYPES[name] = SimpleType(name, ATOMIC_TYPES[parent], value_class)
     if value_class is not None:
         TYPE_OF_CLASS[value_class] = ancestor
         while ancestor:
@@ -193,7 +201,7 @@ _define("NOTATION", None)
 _define("error", None)
 _define("numeric", None)
 ATOMIC_TYPES["numeric"].classes.update(ATOMIC_TYPES["decimal"].classes, (float, Float))
-EXACT_NUMERIC = AtomicType("numeric", ANY_ATOMIC, None)
+EXACT_NUMERIC = SimpleType("numeric", ANY_ATOMIC, None)
 """xs:numeric where untyped numbers are decimals. It has the same values, but text is cast to it by `parse_exact`."""
 EXACT_NUMERIC.classes = ATOMIC_TYPES["numeric"].classes
 
@@ -202,7 +210,7 @@ NUMERIC_CLASSES = frozenset(ATOMIC_TYPES["numeric"].classes)
 STRING_CLASSES = frozenset(ATOMIC_TYPES["string"].classes)
 
 
-def type_of(value: Atomic) -> AtomicType:
+def type_of(value: Atomic) -> SimpleType:
     return TYPE_OF_CLASS[type(value)]
 
 
@@ -222,7 +230,10 @@ def lexical(value: Atomic) -> str:
 
 
 def same_key(value: Atomic) -> Hashable:
-    """Equal for two values just when they are the same key of a map (op:same-key). A string or number is its own."""
+    """Returns a hash key that is equal for two values just when they are the same key of a map (op:same-key).
+
+    A string or a number is its own key.
+    """
     if isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -230,3 +241,9 @@ def same_key(value: Atomic) -> Hashable:
     if isinstance(value, Moment):
         return (value, value.timezone is None)
     return value if value == value else ("NaN",)
+
+
+def excerpt(value: Atomic, length: int = 60) -> str:
+    """Returns a value's text, cut short enough for an error message."""
+    text = lexical(value)
+    return text if len(text) <= length else text[:length] + "..."

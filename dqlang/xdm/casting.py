@@ -18,16 +18,17 @@ from dqlang.xdm.atomic import (
     NUMERIC_CLASSES,
     AnyURI,
     Atomic,
-    AtomicType,
     Base64Binary,
     Binary,
     HexBinary,
     QName,
+    SimpleType,
     Untyped,
+    excerpt,
     lexical,
     type_of,
 )
-from dqlang.xdm.items import excerpt
+from dqlang.xdm.characters import NAME_PART, NAME_START, NCNAME, is_ncname
 from dqlang.xdm.markup import WHITESPACE
 from dqlang.xdm.nodes import XML
 from dqlang.xdm.numbers import MAX_DIGITS, Float, Numeric, as_double, single
@@ -48,16 +49,10 @@ NumberParser: TypeAlias = Callable[[str], Decimal | float]
 LIST_TYPES = {"NMTOKENS": ATOMIC_TYPES["NMTOKEN"], "IDREFS": ATOMIC_TYPES["IDREF"], "ENTITIES": ATOMIC_TYPES["ENTITY"]}
 """The item type of each built-in list type."""
 
-_NAME_START = (
-    "A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c\u200d\u2070-\u218f\u2c00-\u2fef"
-    "\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\U00010000-\U000effff"
-)
-_NAME_PART = _NAME_START + "\\-.0-9\xb7\u0300-\u036f\u203f\u2040"
-NCNAME = f"[{_NAME_START}][{_NAME_PART}]*"
 _STRING_PATTERNS = {
     "language": "[a-zA-Z]{1,8}(?:-[a-zA-Z0-9]{1,8})*",
-    "NMTOKEN": f"[:{_NAME_PART}]+",
-    "Name": f"[:{_NAME_START}][:{_NAME_PART}]*",
+    "NMTOKEN": f"[:{NAME_PART}]+",
+    "Name": f"[:{NAME_START}][:{NAME_PART}]*",
     **dict.fromkeys(("NCName", "ID", "IDREF", "ENTITY"), NCNAME),
 }
 _INTEGER_RANGES = {
@@ -84,10 +79,6 @@ _is_double = re.compile(r"[ \t\r\n]*[0-9.eE+-]+[ \t\r\n]*").fullmatch
 
 def collapse_whitespace(text: str) -> str:
     return " ".join(filter(None, text.translate(_SPACES).split(" ")))
-
-
-def is_ncname(text: str) -> bool:
-    return (text.isascii() and text.isidentifier()) or re.fullmatch(NCNAME, text) is not None
 
 
 def _invalid(value: Atomic, target: str) -> XQueryError:
@@ -196,7 +187,7 @@ def split_qname(text: str) -> tuple[str, str] | None:
 
 
 def resolve_qname(prefix: str, local: str, namespaces: Mapping[str, str]) -> QName:
-    """The default namespace stands under the empty prefix."""
+    """Resolves a lexical QName. `namespaces` has the default namespace under the empty prefix."""
     uri = XML if prefix == "xml" else namespaces.get(prefix, "")
     if prefix and not uri:
         raise XQueryError("FONS0004", f"the prefix {excerpt(prefix)} is not declared")
@@ -319,8 +310,8 @@ _CASTERS: dict[str, Callable[[Atomic], Atomic]] = {
 
 
 @cache
-def caster(target: AtomicType) -> Callable[[Atomic], Atomic]:
-    """The cast to one type. That to xs:QName knows no prefixes: use `cast` or `to_qname` for it."""
+def caster(target: SimpleType) -> Callable[[Atomic], Atomic]:
+    """Returns the cast to one type. The cast to xs:QName knows no prefixes: use `cast` or `to_qname` for it."""
     name, kind = target.name, target.value_class
     if target is EXACT_NUMERIC:
         return _to_exact_numeric
@@ -340,17 +331,17 @@ def caster(target: AtomicType) -> Callable[[Atomic], Atomic]:
     return partial(_to_derived_string, name, kind)
 
 
-def cast(value: Atomic, target: AtomicType, namespaces: Mapping[str, str] | None = None) -> Atomic:
+def cast(value: Atomic, target: SimpleType, namespaces: Mapping[str, str] | None = None) -> Atomic:
     return to_qname(value, namespaces) if target.value_class is QName else caster(target)(value)
 
 
-def cast_to_list(value: Atomic, item_type: AtomicType) -> list[Atomic]:
+def cast_to_list(value: Atomic, item_type: SimpleType) -> list[Atomic]:
     """A cast to one of `LIST_TYPES`. Such a list is never empty."""
     return [cast(token, item_type) for token in collapse_whitespace(_text(value, item_type.name)).split(" ")]
 
 
 def castable(
-    value: Atomic, target: AtomicType, namespaces: Mapping[str, str] | None = None, *, as_list: bool = False
+    value: Atomic, target: SimpleType, namespaces: Mapping[str, str] | None = None, *, as_list: bool = False
 ) -> bool:
     try:
         if as_list:

@@ -18,9 +18,10 @@ _UCA_URI = "http://www.w3.org/2013/collation/UCA"
 
 @dataclass(frozen=True, slots=True)
 class Collation:
-    """`key` gives strings that compare by code point as their sources do in this collation.
+    """A collation defines the order of strings, and how substrings match.
 
-    `units` serves substring matching: it rewrites text character by character, and drops what is ignorable.
+    `key` gives strings that compare by code point as their sources do in this collation. `units` serves substring
+    matching: it rewrites text character by character, and drops what is ignorable.
     """
 
     key: Callable[[str], str]

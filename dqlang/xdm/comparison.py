@@ -35,7 +35,7 @@ def _itself(value: Atomic) -> Atomic:
 
 
 def _family(kind: type) -> str:
-    """Values of one family can be tested for equality."""
+    """Returns a value's family. Values of one family can be tested for equality."""
     if issubclass(kind, str):
         return "string"
     return "numeric" if kind in NUMERIC_CLASSES else TYPE_OF_CLASS[kind].primitive.name
@@ -47,7 +47,7 @@ def _promotion(classes: frozenset[type]) -> _Key:
 
 @cache
 def _common_key(classes: frozenset[type], ordered: bool) -> _Key | None:
-    """What makes Python compare values of these classes as XQuery does; None if they cannot be compared."""
+    """Returns the key under which Python compares these classes as XQuery does; None if they are incomparable."""
     if len({_family(kind) for kind in classes}) != 1:
         return None
     kind = next(iter(classes))
@@ -95,7 +95,7 @@ equal, less = VALUE_COMPARISONS["eq"], VALUE_COMPARISONS["lt"]
 
 
 class UntypedCasts(NamedTuple):
-    """What a general comparison needs to cast an untyped value to the type of the other side."""
+    """The context in which a general comparison casts an untyped value to the type of the other side."""
 
     namespaces: Mapping[str, str] | None = None
     parse_number: NumberParser = parse_double
@@ -188,7 +188,7 @@ def _uniform_keys(
 
 
 def _cast_all(values: Sequence[Atomic], other: Atomic, casts: UntypedCasts) -> list[Sequence[Atomic]]:
-    """By class, since untyped text may give both decimals and doubles."""
+    """Groups the results by class, since untyped text may give both decimals and doubles."""
     if not isinstance(values[0], Untyped) or type(other) in (str, Untyped):
         return [values]
     return _by_class([_cast_like(value, other, casts) for value in values if isinstance(value, Untyped)])

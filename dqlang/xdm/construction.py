@@ -21,7 +21,7 @@ from dqlang.xdm.nodes import XML, XMLNS, Attribute, Document, Element, Namespace
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    """What constructors take from the static context: the copy-namespaces mode and the base URI."""
+    """The settings that constructors take from the static context: the copy-namespaces mode and the base URI."""
 
     preserve: bool = True
     inherit: bool = True
@@ -47,7 +47,7 @@ class Draft:
         """Strings are markup already; nodes are still to be copied."""
 
     def _add(self, items: Iterable["Item | Draft"], after_atomic: bool = False) -> bool:
-        """Tells whether the last item was atomic, since a space stands between two such."""
+        """Adds items to the content, and returns whether the last was atomic, since a space separates atomic values."""
         for item in items:
             if isinstance(item, (Element, Draft)):
                 self.children.append(item)
@@ -117,7 +117,7 @@ _TEMPLATE = QName("", "template")
 
 
 def flattened(items: Iterable[Item]) -> Iterator[Item]:
-    """Each array gives way to its members."""
+    """Replaces each array by its members."""
     for item in items:
         if isinstance(item, Array):
             for member in item.members:
@@ -166,7 +166,7 @@ def opening(element: Draft, scope: Mapping[str, str]) -> tuple[str, Mapping[str,
 
 
 def _start_tag(element: Draft, scope: Mapping[str, str]) -> tuple[str, Mapping[str, str]]:
-    """Without its closing bracket."""
+    """Returns the start tag without its closing bracket."""
     tag, scope = opening(element, scope)
     for name, value in element.attributes.items():
         tag += f' {name}="{escape_attribute(value)}"'
@@ -255,7 +255,7 @@ def attribute(name: QName, value: str) -> Attribute:
 
 
 def checked_element_name(name: QName) -> QName:
-    """For a computed constructor."""
+    """Checks the name that a computed constructor gives an element."""
     if name.uri == XML and not name.prefix:
         return QName(XML, name.local, "xml")
     if _misuses_reserved_name(name):

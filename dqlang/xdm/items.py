@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard
 
 from dqlang.errors import XQueryError
 from dqlang.limits import check_items
 from dqlang.xdm import nodes
-from dqlang.xdm.atomic import ATOMIC_CLASSES, TYPE_OF_CLASS, Atomic, QName, lexical, same_key
+from dqlang.xdm.atomic import ATOMIC_CLASSES, TYPE_OF_CLASS, Atomic, QName, excerpt, lexical, same_key
+from dqlang.xdm.casting import integer_operand
 from dqlang.xdm.nodes import NODE_CLASSES, Node
-
-if TYPE_CHECKING:
-    from dqlang.xdm.sequence_types import FunctionType
 
 
 class Function:
     """A function item. `call` takes one sequence for each argument and gives a sequence.
 
-    It applies the function conversion rules itself. No `signature` means that every type is `item()*`.
+    It applies the function conversion rules itself. Its `signature` is for `sequence_types.signature_of` to read.
     """
 
     __slots__ = ("arity", "call", "name", "signature")
@@ -27,7 +25,7 @@ class Function:
         call: "Callable[..., Sequence[Item]]",
         arity: int,
         name: QName | None = None,
-        signature: "FunctionType | None" = None,
+        signature: object = None,
     ) -> None:
         self.call = call
         self.arity = arity
@@ -39,7 +37,10 @@ class Function:
 
 
 class Map:
-    """`entries` holds `(key, value)` under `same_key(key)`, in order of insertion. It never changes once shared."""
+    """A map item, which never changes once shared.
+
+    `entries` holds `(key, value)` under `same_key(key)`, in order of insertion.
+    """
 
     __slots__ = ("entries",)
     arity = 1
@@ -50,7 +51,7 @@ class Map:
 
     @classmethod
     def of(cls, pairs: "Iterable[tuple[Atomic, Sequence[Item]]]") -> "Map":
-        """Of several pairs with the same key, the last one counts."""
+        """Builds a map. Of several pairs with the same key, the last one counts."""
         return cls({same_key(pair[0]): pair for pair in pairs})
 
     def get(self, key: Atomic) -> "Sequence[Item]":
@@ -65,7 +66,7 @@ class Map:
 
 
 class Array:
-    """`members` never changes once shared."""
+    """An array item, which never changes once shared."""
 
     __slots__ = ("members",)
     arity = 1
@@ -80,8 +81,6 @@ class Array:
         return self.members[position - 1]
 
     def call(self, position: "Sequence[Item]") -> "Sequence[Item]":
-        from dqlang.xdm.casting import integer_operand  # Casting builds on this module.
-
         return self.get(integer_operand(atomize_one(position, "a position in an array")))
 
     def __repr__(self) -> str:
@@ -92,7 +91,6 @@ FunctionItem: TypeAlias = Function | Map | Array
 Item: TypeAlias = Atomic | Node | FunctionItem
 
 _FUNCTION_KINDS: dict[type, str] = {Function: "function(*)", Map: "map(*)", Array: "array(*)"}
-_EXCERPT_LENGTH = 60
 
 
 def is_item(value: object) -> TypeGuard[Item]:
@@ -112,12 +110,6 @@ def type_name(item: Item) -> str:
     if is_node(item):
         return f"{nodes.kind(item)}()"
     return _FUNCTION_KINDS.get(type(item)) or str(TYPE_OF_CLASS[type(item)])
-
-
-def excerpt(value: Atomic) -> str:
-    """A value, cut short enough for an error message."""
-    text = lexical(value)
-    return text if len(text) <= _EXCERPT_LENGTH else text[:_EXCERPT_LENGTH] + "..."
 
 
 def _leaves(array: Array) -> list[Item]:

@@ -14,6 +14,7 @@ from lxml import etree
 from dqlang.errors import XQueryError
 from dqlang.limits import MAX_CHARACTERS, check_characters
 from dqlang.xdm import trees
+from dqlang.xdm.characters import NOT_XML, NOT_XML_CHARACTER
 from dqlang.xdm.nodes import UNDECLARED, Element
 
 MAX_DEPTH = 2048
@@ -22,10 +23,8 @@ MAX_NAMESPACES = 4096
 """In scope at an element that is copied out of its parent. lxml takes quadratic time to declare them on the copy."""
 
 WHITESPACE = " \t\r\n"
-_NOT_XML = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
-NOT_XML_CHARACTER = re.compile(f"[{_NOT_XML}]")
-_special_in_text = re.compile(f"[&<>\r{_NOT_XML}]").search
-_special_in_attribute = re.compile(f'[&<>"\t\n\r{_NOT_XML}]').search
+_special_in_text = re.compile(f"[&<>\r{NOT_XML}]").search
+_special_in_attribute = re.compile(f'[&<>"\t\n\r{NOT_XML}]').search
 
 
 def check_text(text: str) -> str:
@@ -42,7 +41,7 @@ def escape_text(text: str) -> str:
 
 
 def escape_attribute(text: str) -> str:
-    """For a value between double quotes."""
+    """Escapes a value that will stand between double quotes."""
     if _special_in_attribute(text) is None:
         return text
     return escape_text(text).replace('"', "&quot;").replace("\t", "&#x9;").replace("\n", "&#xA;")

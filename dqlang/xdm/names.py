@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Mapping
 
 from dqlang.errors import XQueryError
-from dqlang.xdm.atomic import STRING_CLASSES, QName, Untyped
-from dqlang.xdm.casting import collapse_whitespace, is_ncname, split_qname
-from dqlang.xdm.items import Item, atomize, excerpt
+from dqlang.xdm.atomic import STRING_CLASSES, QName, Untyped, excerpt
+from dqlang.xdm.casting import collapse_whitespace, split_qname
+from dqlang.xdm.characters import is_ncname
+from dqlang.xdm.items import Item, atomize
 from dqlang.xdm.markup import WHITESPACE
 from dqlang.xdm.nodes import XML
 

@@ -117,7 +117,7 @@ class Leaf:
 
 
 class Attribute(Leaf):
-    """`key` is the name as lxml spells it."""
+    """An attribute node. `key` is the name as lxml spells it."""
 
     __slots__ = ("_prefix",)
     _prefix: str
@@ -137,13 +137,13 @@ class Attribute(Leaf):
 
 
 class Text(Leaf):
-    """`key` is "text" for the text before the owner's first child, and "tail" for the text that follows the owner."""
+    """A text node. `key` is "text" before the owner's first child, and "tail" after the owner."""
 
     __slots__ = ()
 
 
 class Namespace(Leaf):
-    """`key` is the prefix and `value` the URI."""
+    """A namespace node. `key` is the prefix and `value` the URI."""
 
     __slots__ = ()
 
@@ -205,7 +205,7 @@ def element_text(element: Element) -> str:
 
 
 def child_texts(element: Element) -> list[str]:
-    """The values of its text nodes."""
+    """Returns the values of an element's text nodes."""
     texts = [element.text, *[child.tail for child in element]] if len(element) else [element.text]
     return [text for text in texts if text]
 
@@ -290,5 +290,5 @@ def attributes(node: Node) -> list[Attribute]:
 
 
 def in_scope_namespaces(element: Element) -> dict[str, str]:
-    """By prefix, with the default namespace under the empty one, and without `xml`."""
+    """Returns the bindings by prefix, with the default namespace under the empty one, and without `xml`."""
     return {prefix or "": uri for prefix, uri in element.nsmap.items() if uri and uri != UNDECLARED}

@@ -16,7 +16,7 @@ _NARROW = 256
 
 @functools.lru_cache(maxsize=4)
 def _indexes(parent: Element) -> dict[Element, int]:
-    """lxml finds a child's index by counting, so a loop that compares a wide element's children needs this kept."""
+    """Returns each child's index. lxml finds an index by counting, which is slow in a loop over a wide element."""
     return {child: index for index, child in enumerate(parent)}
 
 

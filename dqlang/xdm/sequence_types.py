@@ -14,9 +14,9 @@ from dqlang.xdm.atomic import (
     NUMERIC_CLASSES,
     AnyURI,
     Atomic,
-    AtomicType,
     Float,
     QName,
+    SimpleType,
     Untyped,
 )
 from dqlang.xdm.casting import caster
@@ -32,6 +32,8 @@ _CARDINALITIES = {"": {1}, "?": {0, 1}, "+": {1, 2}, "*": {0, 1, 2}}  # 2 stands
 
 @dataclass(frozen=True, slots=True)
 class AnyItemType:
+    """The item type `item()`."""
+
     def matches(self, item: Item) -> bool:
         return True
 
@@ -70,14 +72,14 @@ class NodeType:
 
 @dataclass(frozen=True, slots=True)
 class FunctionType:
-    """`FunctionType()` is `function(*)`."""
+    """A function test, or the signature of a function. `FunctionType()` is `function(*)`."""
 
-    parameters: "tuple[SequenceType, ...] | None" = None
-    result: "SequenceType | None" = None
+    parameters: "tuple[ValueType, ...] | None" = None
+    result: "ValueType | None" = None
 
     def matches(self, item: Item) -> bool:
         if isinstance(item, Function):
-            return is_item_subtype(item.signature or FunctionType((ANYTHING,) * item.arity, ANYTHING), self)
+            return is_item_subtype(signature_of(item), self)
         if not isinstance(item, (Map, Array)):
             return False
         if self.parameters is None or self.result is None:
@@ -86,7 +88,7 @@ class FunctionType:
             key, results = ANY_ATOMIC, [[], *(value for _, value in item.entries.values())]
         else:
             key, results = ATOMIC_TYPES["integer"], list(item.members)
-        takes_key = len(self.parameters) == 1 and is_subtype(self.parameters[0], SequenceType(key))
+        takes_key = len(self.parameters) == 1 and is_subtype(self.parameters[0], ValueType(key))
         return takes_key and all(map(self.result.matches, results))
 
     def __str__(self) -> str:
@@ -97,10 +99,10 @@ class FunctionType:
 
 @dataclass(frozen=True, slots=True)
 class MapType:
-    """`MapType()` is `map(*)`."""
+    """A map test. `MapType()` is `map(*)`."""
 
-    key: AtomicType = ANY_ATOMIC
-    value: "SequenceType | None" = None
+    key: SimpleType = ANY_ATOMIC
+    value: "ValueType | None" = None
 
     def matches(self, item: Item) -> bool:
         return isinstance(item, Map) and (
@@ -114,9 +116,9 @@ class MapType:
 
 @dataclass(frozen=True, slots=True)
 class ArrayType:
-    """`ArrayType()` is `array(*)`."""
+    """An array test. `ArrayType()` is `array(*)`."""
 
-    member: "SequenceType | None" = None
+    member: "ValueType | None" = None
 
     def matches(self, item: Item) -> bool:
         return isinstance(item, Array) and (self.member is None or all(map(self.member.matches, item.members)))
@@ -125,12 +127,12 @@ class ArrayType:
         return f"array({self.member or '*'})"
 
 
-ItemType: TypeAlias = AnyItemType | AtomicType | NodeType | FunctionType | MapType | ArrayType
+ItemType: TypeAlias = AnyItemType | SimpleType | NodeType | FunctionType | MapType | ArrayType
 
 
 @dataclass(frozen=True, slots=True)
-class SequenceType:
-    """`item` is None in `empty-sequence()`. `occurrence` is "", "?", "*" or "+"."""
+class ValueType:
+    """A sequence type at run time. `item` is None in `empty-sequence()`; `occurrence` is "", "?", "*" or "+"."""
 
     item: ItemType | None
     occurrence: str = ""
@@ -160,7 +162,7 @@ class SequenceType:
 
 
 ANY_ITEM = AnyItemType()
-ANYTHING = SequenceType(ANY_ITEM, "*")
+ANYTHING = ValueType(ANY_ITEM, "*")
 
 
 def _sample(items: Sequence[Item]) -> Sequence[Item]:
@@ -168,7 +170,7 @@ def _sample(items: Sequence[Item]) -> Sequence[Item]:
     return items[:2] if isinstance(items, range) else items
 
 
-def is_subtype(narrow: SequenceType, wide: SequenceType) -> bool:
+def is_subtype(narrow: ValueType, wide: ValueType) -> bool:
     if not narrow.cardinalities <= wide.cardinalities:
         return False
     return narrow.item is None or wide.item is None or is_item_subtype(narrow.item, wide.item)
@@ -180,7 +182,7 @@ def is_item_subtype(narrow: ItemType, wide: ItemType) -> bool:
     match narrow, wide:
         case _, AnyItemType():
             return True
-        case AtomicType() as first, AtomicType() as second:
+        case SimpleType() as first, SimpleType() as second:
             return first.derives_from(second)
         case NodeType() as node, NodeType() as other_node:
             return _is_node_subtype(node, other_node)
@@ -209,10 +211,10 @@ def _is_node_subtype(narrow: NodeType, wide: NodeType) -> bool:
 def _as_function(narrow: FunctionType | MapType | ArrayType) -> FunctionType:
     if isinstance(narrow, MapType):
         value = narrow.value or ANYTHING
-        optional = SequenceType(value.item, "*" if value.occurrence in ("*", "+") else "?")
-        return FunctionType((SequenceType(ANY_ATOMIC),), optional)
+        optional = ValueType(value.item, "*" if value.occurrence in ("*", "+") else "?")
+        return FunctionType((ValueType(ANY_ATOMIC),), optional)
     if isinstance(narrow, ArrayType):
-        return FunctionType((SequenceType(ATOMIC_TYPES["integer"]),), narrow.member or ANYTHING)
+        return FunctionType((ValueType(ATOMIC_TYPES["integer"]),), narrow.member or ANYTHING)
     return narrow
 
 
@@ -227,7 +229,7 @@ def _is_function_subtype(narrow: FunctionType, wide: FunctionType) -> bool:
     )
 
 
-def check(items: Sequence[Item], expected: SequenceType, role: str, code: str = "XPTY0004") -> Sequence[Item]:
+def check(items: Sequence[Item], expected: ValueType, role: str, code: str = "XPTY0004") -> Sequence[Item]:
     """Gives back `items` if they match, as for a typed variable or `treat as`. `role` names them in the error."""
     if expected.matches(items):
         return items
@@ -236,12 +238,12 @@ def check(items: Sequence[Item], expected: SequenceType, role: str, code: str = 
     raise XQueryError(code, f"{role} must be {expected}, but is {found}")
 
 
-def convert(items: Sequence[Item], expected: SequenceType, role: str) -> Sequence[Item]:
+def convert(items: Sequence[Item], expected: ValueType, role: str) -> Sequence[Item]:
     """Applies the function conversion rules. `role` names the value in an error, as in "argument 1 of fn:abs"."""
     wanted = expected.item
     if isinstance(wanted, AnyItemType) and (len(items) == 1 or expected.occurrence == "*"):
         return items
-    if isinstance(wanted, AtomicType):
+    if isinstance(wanted, SimpleType):
         if not wanted.classes.issuperset(map(type, _sample(items))):
             items = [promote(value, wanted) for value in atomize(items)]
     elif isinstance(wanted, FunctionType) and wanted.parameters is not None:
@@ -251,7 +253,7 @@ def convert(items: Sequence[Item], expected: SequenceType, role: str) -> Sequenc
     return check(items, expected, role)
 
 
-def promote(value: Atomic, wanted: AtomicType) -> Atomic:
+def promote(value: Atomic, wanted: SimpleType) -> Atomic:
     """Casts an untyped value, and promotes a number or URI. Any other comes back as it is, matching or not."""
     kind, target = type(value), wanted.value_class
     if kind in wanted.classes:
@@ -265,6 +267,12 @@ def promote(value: Atomic, wanted: AtomicType) -> Atomic:
     elif not (kind is AnyURI and target is str):
         return value
     return caster(wanted)(value)
+
+
+def signature_of(function: FunctionItem) -> FunctionType:
+    """Returns the signature of a function item. Without one, every type is `item()*`."""
+    declared = function.signature if isinstance(function, Function) else None
+    return declared if isinstance(declared, FunctionType) else FunctionType((ANYTHING,) * function.arity, ANYTHING)
 
 
 def _coerce(function: FunctionItem, wanted: FunctionType, role: str) -> Function:
@@ -288,15 +296,15 @@ def _coerce(function: FunctionItem, wanted: FunctionType, role: str) -> Function
 
 
 @cache
-def parse_type(text: str) -> SequenceType:
+def parse_type(text: str) -> ValueType:
     """Reads a type in the signature of a built-in function. Names within kind tests are not kept."""
     return _read_type(re.findall(r"[\w:-]+|\S", text)[::-1])
 
 
-def _read_type(tokens: list[str]) -> SequenceType:
+def _read_type(tokens: list[str]) -> ValueType:
     """Takes one type off `tokens`, a stack."""
     item = _read_item_type(tokens)
-    return SequenceType(item, tokens.pop() if tokens and tokens[-1] in _CARDINALITIES else "")
+    return ValueType(item, tokens.pop() if tokens and tokens[-1] in _CARDINALITIES else "")
 
 
 def _read_item_type(tokens: list[str]) -> ItemType | None:
@@ -316,13 +324,13 @@ def _read_item_type(tokens: list[str]) -> ItemType | None:
         return FunctionType(inner, _read_type(tokens))
     first = inner[0].item if inner else None
     if word == "map":
-        return MapType(first if isinstance(first, AtomicType) else ANY_ATOMIC, inner[1])
+        return MapType(first if isinstance(first, SimpleType) else ANY_ATOMIC, inner[1])
     if word == "array":
         return ArrayType(inner[0])
     return NodeType("document-node", element=first if isinstance(first, NodeType) else None)
 
 
-def _read_list(tokens: list[str]) -> tuple[SequenceType, ...]:
+def _read_list(tokens: list[str]) -> tuple[ValueType, ...]:
     """Takes types up to and with the closing parenthesis."""
     types = []
     while tokens[-1] != ")":

@@ -13,6 +13,7 @@ from lxml import etree
 from msgspec import Struct
 
 from dqlang.xdm import documents
+from dqlang.xdm.characters import NOT_XML
 
 _MAX_BYTES = 32 * 1024
 _MAX_SHAPES = 48
@@ -25,8 +26,8 @@ SIGHTINGS = 3
 _PATIENCE = 200
 """By how many the messages that needed their tree after all may outnumber those that did not."""
 
-_TEXT = r"([^\x00-\x08\x0b-\x1f<>\ufffe\uffff]*+)"
-_VALUE = {quote: rf"([^\x00-\x1f<{quote}\ufffe\uffff]*+)" for quote in "\"'"}
+_TEXT = rf"([^{NOT_XML}\r<>]*+)"
+_VALUE = {quote: rf"([^{NOT_XML}\t\n\r<{quote}]*+)" for quote in "\"'"}
 """The holes take nothing that a parser would refuse or normalize, except references."""
 _OTHER_REFERENCE = re.compile(r"&(?!amp;|lt;|gt;|quot;|apos;)").search
 _PROLOG = re.compile(r"\ufeff?(?:<\?xml\s[^>]*>)?")
@@ -37,6 +38,8 @@ _HOLE = re.compile(f"{_MARK}([0-9]+)")
 
 
 class Shape:
+    """A shape is the markup that some messages have in common, as a pattern with a group for each value."""
+
     def __init__(self, pattern: str, skeleton: etree._Element, reader: "Shapes") -> None:
         self.match = re.compile(pattern).fullmatch
         self.skeleton = skeleton
@@ -47,6 +50,8 @@ class Shape:
 
 
 class Matched(Struct, gc=False):
+    """A message that has matched a shape, and so needs no tree."""
+
     shape: Shape
     groups: re.Match[str]
     has_references: bool
@@ -57,7 +62,7 @@ Content: TypeAlias = etree._Element | Matched
 
 
 class Shapes:
-    """Those of one queue. Threads may share it: a race can only make it learn sooner or later."""
+    """The shapes that one queue has learned. Threads may share them: a race only shifts when one is learned."""
 
     def __init__(self, *, learns: bool = True) -> None:
         self._by_tags: dict[int, list[Shape]] = {}
@@ -84,7 +89,7 @@ class Shapes:
         return None
 
     def learn(self, body: bytes, root: etree._Element) -> None:
-        """From a message that had no match, and that its queue has accepted."""
+        """Samples a message that has matched no shape, and that its queue has accepted."""
         self._until_sample -= 1
         if self._until_sample > 0 or not self._room:
             return
@@ -104,7 +109,7 @@ class Shapes:
                 self._room -= 1
 
     def note_waste(self) -> None:
-        """A matched message has been parsed too. Where that is the rule, matching ends."""
+        """Notes that a matched message had to be parsed too. Matching is given up if that happens to most."""
         self._credit -= 2
         if self._credit < 0:
             self._by_tags, self._room = {}, 0

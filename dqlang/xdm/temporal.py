@@ -52,7 +52,7 @@ def as_seconds(nanoseconds: int) -> Decimal:
 
 
 class Fields(NamedTuple):
-    """The defaults are the reference point from which F&O 9.4 fills in what a type lacks."""
+    """The components of a date and time. The defaults fill in what a type lacks, as in F&O 9.4."""
 
     year: int = 1972
     month: int = 1
@@ -178,15 +178,21 @@ def _format_timezone(minutes: int | None) -> str:
 
 
 class DateTime(Moment):
+    """An xs:dateTime."""
+
     __slots__ = ()
     layout = "{year}-{month}-{day}T{time}"
 
 
 class DateTimeStamp(DateTime):
+    """An xs:dateTimeStamp."""
+
     __slots__ = ()
 
 
 class Date(Moment):
+    """An xs:date."""
+
     __slots__ = ()
     layout = "{year}-{month}-{day}"
 
@@ -195,6 +201,8 @@ class Date(Moment):
 
 
 class Time(Moment):
+    """An xs:time."""
+
     __slots__ = ()
     layout = "{time}"
 
@@ -203,26 +211,36 @@ class Time(Moment):
 
 
 class GYearMonth(Moment):
+    """An xs:gYearMonth."""
+
     __slots__ = ()
     layout = "{year}-{month}"
 
 
 class GYear(Moment):
+    """An xs:gYear."""
+
     __slots__ = ()
     layout = "{year}"
 
 
 class GMonthDay(Moment):
+    """An xs:gMonthDay."""
+
     __slots__ = ()
     layout = "--{month}-{day}"
 
 
 class GMonth(Moment):
+    """An xs:gMonth."""
+
     __slots__ = ()
     layout = "--{month}"
 
 
 class GDay(Moment):
+    """An xs:gDay."""
+
     __slots__ = ()
     layout = "---{day}"
 
@@ -236,7 +254,7 @@ _UNITS = {"days": DAY, "hours": HOUR, "minutes": MINUTE, "seconds": SECOND}
 
 
 class Duration:
-    """`months` and `nanoseconds` never differ in sign."""
+    """An xs:duration. `months` and `nanoseconds` never differ in sign."""
 
     __slots__ = ("months", "nanoseconds")
     _pattern: ClassVar[str] = _YEARS_MONTHS + _DAYS_TIME
@@ -300,11 +318,15 @@ def duration_overflow() -> XQueryError:
 
 
 class YearMonthDuration(Duration):
+    """An xs:yearMonthDuration."""
+
     __slots__ = ()
     _pattern = _YEARS_MONTHS
     _zero = "P0M"
 
 
 class DayTimeDuration(Duration):
+    """An xs:dayTimeDuration."""
+
     __slots__ = ()
     _pattern = _DAYS_TIME

@@ -1,7 +1,7 @@
-"""What the data model knows about a tree and lxml does not: its shape, its place among trees and its base URI.
+"""The properties of a tree that the data model has and lxml lacks: its shape, its rank among trees and its base URI.
 
-The three stand in the URL of the lxml document, so that they live exactly as long as the tree. A tree without such
-a label is an ordinary parsed document.
+The three stand in the URL of the lxml document, so that they live exactly as long as the tree. A tree without such a
+label is an ordinary parsed document.
 """
 
 import itertools

@@ -1,7 +1,6 @@
 """Error messages: the XML that stands for a failure, and the error queue that it goes to."""
 
 import base64
-import re
 from typing import Protocol
 
 from lxml import etree
@@ -9,13 +8,13 @@ from msgspec.structs import replace
 
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm import documents
+from dqlang.xdm.characters import NOT_XML_CHARACTER
 from topology.formats.records import ErrorDetails, FailedEnqueue, FailedStep, Lineage, Message, derived_id
 from topology.messages.retries import remembered
 from topology.messages.validator import Checked, Validator
 from topology.model.application import ERRORS, Application, Rule
 from topology.model.graph import error_queue
 
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _MAX_DESCRIPTION_CHARACTERS = 10_000
 _WRAPPING_DEPTH = 2
 """The levels that an error adds around a message. The failed message may be an error itself."""
@@ -102,7 +101,7 @@ class Admission(Protocol):
 
 def printable(text: str) -> str:
     """The text with a replacement for each character that XML cannot hold."""
-    return _NOT_XML.sub("\ufffd", text)
+    return NOT_XML_CHARACTER.sub("\ufffd", text)
 
 
 def describe_error(message: Message) -> str:

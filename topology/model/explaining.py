@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dqlang.compiler.history import nodes
-from dqlang.compiler.history.reads import HistoryRead, Reading
+from dqlang.compiler.history.reads import Reading, SourceRead
 from dqlang.errors import Diagnostics, codes
 from topology.model.compiled import CompiledApplication
 
@@ -32,7 +32,7 @@ def _grows(access: Reading) -> bool:
     return isinstance(access, nodes.Scan | nodes.DynamicScan)
 
 
-def _source(read: HistoryRead) -> str:
+def _source(read: SourceRead) -> str:
     name = read.name or "(computed)"
     return f"the queue {name}" if read.is_queue else f"a slice of {name}"
 

@@ -13,9 +13,9 @@ from workers.store.seqnos import Lists, SeqnoList, list_name, names_from
 
 
 class SummaryStore:
-    """A summary's state stands with its list of seqnos, as a memo of the last seqno that it covers.
+    """A summary store keeps each state with its list of seqnos, as a memo of the last seqno that it covers.
 
-    Catching up is all that an append needs, so that may wait. A removal must be applied at once, or drop the memo.
+    An append only needs catching up, which may wait. A removal must be applied at once, or drop the memo.
     """
 
     def __init__(self, lists: Lists, load: Callable[[int], Message], derived: Iterable[Derived]) -> None:
@@ -39,7 +39,10 @@ class SummaryStore:
             self._current[summary.digest].pop(key, None)
 
     def refresh(self, name: str, key: str, ev: Evaluation) -> None:
-        """Takes in the trigger while its tree is at hand. An error, or more to catch up, is for the rule that asks."""
+        """Adds the trigger to each summary while its tree is at hand.
+
+        An error, or a longer way to catch up, is left to the rule that asks for the summary.
+        """
         seqnos = self._lists.get(name, key)
         for summary in self._by_name[name]:
             if seqnos.size > summary.max_messages or key in self._current[summary.digest]:
@@ -92,7 +95,10 @@ class SummaryStore:
 
 
 class Indexes:
-    """An index is a list of seqnos for each value. A list may hold too many, since the rule tests each message."""
+    """The indexes of a task, each a list of seqnos for each value.
+
+    A list may hold too many, since the rule tests each message.
+    """
 
     def __init__(self, lists: Lists, load: Callable[[int], Message], derived: Iterable[Derived]) -> None:
         self._lists = lists
@@ -133,7 +139,7 @@ class Indexes:
 
 
 class FormerIndexes:
-    """The lists of the indexes that earlier forms of the rules asked for, which are removed bit by bit."""
+    """The lists of the indexes that earlier versions of the rules asked for, which are removed bit by bit."""
 
     def __init__(self, store: Store, queues: Iterable[str], derived: Iterable[Derived]) -> None:
         self._store = store

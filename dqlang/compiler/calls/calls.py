@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from dqlang import ast, context, functions
 from dqlang.compiler.calls.definitions import (
+    declared_signature,
     function_body,
     function_definition,
     is_inlinable,
     parameter_types,
-    signature_of,
 )
 from dqlang.compiler.calls.intrinsics import intrinsic
 from dqlang.compiler.core.conversions import converted
@@ -103,7 +103,7 @@ def _reference(scope: Scope, node: ast.FunctionRef) -> Value:
 
 @compiles(ast.InlineFunction)
 def _inline_function(scope: Scope, node: ast.InlineFunction) -> Value:
-    w, signature = scope.w, signature_of(scope.prolog, node.parameters, node.returns)
+    w, signature = scope.w, declared_signature(scope.prolog, node.parameters, node.returns)
     with w.function(len(node.parameters)) as function:
         inner = scope.focused(None)
         for parameter, wanted, name in zip(

@@ -17,7 +17,7 @@ from dqlang.compiler.values.types import Type
 from dqlang.errors import Position
 from dqlang.semantics.declared_types import sequence_type
 from dqlang.semantics.prolog import Prolog
-from dqlang.xdm.sequence_types import FunctionType, SequenceType
+from dqlang.xdm.sequence_types import FunctionType, ValueType
 
 _MAX_INLINED_NODES = 150
 """Inlining only saves a call and some conversions. It has no say in how the history is read."""
@@ -84,11 +84,13 @@ def is_inlinable(unit: Unit, function: ast.FunctionDecl) -> bool:
     return is_small and not unit.model.effects.is_recursive(function)
 
 
-def parameter_types(unit: Unit, function: Specialization) -> Sequence[SequenceType]:
-    return signature_of(unit.prolog(function.original), _lowered(function).parameters, None).parameters or ()
+def parameter_types(unit: Unit, function: Specialization) -> Sequence[ValueType]:
+    return declared_signature(unit.prolog(function.original), _lowered(function).parameters, None).parameters or ()
 
 
-def signature_of(prolog: Prolog, parameters: Sequence[ast.Variable], returns: ast.SequenceType | None) -> FunctionType:
+def declared_signature(
+    prolog: Prolog, parameters: Sequence[ast.Variable], returns: ast.SequenceType | None
+) -> FunctionType:
     target = prolog.static.conversion_target
     return FunctionType(tuple(target(sequence_type(each.type)) for each in parameters), target(sequence_type(returns)))
 

@@ -12,7 +12,7 @@ from dqlang.compiler.values.forms import Value, computed
 from dqlang.runtime import failures, variables
 from dqlang.semantics.declared_types import item_type, sequence_type
 from dqlang.semantics.scopes import focus_use
-from dqlang.xdm.sequence_types import ANY_ITEM, SequenceType
+from dqlang.xdm.sequence_types import ANY_ITEM, ValueType
 
 
 @compiles(ast.VariableRef)
@@ -59,7 +59,7 @@ def _role(declaration: Global) -> str:
     return f"the variable ${declaration.name}" if isinstance(declaration, ast.VariableDecl) else "the context item"
 
 
-def _declared_type(declaration: Global) -> SequenceType:
+def _declared_type(declaration: Global) -> ValueType:
     if isinstance(declaration, ast.VariableDecl):
         return sequence_type(declaration.type)
-    return SequenceType(item_type(declaration.type) if declaration.type else ANY_ITEM)
+    return ValueType(item_type(declaration.type) if declaration.type else ANY_ITEM)

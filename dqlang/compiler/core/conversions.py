@@ -37,7 +37,7 @@ from dqlang.functions.queues import key_of
 from dqlang.functions.strings import string_join
 from dqlang.runtime import failures
 from dqlang.xdm import items, sequence_types
-from dqlang.xdm.atomic import ATOMIC_CLASSES, AtomicType, Float, QName, Untyped
+from dqlang.xdm.atomic import ATOMIC_CLASSES, Float, QName, SimpleType, Untyped
 from dqlang.xdm.casting import caster
 from dqlang.xdm.items import Array
 from dqlang.xdm.nodes import NODE_CLASSES
@@ -66,7 +66,7 @@ def _atomized_type(type: Type) -> Type:
 
 
 def at_most_one(w: Writer, result: Result, role: str) -> Value:
-    """More items are XPTY0004."""
+    """Checks that a result has at most one item; more are XPTY0004."""
     if not result.type.many:
         return collected(w, result)
     if isinstance(result, Value):
@@ -83,7 +83,7 @@ def at_most_one(w: Writer, result: Result, role: str) -> Value:
 
 
 def present(w: Writer, value: Value, role: str) -> Value:
-    """For a value of at most one item. None is XPTY0004."""
+    """Checks that a value of at most one item is not empty, which would be XPTY0004."""
     if value.type.optional:
         w.fail_if(py("{} is None", value.witness), failures.missing, w.constant(role))
     return value.typed(value.type.item)
@@ -160,7 +160,7 @@ def condition(scope: Scope, node: ast.Expr) -> Code:
     return truth(scope.w, scope.result(node))
 
 
-def checked(w: Writer, value: Value, wanted: sequence_types.SequenceType, role: str, code: str = "XPTY0004") -> Value:
+def checked(w: Writer, value: Value, wanted: sequence_types.ValueType, role: str, code: str = "XPTY0004") -> Value:
     """The value, which must match a type as it is."""
     if value.type.conforms_to(wanted):
         return value
@@ -171,18 +171,18 @@ def checked(w: Writer, value: Value, wanted: sequence_types.SequenceType, role: 
 def converted(
     scope: Scope,
     result: Result,
-    wanted: sequence_types.SequenceType,
+    wanted: sequence_types.ValueType,
     role: str,
     convert: Callable[..., object] = sequence_types.convert,
 ) -> Value:
     """Applies the function conversion rules (XQuery 3.1, 3.1.5.2)."""
     w, target, wanted = scope.w, types.of_declared(wanted), scope.prolog.static.conversion_target(wanted)
-    if isinstance(wanted.item, AtomicType):
+    if isinstance(wanted.item, SimpleType):
         result = atomized(w, result)
     value = collected(w, result) if target.many or not target.classes else at_most_one(w, result, role)
     if target.is_one:
         value = present(w, value, role)
-    if scope.optimize and isinstance(wanted.item, AtomicType):
+    if scope.optimize and isinstance(wanted.item, SimpleType):
         value = _promoted(w, value, wanted.item)
     if value.type.conforms_to(wanted):
         return value
@@ -190,8 +190,8 @@ def converted(
     return from_sequence(w, call, target)
 
 
-def _promoted(w: Writer, value: Value, wanted: AtomicType) -> Value:
-    """Does what the types show that conversion would do."""
+def _promoted(w: Writer, value: Value, wanted: SimpleType) -> Value:
+    """Casts or promotes a value at once, where its type shows what conversion would do."""
     target = wanted.value_class
     if value.type.is_only(Untyped) and target is str:
         return computed(w, spelled(w, value, TEXT), value.type.of([str]))

@@ -13,7 +13,7 @@ from dqlang.compiler.values.types import Type
 from dqlang.runtime import casts
 from dqlang.semantics.declared_types import cast_type, sequence_type
 from dqlang.xdm import casting
-from dqlang.xdm.atomic import EXACT_NUMERIC, AtomicType, QName, Untyped
+from dqlang.xdm.atomic import EXACT_NUMERIC, QName, SimpleType, Untyped
 
 _FROM_TEXT = {"decimal": casting.parse_decimal, "integer": casting.parse_integer, "double": casting.parse_double}
 
@@ -48,7 +48,7 @@ def _cast(scope: Scope, node: ast.Cast) -> Value:
     return strict(w, [operand], lambda value: computed(w, _cast_code(scope, value, target), type))
 
 
-def _cast_code(scope: Scope, value: Value, target: AtomicType) -> Code:
+def _cast_code(scope: Scope, value: Value, target: SimpleType) -> Code:
     w = scope.w
     if target.value_class is QName:
         return w.call(casting.to_qname, value.code, w.constant(scope.namespaces))

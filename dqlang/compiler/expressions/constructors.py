@@ -58,7 +58,7 @@ def _evaluated(scope: Scope, node: ast.DirectElement) -> _Parts:
 
 
 def _template(parts: _Parts) -> Template | None:
-    """For an element whose attributes and namespaces are all known here."""
+    """Returns a template, if the element's attributes and namespaces are all known at compile time."""
     content: list[str | Value | Template] = []
     for part in parts.content:
         fitting = _template(part) if isinstance(part, _Parts) else part

@@ -47,7 +47,7 @@ def _flwor(scope: Scope, node: ast.Flwor) -> Result:
 
 @compiles(ast.Quantified)
 def _quantified(scope: Scope, node: ast.Quantified) -> Value:
-    """Looks for a binding that settles it."""
+    """Searches for a binding that decides the result."""
     is_some = node.quantifier == "some"
     test = node.condition if is_some else ast.FunctionCall(ast.Name(ast.FN, "not"), (node.condition,))
     search = ast.Flwor((*node.bindings, ast.WhereClause(test, position=node.position)), ast.Literal(1))
@@ -56,7 +56,7 @@ def _quantified(scope: Scope, node: ast.Quantified) -> Value:
 
 
 class _Stream:
-    """The tuple stream so far. The writer stands where its variables are bound."""
+    """The tuple stream of the clauses so far. Its variables are bound in the writer's current block."""
 
     def __init__(self, scope: Scope) -> None:
         self._w = scope.w

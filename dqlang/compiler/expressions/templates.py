@@ -30,6 +30,8 @@ def fits_template(content: Type) -> bool:
 
 @dataclass(frozen=True)
 class Template:
+    """A template is a direct element whose markup is fixed but for the values of its expressions."""
+
     empty: Draft
     """The element without content, and with empty attributes."""
     attributes: list[Code]

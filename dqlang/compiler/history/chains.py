@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dqlang import ast
-from dqlang.compiler.history.nodes import Edge
+from dqlang.compiler.history.nodes import HistoryEdge
 from dqlang.semantics.results import AtomicResults, is_positional, stays_in_tree, uses_position
 from dqlang.semantics.scopes import focus_use
 
@@ -38,11 +38,11 @@ def step_links(steps: Iterable[ast.Step]) -> list[Link]:
     return [ast.Path(ast.ContextItem(), step, position=step.position) for step in steps]
 
 
-def edge_selected_by(predicate: ast.Expr) -> Edge | None:
+def edge_selected_by(predicate: ast.Expr) -> HistoryEdge | None:
     """Recognizes `[1]` and `[last()]`."""
     if predicate == ast.Literal(1):
-        return Edge.FIRST
-    return Edge.LAST if ast.is_call(predicate, ast.FN, "last", arity=0) else None
+        return HistoryEdge.FIRST
+    return HistoryEdge.LAST if ast.is_call(predicate, ast.FN, "last", arity=0) else None
 
 
 def are_itemwise(links: Sequence[Link], atomic: AtomicResults) -> bool:

@@ -22,7 +22,7 @@ from dqlang.compiler.history.chains import (
     unlinked,
 )
 from dqlang.compiler.history.demands import Demands
-from dqlang.compiler.history.nodes import Edge, Part, Selection, Source, Specialization
+from dqlang.compiler.history.nodes import HistoryEdge, PartExpr, Selection, Source, Specialization
 from dqlang.compiler.history.selections import Environment, SelectionAnalysis, named_source, node_class
 from dqlang.functions.traits import Demand
 from dqlang.runtime.summaries import Total
@@ -59,7 +59,7 @@ class Lowering:
     optimize: bool
 
     def lowered(self, node: ast.Expr, env: Environment) -> ast.Expr:
-        if isinstance(node, nodes.Access):
+        if isinstance(node, nodes.HistoryAccess):
             return node
         demand = self.demands.get(id(node), Demand.NODES) if self.optimize else Demand.NODES
         if selection := self.selections.selection(node, env):
@@ -87,18 +87,18 @@ class Lowering:
         assert call, "any other selection is the result of a declared function"
         return call
 
-    def part(self, links: Sequence[Link], env: Environment) -> Part | None:
+    def part(self, links: Sequence[Link], env: Environment) -> PartExpr | None:
         """Returns the links as a part, if they treat each message by itself and depend on nothing else."""
         return self._independent(linked(ast.ContextItem(), links), env) if are_itemwise(links, self.atomic) else None
 
-    def _independent(self, expression: ast.Expr, env: Environment) -> Part | None:
+    def _independent(self, expression: ast.Expr, env: Environment) -> PartExpr | None:
         is_closed = free_variables(expression).isdisjoint(env.variables)
-        return Part(expression) if is_closed and self.effects.of(expression).is_constant else None
+        return PartExpr(expression) if is_closed and self.effects.of(expression).is_constant else None
 
     def _selected(self, node: ast.Expr, selection: Selection, demand: Demand, env: Environment) -> ast.Expr:
         source, key, kind = selection.source, self.key(node, env), node_class(selection)
         links = step_links(selection.steps)
-        steps = Part(linked(ast.ContextItem(), links)) if links else None
+        steps = PartExpr(linked(ast.ContextItem(), links)) if links else None
         if demand <= Demand.COUNT:
             return nodes.Occurrences(source, key, steps, position=node.position)
         # A projection does not hold the names of attributes, which a copy would need.
@@ -112,13 +112,13 @@ class Lowering:
             return self._aggregate(node, env)
         if ast.is_call(node, ast.FN, "exists", "empty", "head", arity=1):
             is_counted = node.name.local != "head" and self.selections.selection(node.arguments[0], env)
-            found = None if is_counted else self._at_edge(node.arguments[0], Edge.FIRST, env)
+            found = None if is_counted else self._at_edge(node.arguments[0], HistoryEdge.FIRST, env)
             return found and replace(node, arguments=(found,))
         if isinstance(node, ast.Filter) and (edge := edge_selected_by(node.predicate)):
             found = self._at_edge(node.base, edge, env)
             return found and replace(node, base=found)
         is_existence = demand is Demand.TRUTH and isinstance(node, ast.Path) and isinstance(node.right, ast.Step)
-        if is_existence and (found := self._at_edge(node, Edge.FIRST, env)):
+        if is_existence and (found := self._at_edge(node, HistoryEdge.FIRST, env)):
             return found
         return self._indexed(node, env) if isinstance(node, ast.Path | ast.Filter) else None
 
@@ -139,7 +139,7 @@ class Lowering:
             return None
         return nodes.Aggregate(chain.source, self.key(head, env), call.name, part, position=call.position)
 
-    def _at_edge(self, node: ast.Expr, edge: Edge, env: Environment) -> ast.Expr | None:
+    def _at_edge(self, node: ast.Expr, edge: HistoryEdge, env: Environment) -> ast.Expr | None:
         """Lowers an expression to one that has the same first or last item."""
         chain = self._chain(node, env)
         part = self.part(chain.links, env) if chain and chain.links else None

@@ -54,7 +54,7 @@ class Specialization:
 
 
 @dataclass(frozen=True)
-class Part:
+class PartExpr:
     """A part is an expression whose context item is one message, and which depends on nothing else.
 
     It is no node, so that analyses of the surrounding tree do not take its focus for theirs.
@@ -63,7 +63,7 @@ class Part:
     expression: ast.Expr
 
 
-class Edge(enum.Enum):
+class HistoryEdge(enum.Enum):
     """The oldest or the newest end of a history."""
 
     FIRST = enum.auto()
@@ -83,7 +83,7 @@ class SourceKey(ast.Expr):
 
 
 @node
-class Access(ast.Expr):
+class HistoryAccess(ast.Expr):
     """An access reads the queue or the slice that has the given key."""
 
     source: Source
@@ -91,47 +91,47 @@ class Access(ast.Expr):
 
 
 @node
-class Scan(Access):
+class Scan(HistoryAccess):
     """A scan gives every message."""
 
 
 @node
-class Project(Access):
+class Project(HistoryAccess):
     """A projection gives copies of what plain steps select, from strings that are stored with the messages."""
 
-    steps: Part
+    steps: PartExpr
     kind: type
     """The class of the nodes."""
 
 
 @node
-class Occurrences(Access):
+class Occurrences(HistoryAccess):
     """Gives a placeholder node for each node that plain steps select or, without steps, for each message."""
 
-    steps: Part | None
+    steps: PartExpr | None
 
 
 @node
-class Aggregate(Access):
+class Aggregate(HistoryAccess):
     """An aggregate is the running `count`, `sum`, `avg`, `min` or `max` of a part."""
 
     function: ast.Name
-    part: Part
+    part: PartExpr
 
 
 @node
-class EdgeLookup(Access):
+class EdgeLookup(HistoryAccess):
     """Gives the first or the last message. With a part, it gives the few that decide the first or the last item."""
 
-    edge: Edge
-    part: Part | None
+    edge: HistoryEdge
+    part: PartExpr | None
 
 
 @node
-class IndexLookup(Access):
+class IndexLookup(HistoryAccess):
     """Gives at least those messages of a queue whose part equals one of the values."""
 
-    part: Part
+    part: PartExpr
     is_general: bool
     """Whether the comparison is `=`, and not `eq`."""
     values: ast.Expr
@@ -150,7 +150,7 @@ class SuffixAggregate(ast.Expr):
     """An aggregate of `qs:history()`, which a `require` extends by one message for each suffix that it tries."""
 
     call: ast.FunctionCall
-    part: Part
+    part: PartExpr
 
 
 @node

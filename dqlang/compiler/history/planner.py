@@ -7,7 +7,7 @@ from dqlang import ast
 from dqlang.compiler.history.chains import unlinked
 from dqlang.compiler.history.demands import DemandAnalysis, Demands
 from dqlang.compiler.history.lowering import Lowering
-from dqlang.compiler.history.nodes import Part, Specialization
+from dqlang.compiler.history.nodes import PartExpr, Specialization
 from dqlang.compiler.history.selections import READING, Environment, SelectionAnalysis
 from dqlang.functions.traits import Demand
 from dqlang.semantics.model import SemanticModel
@@ -58,7 +58,7 @@ class HistoryPlanner:
             self._variables[id(declaration)] = self.plan(declaration.value, self._model.prolog(declaration))
         return self._variables.get(id(declaration))
 
-    def required_match(self, condition: ast.Expr, prolog: Prolog) -> Part | None:
+    def required_match(self, condition: ast.Expr, prolog: Prolog) -> PartExpr | None:
         """Returns the part of a `require` condition `exists(qs:history()/…)`, with or without the `exists`."""
         if ast.is_call(condition, ast.FN, "exists", arity=1):
             condition = condition.arguments[0]

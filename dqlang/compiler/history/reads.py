@@ -11,11 +11,11 @@ from dqlang.compiler.history.planner import HistoryPlanner
 from dqlang.errors import Position
 from dqlang.semantics.symbols import SymbolTable
 
-Reading = nodes.Access | nodes.DynamicScan
+Reading = nodes.HistoryAccess | nodes.DynamicScan
 
 
-class HistoryRead(NamedTuple):
-    """A history read is one place that names a queue or a slicing, with all the accesses that start from it."""
+class SourceRead(NamedTuple):
+    """A read is one place that names a queue or a slicing, with all the accesses that start from it."""
 
     name: str | None
     """`None` if the name is computed at run time."""
@@ -24,7 +24,7 @@ class HistoryRead(NamedTuple):
     accesses: list[Reading]
 
 
-def reads_of(body: ast.Expr, planner: HistoryPlanner, symbols: SymbolTable) -> list[HistoryRead]:
+def reads_of(body: ast.Expr, planner: HistoryPlanner, symbols: SymbolTable) -> list[SourceRead]:
     """Returns the reads of a lowered body and of the definitions that it uses, in the order in which they are met."""
     places: dict[Source, None] = {}
     accesses: defaultdict[Source, list[Reading]] = defaultdict(list)
@@ -33,7 +33,7 @@ def reads_of(body: ast.Expr, planner: HistoryPlanner, symbols: SymbolTable) -> l
         match node:
             case nodes.SourceKey(source):
                 places[source] = None
-            case nodes.Access(source):
+            case nodes.HistoryAccess(source):
                 accesses[source].append(node)
             case nodes.DynamicScan(sources):
                 for source in sources:
@@ -47,7 +47,7 @@ def reads_of(body: ast.Expr, planner: HistoryPlanner, symbols: SymbolTable) -> l
     for place in places:
         assert not isinstance(place.origin, SourceParameter)
         found = [access for source in _aliases(place, passed_as) for access in accesses[source]]
-        reads += [HistoryRead(place.name, place.is_queue, place.origin, found)] if found else []
+        reads += [SourceRead(place.name, place.is_queue, place.origin, found)] if found else []
     return reads
 
 

@@ -7,7 +7,7 @@ from dqlang.compiler.core.conversions import atomic_sequence, key_or_empty, sing
 from dqlang.compiler.core.invariants import computed_once
 from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.history import nodes
-from dqlang.compiler.history.nodes import Edge, Source
+from dqlang.compiler.history.nodes import HistoryEdge, Source
 from dqlang.compiler.messages import summaries
 from dqlang.compiler.messages.trigger import slice_key
 from dqlang.compiler.python.code import EV, Code, py
@@ -56,7 +56,7 @@ def _fetch(w: Writer, source: Source, key: Code) -> Code:
     return py("ev.history.queue({})", name) if source.is_queue else py("ev.history.slice({}, {})", name, key)
 
 
-def _series(scope: Scope, node: nodes.Access) -> _Series:
+def _series(scope: Scope, node: nodes.HistoryAccess) -> _Series:
     key = scope.value(node.key)
     return key if isinstance(key, _Series) else _Series(scope.w, node.source, scope.w.let(key.code))
 
@@ -170,7 +170,7 @@ def _total_type(function: ast.Name, values: Type) -> Type:
 
 @compiles(nodes.EdgeLookup)
 def _edge_lookup(scope: Scope, node: nodes.EdgeLookup) -> Value:
-    series, is_first = _series(scope, node), node.edge is Edge.FIRST
+    series, is_first = _series(scope, node), node.edge is HistoryEdge.FIRST
     if node.part:
         summary = summaries.with_count(scope, (First if is_first else Last)(series.name), node.part)
         messages = scope.w.let(py("ev.history.with_seqnos({})", series.state(summary)))

@@ -13,7 +13,7 @@ from dqlang import ast
 from dqlang.compiler.core.conversions import atomic_sequence
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.core.unit import CompiledPart, ProjectionColumns, Unit
-from dqlang.compiler.history.nodes import Part
+from dqlang.compiler.history.nodes import PartExpr
 from dqlang.compiler.messages.trigger import on_trigger
 from dqlang.compiler.python.code import Code, commas, py
 from dqlang.compiler.python.statements import Return
@@ -33,13 +33,13 @@ _REVISION = 3
 """Raise it when an unchanged expression gives another part, so that no stored summary or index is reused."""
 
 
-def with_count(scope: Scope, derived: _Derived, part: Part) -> _Derived:
+def with_count(scope: Scope, derived: _Derived, part: PartExpr) -> _Derived:
     """Returns the summary for this place, whose code gives the number of the part's items."""
     count = ast.FunctionCall(ast.Name(ast.FN, "count"), (part.expression,), position=part.expression.position)
     return _compiled(scope, derived, count, lambda inner: inner.value(count))[0]
 
 
-def with_values(scope: Scope, derived: _Derived, part: Part) -> tuple[_Derived, Type]:
+def with_values(scope: Scope, derived: _Derived, part: PartExpr) -> tuple[_Derived, Type]:
     """Returns the summary or the index for this place, whose code gives the atomized part, and the values' type."""
 
     def values(inner: Scope) -> Value:
@@ -49,7 +49,7 @@ def with_values(scope: Scope, derived: _Derived, part: Part) -> tuple[_Derived, 
     return _compiled(scope, derived, part.expression, values)
 
 
-def column(unit: Unit, name: str, steps: Part, form: Form | None) -> tuple[Projection, int]:
+def column(unit: Unit, name: str, steps: PartExpr, form: Form | None) -> tuple[Projection, int]:
     """Returns a projection and the index of a column in it. Without a form, that holds texts as one escaped string."""
     found = unit.projections.setdefault(name, ProjectionColumns(Projection(name)))
     if (steps.expression, form) not in found.columns:

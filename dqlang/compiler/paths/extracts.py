@@ -1,4 +1,4 @@
-"""Plain paths into the trigger. What needs only their texts or their number needs no tree; see `dqlang.xdm.shapes`."""
+"""Compiles plain paths into the trigger. Their texts and their number need no tree; see `dqlang.xdm.shapes`."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from dqlang.runtime.extracts import TEXT_NODES, Extractor
 
 
 class Extract(Value):
-    """The trigger, or what some steps select in it."""
+    """An extract is the trigger, or what some plain steps select in it."""
 
     def __init__(self, type: Type, kinds: tuple[FormKind, ...], make: Maker) -> None:
         super().__init__(type, kinds, make)
@@ -60,7 +60,7 @@ class Extract(Value):
             return py("{}[0] if {} else None", found, found) if is_single else found
 
         def make(form: Form) -> Code:
-            """Only at the function's end is it known whether the tree is built anyway, and so the quicker way."""
+            """Defers the choice of code to the function's end, which shows whether the tree is built anyway."""
             with w.inside(hole):
                 name, own = w.local(), w.hole()
 

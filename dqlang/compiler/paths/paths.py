@@ -94,7 +94,7 @@ def _followed(scope: Scope, result: Result, segments: list[ast.Expr]) -> Result:
 
 
 def _segments(node: ast.Expr) -> list[ast.Expr]:
-    """What the slashes of a path separate."""
+    """Splits a path at its slashes."""
     segments = []
     while isinstance(node, ast.Path):
         segments.append(node.right)

@@ -6,7 +6,7 @@ from dqlang import ast
 from dqlang.compiler.core.conversions import truth
 from dqlang.compiler.core.scope import FocusValues, Scope
 from dqlang.compiler.history.chains import edge_selected_by
-from dqlang.compiler.history.nodes import Edge
+from dqlang.compiler.history.nodes import HistoryEdge
 from dqlang.compiler.python.code import (
     ONE,
     Code,
@@ -39,9 +39,9 @@ def focused_loop(scope: Scope, source: Result, uses: FocusUse) -> tuple[Loop, Sc
 
 def filtered(scope: Scope, source: Result, predicate: ast.Expr) -> Result:
     w, uses = scope.w, focus_use(predicate)
-    if (edge := edge_selected_by(predicate)) is Edge.FIRST:
+    if (edge := edge_selected_by(predicate)) is HistoryEdge.FIRST:
         return first(w, source)
-    if edge is Edge.LAST:
+    if edge is HistoryEdge.LAST:
         return item_at(w, collected(w, source), -1) if source.type.many else source
     if not uses & ~FocusUse.SIZE:
         return _by_one_test(scope, collected(w, source), predicate)

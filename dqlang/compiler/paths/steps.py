@@ -1,4 +1,4 @@
-"""One step from one node."""
+"""Compiles one step from one node."""
 
 from dataclasses import dataclass
 
@@ -51,7 +51,7 @@ class Selector:
 
     @property
     def type(self) -> Type:
-        """Of what it selects from one node."""
+        """The type of what it selects from one node."""
         kind = self.test.kind or ("attribute" if self.axis == "attribute" else None)
         classes = frozenset([types.CLASS_OF_KIND[kind]]) if kind else NODE_CLASSES
         if self.axis not in ("attribute", "self") and not self.axis.endswith("-or-self") and not kind:
@@ -71,7 +71,7 @@ class Selector:
 
 
 def selected(scope: Scope, node: Value, selector: Selector) -> Result:
-    """In the direction of the axis."""
+    """Returns the selected nodes, in the direction of the axis."""
     w = scope.w
     if scope.optimize and (direct := _through_lxml(w, node, selector)):
         return direct

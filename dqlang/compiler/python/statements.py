@@ -11,7 +11,7 @@ Line = tuple[str, Position | None]
 _INDENT = "    "
 
 
-class Statement(ABC):
+class PythonStatement(ABC):
     """A statement, with the position of the XQuery expression that it was written for."""
 
     position: Position | None = None
@@ -23,7 +23,7 @@ class Statement(ABC):
         """Appends its source to `lines`."""
 
 
-class Simple(Statement):
+class Simple(PythonStatement):
     """A statement without a body."""
 
     def __init__(self, code: Code) -> None:
@@ -75,7 +75,7 @@ class Break(Simple):
         super().__init__(py("break"))
 
 
-class Block(Statement):
+class Block(PythonStatement):
     """A statement with a body, which stays open for more statements until its function is complete."""
 
     parent: "Block | None" = None
@@ -84,9 +84,9 @@ class Block(Statement):
     """The indentation level of its body."""
 
     def __init__(self) -> None:
-        self.body: list[Statement] = []
+        self.body: list[PythonStatement] = []
 
-    def append(self, statement: Statement) -> None:
+    def append(self, statement: PythonStatement) -> None:
         self.body.append(statement)
         if isinstance(statement, Block):
             statement.parent, statement.function = self, self.function
@@ -99,7 +99,7 @@ class Block(Statement):
             yield block
             block = block.parent
 
-    def walk(self) -> Iterator[Statement]:
+    def walk(self) -> Iterator[PythonStatement]:
         """Yields all statements inside it, in no particular order."""
         pending = [*self.body]
         while pending:

@@ -10,14 +10,14 @@ from itertools import count
 from typing import Any, LiteralString, TypeVar
 
 from dqlang.compiler.python.code import Code, Identifier, Local, called
-from dqlang.compiler.python.statements import Assign, Block, For, FunctionDef, Hole, If, Line, Raise, Statement
+from dqlang.compiler.python.statements import Assign, Block, For, FunctionDef, Hole, If, Line, PythonStatement, Raise
 from dqlang.errors import Position
 from dqlang.limits.interruption import GENERATED
 from dqlang.runtime.failures import POSITIONS
 
 MAX_DEPTH = 11
 """CPython allows 20 nested loops and `try` blocks. One expression opens only a few beyond this depth."""
-_Statement = TypeVar("_Statement", bound=Statement)
+_Statement = TypeVar("_Statement", bound=PythonStatement)
 _Block = TypeVar("_Block", bound=Block)
 
 
@@ -104,7 +104,7 @@ class Writer:
         finally:
             self.position = outer
 
-    def add_if(self, test: Code, statement: Statement) -> None:
+    def add_if(self, test: Code, statement: PythonStatement) -> None:
         statement.position = self.position
         self.add(If(test)).append(statement)
 

@@ -34,12 +34,16 @@ from dqlang.runtime import sequences
 
 
 class Exit(NamedTuple):
+    """An exit is a place at which a flow yields a value."""
+
     hole: Block
     value: Value
 
 
 @dataclass(frozen=True)
 class Flow:
+    """A flow is a result whose items are still inside the loops and branches that make them."""
+
     type: Type
     start: Block
     """A hole before all its code. What fills an exit may use only the names that are assigned by then."""
@@ -52,7 +56,7 @@ Result = Value | Flow
 
 
 def exits_of(w: Writer, result: Result) -> tuple[Exit, ...]:
-    """For a value, the one exit is where the writer stands."""
+    """Returns the exits of a result. For a value, the one exit is at the end of the current block."""
     if isinstance(result, Flow):
         return result.exits
     return (Exit(w.hole(), result),) if result.type.classes else ()
@@ -76,7 +80,7 @@ class Loop:
     source: Type
 
     def giving(self, w: Writer, inner: Result) -> Result:
-        """The result of the whole loop, if each round gives `inner`, which has been written into the hole."""
+        """Returns the result of the whole loop, if each round gives `inner`, which has been written into the hole."""
         if self.hole.depth == self.start.depth and self.source.is_one:
             return inner
         with w.inside(self.hole):
@@ -86,7 +90,7 @@ class Loop:
 
 
 def each(w: Writer, result: Result, *, timed: bool = False) -> Loop:
-    """`timed` is for a loop whose rounds may be costly."""
+    """Opens a loop over a result. With `timed`, each round checks the time limit."""
     if isinstance(result, Value):
         loop = _over_value(w, result)
     elif len(result.exits) == 1 and result.exits[0].hole.depth <= MAX_DEPTH:
@@ -128,7 +132,7 @@ def counter(w: Writer, loop: Loop) -> Code:
 
 
 def leave(w: Writer, loop: Loop) -> None:
-    """Ends the loop, and all those that feed it, from where the writer stands."""
+    """Writes the statements that end the loop, and all those that feed it, from the current block."""
     around = takewhile(lambda block: block is not loop.start.parent, w.current.enclosing())
     loops = [block for block in around if isinstance(block, For)]
     if len(loops) > 1:
@@ -167,7 +171,7 @@ def with_exits(w: Writer, flow: Flow, type: Type, change: Callable[[Value], Resu
 
 
 def alternatives(start: Block, branches: Iterable[tuple[Result, tuple[Exit, ...]]]) -> Flow:
-    """Of which one is taken."""
+    """Joins branches, exactly one of which is taken."""
     results, exits = zip(*branches, strict=True)
     type = types.either(result.type for result in results)
     return Flow(type, start, tuple(exit for each in exits for exit in each), all(map(is_single_pass, results)))
@@ -216,7 +220,7 @@ def _gathered(w: Writer, flow: Flow, form: Form) -> Code:
 
 
 def _limit_markup(w: Writer, size: Code, markup: Code, type: Type) -> None:
-    """One large node may be copied many times."""
+    """Checks the total size of gathered markup, since one large node may be copied many times."""
     added = py("len({})", markup) if type.is_one else py("sum(map(len, {}))", as_sequence(w, markup, type))
     w.add(Increment(size, added))
     w.add_if(py("{} > {}", size, limits.MAX_CHARACTERS), Evaluate(w.call(limits.check_characters, size)))

@@ -27,6 +27,8 @@ from dqlang.xdm.nodes import Attribute, Element, Text, element_text
 
 
 class FormKind(enum.Enum):
+    """The kinds of representation that generated code can have of a value."""
+
     ITEM = enum.auto()
     TEXT = enum.auto()
     """The string value, as a `str`."""
@@ -35,12 +37,14 @@ class FormKind(enum.Enum):
     ROOT = enum.auto()
     """The one element of a document."""
     MESSAGE = enum.auto()
-    """The `host.Message` whose document this is."""
+    """The `host.HostMessage` whose document this is."""
     MARK = enum.auto()
     """Any object, which only shows that the item is there."""
 
 
 class Form(NamedTuple):
+    """A form is one representation of a value."""
+
     kind: FormKind
     scope: tuple[tuple[str, str], ...] = ()
     """For markup, the namespaces that are bound where it will stand."""
@@ -54,7 +58,10 @@ Maker = Callable[[Form], Code]
 
 
 class Value:
-    """Each form has the value's cardinality. Its code is a name, or an expression that is cheap and cannot fail."""
+    """A value is the result of an expression, which offers code for each of its forms on demand.
+
+    Each form has the value's cardinality. Its code is a name, or an expression that is cheap and cannot fail.
+    """
 
     def __init__(self, type: Type, kinds: tuple[FormKind, ...], make: Maker) -> None:
         """`kinds` are those that `make` serves, the cheapest first."""
@@ -77,7 +84,7 @@ class Value:
 
     @property
     def witness(self) -> Code:
-        """Any form, for telling how many items there are."""
+        """The cheapest form, for telling how many items there are."""
         return self.form(Form(self.kinds[0]))
 
     def size(self) -> Code:
@@ -86,7 +93,7 @@ class Value:
         return py("(0 if {} is None else 1)", self.witness) if self.type.optional else ONE
 
     def character_data(self) -> Code | None:
-        """For text nodes: the code for all of them as escaped XML, if that is at hand."""
+        """Returns the code for all text nodes as one escaped string, if that is at hand."""
         return None
 
     def offers(self, form: Form) -> bool:
@@ -102,7 +109,7 @@ class Value:
         return self._made[form]
 
     def typed(self, type: Type) -> "Value":
-        """The same code, where more is known about it."""
+        """Returns the same value with a narrower type."""
         return Value(type, self.kinds, self.form)
 
 
@@ -128,20 +135,20 @@ def on_demand(w: Writer, code: Callable[[], Code]) -> Callable[[], Code]:
 
 
 def mapped(code: Code, type: Type, change: Callable[[Code], Code]) -> Code:
-    """An expression that changes each item of a value."""
+    """Returns an expression that changes each item of a value."""
     if type.many:
         return py("[{} for item in {}]", change(_EACH), code)
     return py("(None if {} is None else {})", code, change(code)) if type.optional else change(code)
 
 
 def untyped(w: Writer, text: Callable[[], Code], count: Type) -> Value:
-    """As many untyped values as `count` has items, by their text."""
+    """Returns as many untyped values as `count` has items, given their text."""
     makers = {FormKind.TEXT: text, FormKind.ITEM: lambda: mapped(text(), count, lambda each: w.call(Untyped, each))}
     return Value.in_forms(count.of([Untyped]), makers)
 
 
 def spelled(w: Writer, value: Value, form: Form) -> Code:
-    """The code for a form, which is made from the items if the value does not offer it."""
+    """Returns the code for a form, which is made from the items if the value does not offer it."""
     if value.offers(form):
         return value.form(form)
     if form.kind is FormKind.MARKUP:
@@ -175,7 +182,7 @@ def sequence(w: Writer, value: Value) -> Code:
 
 
 def fitted(w: Writer, value: Value, type: Type) -> Code:
-    """The items as code of a wider type holds them."""
+    """Returns the items in the representation of a wider type."""
     return sequence(w, value) if type.many else value.code
 
 

@@ -1,11 +1,11 @@
-"""What the compiler knows of a value: the Python classes that its items can have, how many there are, their order."""
+"""Static types: the Python classes that a value's items can have, their number and their order."""
 
 import enum
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from dqlang.xdm import sequence_types as declared
-from dqlang.xdm.atomic import ATOMIC_CLASSES, ATOMIC_TYPES, AtomicType
+from dqlang.xdm.atomic import ATOMIC_CLASSES, ATOMIC_TYPES, SimpleType
 from dqlang.xdm.items import Array, Function, Map
 from dqlang.xdm.nodes import KINDS, NODE_CLASSES, Attribute, Comment, Document, Element, ProcessingInstruction, Text
 
@@ -23,6 +23,8 @@ CLASS_OF_KIND: dict[str, type] = {kind: node_class for node_class, kind in KINDS
 
 
 class Order(enum.IntEnum):
+    """The known order of a sequence of nodes."""
+
     UNKNOWN = 0
     SORTED = 1
     """Nodes in document order, each once."""
@@ -32,7 +34,7 @@ class Order(enum.IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Type:
-    """In generated code a value is a sequence if `many`, else the bare item or, if `optional`, perhaps `None`."""
+    """A static type. In generated code a value is a sequence if `many`, else the item or, if `optional`, `None`."""
 
     classes: Classes
     optional: bool = False
@@ -56,7 +58,7 @@ class Type:
         return replace(self, optional=True)
 
     def of(self, classes: Iterable[type]) -> "Type":
-        """As many items, of other classes."""
+        """Returns the type of as many items, of other classes."""
         return Type(frozenset(classes), self.optional, self.many)
 
     def is_only(self, *classes: type) -> bool:
@@ -70,7 +72,7 @@ class Type:
         order = Order.UNKNOWN if self.many else inner.order
         return Type(inner.classes, self.optional or inner.optional, self.many or inner.many, order)
 
-    def conforms_to(self, wanted: declared.SequenceType) -> bool:
+    def conforms_to(self, wanted: declared.ValueType) -> bool:
         """Whether every value of this type matches."""
         if not self.classes:
             return 0 in wanted.cardinalities or not self.optional
@@ -110,7 +112,7 @@ def in_turn(types: Iterable[Type]) -> Type:
     return Type(either(filled).classes, all(each.optional for each in filled), True)
 
 
-def of_declared(sequence: declared.SequenceType) -> Type:
+def of_declared(sequence: declared.ValueType) -> Type:
     if sequence.item is None:
         return EMPTY
     return Type(_classes(sequence.item), sequence.occurrence in ("?", "*"), sequence.occurrence in ("*", "+"))
@@ -118,7 +120,7 @@ def of_declared(sequence: declared.SequenceType) -> Type:
 
 def _classes(item: declared.ItemType) -> Classes:
     match item:
-        case AtomicType():
+        case SimpleType():
             return frozenset(item.classes)
         case declared.NodeType():
             return frozenset([CLASS_OF_KIND[item.kind]]) if item.kind else NODE_CLASSES
@@ -135,4 +137,4 @@ def _is_settled_by_class(item: declared.ItemType | None) -> bool:
     if isinstance(item, declared.NodeType):
         return item == declared.NodeType(item.kind)
     open_tests = (declared.ANY_ITEM, declared.FunctionType(), declared.MapType(), declared.ArrayType())
-    return isinstance(item, AtomicType) or item in open_tests
+    return isinstance(item, SimpleType) or item in open_tests
