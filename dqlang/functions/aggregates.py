@@ -1,10 +1,9 @@
 """fn:sum, fn:avg, fn:min and fn:max (Functions and Operators 14.4)."""
 
-import functools
 import operator
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, DecimalException
-from functools import reduce
+from functools import partial, reduce
 from typing import cast
 
 from dqlang.context import StaticContext
@@ -19,7 +18,7 @@ from dqlang.xdm.comparison import order_key
 from dqlang.xdm.numbers import EXACT, Float, too_large
 from dqlang.xdm.temporal import DayTimeDuration, YearMonthDuration
 
-_aggregate = functools.partial(function, static=True, passes=Passes.NUMBER_TYPE, aggregate=True)
+_aggregate = partial(function, static=True, passes=Passes.NUMBER_TYPE, aggregate=True, parses_numbers=True)
 
 
 def _typed(static: StaticContext, values: Sequence[Atomic]) -> tuple[Sequence[Atomic], set[type]]:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from decimal import Decimal
-from typing import TypeVar
+from typing import TypeVar, Unpack
 
 from dqlang.context import StaticContext
-from dqlang.functions.registry import function
+from dqlang.functions.registry import Traits, function
 from dqlang.functions.strings import tokens
 from dqlang.functions.traits import Passes
 from dqlang.limits import check_characters, check_items
@@ -19,11 +19,12 @@ _EXACT = frozenset((int, Decimal))
 
 
 def _collated(
-    name: str, *parameters: str, returns: str, passes: Passes = Passes.NOTHING, aggregate: bool = False
+    name: str, *parameters: str, returns: str, **traits: Unpack[Traits]
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers a function with and without a last argument that names the collation."""
-    by_default = function(name, *parameters, returns=returns, static=True, passes=passes, aggregate=aggregate)
-    by_name = function(name, *parameters, "xs:string", returns=returns, static=True, passes=passes, aggregate=aggregate)
+    traits["static"] = True
+    by_default = function(name, *parameters, returns=returns, **traits)
+    by_name = function(name, *parameters, "xs:string", returns=returns, **traits)
     return lambda implementation: by_default(by_name(implementation))
 
 

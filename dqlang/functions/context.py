@@ -55,6 +55,6 @@ def default_language() -> Atomic:
     return cast("en", ATOMIC_TYPES["language"])
 
 
-@function("fn:static-base-uri", returns="xs:anyURI?", static=True, depends=Dependency.PROLOG)
+@function("fn:static-base-uri", returns="xs:anyURI?", static=True, depends=Dependency.BASE_URI)
 def static_base_uri(static: StaticContext) -> AnyURI | None:
     return None if static.base_uri is None else AnyURI(static.base_uri)

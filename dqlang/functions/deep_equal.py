@@ -24,7 +24,7 @@ def deep_equal_function(
 
 
 def deep_equal(left: Sequence[Item], right: Sequence[Item], strings: Collation = CODEPOINT) -> bool:
-    """Does not recurse, so that trees of any depth compare."""
+    """Compares without recursion, so that trees of any depth compare."""
     pending: list[Iterator[tuple[Item, Item]]] = []
     parts: _Pairs | None = ((left, right),)
     while parts is not None:

@@ -79,7 +79,7 @@ def _role(character: str) -> str:
 
 @lru_cache(maxsize=256)
 def digit_pattern(token: str) -> DigitPattern | None:
-    """None if `token` has no digit, and so stands for another numbering. Raises ValueError if it is malformed."""
+    """The token's pattern, or `None` if it has no digit. Raises `ValueError` if it is malformed."""
     zeros = {chr(ord(character) - int(character)) for character in token if character.isdecimal()}
     if not zeros:
         return None

@@ -127,7 +127,7 @@ def sorted_indexes(values: Iterable[Sequence[Item]], collation: Collation, key: 
 
 
 def _compare_keys(left: Sequence[Atomic], right: Sequence[Atomic], collation: Collation) -> int:
-    """The first values that differ decide, and NaN is the least."""
+    """Compares two sort keys. The first values that differ decide, and NaN is the least."""
     for first, second in zip(left, right, strict=False):
         if not same_value(first, second, collation):
             return -1 if less(first, second, collation) or first != first else 1

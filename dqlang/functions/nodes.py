@@ -84,7 +84,7 @@ def lang(wanted: str | None, node: Node) -> bool:
     return bool(languages) and f"{languages[0].casefold()}-".startswith(f"{(wanted or '').casefold()}-")
 
 
-@function("fn:base-uri", "node()?", returns="xs:anyURI?", context="item", depends=Dependency.PROLOG)
+@function("fn:base-uri", "node()?", returns="xs:anyURI?", context="item", depends=Dependency.BASE_URI)
 def base_uri(node: Node | None) -> AnyURI | None:
     top = None if node is None or isinstance(node, Namespace) else nodes.tree_root(node)
     if node is None or top is None:
@@ -164,7 +164,7 @@ def _position(node: Node) -> int:
 
 @functools.lru_cache(maxsize=4)
 def _positions(parent: Node) -> dict[Node, int]:
-    """Kept, so that the paths of all children of a wide element take linear time."""
+    """The position of each child, cached so that the paths of all children of a wide element take linear time."""
     seen: Counter[str] = Counter()
     positions: dict[Node, int] = {}
     for child in nodes.children(parent):

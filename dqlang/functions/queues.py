@@ -35,7 +35,7 @@ def trigger(evaluation: Evaluation) -> Document:
     "qs:queue", "xs:string", returns="document-node()*", depends=Dependency.HISTORY, names=NameArgument("queue", 0)
 )
 def dynamic_queue(evaluation: Evaluation, name: str) -> Sequence[Document]:
-    """With a literal, which names a declared queue, the compiler writes the call itself."""
+    """Reads a dynamic queue. For a literal, which names a declared queue, the compiler writes the read itself."""
     return evaluation.documents(_history(evaluation).dynamic_queue(name))
 
 

@@ -7,7 +7,7 @@ An implementation is called as `implementation([evaluation,] [static,] [focus,] 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from typing import Literal, TypedDict, TypeVar, Unpack
 
 from dqlang import ast
 from dqlang.functions.traits import Demand, Dependency, FocusUse, NameArgument, Passes
@@ -43,6 +43,8 @@ class Builtin:
     passes: Passes = Passes.NOTHING
     aggregate: bool = False
     """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
+    parses_numbers: bool = False
+    """The function makes numbers of untyped text itself, as the option `qs:untyped-numbers` says."""
     demand: Demand = Demand.NODES
     """How much the function observes of nodes among its arguments, where their declared type does not atomize them."""
     raises: bool = False
@@ -78,21 +80,24 @@ BUILTINS: dict[tuple[str, str], dict[int, Builtin]] = {}
 """By namespace and local name, then by arity. Filled on import: read it through `dqlang.functions.lookup`."""
 
 
+class Traits(TypedDict, total=False):
+    """The optional arguments of `function`. Each sets the field of that name in `Builtin`."""
+
+    variadic: bool
+    static: bool
+    focus: FocusUse
+    depends: Dependency
+    names: NameArgument
+    of_node: bool
+    passes: Passes
+    aggregate: bool
+    parses_numbers: bool
+    demand: Demand
+    raises: bool
+
+
 def function(
-    name: str,
-    *parameters: str,
-    returns: str,
-    variadic: bool = False,
-    context: ContextDefault | None = None,
-    static: bool = False,
-    focus: FocusUse = FocusUse.NONE,
-    depends: Dependency = Dependency.NONE,
-    names: NameArgument | None = None,
-    of_node: bool = False,
-    passes: Passes = Passes.NOTHING,
-    aggregate: bool = False,
-    demand: Demand = Demand.NODES,
-    raises: bool = False,
+    name: str, *parameters: str, returns: str, context: ContextDefault | None = None, **traits: Unpack[Traits]
 ) -> Callable[[_Implementation], _Implementation]:
     """Registers one arity of a function; stack the decorator for several.
 
@@ -101,8 +106,7 @@ def function(
     prefix, local = name.split(":")
 
     def register(implementation: _Implementation) -> _Implementation:
-        traits = static, focus, depends, names, of_node, passes, aggregate, demand, raises
-        builtin = Builtin(prefix, local, parameters, returns, implementation, variadic, None, *traits)
+        builtin = Builtin(prefix, local, parameters, returns, implementation, **traits)
         _add(builtin)
         if context:
             _add(replace(builtin, parameters=parameters[:-1], context=context))

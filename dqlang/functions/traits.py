@@ -26,13 +26,17 @@ class Dependency(enum.Flag):
     """The identity of a node, which differs between equal constructed nodes."""
     FUNCTION_LOOKUP = enum.auto()
     """A function whose name is computed, and which may therefore be any."""
-    PROLOG = enum.auto()
-    """The base URI, the namespace prefixes or the decimal formats of the file that the expression stands in."""
+    BASE_URI = enum.auto()
+    PREFIXES = enum.auto()
+    """The namespace declarations in scope, against which a prefix in a string is resolved."""
+    DECIMAL_FORMATS = enum.auto()
 
     MESSAGE = BODY | ID | PROPERTIES
     """All that a message has before its queue has admitted it."""
     EVALUATION = MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
     """All that may differ between two evaluations of one expression."""
+    PROLOG = BASE_URI | PREFIXES | DECIMAL_FORMATS
+    """All that may differ between two files of one program."""
     UNREPEATABLE = RANDOM | NODE_IDENTITY
     """All that may differ between two rules that see the same trigger and the same history."""
 

@@ -21,7 +21,7 @@ _ALLOWED_IN_URI = "".join(sorted(set(string.punctuation) - set('<>"{}|\\^`')))
 
 
 def _parts(uri: str) -> dict[str, str]:
-    """Each part with its delimiter, so that an empty one differs from an absent one."""
+    """The parts of a URI, each with its delimiter, so that an empty one differs from an absent one."""
     match = _PARTS.fullmatch(uri)
     if match is None or _MALFORMED.search(uri):
         raise XQueryError("FORG0002", f"{uri!r} is not a valid URI")
@@ -40,7 +40,7 @@ def _without_dot_segments(path: str) -> str:
 
 
 def resolve(reference: str, base: str) -> str:
-    """RFC 3986, 5.2.2."""
+    """Resolves a reference against a base URI (RFC 3986, 5.2.2)."""
     target = _parts(reference)
     if target["scheme"]:
         return reference
@@ -58,7 +58,7 @@ def resolve(reference: str, base: str) -> str:
     return "".join(target.values())
 
 
-@function("fn:resolve-uri", "xs:string?", returns="xs:anyURI?", static=True, depends=Dependency.PROLOG)
+@function("fn:resolve-uri", "xs:string?", returns="xs:anyURI?", static=True, depends=Dependency.BASE_URI)
 @function("fn:resolve-uri", "xs:string?", "xs:string", returns="xs:anyURI?", static=True)
 def resolve_uri(static: StaticContext, reference: str | None, base: str | None = None) -> AnyURI | None:
     if reference is None:

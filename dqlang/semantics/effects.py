@@ -185,7 +185,7 @@ def node_effects(node: ast.Node) -> Effects:
 
 def _cast_effects(type_name: ast.Name) -> Effects:
     """A cast to `xs:QName` resolves a prefix."""
-    return Effects(Dependency.PROLOG) if type_name.expanded == (ast.XS, "QName") else PURE
+    return Effects(Dependency.PREFIXES) if type_name.expanded == (ast.XS, "QName") else PURE
 
 
 def _builtin_effects(builtin: Builtin, name: str | None) -> Effects:

@@ -1,22 +1,24 @@
-"""What `pack` and `ship` share: a rule that runs on its trigger packed together with slices."""
+"""Rewrites a rule to run on a package of its trigger and some slices, for both `pack` and `ship`."""
 
 import dataclasses
 from collections.abc import Collection
 
 from dqlang import ast
 from dqlang.compiler.history.requirements import required_count
+from dqlang.functions.traits import OWN_SLICING, Dependency
+from dqlang.semantics.effects import builtin_use
 from dqlang.xdm.collations import CODEPOINT_URI
 from planner.rewrites.editing import Editor, sequence, template
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.sites import Refused, listed
 from planner.rewrites.slice_keys import Lookups
+from topology.keys.terms import with_named_slicing
 from topology.model.application import ERRORS, Application, Rule
 from topology.model.graph import error_queue, error_queues
-from topology.model.reach import Reach
 
 
 class Packing:
-    """The rewriting of one rule. Everything generated stands before it, and reports errors where it does."""
+    """Rewrites one rule. Each generated declaration stands before the rule, and has the rule's error queue."""
 
     def __init__(self, application: Application, rule: Rule, at_hand: Collection[str], asked: Collection[str]) -> None:
         if handled := error_queues(application).intersection(rule.queues):
@@ -27,11 +29,11 @@ class Packing:
         self._rule = rule
         self._errors = _error_queue(application, rule)
         self._moved = _with_named_slicing(rule)
-        reach = Reach(application.program)
-        if any(call.name in ("slice", "slicekey") and not call.arguments for call in reach.calls(self._moved.body)):
+        uses = application.effects.builtin_uses(self._moved.body, Dependency.KEYS)
+        if any(use.builtin.names == OWN_SLICING for use in uses):
             raise Refused(f"{rule.name} uses its own slice in a function or a global variable")
         self.editor = Editor(application)
-        self.lookups = Lookups(self.editor, reach, self._moved, at_hand, asked)
+        self.lookups = Lookups(self.editor, application.effects, self._moved, at_hand, asked)
 
     def declare(self, declaration: ast.Declaration) -> None:
         self.editor.insert(self._rule.declaration, dataclasses.replace(declaration, position=self._moved.position))
@@ -50,7 +52,7 @@ class Packing:
         return template(text, self._moved.position, **holes)
 
     def distinct(self, keys: ast.Expr) -> ast.Expr:
-        """As slices tell keys apart: by code points, whatever the module's collation is."""
+        """The distinct keys. Slices compare keys by code points, whatever the module's collation is."""
         prolog = self.editor.module_of(self._rule.declaration).declarations
         is_collated = any(isinstance(found, ast.Setter) and found.name == "default collation" for found in prolog)
         collation = f', "{CODEPOINT_URI}"' if is_collated else ""
@@ -61,7 +63,7 @@ class Packing:
         return self.expression(f'<qs:slice slicing="{slicing}" key="{{qs:key($key)}}">{content}</qs:slice>', key=key)
 
     def contents(self, round: int) -> ast.Expr:
-        """Of a package: the trigger, and the slices that are there after so many round trips.
+        """The contents of a package: the trigger, and the slices that are there after so many round trips.
 
         Those at hand are looked up just as the rule does it, which lets the locality check prove the same keys.
         """
@@ -76,7 +78,7 @@ class Packing:
         return sequence([trigger, *self.lookups.own(self.slice).values(), *fetched])
 
     def slice_length(self, slicing: str) -> int:
-        """A profile does not count it. A slice that keeps its last N messages is taken to have them."""
+        """Estimates the number of messages in a slice: N if it keeps its last N, and otherwise one."""
         condition = self._application.slicings[slicing].declaration.require
         return (required_count(condition) if condition else None) or 1
 
@@ -102,15 +104,13 @@ def _error_queue(application: Application, rule: Rule) -> ast.Ref | None:
 
 
 def _with_named_slicing(rule: Rule) -> ast.RuleDecl:
-    """Off its slicing, a rule has no slice and no key of its own."""
-    key = f'qs:slicekey("{rule.slicing}")'
-    spelled_out = {(ast.QS, "slicekey"): key, (ast.QS, "slice"): f'qs:slice({key}, "{rule.slicing}")'}
+    """The rule with its slicing named in each call that means its own, so that it can be moved to a queue."""
 
     def name_slicing(node: ast.Node) -> ast.Node:
-        if isinstance(node, ast.FunctionCall) and not node.arguments and node.name.expanded in spelled_out:
-            return template(spelled_out[node.name.expanded], node.position)
-        if isinstance(node, ast.FunctionRef) and node.arity == 0 and node.name.expanded in spelled_out:
-            return template(f"function() {{ {spelled_out[node.name.expanded]} }}", node.position)
-        return node
+        if not (rule.slicing and (use := builtin_use(node)) and use.builtin.names == OWN_SLICING):
+            return node
+        call = with_named_slicing(use.builtin, rule.slicing)
+        named = call if isinstance(node, ast.FunctionCall) else ast.InlineFunction((), None, call)
+        return ast.transform(named, lambda part: dataclasses.replace(part, position=node.position))
 
     return ast.map_children(rule.declaration, lambda child: ast.transform(child, name_slicing))

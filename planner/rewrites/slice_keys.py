@@ -14,29 +14,29 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from dqlang import ast, functions
+from dqlang.functions.traits import Dependency
 from dqlang.printer import print_expression
+from dqlang.semantics.effects import EffectAnalysis, builtin_use, node_effects
+from dqlang.semantics.scopes import VariableKey, bound_by, free_variables
 from planner.rewrites.editing import Editor, sequence, template
 from planner.rewrites.guards import guarded, tolerant, tolerant_clause
 from planner.rewrites.sites import Refused
-from topology.keys.stability import is_repeatable
-from topology.model.reach import Call, Reach
 
 _NOTHING = ast.SequenceExpr()
 _FOCUS = ("", ".")
-_ERROR_DETAILS = ("code", "description", "value", "module", "line-number", "column-number", "additional")
 
 
 class _Need(NamedTuple):
-    """What it takes to compute a value."""
+    """The round trips and the variables that it takes to compute a value."""
 
     level: float = 0
     hidden_in: frozenset[int] = frozenset()
     """The ids of the enclosing expressions whose variables it uses, and that the derived expression leaves out."""
 
 
-_Scope = Mapping[tuple[str, str], _Need]
+_Scope = Mapping[VariableKey, _Need]
 Leaf = Callable[[str, ast.Expr], ast.Expr]
-"""What takes the place of a lookup, given its slicing and its key."""
+"""Builds the expression that takes the place of a lookup, given its slicing and its key."""
 
 
 def _key_itself(slicing: str, key: ast.Expr) -> ast.Expr:
@@ -52,10 +52,15 @@ class Lookups:
     """The slice lookups of one rule, whose body names the slicing in each."""
 
     def __init__(
-        self, editor: Editor, reach: Reach, rule: ast.RuleDecl, at_hand: Collection[str], asked: Collection[str]
+        self,
+        editor: Editor,
+        effects: EffectAnalysis,
+        rule: ast.RuleDecl,
+        at_hand: Collection[str],
+        asked: Collection[str],
     ) -> None:
         """The slicings `at_hand` can be read at once, those `asked` after a round trip, and the others not at all."""
-        self.editor, self.reach, self.rule = editor, reach, rule
+        self.editor, self.effects, self.rule = editor, effects, rule
         self.at_hand, self.asked = at_hand, asked
         self.levels: defaultdict[str, set[int]] = defaultdict(set)
         """For each of those slicings, after how many round trips the slices of its lookups are there."""
@@ -99,6 +104,7 @@ class _Derivation:
 
     def __init__(self, lookups: Lookups, round: int, slicing: str, levels: range, leaf: Leaf) -> None:
         self._lookups = lookups
+        self._effects = lookups.effects
         self._round = round
         self._slicing = slicing
         self._levels = levels
@@ -130,7 +136,7 @@ class _Derivation:
                 return _Found(need, _in_namespaces_of(node, keys))
             case ast.ContextItem() | ast.Root() | ast.Lookup(None):
                 return _merged([_Found(scope.get(_FOCUS, _Need())), self._children(node, scope)])
-        return self._children(node, {**scope, **_hidden(node, _bound_by(node))})
+        return self._children(node, {**scope, **_hidden(node, bound_by(node))})
 
     def _children(self, node: ast.Node, scope: _Scope) -> _Found:
         """Figure 4, (1) and (3): an operation gives no keys but those that its operands look up."""
@@ -140,50 +146,50 @@ class _Derivation:
         return need.level <= self._round and not need.hidden_in
 
     def _of_reference(self, node: ast.VariableRef | ast.FunctionRef, scope: _Scope) -> _Need:
-        if self._reads_history(node):
+        effects = self._effects.of(node)
+        if Dependency.HISTORY in effects.depends:
             raise self._refusal(node, f"reads history through the global variable or function item {node.name}")
-        if not self._is_repeatable(node):
-            return _Need(math.inf)
-        return self._of_builtin(node.name, node.arity, scope) if isinstance(node, ast.FunctionRef) else _Need()
+        return self._of_builtin(node, scope) if effects.is_repeatable else _Need(math.inf)
 
-    def _of_builtin(self, name: ast.Name, arity: int, scope: _Scope) -> _Need:
-        if not is_repeatable(ast.FunctionRef(name, arity)) or name.expanded == (ast.QS, "queue"):
+    def _of_builtin(self, node: ast.Node, scope: _Scope) -> _Need:
+        """The need of a built-in function itself, unless it looks up a slice by its key."""
+        effects, builtin = node_effects(node), functions.builtin_of(node)
+        if Dependency.HISTORY in effects.depends or not effects.is_repeatable:
             return _Need(math.inf)
-        builtin = functions.lookup(name.uri, name.local, arity)
-        return scope.get(_FOCUS, _Need()) if builtin and (builtin.focus or builtin.context) else _Need()
+        return scope.get(_FOCUS, _Need()) if builtin and builtin.focus_use else _Need()
 
     def _call(self, call: ast.FunctionCall, scope: _Scope) -> _Found:
         arguments = [self.visit(argument, scope) for argument in call.arguments]
         if any(isinstance(argument, ast.Placeholder) for argument in call.arguments):
             reference = ast.FunctionRef(call.name, len(arguments), position=call.position)
             return _merged([*arguments, _Found(self._of_reference(reference, scope))])
-        if call.name.expanded == (ast.QS, "slice") and len(arguments) == 2:
-            return _merged([*arguments, self._lookup(call, arguments[0].need)])
-        function = next(iter(self._lookups.reach.definitions(ast.FunctionRef(call.name, len(arguments)))), None)
-        if isinstance(function, ast.FunctionDecl):
+        if (use := builtin_use(call)) and (key := use.key_argument):
+            need = next(found.need for found, given in zip(arguments, call.arguments, strict=True) if given is key)
+            return _merged([*arguments, self._lookup(call, use.name, key, need)])
+        if isinstance(function := self._effects.symbols.function(call), ast.FunctionDecl):
             return _merged([*arguments, self._declared(call, function, tuple(found.need for found in arguments))])
-        return _merged([*arguments, _Found(self._of_builtin(call.name, len(arguments), scope))])
+        return _merged([*arguments, _Found(self._of_builtin(call, scope))])
 
-    def _lookup(self, call: ast.FunctionCall, key: _Need) -> _Found:
-        """Figure 4, (2)."""
-        slicing = Call("slice", call.arguments, call).literal(1)
+    def _lookup(self, call: ast.FunctionCall, slicing: str | None, key: ast.Expr, need: _Need) -> _Found:
+        """Figure 4, (2). `need` is the key's."""
         if slicing is None or slicing not in (*self._lookups.at_hand, *self._lookups.asked):
             return _Found(_Need(math.inf))
-        if key.level == math.inf:
+        if need.level == math.inf:
             raise self._refusal(call, f"takes its key for {slicing} from what cannot be known beforehand")
-        if key.hidden_in:
+        if need.hidden_in:
             problem = "depends on a group, a window, a count, a case, an error or an inline function's parameter"
             raise self._refusal(call, f"has a key for {slicing} that {problem}")
-        level = 0 if key.level == 0 and slicing in self._lookups.at_hand else int(key.level) + 1
+        level = 0 if need.level == 0 and slicing in self._lookups.at_hand else int(need.level) + 1
         self._lookups.levels[slicing].add(level)
         is_wanted = slicing == self._slicing and level in self._levels
-        return _Found(_Need(level), self._leaf(slicing, call.arguments[0]) if is_wanted else _NOTHING)
+        return _Found(_Need(level), self._leaf(slicing, key) if is_wanted else _NOTHING)
 
     def _declared(self, call: ast.FunctionCall, function: ast.FunctionDecl, needs: tuple[_Need, ...]) -> _Found:
-        if any(found is function for found in self._lookups.reach.definitions(function)):
-            if self._reads_history(function):
+        if self._effects.is_recursive(function):
+            effects = self._effects.of(function)
+            if Dependency.HISTORY in effects.depends:
                 raise self._refusal(call, f"reads history in the recursive function {call.name}")
-            return _Found(_Need(0 if self._is_repeatable(function) else math.inf))
+            return _Found(_Need(0 if effects.is_repeatable else math.inf))
         if function.body and (id(function), needs) not in self._calls:
             scope = {parameter.name.expanded: need for parameter, need in zip(function.parameters, needs, strict=True)}
             self._calls[id(function), needs] = self.visit(function.body, scope)
@@ -196,7 +202,7 @@ class _Derivation:
         return _Found(need, ast.FunctionCall(dataclasses.replace(call.name, local=local), arguments))
 
     def _clauses(self, flwor: ast.Node, clauses: Sequence[ast.Clause], result: ast.Expr, scope: _Scope) -> _Found:
-        """Each clause that is known stays around the keys of those behind it. Any other is dropped."""
+        """Keeps each known clause around the keys of the clauses behind it, and drops all others."""
         steps: list[tuple[_Found, ast.Clause | None]] = []
         bound: list[ast.Name] = []
         for clause in clauses:
@@ -205,7 +211,7 @@ class _Derivation:
             else:
                 parts = [clause]
             for part in parts:
-                names = _bound_by(part)
+                names = bound_by(part)
                 is_plain = isinstance(part, ast.ForClause | ast.LetClause | ast.WhereClause)
                 found = self._children(part, scope) if is_plain else self._other_clause(flwor, part, scope)
                 need = found.need if is_plain else _Need(0, frozenset([id(flwor)]))
@@ -223,7 +229,7 @@ class _Derivation:
     def _other_clause(self, flwor: ast.Node, clause: ast.Clause, scope: _Scope) -> _Found:
         if not isinstance(clause, ast.WindowClause):
             return self._children(clause, scope)
-        inside = {**scope, **_hidden(flwor, _bound_by(clause))}
+        inside = {**scope, **_hidden(flwor, bound_by(clause))}
         conditions = [self.visit(condition.when, inside) for condition in (clause.start, clause.end) if condition]
         return _merged([self.visit(clause.source, scope), *conditions])
 
@@ -253,12 +259,6 @@ class _Derivation:
             candidates = template("fn:reverse($nodes)", nodes=candidates)
         return self._for_each(candidates, step.predicates[-1], scope)
 
-    def _reads_history(self, node: ast.Node) -> bool:
-        return any(call.name in ("slice", "queue") for call in self._lookups.reach.calls(node))
-
-    def _is_repeatable(self, node: ast.Node) -> bool:
-        return all(map(is_repeatable, self._lookups.reach.nodes(node)))
-
     def _refusal(self, node: ast.Node, problem: str) -> Refused:
         return Refused(f"{self._lookups.rule.name} {problem}" + (f" ({node.position.short})" if node.position else ""))
 
@@ -282,8 +282,7 @@ def _within(clause: ast.Clause | None, keys: ast.Expr) -> ast.Expr:
         return keys
     if isinstance(clause, ast.WhereClause):
         return ast.IfExpr((ast.Branch(clause.condition, keys),), _NOTHING)
-    used = {node.name.expanded for node in ast.walk(keys) if isinstance(node, ast.VariableRef)}
-    if used.isdisjoint(name.expanded for name in _bound_by(clause)):
+    if free_variables(keys).isdisjoint(name.expanded for name in bound_by(clause)):
         return keys
     clause = tolerant_clause(clause)
     if isinstance(clause, ast.ForClause):
@@ -309,16 +308,3 @@ def _as_let(key: ast.GroupingKey) -> ast.LetClause:
 
 def _hidden(binder: ast.Node, names: Iterable[ast.Name]) -> _Scope:
     return {name.expanded: _Need(0, frozenset([id(binder)])) for name in names}
-
-
-def _bound_by(node: ast.Node) -> list[ast.Name]:
-    names: list[ast.Name | None] = [child.name for child in ast.children(node) if isinstance(child, ast.Variable)]
-    match node:
-        case ast.ForClause(at=name) | ast.CountClause(name) | ast.TypeCase(name):
-            names.append(name)
-        case ast.WindowClause():
-            conditions = (condition for condition in (node.start, node.end) if condition)
-            names += (name for each in conditions for name in (each.item, each.at, each.previous, each.next))
-        case ast.Catch():
-            names += (ast.Name(ast.PREDECLARED_NAMESPACES["err"], detail) for detail in _ERROR_DETAILS)
-    return [name for name in names if name]

@@ -10,7 +10,6 @@ from planner.rewrites.editing import Editor
 from planner.rewrites.slice_keys import Lookups
 from tests.planner.rewrites.comparing import histories, inputs_for
 from topology.model.checking import load_application
-from topology.model.reach import Reach
 
 PROLOG = """
 create queue books kind incoming mode persistent;
@@ -78,7 +77,7 @@ def application_with(folder, *expressions):
 
 def lookups_in(folder, expression):
     application = load_application(application_with(folder, expression))
-    return Lookups(Editor(application), Reach(application.program), application.rules["r0"].declaration, (), "BW")
+    return Lookups(Editor(application), application.effects, application.rules["r0"].declaration, (), "BW")
 
 
 def unguarded(keys):
