@@ -21,6 +21,7 @@ from tests.support import plain_clients
 from tests.support.commands import command_line
 from tests.support.releases import Release
 from tests.support.waiting import eventually
+from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
 from topology.kafka.deployment import find_deployment
 from topology.kafka.progress import ProgressMonitor
@@ -45,15 +46,17 @@ create rule total for income (
 );
 """
 """Adds a running total and a dynamic queue for each account to the ledger."""
+KEYED_CLEARING = "create slicing cleared queue holds value /*/@account queue clearings value /*/@account;"
+"""Without it the two planners place these queues differently, and the new plan is a migration."""
 HOLDS = (0, 0, 0, 0, 0, 0, 1, 8)
 """In seconds. The long timers are set by one release and fired by the other."""
-PATIENCE_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
 class Installation:
     """The ledger on the broker, with commands of either release. A release is given as its `command_line`."""
 
-    def __init__(self, folder, bootstrap, partner, resources):
+    def __init__(self, source, folder, bootstrap, partner, resources):
         self.name = f"ledger-{uuid.uuid4().hex[:8]}"
         self.bootstrap = bootstrap
         self.cluster = Cluster(bootstrap)
@@ -63,7 +66,7 @@ class Installation:
         self._folder = folder
         self._resources = resources
         self._source = folder / f"{self.name}.dq"
-        self._source.write_text(LEDGER.read_text() + STATEMENTS)
+        self._source.write_text(source)
         settings = folder / "short-session.properties"
         settings.write_text("session.timeout.ms=3000\nheartbeat.interval.ms=200\n")
         self._options = ("--bootstrap", bootstrap, "--kafka-config", settings, "--set", f"partner={partner.url}")
@@ -74,7 +77,7 @@ class Installation:
         for arguments in (planning, ("apply", self.plan_folder, *self._options)):
             done = subprocess.run(release("planner", *arguments), capture_output=True, text=True, timeout=240)
             assert done.returncode == 0, done.stdout + done.stderr
-            print(done.stdout, done.stderr)
+            print(done.stdout)
         self.deployment = find_deployment(self.cluster, self.name)
 
     def start_worker(self, release, disk):
@@ -91,7 +94,7 @@ class Installation:
     def await_work(self):
         """Returns when every task has committed a message that it took after this call."""
         since = wall_clock()
-        eventually(lambda: all(progress.seqno > since for progress in self.progress()), PATIENCE_SECONDS)
+        eventually(lambda: all(progress.seqno > since for progress in self.progress()), TIMEOUT_SECONDS)
 
     def _start(self, release, command, *arguments):
         line = release("demaq", command, self.plan_folder, *self._options, *arguments)
@@ -108,14 +111,16 @@ def partner():
 
 
 @pytest.fixture
-def ledger(bootstrap, tmp_path, partner):
+def ledger(bootstrap, tmp_path, partner, migrates):
+    source = LEDGER.read_text() + STATEMENTS + ("" if migrates else KEYED_CLEARING)
     with ExitStack() as resources:
-        yield (installation := Installation(tmp_path, bootstrap, partner, resources))
+        yield (installation := Installation(source, tmp_path, bootstrap, partner, resources))
         for process in installation.processes:
             print(f"--- {process.log.name}\n{process.output[-3000:]}")
 
 
-def test_an_upgrade_in_mid_stream_loses_duplicates_and_reorders_nothing(ledger, partner, tmp_path):
+@pytest.mark.parametrize("migrates", [False, True], ids=["same-layout", "migration"])
+def test_an_upgrade_in_mid_stream_loses_duplicates_and_reorders_nothing(ledger, partner, tmp_path, migrates):
     old, new = Release(RELEASE, tmp_path / "release").command_line, command_line
     traffic = Traffic(Random(1), accounts=40, holds=HOLDS)
     ledger.deploy(old, "old-plan")
@@ -127,7 +132,7 @@ def test_an_upgrade_in_mid_stream_loses_duplicates_and_reorders_nothing(ledger, 
         goal = len(traffic.transfers) + transfers
         eventually(lambda: len(traffic.transfers) > goal)
 
-    eventually(lambda: all("has restored" in worker.output for worker in (first, second)), PATIENCE_SECONDS)
+    eventually(lambda: all("has restored" in worker.output for worker in (first, second)), TIMEOUT_SECONDS)
     load = Load(ledger, traffic, Random(2), ledger.port, rate=40)
     with load:
         send_more(150)
@@ -139,18 +144,17 @@ def test_an_upgrade_in_mid_stream_loses_duplicates_and_reorders_nothing(ledger, 
         send_more(50)
         assert any(progress.timers for progress in ledger.progress())
         first = ledger.start_worker(new, "a")
-        for process in (second, gateway):
-            eventually(lambda process=process: "format 02" in process.output, PATIENCE_SECONDS)
-        eventually(lambda: not second.child.is_running)
-        gateway.stop()
+        eventually(lambda: not (second.child.is_running or gateway.child.is_running), TIMEOUT_SECONDS)
+        assert all("error: found a record of format 02" in process.output for process in (second, gateway))
 
         # New processes alone, one of them without a disk, on the plan of the release.
         gateway, second = ledger.start_gateway(new), ledger.start_worker(new, "c")
-        eventually(lambda: "has restored" in second.output, PATIENCE_SECONDS)
+        eventually(lambda: "has restored" in second.output, TIMEOUT_SECONDS)
         send_more(20)
         ledger.await_work()
 
         ledger.deploy(new, "new-plan")
+        assert (ledger.deployment.version, bool(ledger.deployment.suffix)) == (FORMAT_VERSION, migrates)
         for process in (gateway, first, second):
             process.stop()
         send_more(20)
@@ -158,9 +162,9 @@ def test_an_upgrade_in_mid_stream_loses_duplicates_and_reorders_nothing(ledger, 
         ledger.await_work()
 
     with demaq.connect(ledger.plan_folder, ledger.bootstrap, ledger.variables) as app:
-        app.drain(PATIENCE_SECONDS)
+        app.drain(TIMEOUT_SECONDS)
         eventually(lambda: not any(progress.timers for progress in ledger.progress()))
-        app.drain(PATIENCE_SECONDS)
+        app.drain(TIMEOUT_SECONDS)
         journal = outputs(ledger, "journal")
         balances, advices = ([message.body for message in app.messages(queue)] for queue in ("balances", "advices"))
         errors = [message.id for message in app.messages("errors")]
