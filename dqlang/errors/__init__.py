@@ -3,7 +3,7 @@
 from dqlang.errors.diagnostics import MAX_ERRORS, Diagnostic, Diagnostics, Severity
 from dqlang.errors.exceptions import W3C_ERRORS, Error, InvalidMessage, XQueryError
 from dqlang.errors.spans import Point, Position, Span
-from dqlang.errors.wording import alternatives, suggestion
+from dqlang.errors.wording import alternatives, counted, suggestion
 
 __all__ = [
     "MAX_ERRORS",
@@ -18,5 +18,6 @@ __all__ = [
     "Span",
     "XQueryError",
     "alternatives",
+    "counted",
     "suggestion",
 ]

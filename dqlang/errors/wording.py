@@ -16,3 +16,8 @@ def alternatives(words: Iterable[str]) -> str:
     """Joins words as in `a, b or c`."""
     *others, last = words
     return f"{', '.join(others)} or {last}" if others else last
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in `1 queue` or `1,200 queues`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

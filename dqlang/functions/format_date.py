@@ -11,6 +11,7 @@ from dqlang.errors import XQueryError
 from dqlang.functions.digit_patterns import digit_pattern
 from dqlang.functions.format_integer import format_natural, in_case_of
 from dqlang.functions.registry import function
+from dqlang.functions.traits import Dependency
 from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.casting import collapse_whitespace, expanded_name
 from dqlang.xdm.temporal import DAY, MINUTE, SECOND, Date, Moment, Time, calendar_day
@@ -43,7 +44,7 @@ class _Marker:
 
 
 def _parse_marker(text: str) -> _Marker:
-    """Raises ValueError if it is malformed."""
+    """Parses a variable marker. Raises `ValueError` if it is malformed."""
     component, rest = text[:1], text[1:]
     token, _, width = rest.rpartition(",") if "," in rest else (rest, "", "*")
     match = _WIDTH.fullmatch(width)
@@ -114,7 +115,7 @@ def _format_integer(number: int, marker: _Marker) -> str:
 
 
 def _format_fraction(nanosecond: int, marker: _Marker) -> str:
-    """9.8.4.5: the digits are cut, not rounded, and are formatted as the mirror image of an integer."""
+    """Formats fractional seconds (9.8.4.5): cut, not rounded, and as the mirror image of an integer."""
     digits = f"{nanosecond:09}"
     pattern = digit_pattern(marker.token[::-1])
     if pattern is None:
@@ -125,7 +126,7 @@ def _format_fraction(nanosecond: int, marker: _Marker) -> str:
 
 
 def _format_timezone(offset: int | None, marker: _Marker, zone_name: str | None) -> str:
-    """9.8.4.6."""
+    """Formats a timezone (9.8.4.6)."""
     if offset is None:
         return "J" if marker.token == "Z" else ""
     hours, minutes = divmod(abs(offset), 60)
@@ -190,11 +191,23 @@ _OPTIONS = ("xs:string?",) * 3
 
 
 @function("fn:format-dateTime", "xs:dateTime?", "xs:string", returns="xs:string?", static=True)
-@function("fn:format-dateTime", "xs:dateTime?", "xs:string", *_OPTIONS, returns="xs:string?", static=True)
+@function(
+    "fn:format-dateTime",
+    "xs:dateTime?",
+    "xs:string",
+    *_OPTIONS,
+    returns="xs:string?",
+    static=True,
+    depends=Dependency.PREFIXES,
+)
 @function("fn:format-date", "xs:date?", "xs:string", returns="xs:string?", static=True)
-@function("fn:format-date", "xs:date?", "xs:string", *_OPTIONS, returns="xs:string?", static=True)
+@function(
+    "fn:format-date", "xs:date?", "xs:string", *_OPTIONS, returns="xs:string?", static=True, depends=Dependency.PREFIXES
+)
 @function("fn:format-time", "xs:time?", "xs:string", returns="xs:string?", static=True)
-@function("fn:format-time", "xs:time?", "xs:string", *_OPTIONS, returns="xs:string?", static=True)
+@function(
+    "fn:format-time", "xs:time?", "xs:string", *_OPTIONS, returns="xs:string?", static=True, depends=Dependency.PREFIXES
+)
 def format_moment(
     static: StaticContext,
     value: Moment | None,

@@ -80,7 +80,7 @@ def in_case_of(token: str, text: str) -> str:
 
 
 def _spelled(number: int, token: str, ordinal: bool) -> str | None:
-    """None if there is no such numbering, or it does not reach this number."""
+    """The number in a named numbering, or `None` if there is none that reaches this number."""
     if token in ("w", "W", "Ww") and number < _MAX_SPELLED:
         return in_case_of(token, _ordinal_words(number) if ordinal else _words(number))
     if token in ("i", "I") and 0 < number <= _MAX_ROMAN:

@@ -180,7 +180,9 @@ def _decimal_format(static: StaticContext, name: str | None) -> DecimalFormat:
     return DecimalFormat.declared(static.decimal_formats[key])
 
 
-@function("fn:format-number", "xs:numeric?", "xs:string", returns="xs:string", static=True, depends=Dependency.PROLOG)
+@function(
+    "fn:format-number", "xs:numeric?", "xs:string", returns="xs:string", static=True, depends=Dependency.DECIMAL_FORMATS
+)
 @function(
     "fn:format-number",
     "xs:numeric?",
@@ -188,7 +190,7 @@ def _decimal_format(static: StaticContext, name: str | None) -> DecimalFormat:
     "xs:string?",
     returns="xs:string",
     static=True,
-    depends=Dependency.PROLOG,
+    depends=Dependency.DECIMAL_FORMATS | Dependency.PREFIXES,
 )
 def format_number(static: StaticContext, value: Numeric | None, picture: str, name: str | None = None) -> str:
     if name is None and None not in static.decimal_formats:

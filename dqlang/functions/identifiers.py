@@ -11,7 +11,7 @@ from dqlang.xdm.nodes import Attribute, Document, Node
 
 
 def _attributes_of_type(node: Node, *types: str) -> Iterator[Attribute]:
-    """In the document that holds the node, in document order."""
+    """The attributes of these DTD types in the document that holds the node, in document order."""
     document = nodes.root(node)
     if not isinstance(document, Document):
         raise XQueryError("FODC0001", "IDs are only found in a tree whose root is a document")

@@ -23,7 +23,7 @@ _ZONE_HOURS = {
     "pst": 8,
     "pdt": 7,
 }
-"""West of UTC."""
+"""The offsets of the named timezones, in hours west of UTC."""
 
 _ZONE = "|".join(_ZONE_HOURS)
 _WEEKDAY = f"(?:(?:{'|'.join(f'{name}|{name[:3]}' for name in DAY_NAMES)}),? )?"

@@ -27,7 +27,7 @@ _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOT
 
 @dataclass(slots=True)
 class _Number:
-    """As it was written."""
+    """A JSON number, as it was written."""
 
     text: str
 

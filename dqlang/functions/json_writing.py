@@ -27,8 +27,8 @@ def _invalid(reason: str) -> XQueryError:
     return XQueryError("FOJS0006", f"this is not the XML form of JSON: {reason}")
 
 
-@function("fn:xml-to-json", "node()?", returns="xs:string?", static=True)
-@function("fn:xml-to-json", "node()?", "map(*)", returns="xs:string?", static=True)
+@function("fn:xml-to-json", "node()?", returns="xs:string?", static=True, parses_numbers=True)
+@function("fn:xml-to-json", "node()?", "map(*)", returns="xs:string?", static=True, parses_numbers=True)
 def xml_to_json(static: StaticContext, node: Node | None, options: Map | None = None) -> str | None:
     indent = flag(options, "indent")
     if node is None:

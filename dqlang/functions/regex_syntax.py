@@ -50,7 +50,7 @@ class Expression:
 
 
 def translate(pattern: str, flags: str, text: str) -> Expression:
-    """`text` is what it will be matched against."""
+    """Compiles a pattern. `text` is the string that it will be matched against."""
     return _translated(pattern, flags, _STEP if len(text) > _LONG_TEXT else "")
 
 
@@ -188,7 +188,7 @@ class _Translator:
         return rf"(?:(?({number})\g<{number}>))"  # A group that took no part matches the empty string.
 
     def _escape(self) -> str:
-        """What follows a backslash: the one character that it stands for, or a set in brackets."""
+        """Reads an escape: the one character that it stands for, or a set in brackets."""
         letter = self._take()
         if letter in "pP":
             return f"[{'^' * (letter == 'P')}{self._property()}]"

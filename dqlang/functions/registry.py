@@ -41,6 +41,8 @@ class Builtin:
     of_node: bool = False
     """The last argument is a node, whose message takes the place of the trigger in the previous arity."""
     passes: Passes = Passes.NOTHING
+    identity: bool = False
+    """Unless it fails, the function gives its whole argument back, atomized at most."""
     aggregate: bool = False
     """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
     parses_numbers: bool = False
@@ -90,6 +92,7 @@ class Traits(TypedDict, total=False):
     names: NameArgument
     of_node: bool
     passes: Passes
+    identity: bool
     aggregate: bool
     parses_numbers: bool
     demand: Demand

@@ -15,7 +15,15 @@ from dqlang.xdm.items import Item, atomize
 from dqlang.xdm.persistent import part
 
 
-@function("fn:data", "item()*", returns="xs:anyAtomicType*", context="item", passes=Passes.VALUES, demand=Demand.TEXT)
+@function(
+    "fn:data",
+    "item()*",
+    returns="xs:anyAtomicType*",
+    context="item",
+    passes=Passes.VALUES,
+    demand=Demand.TEXT,
+    identity=True,
+)
 def data(items: Sequence[Item]) -> Sequence[Atomic]:
     return atomize(items)
 
@@ -76,21 +84,21 @@ def unordered(items: Sequence[Item]) -> Sequence[Item]:
     return items
 
 
-@function("fn:zero-or-one", "item()*", returns="item()?", passes=Passes.ITEMS)
+@function("fn:zero-or-one", "item()*", returns="item()?", passes=Passes.ITEMS, identity=True)
 def zero_or_one(items: Sequence[Item]) -> Item | None:
     if len(items) > 1:
         raise XQueryError("FORG0003", f"zero-or-one was given {len(items)} items")
     return head(items)
 
 
-@function("fn:one-or-more", "item()*", returns="item()+", passes=Passes.ITEMS)
+@function("fn:one-or-more", "item()*", returns="item()+", passes=Passes.ITEMS, identity=True)
 def one_or_more(items: Sequence[Item]) -> Sequence[Item]:
     if not items:
         raise XQueryError("FORG0004", "one-or-more was given the empty sequence")
     return items
 
 
-@function("fn:exactly-one", "item()*", returns="item()", passes=Passes.ITEMS)
+@function("fn:exactly-one", "item()*", returns="item()", passes=Passes.ITEMS, identity=True)
 def exactly_one(items: Sequence[Item]) -> Item:
     if len(items) != 1:
         raise XQueryError("FORG0005", f"exactly-one was given {len(items)} items")

@@ -1,1 +1,1 @@
-"""What a program's names refer to, and what its expressions read, write and depend on."""
+"""The semantic pass: name resolution, the effect analysis and the static errors. `model.analyze` runs all of it."""

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from dqlang import ast, functions
 from dqlang.errors import Diagnostics
 from dqlang.functions.traits import Dependency
+from dqlang.semantics.effects import node_effects
 from dqlang.semantics.options import untyped_numbers
 from dqlang.semantics.scopes import VariableKey, referenced_variable, scoped_children
 from dqlang.semantics.symbols import SymbolTable
@@ -181,8 +182,7 @@ def _resolves_prefixes(node: ast.Node) -> bool:
         case ast.OptionDecl():
             return node.name.uri != ast.QS
         case ast.FunctionCall() | ast.FunctionRef() if builtin := functions.builtin_of(node):
-            takes_name = Dependency.PROLOG in builtin.depends and node.arity > 2
-            return takes_name or "QName" in builtin.returns or Dependency.FUNCTION_LOOKUP in builtin.depends
+            return "QName" in builtin.returns or Dependency.PREFIXES in node_effects(node).depends
     return False
 
 
@@ -197,7 +197,7 @@ def _reads_number_type(node: ast.Node) -> bool:
             return operator in _GENERAL_COMPARISONS and not _has_string((left, right))
         case ast.FunctionCall() | ast.FunctionRef() if builtin := functions.builtin_of(node):
             takes_number = any("numeric" in parameter for parameter in builtin.parameter_types(node.arity))
-            return takes_number or bool(builtin.aggregate) or Dependency.FUNCTION_LOOKUP in builtin.depends
+            return takes_number or builtin.parses_numbers or Dependency.FUNCTION_LOOKUP in builtin.depends
     return False
 
 

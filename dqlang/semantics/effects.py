@@ -6,7 +6,7 @@ whether or not anything calls it.
 
 import functools
 import operator
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from dqlang import ast, functions
 from dqlang.functions.registry import Builtin
 from dqlang.functions.traits import Dependency
 from dqlang.semantics.components import components
-from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.symbols import Definition, SymbolTable
 
 Names = frozenset[str | None]
@@ -112,18 +111,20 @@ class EffectAnalysis:
 
     def __init__(self, symbols: SymbolTable) -> None:
         self.symbols = symbols
-        self._own: dict[int, tuple[ast.Node, Effects]] = {}
+        self._expressions: dict[int, tuple[ast.Node, Effects]] = {}
         """By the identity of the root, which is held so that no other node can take it."""
         self._definitions = {id(found): found for found in (*symbols.functions.values(), *symbols.variables.values())}
         self._solved: dict[int, Effects] = {}
         self._recursive: set[int] = set()
 
-    def of(self, root: ast.Node, bound: Collection[VariableKey] = ()) -> Effects:
-        """`bound` has the local variables around `root`. Their values are given, so they add no effects."""
+    def of(self, root: ast.Node) -> Effects:
+        """The effects of an expression or a declaration. A free variable is taken for the global one of its name."""
         if id(root) in self._definitions:
             return self._of_definition(id(root))
-        used = dict.fromkeys(map(id, self.symbols.direct_definitions(root, bound)))
-        return _union([self._own_effects(root), *map(self._of_definition, used)])
+        if id(root) not in self._expressions:
+            used = dict.fromkeys(map(id, self.symbols.direct_definitions(root)))
+            self._expressions[id(root)] = root, _union([_own_effects(root), *map(self._of_definition, used)])
+        return self._expressions[id(root)][1]
 
     def is_recursive(self, definition: Definition) -> bool:
         """Whether a function or a global variable may use itself, directly or not."""
@@ -144,11 +145,11 @@ class EffectAnalysis:
                     pending.append(definition)
 
     def _of_definition(self, key: int) -> Effects:
-        """Definitions that use each other have the same effects."""
+        """Solves the call graph bottom-up. Definitions that use each other have the same effects."""
         if key not in self._solved:
             for members in components(key, self._used_by, self._solved):
                 used = {other for member in members for other in self._used_by(member)}
-                own = (self._own_effects(self._definitions[member]) for member in members)
+                own = (_own_effects(self._definitions[member]) for member in members)
                 effects = _union([*own, *(self._solved[other] for other in used.difference(members))])
                 self._solved.update(dict.fromkeys(members, effects))
                 self._recursive.update(used.intersection(members))
@@ -157,11 +158,10 @@ class EffectAnalysis:
     def _used_by(self, key: int) -> Iterator[int]:
         return map(id, self.symbols.direct_definitions(self._definitions[key]))
 
-    def _own_effects(self, root: ast.Node) -> Effects:
-        """Without those of the definitions that it uses."""
-        if id(root) not in self._own:
-            self._own[id(root)] = root, _union(map(node_effects, ast.walk(root)))
-        return self._own[id(root)][1]
+
+def _own_effects(root: ast.Node) -> Effects:
+    """The effects of a tree, without those of the definitions that it uses."""
+    return _union(map(node_effects, ast.walk(root)))
 
 
 def node_effects(node: ast.Node) -> Effects:

@@ -11,7 +11,7 @@ from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.options import untyped_numbers
 from dqlang.semantics.placement import check_placement
 from dqlang.semantics.prolog import Prolog, prolog_of
-from dqlang.semantics.resolution import check_names
+from dqlang.semantics.resolution import resolve
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.semantics.validation import check_context_item, validate
 
@@ -37,7 +37,7 @@ def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumb
     allow_deep_recursion()
     tree, prologs = symbols.tree, dict[int, Prolog]()
     numbers = untyped_numbers(symbols.declarations, numbers, diagnostics)
-    check_names(symbols, diagnostics)
+    resolve(symbols, diagnostics)
     check_placement(symbols, diagnostics)
     check_context_item(tree, diagnostics)
     for module in tree.modules if isinstance(tree, ast.Program) else [tree.prolog]:

@@ -13,14 +13,8 @@ _RESERVED_PREFIXES = ("xml", "xs", "xsi", "fn", "math", "map", "array", "qs")
 _RESERVED_NAMESPACES = {ast.XQUERY, *(ast.PREDECLARED_NAMESPACES[prefix] for prefix in _RESERVED_PREFIXES)}
 
 
-def resolve(tree: ast.Program | ast.Query, diagnostics: Diagnostics) -> SymbolTable:
-    """The tree's symbol table. Reports every error in a name of a variable or a function, also in unused code."""
-    symbols = SymbolTable(tree)
-    check_names(symbols, diagnostics)
-    return symbols
-
-
-def check_names(symbols: SymbolTable, diagnostics: Diagnostics) -> None:
+def resolve(symbols: SymbolTable, diagnostics: Diagnostics) -> None:
+    """Resolves the table's whole tree, and reports every bad name of a variable or a function, also in unused code."""
     checker = _NameChecker(symbols, diagnostics)
     for root in symbols.roots:
         checker.check(root)

@@ -1,6 +1,6 @@
 """The symbol table of a program or a query, which resolves variable and function names to their declarations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -70,23 +70,18 @@ class SymbolTable:
         """The nodes of the program that refer to a function or a global variable."""
         return self._uses.get(id(definition), [])
 
-    def direct_definitions(self, root: ast.Node, bound: Collection[VariableKey] = ()) -> Iterator[Definition]:
-        """The functions and global variables that `root` uses itself. With `fn:function-lookup`, that is any function.
-
-        `bound` has the local variables around `root`, which hide global ones.
-        """
+    def direct_definitions(self, root: ast.Node) -> Iterator[Definition]:
+        """The functions and global variables that `root` uses itself. `fn:function-lookup` uses every function."""
         for _, symbol in self.references(root):
-            if isinstance(symbol, ast.FunctionDecl) or (
-                isinstance(symbol, ast.VariableDecl) and symbol.name.expanded not in bound
-            ):
+            if isinstance(symbol, Definition):
                 yield symbol
             elif isinstance(symbol, Builtin) and Dependency.FUNCTION_LOOKUP in symbol.depends:
                 yield from self.functions.values()
 
-    def definitions(self, *roots: ast.Node, bound: Collection[VariableKey] = ()) -> list[Definition]:
+    def definitions(self, *roots: ast.Node) -> list[Definition]:
         """The functions and global variables that the roots use, directly or through others."""
         found: dict[int, Definition] = {}
-        pending = [self.direct_definitions(root, bound) for root in reversed(roots)]
+        pending = [self.direct_definitions(root) for root in reversed(roots)]
         while pending:
             for definition in pending.pop():
                 if id(definition) not in found:

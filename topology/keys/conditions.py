@@ -49,10 +49,8 @@ def _implied_by(condition: ast.Expr) -> Iterator[Fact]:
             yield from _implied_by_items(path)
             if plain_steps(path) and (operator == "eq" or is_single(path)):
                 yield path, text
-        case _:
-            yield from _implied_by_items(
-                condition.arguments[0] if ast.is_call(condition, ast.FN, "exists") else condition
-            )
+        case ast.FunctionCall(ast.Name(ast.FN, "exists"), (items,)) | items:
+            yield from _implied_by_items(items)
 
 
 def _implied_by_items(term: ast.Expr) -> Iterator[Fact]:

@@ -94,8 +94,10 @@ def unwrapped(key: ast.Expr, *, is_text: bool = False) -> ast.Expr:
     """The key without the conversions that every key undergoes anyway. With `is_text`, `fn:string` is one of them."""
     if (operand := _stringified(key)) is not None:
         return unwrapped(operand, is_text=is_text) if is_text or not may_be_floating(operand) else as_text(operand)
-    if is_call(key, ast.FN, "data", "exactly-one", "zero-or-one") or (is_call(key, ast.QS, "key") and not is_text):
+    if isinstance(key, ast.FunctionCall) and (builtin := functions.builtin_of(key)) and builtin.identity:
         return unwrapped(key.arguments[0], is_text=is_text)
+    if is_call(key, ast.QS, "key") and not is_text:
+        return unwrapped(key.arguments[0])
     if isinstance(key, ast.Path | ast.SimpleMap) and unwrapped(key.right, is_text=True) == ast.ContextItem():
         return unwrapped(key.left, is_text=is_text) if is_text or not may_be_floating(key.left) else key
     if isinstance(key, ast.Concatenation) or is_call(key, ast.FN, "concat"):

@@ -32,8 +32,8 @@ def analysis(source=PROLOG):
     return EffectAnalysis(SymbolTable(ast.Program("app", (syntax.parse_module(source, "app.dq"),))))
 
 
-def effects(expression, **options):
-    return analysis().of(syntax.parse_expression(expression), **options)
+def effects(expression):
+    return analysis().of(syntax.parse_expression(expression))
 
 
 @pytest.mark.parametrize(
@@ -59,10 +59,6 @@ def effects(expression, **options):
 )
 def test_effects(expression, expected):
     assert effects(expression) == expected
-
-
-def test_a_local_variable_around_the_expression_hides_a_global_one():
-    assert effects("$luck", bound={("", "luck")}) == PURE
 
 
 @pytest.mark.parametrize(

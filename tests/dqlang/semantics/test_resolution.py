@@ -13,7 +13,7 @@ from dqlang.semantics.symbols import Constructor, SymbolTable
 
 def errors(query):
     diagnostics = Diagnostics()
-    resolve(syntax.parse_query(query), diagnostics)
+    resolve(SymbolTable(syntax.parse_query(query)), diagnostics)
     return [(error.code, error.span.line, error.message) for error in diagnostics.errors]
 
 
