@@ -26,14 +26,15 @@ def interrupt(thread: int, is_wanted: Callable[[], bool]) -> None:
     gc.disable()  # In Python 3.11, a collection inside `sys._current_frames` can deadlock.
     try:
         frame = sys._current_frames().get(thread)
-        if _is_pure(frame) and is_wanted():
+        if is_pure(frame) and is_wanted():
             _raise_if_still_in(frame, thread)
     finally:
         if was_collecting:
             gc.enable()
 
 
-def _is_pure(frame: FrameType | None) -> bool:
+def is_pure(frame: FrameType | None) -> bool:
+    """Whether all frames from this one up to generated code can be abandoned without harm."""
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
         if module == GENERATED:

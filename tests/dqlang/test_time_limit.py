@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +13,11 @@ from dqlang import ast, query, syntax
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.functions import regex_matching
+from dqlang.limits import interruption
+from dqlang.limits.time_limit import WatchedThread
 from dqlang.program import compile_program
-from dqlang.xdm import sorting
+from dqlang.runtime.entry import entered
+from dqlang.xdm import items, sorting
 from dqlang.xdm.collations import CODEPOINT
 from topology.formats.records import Message
 
@@ -136,3 +140,14 @@ def test_a_sort_in_short_runs_is_stable(descending, monkeypatch):
     values, indexes = Random(0).choices(range(9), k=100), range(100)
     expected = sorted(indexes, key=values.__getitem__, reverse=descending)
     assert sorting.sorted_by(values, indexes, CODEPOINT, descending=descending) == expected
+
+
+@pytest.mark.parametrize(
+    ("function", "is_interruptible"),
+    [(Evaluation.root, False), (entered, False), (WatchedThread.refund, False), (items.atomize, True), (print, False)],
+)
+def test_only_code_whose_changes_end_with_the_rule_may_be_interrupted(function, is_interruptible):
+    """The modules are named by strings, which a move would leave behind."""
+    generated = SimpleNamespace(f_globals={"__name__": interruption.GENERATED})
+    frame = SimpleNamespace(f_globals={"__name__": function.__module__}, f_back=generated)
+    assert interruption.is_pure(frame) == is_interruptible

@@ -8,6 +8,7 @@ import pytest
 from lxml import etree
 
 from dqlang.errors import Diagnostics
+from dqlang.runtime.summaries import Derived
 from dqlang.xdm import documents
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
@@ -18,6 +19,9 @@ DECLARATIONS = """
     declare variable $kinds := <kinds><kind t="x" n="1"/><kind t="y" n="10"/><kind t="z" n="100"/></kinds>;
     declare function local:kind($t) {{ $kinds/kind[@t = $t] }};
     declare function local:down($n as xs:integer) {{ if ($n eq 0) then 0 else 1 + local:down($n - 1) }};
+    declare function local:total($s) {{ sum($s/a/xs:decimal(@d)) + {ballast} }};
+    declare function local:elements($k) as element()* {{ let $b := {ballast} return qs:slice($k, "byKey")/a }};
+    declare function local:either($a, $b) {{ if ({ballast} + count($a) > 3) then $a/v else $b }};
     declare option qs:max-rule-seconds "{seconds}";
     create queue in kind incoming mode persistent {retain};
     create queue asks kind incoming mode transient;
@@ -37,6 +41,7 @@ CHEAP = (
     *("sum(S/*/xs:dayTimeDuration('PT' || @n || 'S'))", "sum(qs:queue('in')/a/xs:integer(@n))"),
     *("count(qs:queue('in')[a/v = qs:message()/*/@t])", "qs:queue('in')/a[v eq qs:message()/*/@t]/@n/string()"),
     *("count(qs:queue('in')[*/@t eq qs:message()/*/@t and */@n > 2])",),
+    *("local:total(S)", "sum(local:elements(/*/@k)/xs:integer(@n))", "count(if (/a) then S/a else (S/b, S/a/v))"),
 )
 OTHERS = (
     *("S/a/v", "S/a/v/text()", "data(S/*/@t)", "S/b", "S/a[1]/@n/string()", "S[2]/*/@n/string()", "string(S/b/@t)"),
@@ -44,6 +49,9 @@ OTHERS = (
     *("count(S/*/local:kind(@t))", "sum(S/*/local:kind(@t)/@n)", "count(S/*/(if (@t = 'x') then @n else 0))"),
     *("(S/*/local:kind(@t))[1]/@t/string()", "count((S/* ! local:kind(@t))/@n)"),
     *("let $k := /*/@n return count(S/*[@n = $k])", "sum(S/position())", "count(S/a except S/a[@t = 'x'])"),
+    *("local:either(S/a, S/b)", "data(local:either(S/a, S/b/@t))", "exists(local:either(S/a, 1))", "(S/a/v, map{}?a)"),
+    *("for $v in S/a/v group by $k := string($v) order by $k return ($k, count($v))", "for $a in S/a return 1"),
+    *("for $v in S/a/v/text() order by $v return <w>{$v}</w>", "let $t := (S/*/@t, 1) return string-join($t)"),
 )
 
 
@@ -53,7 +61,7 @@ def application(folder, expressions, retain="", require="", target="asks", secon
         f"create rule r{n} for {target} enqueue message <r n='{n}'>{{{body}}}</r> into out;"
         for n, body in enumerate(bodies)
     )
-    declarations = DECLARATIONS.format(retain=retain, require=require, seconds=seconds)
+    declarations = DECLARATIONS.format(retain=retain, require=require, seconds=seconds, ballast=" + ".join("0" * 100))
     (file := folder / "app.dq").write_text(declarations + "\n".join(rules))
     return file
 
@@ -156,7 +164,12 @@ def test_writing_parses_no_older_message_for_a_projection_that_is_not_kept(tmp_p
 )
 def test_a_part_has_the_limits_of_a_rule_and_its_failure_spoils_no_other(tmp_path, costly, code):
     seconds = 1 if code == "DQLM0001" else 60
-    file = application(tmp_path, [f"sum(S/a/{costly})", "exists(S/a[local:down(@m) = 2])"], seconds=seconds)
+    file = application(
+        tmp_path,
+        [f"sum(S/a/{costly})", "exists(S/a[local:down(@m) = 2])"],
+        seconds=seconds,
+        ballast=" + ".join("0" * 100),
+    )
     with closing(open_embedded(file, tmp_path / "data")) as runtime:
         for queue, xml in [("in", '<a k="k" n="1" m="1"/>'), ("in", '<a k="k" n="0" m="2"/>'), ("asks", '<a k="k"/>')]:
             send(runtime, queue, xml)
@@ -183,3 +196,32 @@ def test_explain_tells_summaries_from_scans(tmp_path):
     warned = {warning.message.split()[2] for warning in diagnostics}
     assert warned == {"drop", f"r{len(CHEAP)}"}
     assert any(line.endswith("the queue in: an index") for line in readings(compiled))
+
+
+def test_a_comment_above_a_rule_rebuilds_nothing(tmp_path, monkeypatch):
+    file, parsed = application(tmp_path, ["sum(S/a/xs:integer(@n))", "count(qs:queue('in')[a/@n = '2'])"]), []
+    for messages in (['<a k="k" n="2"/>'] * 30, []):
+        with closing(open_embedded(file, tmp_path / "data")) as runtime:
+            for queue, xml in [*(("in", xml) for xml in messages), ("asks", '<a k="k"/>')]:
+                send(runtime, queue, xml)
+            runtime.drain()
+            assert [documents.parse(message.body).text for message in runtime.messages("out")][-2:] == ["60", "30"]
+        file.write_text(f"(: A comment. :)\n\n{file.read_text()}")
+        monkeypatch.setattr(Derived, "part", lambda *given, part=Derived.part: parsed.append(given) or part(*given))
+    assert parsed == []
+
+
+def test_an_error_in_a_shared_summary_names_the_line_of_the_rule_that_asks(tmp_path):
+    file = application(tmp_path, ["sum(S/a/xs:integer(@n))"] * 2)
+    for queue, xml in [("in", '<a k="k" n="1"/>'), ("in", '<a k="k" n="oops"/>')]:
+        with closing(open_embedded(file, tmp_path / "data")) as runtime:
+            send(runtime, queue, xml)
+            runtime.drain()
+        file.write_text(f"\n\n{file.read_text()}")
+    with closing(open_embedded(file, tmp_path / "data")) as runtime:
+        send(runtime, "asks", '<a k="k"/>')
+        runtime.drain()
+        errors = [message.body.decode() for message in runtime.messages("errors")]
+    last = len(file.read_text().splitlines())
+    assert [re.findall(r"app\.dq:(\d+):", error) for error in errors] == [[str(last - 1)], [str(last)]]
+    assert len(CompiledApplication(load_application(file)).code.derived) == 1
