@@ -10,7 +10,6 @@ from dqlang.xdm import documents
 from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.messages.failures import describe_error
-from topology.model.application import DYNAMIC
 from workers.engine.effects import TaskEffects
 
 _LOGGED_PER_COMMIT = 10
@@ -39,7 +38,7 @@ def origins(error: Message) -> tuple[str, ...]:
 
 
 def slice_keys(message: Message | None) -> dict[str, str]:
-    return {slicing: key for slicing, key in message.keys.items() if slicing != DYNAMIC} if message else {}
+    return message.slice_keys if message else {}
 
 
 def error_view(error: Message, retried: bool) -> ErrorView:

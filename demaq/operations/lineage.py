@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from dqlang.ast import QueueKind
 from topology.formats.records import derived_id
 from topology.model.application import Application, Queue
 
@@ -58,5 +59,5 @@ def _steps(queue: Queue, through: Collection[str], updates: int) -> Iterator[tup
     for rule in queue.rules:
         for fed in sorted(rule.queues_fed.intersection(through)):
             yield from ((f"{rule.name} {index}", fed, rule.name) for index in range(updates))
-    if queue.response and queue.response in through and queue.kind != "incoming":
-        yield " 0" if queue.kind == "echo" else "answer", queue.response, ""
+    if queue.response and queue.response in through and queue.kind is not QueueKind.INCOMING:
+        yield " 0" if queue.kind is QueueKind.ECHO else "answer", queue.response, ""

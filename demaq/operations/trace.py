@@ -14,6 +14,7 @@ from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.lineage import find_parents
 from demaq.operations.messages import message_view
 from demaq.operations.protocol import TraceRequest, TraceStep
+from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from topology.formats.records import Message
 from topology.messages.retries import failed_message
@@ -101,7 +102,7 @@ def _bridge_gaps(nodes: dict[str, _Node], application: Application) -> None:
         if node.message and node.parent in loose
         for queue in node.message.lineage.visited_queues
     }
-    if any(queue.kind == "echo" and queue.response in through for queue in application.queues.values()):
+    if any(queue.kind is QueueKind.ECHO and queue.response in through for queue in application.queues.values()):
         through = set(application.queues)  # A timer resets the visited queues.
     known = {node.id: node.queue for node in nodes.values()}
     for guess in find_parents(application, known, loose, through).values():

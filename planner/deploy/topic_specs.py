@@ -7,7 +7,7 @@ from dqlang.errors import Error
 from topology.analysis.answering import KEY_SECONDS
 from topology.kafka.deployment import Deployment
 from topology.kafka.record_limit import RECORD_LIMIT
-from topology.model.application import DYNAMIC, Queue
+from topology.model.application import Queue
 from topology.model.compiled import CompiledApplication
 from topology.model.limits import Limits
 from topology.plans.topics import MAX_TOPIC_LENGTH, TOMBSTONE_SECONDS
@@ -105,7 +105,7 @@ def _own(compiled: CompiledApplication, deployment: Deployment, limits: Limits) 
 
 def _history(queue: Queue, compiled: CompiledApplication) -> dict[str, str]:
     """A task writes tombstones for the history that it holds. What no task holds, Kafka expires by itself."""
-    if queue.is_accessed or queue.name == DYNAMIC:
+    if queue.is_accessed or queue.is_dynamic:
         return _COMPACTED
     retention = compiled.retentions.get(queue.name)
     return TRIMMED | ({"retention.ms": str(retention.at_most // 1000 + 1)} if retention else {})

@@ -12,7 +12,7 @@ from planner.output.text import counted, percent
 from planner.planning import Planned
 from topology.formats.plan import Group
 from topology.messages.failures import printable
-from topology.model.application import DYNAMIC, ERRORS, Queue
+from topology.model.application import Queue
 from topology.model.graph import OUTSIDE, accesses, flows
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
@@ -55,7 +55,7 @@ def drawing(planned: Planned) -> graphviz.Digraph:
     nodes = {
         name: f"q{number}"
         for number, name in enumerate(application.queues)
-        if name in linked or name not in (ERRORS, DYNAMIC)
+        if name in linked or not application.queues[name].is_built_in
     }
     graph = graphviz.Digraph(
         "plan",

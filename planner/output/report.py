@@ -10,7 +10,6 @@ from planner.planning import Planned
 from topology.analysis.locality import describe
 from topology.formats.json_files import json_text
 from topology.formats.plan import Group
-from topology.model.application import DYNAMIC, ERRORS
 from topology.model.graph import OUTSIDE
 from topology.plans.topics import Topics
 
@@ -118,7 +117,7 @@ def _notes(planned: Planned) -> Iterator[str]:
             f"Spread evenly, and so with no order between outside messages: {', '.join(even)}. "
             "To keep such a queue in order by a key, give it a slicing, or give its foreign records that key."
         )
-    unseen = [name for name in placements if name not in used and name not in (ERRORS, DYNAMIC)]
+    unseen = [name for name in placements if name not in used and not planned.application.queues[name].is_built_in]
     if unseen and not planned.is_estimated:
         yield f"The profile has no message for these queues, so they count as idle: {', '.join(unseen)}."
     if planned.hosts > 1 and not all(fragment.is_local for fragment in planned.layout.fragments):

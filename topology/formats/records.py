@@ -82,9 +82,19 @@ class Message(Tagged, tag=0, frozen=True):
         return self.properties.get("correlation", "")
 
     @property
+    def dynamic_queue(self) -> str | None:
+        """The name of the dynamic queue that it is in, or `None` if it is in a declared queue."""
+        return self.properties["queue"] if self.queue == DYNAMIC else None
+
+    @property
+    def slice_keys(self) -> dict[str, str]:
+        """Its keys in the declared slicings."""
+        return {slicing: key for slicing, key in self.keys.items() if slicing != DYNAMIC}
+
+    @property
     def shown_queue(self) -> str:
         """The queue as users name it, which for a dynamic queue is not the hidden one."""
-        return self.properties["queue"] if self.queue == DYNAMIC else self.queue
+        return self.dynamic_queue or self.queue
 
     @property
     def is_error(self) -> bool:

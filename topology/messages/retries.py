@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from dqlang.errors import Error
 from topology.formats.commands import Enqueue, EnqueueOnce, Redeliver, Resubmit, RetryCommand, RetryRule
 from topology.formats.records import (
-    DYNAMIC,
     Attempt,
     FailedDelivery,
     FailedEnqueue,
@@ -128,7 +127,7 @@ def _rule_retry(step: FailedRule, application: Application, validator: Validator
 def _as_enqueued(failed: Message) -> Message:
     """The original of a copy or of an unpacked message, and any other message itself, without its slice keys."""
     message = replace(failed, keys=failed.dynamic_key(), cut_from=(), properties=dict(failed.properties))
-    if failed.queue == DYNAMIC or "queue" not in message.properties:
+    if failed.dynamic_queue or "queue" not in message.properties:
         return message
     queue = message.properties.pop("queue")
     visited = tuple(takewhile(queue.__ne__, failed.lineage.visited_queues))

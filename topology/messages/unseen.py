@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from lxml import etree
 
+from dqlang.ast import QueueKind
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message
 from topology.messages.validator import parse_message
@@ -14,7 +15,7 @@ UNSEEN = "DQMS0007"
 
 def may_go_unseen(queue: Queue, reply_queues: Collection[str]) -> bool:
     """Whether the queue has rules, all for slicings, and no other use for a message. Any plan finds the same."""
-    is_passed_on = queue.copies or queue.kind not in ("incoming", "basic") or queue.name in reply_queues
+    is_passed_on = queue.copies or queue.kind not in (QueueKind.INCOMING, QueueKind.BASIC) or queue.name in reply_queues
     return bool(queue.rules) and all(rule.slicing for rule in queue.rules) and not (queue.keeps_history or is_passed_on)
 
 

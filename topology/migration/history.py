@@ -14,7 +14,6 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
 from topology.formats.records import Message
 from topology.migration.losses import Loss
-from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
 
 _TABLES = """
@@ -77,10 +76,7 @@ class NewHistory:
             message, fallen = ANY_LAYOUT.message(record), (slicings or "").split()
             message = replace(message, cut_from=(*message.cut_from, *fallen))
             causes = [*(name for name in fallen if name in self._changed), *held.split()]
-            is_gone = bool(message.cut_from and (fallen or causes)) and message.keys.keys() <= {
-                DYNAMIC,
-                *message.cut_from,
-            }
+            is_gone = bool(message.cut_from and (fallen or causes)) and message.slice_keys.keys() <= {*message.cut_from}
             if not is_gone:
                 causes = [name for name in fallen if name in held.split()]
             yield _Row(Address(group, partition), message, is_gone, causes[0] if causes else None)

@@ -18,7 +18,6 @@ from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
 from topology.migration.snapshot import Snapshot
-from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
 
 _MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
@@ -128,12 +127,10 @@ class Migration:
         if isinstance(item, CreateQueue):
             return item.queue_class
         if isinstance(item, DestroyQueue):
-            return self._snapshot.class_of(item.name) or DYNAMIC
+            return self._snapshot.class_of(item.name) or item.queue
         message = item.message if isinstance(item, MessageCommand | Timer) else item
         assert isinstance(message, Message), "derived commands are no losses"
-        return (
-            (self._snapshot.class_of(message.keys[DYNAMIC]) or DYNAMIC) if message.queue == DYNAMIC else message.queue
-        )
+        return (self._snapshot.class_of(name) if (name := message.dynamic_queue) else None) or message.queue
 
     def _timers(self) -> Iterator[StateRow]:
         """Timers that are due at once fire in the order of the number in their keys, which so is their place here."""

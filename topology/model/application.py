@@ -96,6 +96,11 @@ class Queue:
         """Whether this is the hidden queue that holds the messages of all dynamic queues."""
         return self.declaration.name == DYNAMIC
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it needs no declaration, as `errors` and the hidden queue do."""
+        return self.name == ERRORS or self.is_dynamic
+
     @cached_property
     def interface(self) -> Interface[Options]:
         return interface_of(self.declaration)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
@@ -157,7 +158,11 @@ class FolderChange:
         """Messages for a topic wait in an outbox too."""
         queues, closed = self._setup.intake.application.queues, self._change.closed_outboxes()
         filled = filled_outboxes(self._own)
-        return [name for name in filled if name in closed or name not in queues or queues[name].kind != "outgoing"]
+        return [
+            name
+            for name in filled
+            if name in closed or name not in queues or queues[name].kind is not QueueKind.OUTGOING
+        ]
 
     def _stranded_records(self) -> Iterator[Loss]:
         """Only a run that is connected can count them, so the folder remembers its topics until then."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
+from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
 from topology.formats.codec import ANY_LAYOUT
@@ -74,7 +75,7 @@ class Embedded:
         self.observers: list[Observer] = []
         self.outbox_queues = {queue.name for queue in queues if queue.has_outbox}
         """The queues whose outboxes this process can deliver."""
-        topic_queues = {queue.name for queue in queues if queue.kind == "outgoing" and queue.has_foreign_topic}
+        topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_foreign_topic}
         if setup.cluster:
             self.outbox_queues |= topic_queues
         self._hosts = setup.hosts

@@ -32,7 +32,7 @@ class TaskContext:
     def accessed_histories(self, group: str) -> frozenset[str]:
         """Those of them that a task needs at hand. On Kafka, the others are in their topics only."""
         queues = self.application.queues
-        return frozenset(name for name in self.histories(group) if queues[name].is_accessed or name == DYNAMIC)
+        return frozenset(name for name in self.histories(group) if queues[name].is_accessed or queues[name].is_dynamic)
 
     def holder_of(self, queue: str) -> Queue:
         """The queue that a user named. Where there are dynamic queues, any other name may be one of them."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from dqlang.ast import QueueKind
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
@@ -60,7 +61,7 @@ class MessageProcessor:
         self._filtered = {q.name: q for q in queues if q.original or may_go_unseen(q, context.plan.reply_queues)}
         """The queues that have no use for some messages."""
         self._dead_ends = frozenset(
-            q.name for q in queues if not (q.rules or q.copies or q.kind == "echo" or q.name in history.stored)
+            q.name for q in queues if not (q.rules or q.copies or q.kind is QueueKind.ECHO or q.name in history.stored)
         )
         """The queues whose messages the task only admits."""
 
@@ -105,7 +106,7 @@ class MessageProcessor:
     def retry_rule(self, command: RetryRule, rule: Rule, content: Content | None, now: int) -> None:
         trigger, class_of, queue_class = command.message, self._dynamic_queues.class_of, None
         self._dispatcher.effects.size += command.size
-        if trigger.queue == DYNAMIC and not (queue_class := class_of(trigger.keys[DYNAMIC])):
+        if (name := trigger.dynamic_queue) and not (queue_class := class_of(name)):
             self._dispatcher.report(failed_step(command), missing_queue(trigger))
             return
         view: PackedHistory | RetryView

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from dqlang.ast import QueueKind
 from dqlang.xdm import documents
 from topology.formats.records import Message
 from topology.formats.requests import RequestFailure, RequestReport
@@ -34,4 +35,4 @@ def as_news(message: Message, application: Application) -> News:
 
 
 def _answers_callers(name: str, application: Application) -> bool:
-    return any(queue.kind == "incoming" and queue.response == name for queue in application.queues.values())
+    return any(queue.kind is QueueKind.INCOMING and queue.response == name for queue in application.queues.values())

@@ -56,7 +56,7 @@ class RetryView:
 
     def dynamic_queue(self, name: str) -> Sequence[Message]:
         queues = (DYNAMIC,) if self._class_of(name) == self._rule.queue_class else ()
-        return self._seen(self._history.dynamic_queue(name), queues, self.trigger.keys.get(DYNAMIC) == name)
+        return self._seen(self._history.dynamic_queue(name), queues, self.trigger.dynamic_queue == name)
 
     def summary(self, summary: Summary, key: str, ev: Evaluation) -> State:
         messages = self.slice(summary.name, key) if summary.name in self._slicings else self.queue(summary.name)

@@ -89,7 +89,7 @@ def run(
     setup = set_up(app, variables)._replace(cluster=cluster)
     application = setup.intake.application
     for queue in printed or ():
-        setup.intake.holder_of(queue)
+        setup.intake.application.holder_of(queue)
     is_kept = needs_gateways(application, config) or Database.exists_in(default_folder(app))
     data = chosen_folder(app, data, temporary, is_kept=is_kept)
     if dry_run:

@@ -45,7 +45,7 @@ class DeploymentConnection:
 
     def history_partitions(self, queue: str) -> list[Partition]:
         """The partitions that hold a queue's history, without a broadcast's mirrors. A transient queue has none."""
-        holder, plan = self.context.holder_of(queue), self.context.plan
+        holder, plan = self.application.holder_of(queue), self.context.plan
         if not holder.keeps_history:
             return []
         placement = plan.placements[holder.name]

@@ -13,6 +13,7 @@ from demaq.client.kafka.client import KafkaClient
 from demaq.client.subscription import Subscription
 from demaq.tools.scenarios.comparison import differences
 from demaq.tools.scenarios.steps import AdvanceStep, ExpectStep, ReplyStep, ScenarioStep, SendStep, read_scenario
+from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from dqlang.xdm import documents
 from topology.formats.records import Message
@@ -95,7 +96,7 @@ class _Player:
     def _reply(self, step: ReplyStep) -> None:
         client = self._client
         queue = client.application.queue(step.queue)
-        if queue.kind != "outgoing":
+        if queue.kind is not QueueKind.OUTGOING:
             raise Error(f"<reply> answers an outgoing queue, but {queue.name} is of kind {queue.kind}")
         open_messages = self._arrivals(queue.name)[self._answered[queue.name] :]
         if not open_messages:

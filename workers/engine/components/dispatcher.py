@@ -2,7 +2,7 @@
 
 from topology.formats.commands import Command, Enqueue
 from topology.formats.plan import Address
-from topology.formats.records import DYNAMIC, FailedStep, Message, Progress
+from topology.formats.records import FailedStep, Message, Progress
 from topology.messages.batches import batched
 from topology.messages.failures import Problem
 from workers.engine.components.base import Component
@@ -19,7 +19,7 @@ class Dispatcher(Component):
     def __init__(self, context: TaskContext, address: Address, pending: PendingQueue, progress: Progress) -> None:
         self._router = context.router
         self._failures = context.failures
-        self._has_dynamic_queues = DYNAMIC in context.application.queues
+        self._has_dynamic_queues = context.application.has_dynamic_queues
         self._address = address
         self._pending = pending
         self._progress = progress

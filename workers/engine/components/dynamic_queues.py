@@ -54,7 +54,7 @@ class DynamicQueues(Component):
 
 
 def missing_queue(message: Message) -> InvalidMessage:
-    problem = f'there is no dynamic queue "{message.keys[DYNAMIC]}" for the message from {message.lineage.rule}'
+    problem = f'there is no dynamic queue "{message.dynamic_queue}" for the message from {message.lineage.rule}'
     return InvalidMessage(MISSING_QUEUE, problem)
 
 
@@ -80,7 +80,7 @@ def in_effective_order(outputs: list[PendingCommand]) -> list[PendingCommand]:
 
 def pending_queue_for(application: Application, state: StateStore, codec: Codec, progress: Progress) -> PendingQueue:
     """The plain kind will do unless a rule both reads and writes dynamic queues, so that its commands go ahead."""
-    goes_ahead = any(DYNAMIC in rule.queues_read and DYNAMIC in rule.queues_fed for rule in application.rules.values())
+    goes_ahead = any(rule.reads_dynamic_queues and rule.writes_dynamic_queues for rule in application.rules.values())
     return (IndexedPendingQueue if goes_ahead else PendingQueue)(state, codec, progress)
 
 
@@ -114,7 +114,7 @@ class IndexedPendingQueue(PendingQueue):
         """A trigger that is itself in the dynamic queue stands before all that waits for it, and so does its output."""
         name = _dynamic_queue_of(command)
         barriers = self._all if isinstance(command, QueueCommand) else self._creations_and_destructions
-        if name is None or name not in barriers or name == trigger.keys.get(DYNAMIC):
+        if name is None or name not in barriers or name == trigger.dynamic_queue:
             return ()
         last = max(barriers[name])
         places = [place for place in sorted(self._all[name]) if place <= last]
@@ -141,5 +141,5 @@ class IndexedPendingQueue(PendingQueue):
 
 def _dynamic_queue_of(command: Command) -> str | None:
     if isinstance(command, MessageCommand):
-        return command.message.keys[DYNAMIC] if command.message.queue == DYNAMIC else None
+        return command.message.dynamic_queue
     return command.name if isinstance(command, QueueCommand) else None

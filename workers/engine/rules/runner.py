@@ -151,7 +151,7 @@ def _queue_command(update: host.CreateQueue | host.DestroyQueue, trigger: Messag
         command = CreateQueue(name, trigger.correlation, trigger.sent, update.queue_class)
     else:
         command = DestroyQueue(name, trigger.correlation, trigger.sent)
-    return PendingCommand(command, command.size, goes_ahead=DYNAMIC in rule.queues_read)
+    return PendingCommand(command, command.size, goes_ahead=rule.reads_dynamic_queues)
 
 
 def _queue_name(name: str, position: Position | None) -> str:
