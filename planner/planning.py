@@ -1,4 +1,4 @@
-"""From an application's file to its plan."""
+"""Plans an application: loads it, rewrites it, and allocates its queues to workers."""
 
 import logging
 from collections.abc import Sequence
@@ -26,8 +26,10 @@ _log = logging.getLogger("demaq.planner")
 
 @dataclass(frozen=True)
 class Planned:
+    """The result of planning: the plan, and all that reports about it need."""
+
     application: Application
-    """As it will run: rewritten if that was asked for, and with the routes that the plan needs."""
+    """The application as it will run: rewritten if that was asked for, and with the routes that the plan needs."""
     plan: Plan
     layout: Layout
     hosts: int
@@ -79,7 +81,7 @@ def write_plan(
     rewrites: str | None = None,
     partitions_per_host: int = 1,
 ) -> Plan:
-    """What `planner plan --out` does, with nothing printed."""
+    """Does what `planner plan --out` does, and prints nothing."""
     planned = plan_application(
         app_file,
         hosts=hosts,

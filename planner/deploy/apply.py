@@ -20,7 +20,7 @@ def apply(
     drain_seconds: float = DRAIN_SECONDS,
     report: Callable[[str], object] = lambda _: None,
 ) -> None:
-    """A layout is recorded once it is whole, so no worker starts on less. `report` is told of each step ahead."""
+    """Records a layout only when all its topics are ready for workers. `report` is called before each step."""
     changes.require_consent(may_drain=changes.migrates)
     if not changes.lines():
         return

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from dqlang.errors import counted
 from planner.deploy.topic_admin import TopicSettings
 from planner.deploy.topic_choice import TopicChooser
 from planner.deploy.topic_records import own_inputs, with_topic_records
@@ -42,16 +43,16 @@ class Difference:
     """The names whose losses the user accepts."""
     damage: list[Damage]
     notes: list[str]
-    """What the cluster does not allow, and what follows from that."""
+    """Notes on what the cluster does not allow, and on what follows from that."""
     base: Path
-    """Where the relative `folder` of a queue lies."""
+    """The folder against which the relative `folder` of a queue is resolved."""
 
     @property
     def migrates(self) -> bool:
         return self.current is not None and self.current.incarnation != self.wanted.incarnation
 
     def lines(self) -> list[str]:
-        """None if the cluster is up to date."""
+        """Describes the changes. The list is empty if the cluster is up to date."""
         damage = (f"accept that {found}" for found in self.damage)
         return [*self._plan_lines(), *self._topic_lines(), *damage, *map(_discarded, self.losses)]
 
@@ -98,7 +99,7 @@ def difference(
     base: Path = Path(),
     replication: Replication | None = None,
 ) -> Difference:
-    """What `replication` leaves open stays as an earlier `apply` was told."""
+    """Compares a plan with a cluster. An option that `replication` leaves open keeps the value of the last `apply`."""
     compiled = CompiledApplication(folder.application, variables)
     current = find_deployment(cluster, folder.plan.application)
     damage = IntegrityCheck(cluster, current, compiled, current.plan.addresses()).damage() if current else []
@@ -188,8 +189,8 @@ def _compared(kind: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iter
 
 
 def _shape(topic: TopicSpec) -> str:
-    partitions = _counted(topic.partitions, "partition")
-    return partitions if topic.replicas < 0 else f"{partitions}, {_counted(topic.replicas, 'replica')}"
+    partitions = counted(topic.partitions, "partition")
+    return partitions if topic.replicas < 0 else f"{partitions}, {counted(topic.replicas, 'replica')}"
 
 
 def _groups(plan: Plan) -> dict[str, str]:
@@ -197,7 +198,7 @@ def _groups(plan: Plan) -> dict[str, str]:
 
 
 def _size(group: Group) -> str:
-    return f"{_counted(group.partitions, 'partition')}, {_counted(group.workers, 'replica')}"
+    return f"{counted(group.partitions, 'partition')}, {counted(group.workers, 'replica')}"
 
 
 def _queues(deployment: Deployment) -> dict[str, str]:
@@ -211,7 +212,3 @@ def _place(placement: Placement) -> str:
     if placement.spread == "fixed":
         return f"on {placement.group}.{placement.partition}"
     return f"over {placement.group} ({placement.slicing or placement.spread})"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -11,7 +11,7 @@ from planner.deploy.topic_specs import TopicSpec
 from topology.kafka.connection import TIMEOUT, Cluster, ClusterError
 
 TopicSettings = Mapping[str, Mapping[str, str]]
-"""By topic."""
+"""The settings of each topic."""
 
 
 def create_topics(cluster: Cluster, topics: Sequence[TopicSpec]) -> None:

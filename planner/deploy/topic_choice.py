@@ -23,7 +23,10 @@ _CONSEQUENCES = {
 
 
 class TopicChooser:
-    """An option counts before a topic's own setting only when it differs from what the deployment was last given."""
+    """A topic chooser completes topic specs with the replicas and the settings that the cluster allows.
+
+    An option overrides a topic's own setting only when it differs from what the deployment was last given.
+    """
 
     def __init__(
         self, cluster: Cluster, application: Application, current: Deployment | None, options: Replication
@@ -40,7 +43,7 @@ class TopicChooser:
         self._replicas = self._default_replicas()
         cap = self._policy.record_cap(application.limits.max_record_bytes, self._replicas, self._insync(self._replicas))
         self.limits = capped(application.limits, cap)
-        """The application's, as far as the cluster's topics can hold them."""
+        """The application's limits, as far as the cluster's topics can hold them."""
         self._is_capped = self.limits is not application.limits
         if self._is_capped:
             size = self.limits.max_message_bytes

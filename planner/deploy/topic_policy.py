@@ -21,7 +21,10 @@ _SMALLEST_CAP = MEBIBYTE // 2
 
 
 class TopicPolicy:
-    """Each question is a request that the cluster only validates. What it cannot tell, the real request shows."""
+    """A topic policy finds out what a cluster allows, by requests that the cluster only validates.
+
+    A refusal that validation does not reveal shows in the real request.
+    """
 
     def __init__(self, cluster: Cluster, application: str) -> None:
         self._cluster = cluster
@@ -54,13 +57,13 @@ class TopicPolicy:
         return bisect_left(range(wanted), True, _SMALLEST_CAP, key=is_refused) - 1
 
     def forbidden(self, replicas: int, base: Mapping[str, str], more: Mapping[str, str]) -> list[str]:
-        """Those of the settings in `more` that a new topic with the settings in `base` may not have."""
+        """The settings in `more` that a new topic with the settings in `base` may not have."""
         if not self._refuses(replicas, {**base, **more}) or self._refuses(replicas, base):
             return []
         return [name for name, value in more.items() if self._refuses(replicas, {**base, name: value})]
 
     def unchangeable(self, topic: str, settings: Mapping[str, str]) -> list[str]:
-        """Those of the settings that the topic may not be given."""
+        """The settings that the topic may not be given."""
 
         def is_refused(changed: Mapping[str, str]) -> bool:
             return _error_of(alter_topics(self._cluster, {topic: changed}, validate_only=True)[topic]) in _REFUSALS

@@ -1,4 +1,4 @@
-"""What a deployment records of its topics: their ids, their first offsets, and which inputs are Demaq's to trim."""
+"""Records a deployment's topics: their ids, their first offsets, and which inputs Demaq may trim."""
 
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing, suppress
@@ -76,7 +76,7 @@ def with_topic_records(
 
 
 def register_reader(cluster: Cluster, deployment: Deployment) -> None:
-    """Gives the intake's consumer group offsets in others' topics, so that their owners trim nothing ahead of it."""
+    """Commits first offsets in input topics that others own, so that these trim nothing that is still unread."""
     group = deployment.topics.consumer_group(deployment.plan.intake)
     partitions = cluster.partitions(deployment.inputs.keys() - deployment.own_inputs.keys())
     held = {(at.topic, at.partition) for at in cluster.group_offsets(group, partitions)}

@@ -30,7 +30,7 @@ class _Named(msgspec.Struct):
 
 
 class _EarlierPlan(msgspec.Struct):
-    """What every version of `plan.json` has."""
+    """The fields that `plan.json` has in every format."""
 
     version: int
     groups: list[_Named]
@@ -47,6 +47,8 @@ def write_folder(out: Path, application: Application, plan: Plan) -> None:
 
 
 class _Contents:
+    """The files of a plan's folder, by their paths within it."""
+
     def __init__(self, application: Application, plan: Plan) -> None:
         program = application.program
         self._resources = Resources(application)

@@ -1,1 +1,1 @@
-"""Folders that survive a crash."""
+"""Changes folders so that the change survives a crash."""

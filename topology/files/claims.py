@@ -1,37 +1,32 @@
-"""The hidden subfolders in which an incoming `file` queue holds files while it enqueues them.
-
-A claim is named `.demaq-HASH-ID`, where the hash is that of the queue's name. The claim's name and a file's name give
-the id of the file's message, so neither may change while the file can still be enqueued.
-"""
+"""Creates, lists and releases the claims of `file` queues; `topology.formats.claims` says what these are."""
 
 import os
-import re
 from pathlib import Path
 
 from topology.files.syncing import make_folder, sync_folder
-from topology.formats.records import derived_id, new_id
+from topology.formats.claims import CLAIM_NAME, claim_id, claim_prefix
+from topology.formats.records import new_id
 
 RELEASED_FOLDER = "dropped"
-_CLAIM_NAME = re.compile(r"\.demaq-[0-9a-f]{8}-\w+")
 
 
 def new_claim(folder: Path, queue: str) -> Path:
-    claim = folder / f"{_prefix(queue)}{new_id()}"
+    claim = folder / f"{claim_prefix(queue)}{new_id()}"
     claim.mkdir()
     return claim
 
 
 def all_claims(folder: Path) -> list[Path]:
     """The claims of every queue."""
-    return [folder / name for name in _names(folder) if _CLAIM_NAME.fullmatch(name)]
+    return [folder / name for name in _names(folder) if CLAIM_NAME.fullmatch(name)]
 
 
 def is_claim_of(claim: Path, queue: str) -> bool:
-    return claim.name.startswith(_prefix(queue))
+    return claim.name.startswith(claim_prefix(queue))
 
 
 def files_in(claim: Path) -> list[Path]:
-    """There are none if another gateway has finished the claim."""
+    """Lists a claim's files. There are none if another gateway has finished it."""
     return [claim / name for name in _names(claim)]
 
 
@@ -57,8 +52,8 @@ def release_claims(folder: Path, queue: str) -> list[Path]:
 
 
 def place_aside(file: Path, subfolder: str) -> Path:
-    """Where `set_aside` puts a claimed file, relative to the queue's folder. The claim's id keeps namesakes apart."""
-    return Path(subfolder, file.parent.name.rpartition("-")[2], file.name)
+    """The path, within the queue's folder, to which `set_aside` moves a file. The id keeps equal names apart."""
+    return Path(subfolder, claim_id(file.parent.name), file.name)
 
 
 def set_aside(file: Path, subfolder: str) -> Path:
@@ -66,10 +61,6 @@ def set_aside(file: Path, subfolder: str) -> Path:
     target = file.parent.parent / place_aside(file, subfolder)
     make_folder(target.parent)
     return file.rename(target)
-
-
-def _prefix(queue: str) -> str:
-    return f".demaq-{derived_id(queue)[:8]}-"
 
 
 def _names(folder: Path) -> list[str]:

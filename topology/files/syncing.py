@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF, errno.EACCES, errno.EPERM, errno.EROFS)
-"""What network mounts answer that sync no folders, and drop folders that may be written but not read."""
+"""The errors of network mounts that sync no folders, and of drop folders that may be written but not read."""
 
 
 def sync_folder(folder: Path) -> None:

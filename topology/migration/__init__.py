@@ -1,4 +1,4 @@
-"""Carries what the tasks of one layout hold over to the tasks of another, on any log.
+"""Carries what the tasks of one layout hold over to the tasks of another, embedded or on Kafka.
 
-The log fills a `Snapshot` from its old tasks, has `losses` check it, and writes out what a `Migration` makes of it.
+The caller fills a `Snapshot` from the old tasks, gets consent to the losses of its `Migration`, and writes that out.
 """

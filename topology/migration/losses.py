@@ -1,4 +1,4 @@
-"""What a change would remove or strand, which takes the user's word."""
+"""Counts what a change would remove or strand, and refuses it without the user's consent."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -11,6 +11,8 @@ class WouldLoseMessages(Error):
 
 
 class Loss(NamedTuple):
+    """A loss counts the things of one kind, and of one queue or class, that a change would remove or strand."""
+
     name: str
     """The queue or the class, as `--drop` takes it."""
     what: str

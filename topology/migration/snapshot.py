@@ -1,4 +1,4 @@
-"""What the tasks of the old layout hold."""
+"""Collects what the tasks of the old layout hold, in a scratch database."""
 
 import heapq
 import sqlite3
@@ -19,7 +19,7 @@ CREATE INDEX inbox_by_task ON inbox (task);
 
 
 class Snapshot:
-    """It takes records as a changelog has them: a later one replaces an earlier one, and `None` deletes."""
+    """A snapshot takes records as a changelog has them: a later one replaces an earlier one, and `None` deletes."""
 
     def __init__(self, scratch: sqlite3.Connection) -> None:
         self._scratch = scratch
@@ -38,14 +38,14 @@ class Snapshot:
             self._scratch.execute("REPLACE INTO state VALUES (?, ?, ?)", (key, str(task), value))
 
     def put_unread(self, task: Address, record: bytes) -> None:
-        """The next record of the task's inbox that it has not taken."""
+        """Appends a record of the task's inbox that it has not read."""
         self._scratch.execute("INSERT INTO inbox VALUES (?, ?)", (str(task), record))
 
     def history_sizes(self) -> dict[str, int]:
         return dict(self._scratch.execute("SELECT queue, count(*) FROM history GROUP BY queue"))
 
     def history(self) -> Iterator[Message]:
-        """Of all tasks, by seqno, without mirrors."""
+        """The messages of all tasks, by seqno, without mirrors."""
         rows = self._scratch.execute("SELECT record FROM history ORDER BY seqno, task")
         return (ANY_LAYOUT.message(record) for (record,) in rows)
 
@@ -63,7 +63,7 @@ class Snapshot:
         return [ANY_LAYOUT.progress(value) for _, value in self.state(StateKind.PROGRESS)]
 
     def timers(self) -> Iterator[Timer]:
-        """In the order in which they fire."""
+        """The timers of all tasks, in the order in which they fire."""
         return (ANY_LAYOUT.timer(value) for _, value in self.state(StateKind.TIMER))
 
     def waiting(self) -> Iterator[Command]:
@@ -86,8 +86,11 @@ class Snapshot:
 
 
 def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[InboxRecord]:
-    """Keeps the order of each, and so that of the guarantee: all that stands before x was sent before x was
-    acknowledged, and so goes before any y whose cause was sent after that."""
+    """Merges inboxes by the time of sending, and keeps the order of each.
+
+    That upholds the guarantee of order. All that stands before x was sent before x was acknowledged, and so goes before
+    any y whose cause was sent after that.
+    """
     return heapq.merge(*((ANY_LAYOUT.inbox_record(record) for (record,) in rows) for rows in sequences), key=_sent)
 
 

@@ -24,7 +24,7 @@ _SHORTEST_SECRET = 4
 
 
 def without_secrets(program: ast.Program) -> ast.Program:
-    """The program as a plan may hold it.
+    """Gives the program as a plan may hold it.
 
     It lacks the defaults that feed a secret, and the definitions that only these use. A literal secret counts as the
     default of a variable `QUEUE-OPTION`.

@@ -37,18 +37,18 @@ def migrate_and_open(setup: Setup, data: Path, clock: Clock = wall_clock, drop: 
 def set_up(
     app_file: Path, variables: Mapping[str, object] | None = None, plan: Path | None = None, *, optimize: bool = True
 ) -> Setup:
-    """The application as one task or, with the folder of a plan for it, as the planned tasks."""
+    """Compiles the application as one task or, with the folder of a plan for it, as the planned tasks."""
     if plan is None:
         application = load_application(app_file)
-        host = TaskContext(application, single_task_plan(application), variables, optimize=optimize)
-        return Setup(host, {host.plan.intake: host}, app_file.parent)
+        context = TaskContext(application, single_task_plan(application), variables, optimize=optimize)
+        return Setup(context, {context.plan.intake: context}, app_file.parent)
     folder = plan_for(app_file, plan)
     variables = with_secrets(variables, folder, app_file)
-    hosts = {
+    groups = {
         group.name: TaskContext(folder.host_program(group.name), folder.plan, variables, optimize=optimize)
         for group in folder.plan.groups
     }
-    return Setup(TaskContext(folder.application, folder.plan, variables, optimize=optimize), hosts, app_file.parent)
+    return Setup(TaskContext(folder.application, folder.plan, variables, optimize=optimize), groups, app_file.parent)
 
 
 def plan_for(app_file: Path, plan: Path) -> PlanFolder:
