@@ -7,7 +7,7 @@ from topology.formats.plan import Plan
 from topology.messages.failures import Failures
 from topology.messages.routing import Router
 from topology.messages.validator import Validator
-from topology.model.application import DYNAMIC, Application, Queue
+from topology.model.application import Application
 from topology.model.compiled import CompiledApplication
 
 
@@ -33,8 +33,3 @@ class TaskContext:
         """Those of them that a task needs at hand. On Kafka, the others are in their topics only."""
         queues = self.application.queues
         return frozenset(name for name in self.histories(group) if queues[name].is_accessed or queues[name].is_dynamic)
-
-    def holder_of(self, queue: str) -> Queue:
-        """The queue that a user named. Where there are dynamic queues, any other name may be one of them."""
-        queues = self.application.queues
-        return queues[DYNAMIC] if queue not in queues and DYNAMIC in queues else self.application.queue(queue)

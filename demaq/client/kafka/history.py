@@ -8,7 +8,6 @@ from topology.formats.records import Message, StateKind
 from topology.kafka.connection import Partition
 from topology.kafka.decoding import history_change, is_state
 from topology.messages.routing import partition_of
-from topology.model.application import DYNAMIC
 
 
 def read_queue(connection: DeploymentConnection, queue: str, condition: MessageFilter | None) -> Iterable[Message]:
@@ -66,7 +65,7 @@ def _read(
         if (change := history_change(record, codec, holder)) is None:
             continue
         _, message = change
-        if message and message.queue == DYNAMIC and queue not in (DYNAMIC, message.shown_queue):
+        if message and message.dynamic_queue and queue not in (message.queue, message.shown_queue):
             continue
         if message and not message.is_mirror and (condition is None or condition(message)):
             held[record.key] = message

@@ -12,7 +12,6 @@ from topology.formats.records import Message
 from topology.kafka.connection import Partition
 from topology.kafka.decoding import message_in
 from topology.kafka.reading import Fetched
-from topology.model.application import DYNAMIC
 from topology.units import wall_clock
 
 _CATCH_UP_POLL_SECONDS = 0.05
@@ -56,8 +55,8 @@ class KafkaSubscription:
 
     def _topic_of(self, name: str) -> str | None:
         context, topics = self._connection.context, self._connection.topics
-        queue = context.holder_of(name)
-        if queue.keeps_history or queue.name == DYNAMIC:
+        queue = context.application.holder_of(name)
+        if queue.keeps_history or queue.is_dynamic:
             return topics.history(queue.name)
         if queue.has_outbox:
             return topics.outbox(name)
