@@ -19,8 +19,8 @@ from benchmarks.workloads import Workload
 from demaq.tools.children import Child
 from demaq.tools.jars import cache_folder, fetch_jars, java_program
 from dqlang.errors import Error
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.support.deployments import Deployed
 from topology.kafka.connection import Cluster
 

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from demaq.tools.broker import Broker
-from planner.deploy import topic_admin
+from planner.topics import admin as topic_admin
 from topology.kafka.connection import Cluster
 
 _UNLIMITED_WIDTH = 10_000

@@ -10,8 +10,8 @@ import pytest
 import demaq
 from demaq.tools.children import Child
 from planner.deploy.apply import apply, difference
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.support.commands import command_line
 from tests.support.waiting import eventually
 from topology.formats.records import Record

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from planner.deploy.difference import Difference, difference
 from planner.deploy.journal import Journal
-from planner.deploy.topic_admin import configure_topics, create_topics, delete_topics
-from planner.deploy.topic_records import register_reader, with_topic_records
-from planner.migration.steps import DRAIN_SECONDS, migrate
+from planner.deploy.migrating import DRAIN_SECONDS, migrate
+from planner.topics.admin import configure_topics, create_topics, delete_topics
+from planner.topics.records import register_reader, with_topic_records
 from topology.kafka.connection import Cluster
 
 __all__ = ["apply", "difference"]

@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from dqlang.errors import counted
-from planner.deploy.topic_admin import TopicSettings
-from planner.deploy.topic_choice import TopicChooser
-from planner.deploy.topic_records import own_inputs, with_topic_records
-from planner.deploy.topic_specs import TopicSpec, topic_specs
 from planner.migration.reading import foreseen_losses
 from planner.migration.recovery import surviving_topics
+from planner.topics.admin import TopicSettings
+from planner.topics.choice import TopicChooser
+from planner.topics.records import own_inputs, with_topic_records
+from planner.topics.specs import TopicSpec, topic_specs
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.deployment import Replication, Stage
 from topology.formats.plan import Group, Placement, Plan

@@ -1,10 +1,10 @@
-"""Has topics take copied records with their old timestamps, whatever they otherwise demand of a timestamp."""
+"""Lets topics accept copied records with their old timestamps, whatever their settings otherwise demand."""
 
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from planner.deploy.topic_admin import configure_topics
+from planner.topics.admin import configure_topics
 from topology.kafka.connection import Cluster
 
 _SPREADING_SECONDS = 2.0

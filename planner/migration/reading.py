@@ -23,6 +23,8 @@ from topology.model.compiled import CompiledApplication
 
 
 class OldDeployment:
+    """Reads the topics of the deployed layout into a snapshot, and counts what a change would strand outside them."""
+
     def __init__(self, cluster: Cluster, deployment: Deployment) -> None:
         self._cluster = cluster
         self._deployment = deployment
@@ -62,7 +64,7 @@ class OldDeployment:
         return {task: ANY_LAYOUT.progress(value).inbox for task, value in latest.items()}
 
     def read_inboxes(self, snapshot: Snapshot, positions: Mapping[Address, int]) -> list[bytes | None]:
-        """Gives the strays: what another program has written there."""
+        """Gives the stray records, which another program has written there."""
         owners = {(self._topics.inbox(task.group), task.partition): task for task in self._tasks}
         starts = {partition: positions.get(task, 0) for partition, task in owners.items()}
         queues, strays = {group.name: frozenset(group.queues) for group in self._deployment.plan.groups}, []
@@ -83,7 +85,7 @@ class OldDeployment:
                     change.shortened.remove(queues[topic])
 
     def stranded(self, change: Change, base: Path) -> list[Loss]:
-        """What waits outside the tasks for a queue that will not take or deliver it. Folders lie in `base`."""
+        """Counts what waits outside the tasks for a queue that will not take or deliver it. Folders lie in `base`."""
         undelivered = undelivered_counts(self._cluster, self._reader, self._topics, change.closed_outboxes())
         return [*losses_of("undelivered message{}", undelivered), *self._unread(change), *change.stranded_files(base)]
 
@@ -110,7 +112,7 @@ class OldDeployment:
 def foreseen_losses(
     cluster: Cluster, deployment: Deployment, change: Change, compiled: CompiledApplication, plan: Plan, base: Path
 ) -> list[Loss]:
-    """What a change would lose if it were made now. It can be told while the deployment runs."""
+    """Counts what a change would lose if it were made now. The deployment may be running."""
     may_lose_classes = change.removes_classes or (not change.knows_old_settings and DYNAMIC in change.old.queues)
     with scratch_database() as scratch, OldDeployment(cluster, deployment) as source:
         source.rule_out_unchanged_retentions(change, compiled)

@@ -1,4 +1,4 @@
-"""Goes on from topics that have been lost or shortened, once the user has accepted the loss."""
+"""Recovers from topics that have been lost or shortened, once the user has accepted the loss."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from confluent_kafka.cimpl import NewPartitions
 from msgspec.structs import replace
 
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.codec import Codec
 from topology.formats.plan import Address
@@ -16,7 +16,7 @@ from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.decoding import last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import Damage, TopicsDamaged
-from topology.kafka.outboxes import bookmark, read_position
+from topology.kafka.outboxes import position_key, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.kafka.writing import Sender
@@ -46,15 +46,15 @@ def make_readable(cluster: Cluster, old: Deployment, damage: Collection[Damage],
 
 
 def _move_position(cluster: Cluster, topics: Topics, queue: str, limits: Limits) -> None:
-    outbox, mark = (topics.outbox(queue), 0), bookmark(cluster, topics, queue)
+    outbox, key = (topics.outbox(queue), 0), position_key(cluster, topics, queue)
     with Reader(cluster, topics.reader_group) as reader:
-        position = read_position(cluster, reader, mark)
+        position = read_position(cluster, reader, key)
     start, end = cluster.starts([outbox])[outbox], cluster.ends([outbox])[outbox]
     unsettled = tuple(offset for offset in position.open if start <= offset < end)
     amendments = {offset: gained for offset, gained in position.amendments.items() if start <= offset < end}
     moved = replace(position, next=min(max(position.next, start), end), open=unsettled, amendments=amendments)
     if moved != position:
-        Sender(cluster, limits).send([mark.record(moved)])
+        Sender(cluster, limits).send([key.record(moved)])
 
 
 def readable_positions(cluster: Cluster, old: Deployment, positions: Mapping[Address, int]) -> dict[Address, int]:

@@ -1,4 +1,4 @@
-"""Has the brokers refuse all writes to a layout, so that a migration need not trust any process to have stopped.
+"""Makes the brokers refuse all writes to a layout, so that a migration need not trust any process to have stopped.
 
 Every client writes to an inbox, and every transaction of a task to its state. These topics get a size limit that the
 marker of a transaction (78 bytes) fits into, and no message and no progress record does.
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import KafkaError, Producer
 
-from planner.deploy.topic_admin import configure_topics
+from planner.topics.admin import configure_topics
 from topology.kafka.connection import TIMEOUT, Cluster, ClusterError, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.library_log import library_log
@@ -42,7 +42,7 @@ def seal(cluster: Cluster, deployment: Deployment) -> None:
 
 
 def unseal(cluster: Cluster, deployment: Deployment) -> None:
-    """The deployment's own topic still has the limit that the others had."""
+    """Restores the size limit from the deployment's own topic, which still has the one that the others had."""
     model = deployment.topics.deployment
     limit = cluster.topic_settings([model])[model][RECORD_LIMIT]
     configure_topics(cluster, {topic: {RECORD_LIMIT: limit} for topic, _ in _partitions(deployment)})

@@ -8,7 +8,7 @@ import time
 
 from confluent_kafka import Producer, TopicCollection
 
-from planner.deploy.topic_admin import configure_topics
+from planner.topics.admin import configure_topics
 from topology.kafka.reading import Reader
 
 _EAGER = {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0"}

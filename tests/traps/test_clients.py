@@ -9,8 +9,8 @@ import pytest
 from confluent_kafka import OFFSET_INVALID, Consumer, KafkaException, Producer, TopicPartition
 
 from demaq.tools.broker import Broker
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.clusters import bootstrap_of, three_nodes
 from tests.support.waiting import eventually

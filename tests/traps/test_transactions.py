@@ -7,8 +7,8 @@ import pytest
 from confluent_kafka import KafkaException, Producer
 
 from demaq.tools.broker import Broker
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from topology.formats.records import Record

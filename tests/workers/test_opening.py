@@ -19,7 +19,7 @@ def file(tmp_path):
     (file := tmp_path / "app.dq").write_text(SOURCE)
     setup = set_up(file)
     with closing(migrate_and_open(setup, tmp_path / "data")) as app:
-        app.submit([setup.intake.validator.receive("events", b'<event a="1" b="2"/>', app.now())])
+        app.submit([setup.context.validator.receive("events", b'<event a="1" b="2"/>', app.now())])
         app.drain()
     return file
 

@@ -12,7 +12,7 @@ from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.decoding import history_change, last_progress
 from topology.kafka.deployment import Deployment
-from topology.kafka.outboxes import bookmark, read_position
+from topology.kafka.outboxes import position_key, read_position
 from topology.kafka.reading import Reader
 from topology.model.compiled import CompiledApplication
 
@@ -174,7 +174,7 @@ class IntegrityCheck:
             return
         for topic, queue in self._outboxes().items():
             if topic in intact and (start := self._cluster.starts([(topic, 0)])[topic, 0]):
-                position = read_position(self._cluster, reader, bookmark(self._cluster, self._topics, queue))
+                position = read_position(self._cluster, reader, position_key(self._cluster, self._topics, queue))
                 if start > position.first_unsettled:
                     yield topic, f"has lost the undelivered records below offset {start}"
 

@@ -1,4 +1,4 @@
-"""How far each outbox has been delivered. The positions stand in a compacted topic, which no idle time expires."""
+"""Reads how far each outbox has been delivered. The positions stand in a compacted topic, so they never expire."""
 
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
@@ -13,8 +13,8 @@ from topology.kafka.reading import Reader
 from topology.plans.topics import Topics
 
 
-class Bookmark(NamedTuple):
-    """The place where the position of one outbox is kept."""
+class PositionKey(NamedTuple):
+    """A position key is the topic and the record key under which the position of one outbox is kept."""
 
     topic: str
     key: bytes
@@ -23,25 +23,25 @@ class Bookmark(NamedTuple):
         return Record(self.topic, 0, self.key, msgspec.json.encode(position))
 
 
-def bookmark(cluster: Cluster, topics: Topics, queue: str) -> Bookmark:
-    """Keyed by the topic's id too, so that a new outbox does not inherit the position of a deleted one."""
+def position_key(cluster: Cluster, topics: Topics, queue: str) -> PositionKey:
+    """The key holds the topic's id too, so that a new outbox does not inherit the position of a deleted one."""
     outbox = topics.outbox(queue)
     with cluster.explaining(f"describe {outbox}"):
         description = cluster.admin.describe_topics(TopicCollection([outbox]), request_timeout=TIMEOUT)[outbox].result()
-    return Bookmark(topics.deliveries, f"{outbox}/{description.topic_id}".encode())
+    return PositionKey(topics.deliveries, f"{outbox}/{description.topic_id}".encode())
 
 
-def read_position(cluster: Cluster, reader: Reader, mark: Bookmark) -> OutboxPosition:
-    partition = (mark.topic, 0)
-    record = reader.last(partition, cluster.ends([partition])[partition], lambda record: record.key == mark.key)
+def read_position(cluster: Cluster, reader: Reader, key: PositionKey) -> OutboxPosition:
+    partition = (key.topic, 0)
+    record = reader.last(partition, cluster.ends([partition])[partition], lambda record: record.key == key.key)
     return decode_position(record.value) if record and record.value else OutboxPosition()
 
 
 def undelivered_counts(cluster: Cluster, reader: Reader, topics: Topics, queues: Iterable[str]) -> dict[str, int]:
-    """How many messages wait in the outbox of each of these queues. It reads them all."""
+    """Counts the messages that wait in the outbox of each of these queues, by reading them all."""
     counts = {}
     for queue in queues:
-        position = read_position(cluster, reader, bookmark(cluster, topics, queue))
+        position = read_position(cluster, reader, position_key(cluster, topics, queue))
         outbox = (topics.outbox(queue), 0)
         batches = reader.between({outbox: position.first_unsettled}, cluster.stable_ends([outbox]))
         counts[queue] = sum(not position.is_settled(record.offset) for batch in batches for record in batch)

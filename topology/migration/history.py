@@ -1,4 +1,4 @@
-"""The old history under the new slicings' `require` conditions."""
+"""Applies the `require` conditions of the new slicings to the old history."""
 
 import sqlite3
 from collections import Counter
@@ -18,7 +18,7 @@ from topology.model.compiled import CompiledApplication
 
 _TABLES = """
 CREATE TABLE placed (
-    place INTEGER PRIMARY KEY, task_group TEXT, task_partition INTEGER, held TEXT, has_left INTEGER, record BLOB
+    place INTEGER PRIMARY KEY, task_group TEXT, task_partition INTEGER, held TEXT, was_cut INTEGER, record BLOB
 );
 CREATE TABLE members (slicing TEXT, key TEXT, place INTEGER);
 CREATE TABLE fallen (place INTEGER, slicing TEXT, PRIMARY KEY (place, slicing)) WITHOUT ROWID;
@@ -30,12 +30,12 @@ class _Row(NamedTuple):
     task: Address
     message: Message
     is_gone: bool
-    culprit: str | None
+    cause: str | None
     """The changed slicing that takes it out of the history, or out of a slice that it was in."""
 
 
 class NewHistory:
-    """Takes the messages of all tasks in history order, and gives those back that stay."""
+    """The new history takes the messages of all tasks in history order, and gives back those that stay."""
 
     def __init__(self, scratch: sqlite3.Connection, compiled: CompiledApplication, changed: set[str]) -> None:
         """The `require` of each `changed` slicing is evaluated once for each slice, as after its latest append."""
@@ -55,12 +55,12 @@ class NewHistory:
                 self._scratch.execute("INSERT INTO members VALUES (?, ?, ?)", (slicing, key, place))
 
     def cut(self) -> list[Loss]:
-        """Enforces the conditions, after the last `append`. Gives what the changed slicings cost."""
+        """Enforces the conditions, after the last `append`. Gives the losses that the changed slicings cause."""
         self._enforce_conditions()
         numbers: Counter[tuple[str, str, bool]] = Counter()
-        for row in self._rows("WHERE has_left OR place IN (SELECT place FROM fallen)"):
-            if row.culprit:
-                numbers[row.message.queue, row.culprit, row.is_gone] += 1
+        for row in self._rows("WHERE was_cut OR place IN (SELECT place FROM fallen)"):
+            if row.cause:
+                numbers[row.message.queue, row.cause, row.is_gone] += 1
         return [
             Loss(queue, "stored message{}", number, _REASONS[is_gone].format(slicing), slicing)
             for (queue, slicing, is_gone), number in numbers.items()

@@ -1,4 +1,4 @@
-"""What the tasks of the new layout start with."""
+"""Computes the rows that the tasks of the new layout start with."""
 
 import math
 import sqlite3
@@ -24,13 +24,18 @@ _MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
 
 
 class StateRow(NamedTuple):
+    """A state row is one key and value in the state of a new task."""
+
     task: Address
     key: bytes
     value: bytes
 
 
 class Migration:
-    """Take `history`, `inboxes` and `state`, each once and in this order. The new inboxes start at position 0."""
+    """A migration turns a snapshot of the old tasks into the histories, inboxes and states of the new ones.
+
+    Take `history`, `inboxes` and `state`, each once and in this order. The new inboxes start at position 0.
+    """
 
     def __init__(
         self,
@@ -60,12 +65,13 @@ class Migration:
                 "unprocessed message{}", self._lost(snapshot.unprocessed()), may_drain=True, takes_migration=True
             ),
         ]
-        """All in the snapshot that the new layout lacks."""
+        """All in the snapshot that has no place in the new layout."""
 
     def history(self) -> Iterator[tuple[Address, Message]]:
-        """For each task in history order.
+        """Yields each task's messages in history order.
 
-        Stamps of different old tasks may meet in a new one. The later then moves up, and keeps its timestamp.
+        Sequence numbers of different old tasks may meet in a new one. The later one then gets a higher
+        number, and keeps its timestamp.
         """
         self._placer.warn_of_failed_keys()
         unprocessed = filter(self._change.keeps, self._snapshot.unprocessed())
@@ -73,7 +79,7 @@ class Migration:
         copies_under_way = {(m.queue, m.id) for m in under_way if self._change.was_copy(m.queue)}
         for home, original in self._history.remaining():
             seqno = original.seqno
-            for task, message in self._placer.with_followers(home, original):
+            for task, message in self._placer.with_mirrors_and_copies(home, original):
                 if (message.queue, message.id) not in copies_under_way:
                     self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
                     yield task, replace(message, seqno=self._last_seqnos[task])
@@ -123,7 +129,7 @@ class Migration:
         return Counter(self._owner(m) for m in work if not change.keeps(m) and not change.is_derived(m))
 
     def _owner(self, item: Message | Command | Timer) -> str:
-        """The queue that it is stored under or, for a dynamic queue, the class."""
+        """The queue that an item is stored under or, for a dynamic queue, the class."""
         if isinstance(item, CreateQueue):
             return item.queue_class
         if isinstance(item, DestroyQueue):
@@ -133,7 +139,7 @@ class Migration:
         return (self._snapshot.class_of(name) if (name := message.dynamic_queue) else None) or message.queue
 
     def _timers(self) -> Iterator[StateRow]:
-        """Timers that are due at once fire in the order of the number in their keys, which so is their place here."""
+        """Timers that are due at the same time fire in the order of the number in their keys, which is kept."""
         for place, timer in enumerate(filter(self._change.keeps, self._snapshot.timers())):
             task, message = self._placer.place_admitted(timer.message)
             progress = self._progress[task]
@@ -166,13 +172,13 @@ class Migration:
     def _final_progress(self) -> Iterator[StateRow]:
         old = self._snapshot.progress()
         for progress in old:
-            self._inherit_foreign_positions(progress)
+            self._inherit_input_positions(progress)
         seqno = max([*(progress.seqno for progress in old), *self._last_seqnos.values()])
         for task, progress in self._progress.items():
             progress.seqno = seqno
             yield StateRow(task, StateKind.PROGRESS, self._codec.encode(progress))
 
-    def _inherit_foreign_positions(self, old: Progress) -> None:
+    def _inherit_input_positions(self, old: Progress) -> None:
         intake = self._plan.group(self._plan.intake)
         for topic, offsets in old.foreign.items():
             for partition, offset in offsets.items():

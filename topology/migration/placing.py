@@ -41,7 +41,7 @@ class Placer:
         self._keyless: Counter[tuple[str, str, str]] = Counter()
 
     def place_admitted(self, message: Message) -> tuple[Address, Message]:
-        """For a message that has been admitted. Where its key fails, it is in no slice.
+        """Places a message that has been admitted. Where its key fails, it is in no slice.
 
         It does not come back into a slice that it was cut from, as it would stand there without those that are gone.
         """
@@ -56,7 +56,7 @@ class Placer:
         return self._router.address(message, content), message
 
     def place_waiting(self, command: Command) -> tuple[Address, Command]:
-        """For a command that has not been applied. If its message's key fails, the error takes its place."""
+        """Places a command that has not been applied. If its message's key fails, the error takes its place."""
         if not isinstance(command, MessageCommand) or (
             isinstance(command, AdmitCommand | RetryRule) and command.package
         ):
@@ -75,14 +75,14 @@ class Placer:
             return self._router.route(self._failures.report_step(failed_step(command), refusal))
         return self._router.route(command)
 
-    def with_followers(self, task: Address, message: Message) -> Iterator[tuple[Address, Message]]:
-        """A stored message, and then its mirrors and its copies."""
+    def with_mirrors_and_copies(self, task: Address, message: Message) -> Iterator[tuple[Address, Message]]:
+        """Yields a stored message, and then its mirrors and its copies."""
         yield task, message
         if self._queues[message.queue].is_broadcast:
             yield from ((other, mirror_of(message)) for other in self._mirrors[task])
         for copy in copies_of(message, self._application):
             if self._queues[copy.queue].keeps_history:
-                yield from self.with_followers(self._router.address(copy), copy)
+                yield from self.with_mirrors_and_copies(self._router.address(copy), copy)
 
     def place_dynamic_queue(self, name: str) -> Address:
         return self._router.dynamic_queue(name)

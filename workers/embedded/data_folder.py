@@ -37,16 +37,16 @@ _ROW_OVERHEAD_BYTES = 1000
 
 
 class Setup(NamedTuple):
-    """An application, ready to run on a data folder."""
+    """A setup is an application that is compiled and ready to run on a data folder."""
 
-    intake: TaskContext
-    """The whole application."""
-    hosts: Mapping[str, TaskContext]
-    """What each group runs."""
+    context: TaskContext
+    """The context of the whole application."""
+    group_contexts: Mapping[str, TaskContext]
+    """The context of each group's program."""
     base: Path
-    """Where the relative `folder` of a queue lies."""
+    """The folder against which the relative `folder` of a queue is resolved."""
     cluster: Cluster | None = None
-    """Where its foreign topics are, if it is connected to them."""
+    """The cluster of its input and output topics, if it is connected to them."""
 
 
 def migrate_folder(setup: Setup, folder: Path, now: int, drop: Collection[str] = ()) -> None:
@@ -77,10 +77,10 @@ class FolderChange:
         self._database = database
         self._setup = setup
         self._own = database.store(None)
-        compiled, plan = setup.intake.compiled, setup.intake.plan
+        compiled, plan = setup.context.compiled, setup.context.plan
         stored = read_manifest(database, plan.application)
         self._change = Change(stored.layout.fingerprint if stored else None, compiled)
-        histories = sorted(name for group, host in setup.hosts.items() for name in host.histories(group))
+        histories = sorted(name for group, context in setup.group_contexts.items() for name in context.histories(group))
         self._layout = FolderLayout(plan.epoch, list(plan.addresses()), histories, self._change.new)
         self._stored_version = stored and stored.version
         self._manifest = stored or Manifest(FORMAT_VERSION, plan.application, self._layout)
@@ -94,8 +94,8 @@ class FolderChange:
 
     @property
     def keeps_layout(self) -> bool:
-        """Whether the application stores a message where, and under the keys that, the folder has such messages."""
-        old, new, context = self._manifest.layout, self._layout, self._setup.intake
+        """Whether the application puts messages into the same tasks as the folder has them in, under the same keys."""
+        old, new, context = self._manifest.layout, self._layout, self._setup.context
         if self._change.rekeys or (old.tasks, old.histories) != (new.tasks, new.histories):
             return False
         return old.epoch in epochs_of(context.application, context.plan)
@@ -121,7 +121,7 @@ class FolderChange:
             _commit(database, manifest, wiped=unfinished.values())
             if migration:
                 new = generation_stores(database, manifest.generation + 1, self._layout.tasks)
-                _NewStores(database, new, self._setup.intake).fill(migration)
+                _NewStores(database, new, self._setup.context).fill(migration)
                 replaced += task_stores(database, manifest).values()
                 manifest.generation, manifest.unfinished = manifest.generation + 1, []
         self._change.release_files(self._setup.base)
@@ -137,13 +137,13 @@ class FolderChange:
         if not self.reindexes:
             yield None
             return
-        intake = self._setup.intake
+        context = self._setup.context
         with scratch_database() as scratch:
             snapshot = Snapshot(scratch)
             for task, store in task_stores(self._database, self._manifest).items():
                 _read(task, store, snapshot)
             now += self._manifest.clock_offset
-            yield Migration(snapshot, self._change, intake.compiled, intake.plan, scratch, now)
+            yield Migration(snapshot, self._change, context.compiled, context.plan, scratch, now)
 
     def _losses(self, migration: Migration | None) -> list[Loss]:
         undelivered = {queue: outbox_size(self._own, queue) for queue in self._closed_outboxes()}
@@ -156,7 +156,7 @@ class FolderChange:
 
     def _closed_outboxes(self) -> list[str]:
         """Messages for a topic wait in an outbox too."""
-        queues, closed = self._setup.intake.application.queues, self._change.closed_outboxes()
+        queues, closed = self._setup.context.application.queues, self._change.closed_outboxes()
         filled = filled_outboxes(self._own)
         return [
             name
@@ -194,10 +194,12 @@ def _read(task: Address, store: Store, snapshot: Snapshot) -> None:
 
 
 class _NewStores:
-    def __init__(self, database: Database, stores: Mapping[Address, Store], intake: TaskContext) -> None:
+    """Writes the rows of a migration into the stores of the next generation, a bounded batch at a time."""
+
+    def __init__(self, database: Database, stores: Mapping[Address, Store], context: TaskContext) -> None:
         self._database = database
         self._stores = stores
-        self._intake = intake
+        self._context = context
         self._histories: dict[Address, History] = {}
         self._unwritten_bytes = 0
 
@@ -207,7 +209,7 @@ class _NewStores:
             self._grow(len(message.body))
         places: defaultdict[Address, int] = defaultdict(int)
         for task, record in migration.inboxes():
-            self._put(task, Row.INBOX + ordered(places[task]), self._intake.codec.encode(record))
+            self._put(task, Row.INBOX + ordered(places[task]), self._context.codec.encode(record))
             places[task] += 1
         for task, key, value in migration.state():
             self._put(task, Row.STATE + key, value)
@@ -215,9 +217,9 @@ class _NewStores:
 
     def _history(self, task: Address) -> History:
         if task not in self._histories:
-            host = self._intake
+            context = self._context
             self._histories[task] = History(
-                self._stores[task], host.codec, host.application, host.histories(task.group)
+                self._stores[task], context.codec, context.application, context.histories(task.group)
             )
         return self._histories[task]
 

@@ -70,15 +70,15 @@ class Embedded:
 
     def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock) -> None:
         """Opens a folder that fits the application, and refuses any other; see `migrate_folder`."""
-        self.intake = setup.intake
-        queues = setup.intake.application.queues.values()
+        self.intake = setup.context
+        queues = setup.context.application.queues.values()
         self.observers: list[Observer] = []
         self.outbox_queues = {queue.name for queue in queues if queue.has_outbox}
         """The queues whose outboxes this process can deliver."""
         topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_foreign_topic}
         if setup.cluster:
             self.outbox_queues |= topic_queues
-        self._hosts = setup.hosts
+        self._hosts = setup.group_contexts
         self._base_clock = clock
         self._lock = threading.RLock()
         self._arrived = threading.Event()

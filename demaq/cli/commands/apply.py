@@ -7,7 +7,7 @@ import typer
 from demaq.cli.options.common import Assignments, Bootstrap, Drops, KafkaConfig, PlanDirectory, cluster_of, variables_of
 from demaq.cli.output.terminal import echo
 from planner.deploy.apply import apply, difference
-from planner.migration.steps import DRAIN_SECONDS
+from planner.deploy.migrating import DRAIN_SECONDS
 from topology.formats.deployment import Replication
 from topology.plans.folder import PlanFolder
 

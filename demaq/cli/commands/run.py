@@ -87,9 +87,9 @@ def run(
     )
     variables, stopping = variables_of(assignments), threading.Event()
     setup = set_up(app, variables)._replace(cluster=cluster)
-    application = setup.intake.application
+    application = setup.context.application
     for queue in printed or ():
-        setup.intake.application.holder_of(queue)
+        setup.context.application.holder_of(queue)
     is_kept = needs_gateways(application, config) or Database.exists_in(default_folder(app))
     data = chosen_folder(app, data, temporary, is_kept=is_kept)
     if dry_run:

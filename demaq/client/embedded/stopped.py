@@ -39,7 +39,7 @@ class StoppedClient(FolderClient):
         self._app_file = app_file
         self._setup = setup
         self._folder = FolderReader(database, manifest, self.now())
-        super().__init__(self._folder.catalog, lambda: setup().intake)
+        super().__init__(self._folder.catalog, lambda: setup().context)
 
     @cached_property
     def application(self) -> Application:

@@ -17,7 +17,7 @@ from topology.formats.outboxes import OutboxPosition
 from topology.formats.records import Message
 from topology.kafka.connection import ClusterError
 from topology.kafka.decoding import message_in
-from topology.kafka.outboxes import bookmark, gateway_group, read_position
+from topology.kafka.outboxes import gateway_group, position_key, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.writing import TransactionalWriter
 from workers.requests.records import outcome_records
@@ -40,12 +40,12 @@ class KafkaOutbox:
         self._topic = topics.outbox(queue)
         self._writer = TransactionalWriter(cluster, connection.application.limits, self._topic)
         self._writer.fence()
-        self._bookmark = bookmark(cluster, topics, queue)
+        self._position_key = position_key(cluster, topics, queue)
         with Reader(cluster, group) as reader:
-            self._position = self._inherited = read_position(cluster, reader, self._bookmark)
+            self._position = self._inherited = read_position(cluster, reader, self._position_key)
         if self._position == OutboxPosition():
             self.inherited_below = 0
-            self._writer.commit([self._bookmark.record(OutboxPosition(has_begun=True))])
+            self._writer.commit([self._position_key.record(OutboxPosition(has_begun=True))])
         else:
             self.inherited_below = cluster.stable_ends([(self._topic, 0)])[self._topic, 0]
         self._unsettled = dict.fromkeys(self._position.open, "")
@@ -82,14 +82,14 @@ class KafkaOutbox:
         with self._committing:
             known = self._position.amendments
             position = replace(self._position, amendments={**known, number: {**known.get(number, {}), **properties}})
-            self._writer.commit([self._bookmark.record(position)])
+            self._writer.commit([self._position_key.record(position)])
             self._position = position
 
     def _pass_markers(self) -> None:
         """Moves an idle outbox's position to its end. Only then does a trim free the segment of the last message."""
         with self._committing:
             if not self._unsettled and (reached := self._reader.positions()[self._topic, 0]) > self._position.next:
-                self._writer.commit([self._bookmark.record(OutboxPosition(reached))])
+                self._writer.commit([self._position_key.record(OutboxPosition(reached))])
                 self._position = OutboxPosition(reached)
 
     def _settle(self, settlements: Sequence[Settlement]) -> None:
@@ -105,7 +105,7 @@ class KafkaOutbox:
         reports = self._tracker.take_reports()
         if self._connection.deployment.plan.reply_queues:
             records += outcome_records(self._connection.deployment, (), reports)
-        self._writer.commit([*records, self._bookmark.record(position)])
+        self._writer.commit([*records, self._position_key.record(position)])
         self._position = position
 
     def _trim(self) -> None:

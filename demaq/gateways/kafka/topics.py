@@ -2,10 +2,10 @@
 
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.telemetry import log
-from planner.deploy.topic_admin import configure_topics, create_topics
-from planner.deploy.topic_choice import TopicChooser
-from planner.deploy.topic_records import own_inputs
-from planner.deploy.topic_specs import input_spec, output_spec
+from planner.topics.admin import configure_topics, create_topics
+from planner.topics.choice import TopicChooser
+from planner.topics.records import own_inputs
+from planner.topics.specs import input_spec, output_spec
 from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics

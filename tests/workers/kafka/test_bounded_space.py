@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from planner.deploy.topic_admin import configure_topics
+from planner.topics.admin import configure_topics
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from topology.plans.topics import Topics

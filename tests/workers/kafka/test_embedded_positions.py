@@ -6,8 +6,8 @@ import pytest
 from confluent_kafka import TopicPartition
 
 import demaq
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.workers.kafka.topics import drop_below, recreate, start_of

@@ -6,8 +6,8 @@ from confluent_kafka import Producer, TopicPartition
 from prometheus_client import CollectorRegistry
 
 from planner.deploy.apply import apply
-from planner.deploy.topic_admin import create_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import create_topics
+from planner.topics.specs import TopicSpec
 from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.waiting import eventually

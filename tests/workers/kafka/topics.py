@@ -2,8 +2,8 @@
 
 from confluent_kafka import TopicPartition
 
-from planner.deploy.topic_admin import configure_topics, create_topics, delete_topics
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.admin import configure_topics, create_topics, delete_topics
+from planner.topics.specs import TopicSpec
 from tests.support.waiting import eventually
 
 

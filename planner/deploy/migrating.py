@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from dqlang.errors import Error
 from planner.deploy.difference import Difference
 from planner.deploy.journal import Journal
-from planner.deploy.topic_admin import create_topics, delete_topics
 from planner.migration.ages import keeping_timestamps
 from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
+from planner.topics.admin import create_topics, delete_topics
 from topology.formats.codec import Codec
 from topology.formats.deployment import Stage
 from topology.formats.records import Record, history_key

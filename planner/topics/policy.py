@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from planner.deploy.topic_admin import alter_topics
+from planner.topics.admin import alter_topics
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.plans.topics import Topics

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from dqlang.errors import Error
-from planner.deploy.topic_admin import TopicSettings
-from planner.deploy.topic_policy import MIN_INSYNC, TopicPolicy
-from planner.deploy.topic_specs import COMPACTION_LAG, SEGMENT_MS, TopicSpec
+from planner.topics.admin import TopicSettings
+from planner.topics.policy import MIN_INSYNC, TopicPolicy
+from planner.topics.specs import COMPACTION_LAG, SEGMENT_MS, TopicSpec
 from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
 from topology.kafka.deployment import Deployment

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from planner.deploy.topic_specs import TopicSpec
+from planner.topics.specs import TopicSpec
 from topology.kafka.connection import TIMEOUT, Cluster, ClusterError
 
 TopicSettings = Mapping[str, Mapping[str, str]]

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from confluent_kafka import KafkaException, TopicPartition
 from msgspec.structs import replace
 
-from planner.deploy.topic_specs import TRIMMED, TopicSpec, input_spec
+from planner.topics.specs import TRIMMED, TopicSpec, input_spec
 from topology.formats.deployment import KnownTopic
 from topology.kafka.connection import Cluster, TopicInfo
 from topology.kafka.deployment import Deployment

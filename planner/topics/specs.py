@@ -1,4 +1,4 @@
-"""The topics that a deployment needs, with their settings."""
+"""Specifies the topics that a deployment needs, with their settings."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from topology.units import MEBIBYTE
 _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS
 _FRAMING_BYTES = 4096
-"""What Kafka may add to a foreign record's value: its key, its headers and the batch around it."""
+"""The room for what Kafka adds to an input record's value: its key, its headers and the batch around it."""
 
 POLICY, SEGMENT_MS, COMPACTION_LAG = "cleanup.policy", "segment.ms", "max.compaction.lag.ms"
 TRIMMED = {POLICY: "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -26,14 +26,16 @@ _MINIMUMS = {RECORD_LIMIT, "delete.retention.ms"}
 
 
 class TopicSpec(NamedTuple):
+    """A topic spec says how a topic is to be created and configured."""
+
     name: str
     partitions: int
     settings: dict[str, str]
-    """What Demaq's guarantees rest on."""
+    """The settings that Demaq's guarantees rest on."""
     is_foreign: bool = False
-    """Then it is created if missing. One that exists is its owner's to configure, unless it is Demaq's own input."""
+    """An input or output topic is created if missing. Its owner configures it, unless it is Demaq's own input."""
     defaults: Mapping[str, str] = {}
-    """What the operator may set otherwise, and a cluster may forbid."""
+    """The settings that the operator may change, and a cluster may forbid."""
     replicas: int = -1
     """-1 leaves the number to the cluster."""
     is_history: bool = False
@@ -104,7 +106,7 @@ def _own(compiled: CompiledApplication, deployment: Deployment, limits: Limits) 
 
 
 def _history(queue: Queue, compiled: CompiledApplication) -> dict[str, str]:
-    """A task writes tombstones for the history that it holds. What no task holds, Kafka expires by itself."""
+    """A task writes tombstones for the history that it holds. Kafka expires any other history by itself."""
     if queue.is_accessed or queue.is_dynamic:
         return _COMPACTED
     retention = compiled.retentions.get(queue.name)

@@ -1,0 +1,1 @@
+"""Specifies, creates and configures the Kafka topics of an application."""
