@@ -168,7 +168,6 @@ def test_a_part_has_the_limits_of_a_rule_and_its_failure_spoils_no_other(tmp_pat
         tmp_path,
         [f"sum(S/a/{costly})", "exists(S/a[local:down(@m) = 2])"],
         seconds=seconds,
-        ballast=" + ".join("0" * 100),
     )
     with closing(open_embedded(file, tmp_path / "data")) as runtime:
         for queue, xml in [("in", '<a k="k" n="1" m="1"/>'), ("in", '<a k="k" n="0" m="2"/>'), ("asks", '<a k="k"/>')]:
