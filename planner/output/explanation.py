@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from planner.output.text import applied_rewrites, counted, headline, page, paragraph, percent, relaxations, table
+from dqlang.errors import counted
+from planner.output.text import applied_rewrites, headline, page, paragraph, percent, relaxations, table
 from planner.planning import Planned
 from planner.rewrites import advise
 from planner.rewrites.advice import Advice

@@ -6,9 +6,9 @@ from collections import Counter
 import graphviz
 
 from dqlang.ast import QueueKind
-from dqlang.errors import Error
+from dqlang.errors import Error, counted
 from planner.output.report import placed_by
-from planner.output.text import counted, percent
+from planner.output.text import percent
 from planner.planning import Planned
 from topology.formats.plan import Group
 from topology.messages.failures import printable

@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from dqlang.errors import counted
 from planner.allocation.estimate import ASSUMPTIONS
 from planner.planning import Planned
 from planner.rewrites.sites import Rewrite
@@ -44,10 +45,6 @@ def page(parts: Iterable[str]) -> str:
 def percent(part: float, whole: float) -> str:
     share = part / whole if whole else 0
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def headline(planned: Planned) -> str:

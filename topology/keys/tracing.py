@@ -259,13 +259,13 @@ class Tracer:
             if arguments[-1] != TRIGGER:
                 return UNKNOWN
             arguments = arguments[:-1]
-        elif builtin.context:  # A node is converted to its string anyway.
+        elif builtin.context:  # A node needs no `fn:string`, since passing it converts it.
             is_passed = builtin.context == "item" or is_in_trigger(scope.focus)
             arguments += (scope.focus if is_passed else self._fn("string", scope.focus),)
         return ast.FunctionCall(self._spelling.function(node.name), arguments)
 
     def _history(self, use: BuiltinUse, arguments: tuple[ast.Expr, ...]) -> ast.Expr:
-        """The key of a dynamic queue is its name."""
+        """Notes a read of history, and gives its term. The key of a dynamic queue is its name."""
         names, name, position = use.builtin.names, use.name or None, use.node.position
         place = names and (names.place if names.kind == "queue" else names.key_place)
         key = UNKNOWN if place is None else only_items(arguments[place])

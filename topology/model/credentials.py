@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from dqlang import ast
 from dqlang.errors import XQueryError
+from dqlang.semantics.results import outcomes
 from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.description import Secrecy
@@ -218,14 +219,8 @@ def _is_joining_or_condition(node: ast.Node) -> bool:
 def _choices(node: ast.Node) -> list[ast.Expr]:
     """The parts of an expression that gives one of them."""
     match node:
-        case ast.IfExpr(branches, otherwise):
-            return [*(branch.result for branch in branches), otherwise]
-        case ast.Switch(_, cases, default):
-            return [*(case.result for case in cases), default]
-        case ast.Typeswitch(_, cases, default):
-            return [case.result for case in (*cases, default)]
-        case ast.TryCatch(body, catches):
-            return [body, *(catch.result for catch in catches)]
+        case ast.IfExpr() | ast.Switch() | ast.Typeswitch() | ast.TryCatch():
+            return outcomes(node) or []
         case ast.MapConstructor(entries):
             return [entry.value for entry in entries]
         case ast.SquareArray(members):
