@@ -108,7 +108,7 @@ class ApplicationClient(ABC):
     def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
         """The history of a declared or dynamic queue or, with a key, of a slice of the slicing `name`, oldest first.
 
-        Messages that fail the condition are never held in memory together.
+        The condition is applied while reading, so only the selected messages need to fit in memory.
         """
 
     @abstractmethod

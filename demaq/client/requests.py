@@ -44,7 +44,7 @@ def posted_queues(application: Application) -> list[str]:
 
 def has_live_key(message: Message, now: int) -> bool:
     """Tells whether it stems from a request whose key is still remembered."""
-    return message.properties["correlation"].endswith(KEYED) and now < message.time + LIFETIME
+    return message.correlation.endswith(KEYED) and now < message.time + LIFETIME
 
 
 def first_claims(requests: Iterable[Message], now: int) -> Iterator[Claim]:

@@ -56,9 +56,8 @@ def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
             raise Error(f"{prefix} has not failed itself, but has led to the error {later[-1]}; see `demaq trace`")
         raise Error(f"no error has the id {prefix} or is about a message with that id")
     id = only_match(prefix, ids)
-    found = [error.id for error in errors if error.id == id] or [
-        error.id for error in errors if error.lineage.parent == id
-    ]
+    about_message = [error.id for error in errors if error.lineage.parent == id]
+    found = [error.id for error in errors if error.id == id] or about_message
     return [error_id for error_id in found if error_id not in retried] or found
 
 

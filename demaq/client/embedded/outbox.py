@@ -44,7 +44,7 @@ class EmbeddedOutbox:
         with self._runtime.between_steps() as runtime:
             taken = runtime.outbox(self._queue, self._last_taken)
         if taken:
-            self._correlations.update((number, message.properties["correlation"]) for number, message in taken)
+            self._correlations.update((number, message.correlation) for number, message in taken)
             self._last_taken = taken[-1][0]
             self._filled.set()
         return taken

@@ -63,7 +63,7 @@ class StoppedClient(FolderClient):
         ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._folder.progress().items()}
         own, messages = self._database.store(None), list(messages)
         Ledger(FolderRows(own)).record(retries_among(messages), self.now())
-        codec = Codec(self._manifest.layout.epoch)  # A folder of an earlier format has another than the plan.
+        codec = Codec(self._manifest.layout.epoch)  # In a folder of an earlier format, it is not the plan's.
         save_manifest(self._manifest, own)
         for task, command in map(self._context.router.route, messages):
             stores[task].overlay[Row.INBOX + ordered(ends[task])] = codec.encode(command)
@@ -97,5 +97,5 @@ def open_stopped(app_file: Path, data: Path, variables: Mapping[str, object], *,
         return client
 
     if writes:
-        opened(read_only=True).close()  # Opening for writing changes files, and only then is the layout locked.
-    return opened(read_only=not writes)
+        opened(read_only=True).close()  # Opening for writing changes files, so a refusal must come first.
+    return opened(read_only=not writes)  # It checks again, since only the lock keeps the layout from changing.

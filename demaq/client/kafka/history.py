@@ -59,15 +59,18 @@ def _read(
     connection: DeploymentConnection, queue: str, partitions: Iterable[Partition], condition: MessageFilter | None
 ) -> Iterable[Message]:
     """Replays the partitions: a later record with the same key replaces or removes a message."""
+
+    def is_wanted(message: Message) -> bool:
+        is_original = queue in (holder, message.shown_queue) and not message.is_mirror
+        return is_original and (condition is None or condition(message))
+
     held: dict[bytes | None, Message] = {}
     codec, holder = connection.context.codec, connection.application.holder_of(queue).name
     for record in connection.reader.everything(partitions):
         if (change := history_change(record, codec, holder)) is None:
             continue
         _, message = change
-        if message and message.dynamic_queue and queue not in (message.queue, message.shown_queue):
-            continue
-        if message and not message.is_mirror and (condition is None or condition(message)):
+        if message and is_wanted(message):
             held[record.key] = message
         else:
             held.pop(record.key, None)

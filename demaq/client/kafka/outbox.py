@@ -69,7 +69,7 @@ class KafkaOutbox:
         for offset, message in taken:
             message.properties.update(self._inherited.amendments.get(offset, ()))
         with self._lock:
-            self._unsettled.update((offset, message.properties["correlation"]) for offset, message in taken)
+            self._unsettled.update((offset, message.correlation) for offset, message in taken)
         if not taken:
             self._pass_markers()
         return taken

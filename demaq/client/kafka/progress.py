@@ -9,7 +9,6 @@ from demaq.client.kafka.connection import DeploymentConnection
 from topology.formats.deployment import Stage
 from topology.formats.plan import Address
 from topology.formats.records import Progress
-from topology.kafka.connection import TIMEOUT
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 
@@ -40,7 +39,10 @@ class ProgressReader:
         lags = self._lags(committed)
         return ApplicationProgress(
             tasks={task: (progress, lags[task]) for task, progress in committed.items()},
-            workers={group.name: self._workers(group.name) for group in self._plan.groups},
+            workers={
+                group.name: self._cluster.member_count(self._topics.consumer_group(group.name))
+                for group in self._plan.groups
+            },
             undelivered=undelivered_counts(self._cluster, connection.reader, self._topics, connection.outbox_queues),
             is_migrating=connection.deployment.stage is not Stage.RUNNING,
         )
@@ -70,12 +72,3 @@ class ProgressReader:
             group = groups.get(topic) or self._plan.group(self._plan.intake)
             lags[Address(group.name, number % group.partitions)] += count
         return lags
-
-    def _workers(self, group: str) -> int:
-        name, admin = self._topics.consumer_group(group), self._cluster.admin
-        with self._cluster.explaining("count the workers"):
-            # Describing a group times out on a cluster that has never had one.
-            listed = admin.list_consumer_groups(request_timeout=TIMEOUT).result().valid
-            if all(found.group_id != name for found in listed):
-                return 0
-            return len(admin.describe_consumer_groups([name], request_timeout=TIMEOUT)[name].result().members)

@@ -46,6 +46,7 @@ class KafkaSubscription:
         ends, arrivals = self._connection.cluster.stable_ends(self._reader.positions()), []
         while self._is_behind(ends):
             arrivals += self.poll(_CATCH_UP_POLL_SECONDS)
+        arrivals += self.poll(0)  # The consumer may have fetched records before they were trimmed.
         return sorted(arrivals, key=lambda arrival: arrival.message.seqno)
 
     def _is_behind(self, ends: dict[Partition, int]) -> bool:

@@ -157,7 +157,7 @@ class LoadTest:
 
     def _record(self, arrivals: Iterable[Arrival]) -> None:
         for message, seen in arrivals:
-            queue, correlation = message.queue, message.properties["correlation"]
+            queue, correlation = message.queue, message.correlation
             self._last_answer_at = seen
             self._errors += queue == ERRORS
             request = self._open.get(correlation)

@@ -1,5 +1,6 @@
 """One contract for `ApplicationClient`, held against the embedded log and against workers on a real broker."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -89,9 +90,17 @@ def test_a_subscription_gives_each_later_message_once(client):
         visits = send(client, "visits", '<visit customer="cy" shop="a"/>')
         [order] = send(client, "orders", '<order customer="cy" n="4"/>')
         visit, receipt = (message for message, _ in subscription.catch_up())
-        assert ([visit.id], receipt.parent) == (visits, order)
+        assert ([visit.id], receipt.lineage.parent) == (visits, order)
         visits = send(client, "visits", '<visit customer="cy"/>')
         assert [message.id for message, _ in eventually(lambda: subscription.poll(0.1))] == visits
+
+
+def test_a_subscription_shows_a_transient_queue_unless_no_topic_has_it(client):
+    with closing(client.subscribe(["shipments"])) as subscription:
+        sent = send(client, "shipments", "<shipment/>")
+        shown = [message.id for message, _ in subscription.catch_up()]
+        expected = ([], ["shipments"]) if isinstance(client, KafkaClient) else (sent, [])
+        assert (shown, list(subscription.unobservable)) == expected
 
 
 def test_an_outbox_keeps_a_message_until_it_is_settled(client):
@@ -139,6 +148,17 @@ def test_a_drained_application_reports_no_work(client):
     assert {(committed.waiting, lag) for committed, lag in progress.tasks.values()} == {(0, 0)}
     assert progress.workers == {task.group: 1 for task in progress.tasks}
     assert not (progress.is_migrating or status.pause)
+
+
+def test_an_embedded_subscription_fails_when_another_thread_gets_too_far_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr("demaq.client.embedded.subscription._MAX_UNREAD_COMMITS", 2)
+    (tmp_path / "app.dq").write_text(SOURCE)
+    with EmbeddedClient(open_embedded(tmp_path / "app.dq", tmp_path / "data")) as client, ThreadPoolExecutor() as pool:
+        own, slow = client.subscribe(["visits"]), pool.submit(client.subscribe, ["visits"]).result()
+        sent = [id for _ in range(3) for id in send(client, "visits", "<visit/>")]
+        assert [message.id for message, _ in own.catch_up()] == sent
+        with pytest.raises(Error, match="faster than they are read"):
+            slow.poll(0)
 
 
 def test_a_stopped_folder_is_read_alike_and_keeps_messages_for_the_next_run(tmp_path):
