@@ -31,7 +31,8 @@ class Machine:
         self.frozen_until = 0
         self.step = partial(world.interrupt, self)
         disk, context = Disk(rows, self.step), world.context
-        bounds = {"transaction_seconds": math.inf, "transaction_bytes": world.random.choice((0, 300, 1500, 10**6))}
+        size = world.random.choice((0, 300, 1500, 10**6))
+        bounds = {"transaction_seconds": math.inf, "transaction_bytes": size, "restore_bytes": 10 * size}
         self.workers = {
             group.name: WorkerContext(
                 world.deployment,

@@ -44,7 +44,7 @@ def restore(
     producer.fence()
     ends = source.ends({*worker.changelog(address), *_tracked_partitions(worker, address)})
     store = CheckpointedStore(worker, address, ends)
-    yield from ChangelogReader(worker, store, source, worker.transaction_bytes).read_to(ends)
+    yield from ChangelogReader(worker, store, source, worker.restore_bytes).read_to(ends)
     return ChangeloggedTask(worker, store, metadata, producer, ends)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from topology.formats.plan import Address
 from topology.kafka.connection import Partition
 from topology.kafka.deployment import Deployment
-from topology.units import Clock, wall_clock
+from topology.units import MEBIBYTE, Clock, wall_clock
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.effects import Observer
@@ -32,6 +32,8 @@ class WorkerContext:
     clock: Clock = wall_clock
     transaction_seconds: float = TRANSACTION_SECONDS
     transaction_bytes: int = TRANSACTION_BYTES
+    restore_bytes: int = 2 * MEBIBYTE
+    """The most changelog that a restore holds in memory. Applying it takes several times as much."""
     rule_lock: threading.Lock = field(default_factory=threading.Lock)
     """Held while a task runs rules. One task computes while others wait for Kafka, and none fight over the GIL."""
     crash_marks: CrashMarks | None = None
