@@ -73,7 +73,7 @@ class Embedded:
         self.intake = setup.context
         queues = setup.context.application.queues.values()
         self.observers: list[Observer] = []
-        self.outbox_queues = {queue.name for queue in queues if queue.has_outbox}
+        self.outbox_queues = frozenset(queue.name for queue in queues if queue.has_outbox)
         """The queues whose outboxes this process can deliver."""
         topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_foreign_topic}
         if setup.cluster:

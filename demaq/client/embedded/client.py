@@ -48,7 +48,7 @@ class EmbeddedClient(FolderClient):
 
     def heartbeat(self) -> GatewayStatus:
         self._requests.expire()
-        return GatewayStatus(self._runtime.backlog, frozenset(self._runtime.outbox_queues))
+        return GatewayStatus(self._runtime.backlog, self._runtime.outbox_queues)
 
     def subscribe(self, queues: Collection[str]) -> EmbeddedSubscription:
         return EmbeddedSubscription(self._shared, queues)
