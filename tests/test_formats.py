@@ -3,29 +3,39 @@
 import base64
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import demaq
 from demaq.tools.children import Child
+from dqlang.errors import Error
 from planner.deploy.apply import apply, difference
-from planner.topics.admin import create_topics
+from planner.planning import write_plan
+from planner.topics.admin import create_topics, delete_topics
 from planner.topics.specs import TopicSpec
+from tests.fixtures import busy
 from tests.support.commands import command_line
 from tests.support.waiting import eventually
-from topology.formats.records import Record
+from topology.formats.deployment import DEPLOYMENT_KEY
+from topology.formats.plan import Address
+from topology.formats.records import Record, StateKind
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
+from topology.kafka.deployment import find_deployment
+from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
 from topology.plans.folder import PlanFolder
-from workers.embedded.opening import open_embedded
+from workers.embedded.data_folder import open_folder
+from workers.embedded.opening import open_embedded, set_up
+from workers.store.database import Database, Row
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION))
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def stored(request, tmp_path):
     return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "stored")
 
@@ -54,25 +64,120 @@ def test_a_data_folder_opens(stored, plan):
     runtime.close()
 
 
-def test_a_deployment_runs_on_from_its_topics_with_its_plan_and_its_worker_s_folder(stored, bootstrap):
+@pytest.mark.parametrize(("source", "data", "plan"), [("archive", "embedded", None), ("busy", "busy", "busy-plan")])
+def test_a_folder_of_the_present_format_fits_without_a_migration(tmp_path, source, data, plan):
+    stored = shutil.copytree(FIXTURES / f"format-{FORMAT_VERSION}", tmp_path / "stored")
+    open_folder(set_up(stored / f"{source}.dq", plan=plan and stored / plan), stored / data, read_only=True).close()
+
+
+@pytest.mark.parametrize("hosts", [None, 3])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, version, hosts):
+    stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
+    assert busy.kinds_in(stored / "busy") >= {*busy.BETWEEN_TASKS, *busy.FROM_OUTSIDE, *busy.STATE_KINDS.values()}
+    if hosts:
+        write_plan(stored / "busy.dq", stored / "busy-plan", hosts=hosts, rewrites=busy.REWRITES)
+    with closing(open_embedded(stored / "busy.dq", stored / "busy", plan=stored / "busy-plan")) as app:
+        app.drain()
+        app.advance(3600)
+        app.drain()
+        sizes = {"orders": busy.ORDERS, **dict.fromkeys(("lines", "priced", "latest"), 3 * busy.ORDERS)}
+        sizes |= {"rates": 1, "reminders": 2, "errors": 4, "basket-0": 0, "basket-1": 3, "basket-5": 1}
+        assert {queue: len(app.messages(queue)) for queue in sizes} == sizes
+        assert sorted(letter.body[:12] for _, letter in app.outbox("letters")) == [b'<order n="0"', b'<order n="1"']
+
+
+@pytest.fixture
+def cluster(stored, bootstrap):
+    """A cluster that holds the sample's topics."""
     cluster, topics = Cluster(bootstrap), json.loads((stored / "topics.json").read_text())
-    if earlier := [topic for topic in cluster.partition_counts() if topic.startswith("archive.")]:
-        for deletion in cluster.admin.delete_topics(earlier).values():
-            deletion.result()
-        eventually(lambda: cluster.partition_counts().keys().isdisjoint(earlier))
-    create_topics(cluster, [TopicSpec(topic, 1, {}) for topic in topics])
-    Sender(cluster, Limits()).send(
+    earlier = [topic for topic in cluster.partition_counts() if topic.startswith("archive.")]
+    delete_topics(cluster, earlier)
+    eventually(lambda: cluster.partition_counts().keys().isdisjoint(earlier))
+    create_topics(cluster, [TopicSpec(topic, 2 if topic.endswith(".requests") else 1, {}) for topic in topics])
+    records = [
         Record(topic, 0, *(part and base64.b64decode(part) for part in record))
         for topic, records in topics.items()
         for record in records
-    )
-    changes = difference(PlanFolder(stored / "plan"), cluster)
+    ]
+    give_new_topic_ids(records, stored / "worker", cluster)
+    Sender(cluster, Limits()).send(records)
+    return cluster
+
+
+def give_new_topic_ids(records, worker_data, cluster):
+    """The topics have been created again, so under their recorded ids they would count as lost."""
+    deployment = json.loads([record.value for record in records if record.key == DEPLOYMENT_KEY][-1])
+    known = deployment.get("known_topics", {}) | deployment.get("inputs", {})
+    with closing(Database(worker_data)) as database:
+        store, key = database.store(Address("main", 0)), Row.STATE + StateKind.PROGRESS
+        for topic, new_id in cluster.topic_ids(known).items():
+            ids = known[topic]["id"].encode(), new_id.encode()
+            store.overlay[key] = store.get(key).replace(*ids)
+            for record in records:
+                record.value = record.value and record.value.replace(*ids)
+        database.commit([store])
+
+
+def apply_in_place(plan, cluster, drop=()):
+    changes = difference(PlanFolder(plan), cluster, drop=drop)
     assert not changes.migrates
     apply(changes, cluster)
-    options = ("--group", "main", "--data", stored / "worker", "--bootstrap", bootstrap)
-    worker = Child(command_line("demaq", "worker", stored / "plan", *options))
+    assert difference(PlanFolder(plan), cluster).lines() == []
+
+
+def check_that_a_worker_goes_on(stored, cluster, worker_plan, client_plan):
+    options = ("--group", "main", "--data", stored / "worker", "--bootstrap", cluster.bootstrap)
+    worker = Child(command_line("demaq", "worker", stored / worker_plan, *options))
     try:
-        with demaq.connect(stored / "plan", bootstrap) as app:
+        with demaq.connect(stored / client_plan, cluster.bootstrap) as app:
             check_that_it_goes_on(app)
     finally:
         worker.kill()
+
+
+def test_a_deployment_runs_on_from_its_topics_with_its_plan_and_its_worker_s_folder(stored, cluster):
+    apply_in_place(stored / "plan", cluster)
+    check_that_a_worker_goes_on(stored, cluster, "plan", "plan")
+
+
+only_format_1 = pytest.mark.parametrize("stored", [1], indirect=True)
+
+
+@only_format_1
+def test_a_new_plan_of_the_same_source_keeps_the_topics_and_both_plans_run(stored, cluster):
+    old, new = PlanFolder(stored / "plan").plan, write_plan(stored / "archive.dq", stored / "new")
+    assert old.epoch != new.epoch
+    for plan in ("new", "plan", "new"):
+        apply_in_place(stored / plan, cluster)
+    deployment = find_deployment(cluster, "archive")
+    assert (deployment.version, deployment.plan.epoch, deployment.suffix) == (FORMAT_VERSION, old.epoch, "")
+    check_that_a_worker_goes_on(stored, cluster, "new", "plan")
+
+
+@only_format_1
+def test_a_new_plan_takes_over_topics_whose_deployment_record_is_lost(stored, cluster):
+    write_plan(stored / "archive.dq", stored / "new")
+    delete_topics(cluster, ["archive.demaq.deployment"])
+    eventually(lambda: "archive.demaq.deployment" not in cluster.partition_counts())
+    with pytest.raises(TopicsDamaged, match=r"add --drop archive\.demaq\.deployment"):
+        difference(PlanFolder(stored / "new"), cluster)
+    apply_in_place(stored / "new", cluster, drop=["archive.demaq.deployment"])
+    assert find_deployment(cluster, "archive").plan.epoch == PlanFolder(stored / "plan").plan.epoch
+
+
+@only_format_1
+def test_a_migration_that_is_called_off_leaves_the_deployment_in_its_format(stored, cluster):
+    source = (stored / "archive.dq").read_text()
+    (stored / "archive.dq").write_text(source.replace("value /payment/@account", "value /payment/@parts"))
+    write_plan(stored / "archive.dq", stored / "new")
+    before, changes = find_deployment(cluster, "archive"), difference(PlanFolder(stored / "new"), cluster)
+    assert changes.migrates and "reindex slicing byAccount" in changes.lines()
+
+    def fail_when_sealed(step):
+        if step.startswith("copying"):
+            raise Error("the disk is full")
+
+    with pytest.raises(Error, match="the disk is full"):
+        apply(changes, cluster, 0, fail_when_sealed)
+    assert find_deployment(cluster, "archive") == before and before.version == 1
