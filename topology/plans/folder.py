@@ -7,8 +7,7 @@ from pathlib import Path
 from dqlang import ast, syntax
 from dqlang.errors import Error
 from topology.formats.json_files import read_document
-from topology.formats.plan import APP_FOLDER as APP_FOLDER
-from topology.formats.plan import PLAN_FILE, POSITIONS_FILE, Plan, Positions
+from topology.formats.plan import APP_FOLDER, PLAN_FILE, POSITIONS_FILE, Plan, Positions
 from topology.formats.upgrades import Stored
 from topology.model.application import Application
 from topology.model.checking import check
