@@ -53,7 +53,7 @@ class HostHistory(Protocol):
     def with_seqnos(self, seqnos: Iterable[int]) -> Sequence[HostMessage]: ...
 
 
-class Enqueue(msgspec.Struct):
+class EnqueueUpdate(msgspec.Struct):
     """One new message. `body` is a well-formed document with one element."""
 
     queue: str
@@ -65,23 +65,23 @@ class Enqueue(msgspec.Struct):
     position: Position | None = None
 
 
-class Delete(msgspec.Struct):
+class DeleteUpdate(msgspec.Struct):
     """The removal of a message from the history."""
 
     message: HostMessage
 
 
-class CreateQueue(msgspec.Struct):
+class CreateQueueUpdate(msgspec.Struct):
     """The creation of a dynamic queue."""
 
     name: str
     queue_class: str
 
 
-class DestroyQueue(msgspec.Struct):
+class DestroyQueueUpdate(msgspec.Struct):
     """The removal of a dynamic queue."""
 
     name: str
 
 
-Update = Enqueue | Delete | CreateQueue | DestroyQueue
+Update = EnqueueUpdate | DeleteUpdate | CreateQueueUpdate | DestroyQueueUpdate

@@ -77,12 +77,13 @@ def compile_program(
     max_output_bytes: int | None = None,
     optimize: bool = True,
     diagnostics: Diagnostics | None = None,
+    symbols: SymbolTable | None = None,
 ) -> CompiledProgram:
     """Raises one error that lists all static errors. Warnings go to `diagnostics`.
 
-    A missing external variable is an error only where it is read.
+    A missing external variable is an error only where it is read. `symbols` spares resolving the program again.
     """
-    model = analyze(SymbolTable(program), errors := Diagnostics())
+    model = analyze(symbols or SymbolTable(program), errors := Diagnostics())
     errors.raise_errors()
     externals = partial(_configured, variables=variables)
     warnings = Diagnostics() if diagnostics is None else diagnostics
@@ -123,47 +124,39 @@ class _Linker:
         return program
 
     def _compile(self, scope: Scope, declaration: ast.Declaration) -> None:
-        program, unit = self._program, self._unit
+        program, history = self._program, self._unit.history
         match declaration:
             case ast.RuleDecl(name, ast.Ref(target)):
-                own = replace(scope, slicing=target if target in self._slicings else None)
-                body = self._add(program.rules, name, own, declaration.body, _updates)
-                is_reader = unit.history.reads_history(declaration.body)
-                program.reads[name] = reads_of(body, unit.history, unit.model.symbols) if is_reader else []
+                slicing = target if target in self._slicings else None
+                body = history.plan(declaration.body, declaration, slicing)
+                self._add(program.rules, name, replace(scope, slicing=slicing), body, _updates)
+                is_reader = history.reads_history(declaration)
+                program.reads[name] = reads_of(body, history, scope.unit.model.symbols) if is_reader else []
             case ast.SlicingDecl(name, members, requirement):
                 for member in members:
-                    self._add(program.keys, (name, member.queue.name), scope, member.value, _key)
+                    key = history.plan(member.value, declaration)
+                    self._add(program.keys, (name, member.queue.name), scope, key, _key)
                 if requirement:
-                    self._compile_requirement(replace(scope, slicing=name), name, requirement)
-            case ast.RouteDecl():
-                self._add(program.routes, declaration.queue.name, scope, declaration.value, _key)
+                    self._compile_requirement(replace(scope, slicing=name), declaration, requirement)
+            case ast.RouteDecl(queue, value):
+                self._add(program.routes, queue.name, scope, history.plan(value, declaration), _key)
             case ast.QueueDecl():
-                for expression in _settings(declaration):
-                    self._add(program.settings, id(expression), scope, expression, _setting)
+                for setting in _settings(declaration):
+                    self._add(program.settings, id(setting), scope, history.plan(setting, declaration), _setting)
 
-    def _compile_requirement(self, scope: Scope, slicing: str, requirement: ast.Expr) -> None:
-        self._add(self._conditions, slicing, scope, requirement, condition, is_condition=True)
+    def _compile_requirement(self, scope: Scope, slicing: ast.SlicingDecl, requirement: ast.Expr) -> None:
+        history, name = self._unit.history, slicing.name
+        self._add(self._conditions, name, scope, history.plan(requirement, slicing, name, is_condition=True), condition)
         if scope.optimize and (count := required_count(requirement)):
-            self._program.keepers[slicing] = partial(fixed_length, count)
-        elif scope.optimize and (part := self._unit.history.required_match(requirement, scope.prolog)):
-            self._last_matches[slicing] = with_count(scope, Last(slicing), part)
+            self._program.keepers[name] = partial(fixed_length, count)
+        elif scope.optimize and (part := history.required_match(requirement, scope.prolog)):
+            self._last_matches[name] = with_count(scope, Last(name), part)
 
-    def _add(
-        self,
-        table: dict[Any, Any],
-        key: object,
-        scope: Scope,
-        node: ast.Expr,
-        write: _Write,
-        is_condition: bool = False,
-    ) -> ast.Expr:
-        """Returns the tree that the history pass has made of `node`."""
-        w, planned = scope.w, self._unit.history.plan(node, scope.prolog, scope.slicing, is_condition)
-        w.position = node.position
-        with w.function() as function:
-            w.add(Return(write(on_trigger(scope), planned)))
+    def _add(self, table: dict[Any, Any], key: object, scope: Scope, node: ast.Expr, write: _Write) -> None:
+        w = scope.w
+        with w.at(node.position), w.function() as function:
+            w.add(Return(write(on_trigger(scope), node)))
         self._unloaded.append((table, key, function.name, scope.slicing))
-        return planned
 
 
 def _holds_for(

@@ -70,15 +70,14 @@ def closure(symbols: SymbolTable, expression: ast.Expr, module: ast.Module) -> o
     definitions = sorted(symbols.definitions(expression), key=_sort_key)
     nodes = list(symbols.reachable_nodes(expression))
     kinds = (*_SETTINGS, *(_NAMESPACES if any(map(_resolves_prefixes, nodes)) else ()))
-    parts = [(expression, module), *((definition, module_of(symbols, definition)) for definition in definitions)]
+    parts = [(expression, module), *((definition, symbols.module_of(definition)) for definition in definitions)]
+    settings = (found for file in symbols.modules for found in symbols.settings(file))
     return (
         [
-            (part, sorted(encode(found) for found in file.declarations if isinstance(found, kinds)))
+            (part, sorted(encode(found) for found in symbols.settings(file) if isinstance(found, kinds)))
             for part, file in parts
         ],
-        untyped_numbers(symbols.declarations, "decimal", Diagnostics())
-        if any(map(_reads_number_type, nodes))
-        else None,
+        untyped_numbers(settings, "decimal", Diagnostics()) if any(map(_reads_number_type, nodes)) else None,
     )
 
 
@@ -90,12 +89,6 @@ def program_digest(program: ast.Program) -> str:
         [[found for found in module.declarations if not isinstance(found, unused)] for module in program.modules],
         [variable.name.prefix for variable in variables],
     )
-
-
-def module_of(symbols: SymbolTable, declaration: ast.Declaration) -> ast.Module:
-    """Returns the file that a declaration stands in."""
-    modules = symbols.tree.modules if isinstance(symbols.tree, ast.Program) else (symbols.tree.prolog,)
-    return next(module for module in modules if any(found is declaration for found in module.declarations))
 
 
 class _Scoped(NamedTuple):

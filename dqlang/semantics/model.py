@@ -40,7 +40,7 @@ def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumb
     resolve(symbols, diagnostics)
     check_placement(symbols, diagnostics)
     check_context_item(tree, diagnostics)
-    for module in tree.modules if isinstance(tree, ast.Program) else [tree.prolog]:
+    for module in symbols.modules:
         prolog = prolog_of(module, numbers, diagnostics)
         for root in module.declarations if isinstance(tree, ast.Program) else symbols.roots:
             prologs[id(root)] = prolog

@@ -42,6 +42,7 @@ class SymbolTable:
 
     def __init__(self, tree: ast.Program | ast.Query) -> None:
         self.tree = tree
+        self.modules = tree.modules if isinstance(tree, ast.Program) else (tree.prolog,)
         self.declarations = (tree if isinstance(tree, ast.Program) else tree.prolog).declarations
         self.variables: dict[VariableKey, ast.VariableDecl] = {}
         self.functions: dict[FunctionKey, ast.FunctionDecl] = {}
@@ -101,6 +102,23 @@ class SymbolTable:
             elif name := referenced_variable(node):
                 symbol = bindings.get(name.expanded) or self.variables.get(name.expanded)
                 yield Reference(node, None if symbol is root else symbol)  # Its own value cannot see a variable.
+
+    def settings(self, module: ast.Module) -> list[ast.Declaration]:
+        """The setters, decimal formats, namespace declarations and options of one of the files."""
+        return self._settings[id(module)]
+
+    def module_of(self, declaration: ast.Declaration) -> ast.Module:
+        """The file that a declaration stands in."""
+        return self._modules[id(declaration)]
+
+    @cached_property
+    def _settings(self) -> dict[int, list[ast.Declaration]]:
+        kinds = ast.Setter, ast.DecimalFormatDecl, ast.NamespaceDecl, ast.DefaultNamespaceDecl, ast.OptionDecl
+        return {id(file): [found for found in file.declarations if isinstance(found, kinds)] for file in self.modules}
+
+    @cached_property
+    def _modules(self) -> dict[int, ast.Module]:
+        return {id(found): module for module in self.modules for found in module.declarations}
 
     @cached_property
     def _uses(self) -> dict[int, list[ast.Node]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from dqlang import ast
-from dqlang.semantics.canonical import closure, digest, module_of
+from dqlang.semantics.canonical import closure, digest
 from topology.fingerprints.variables import ExternalValues
 from topology.formats.fingerprint import Digests, QueueFingerprint
 from topology.formats.plan import Plan
@@ -88,7 +88,7 @@ class Digester:
     def _of_expression(self, owner: ast.Declaration, expression: ast.Expr) -> str:
         symbols = self._application.symbols
         values = {name.expanded: value for name, value in self._values_in(expression).items()}
-        return digest(closure(symbols, expression, module_of(symbols, owner)), values)
+        return digest(closure(symbols, expression, symbols.module_of(owner)), values)
 
     def _values_in(self, expression: ast.Expr) -> dict[ast.Name, str]:
         return self._values.among(self._application.symbols.definitions(expression))

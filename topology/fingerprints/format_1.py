@@ -11,7 +11,6 @@ import msgspec
 
 from dqlang import ast
 from dqlang.printer import print_expression, print_module
-from dqlang.semantics.canonical import module_of
 from dqlang.semantics.symbols import Definition
 from topology.fingerprints.digests import (
     Differences,
@@ -132,7 +131,7 @@ class _PrintedDigester(Digester):
         return [print_expression(part) for part in (expression, *used) if part]
 
     def _prolog(self, owner: ast.Declaration, kinds: tuple[type, ...]) -> list[ast.Declaration]:
-        return [found for found in module_of(self._application.symbols, owner).declarations if isinstance(found, kinds)]
+        return [found for found in self._application.symbols.module_of(owner).declarations if isinstance(found, kinds)]
 
     def _names(self, root: ast.Node) -> list[ast.Name | ast.NameTest]:
         return [node for node in self._nodes(root) if isinstance(node, ast.Name | ast.NameTest)]

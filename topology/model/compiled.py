@@ -39,6 +39,7 @@ class CompiledApplication:
             max_output_bytes=application.limits.max_output_bytes,
             optimize=optimize,
             diagnostics=diagnostics,
+            symbols=application.symbols,
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:

@@ -33,13 +33,15 @@ class HistoryPlanner:
         self._requested: deque[Specialization] = deque()
         self._variables: dict[int, ast.Expr] = {}
 
-    def plan(self, body: ast.Expr, prolog: Prolog, slicing: str | None = None, is_condition: bool = False) -> ast.Expr:
-        """Lowers the body of a rule or the like, and all the specializations that it calls."""
-        if not self.reads_history(body):
+    def plan(
+        self, body: ast.Expr, owner: ast.Declaration, slicing: str | None = None, is_condition: bool = False
+    ) -> ast.Expr:
+        """Lowers an expression of a rule or of another declaration, and all the specializations that it calls."""
+        if not self.reads_history(owner):
             return body
         self._selections.start_body()
         demands = self._demands.in_expression(body, Demand.TRUTH if is_condition else Demand.NODES)
-        lowered = self._lowering(prolog, demands).lowered(body, Environment(slicing, is_condition))
+        lowered = self._lowering(self._model.prolog(owner), demands).lowered(body, Environment(slicing, is_condition))
         self._lower_requested()
         return lowered
 
@@ -55,7 +57,7 @@ class HistoryPlanner:
     def variable(self, declaration: ast.VariableDecl) -> ast.Expr | None:
         """Returns the lowered value of a global variable."""
         if declaration.value and id(declaration) not in self._variables:
-            self._variables[id(declaration)] = self.plan(declaration.value, self._model.prolog(declaration))
+            self._variables[id(declaration)] = self.plan(declaration.value, declaration)
         return self._variables.get(id(declaration))
 
     def required_match(self, condition: ast.Expr, prolog: Prolog) -> PartExpr | None:

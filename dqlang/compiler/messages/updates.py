@@ -42,7 +42,7 @@ def _enqueue(scope: Scope, node: ast.EnqueueExpr) -> Result:
         is_dynamic = not isinstance(node.target, ast.Ref)
         sizes = [py("len({})", text) for text in ([body, target] if is_dynamic else [body])]
         sizes += [py("sum(map(len, {}.values()))", properties)] if entries else []
-        code = w.call(host.Enqueue, target, body, properties, due, boolean(is_dynamic), w.constant(node.position))
+        code = w.call(host.EnqueueUpdate, target, body, properties, due, boolean(is_dynamic), w.constant(node.position))
         update = _counted(scope, code, *sizes)
     return loop.giving(w, update)
 
@@ -74,17 +74,17 @@ def _delete(scope: Scope, node: ast.DeleteExpr) -> Result:
     with w.inside(loop.hole):
         item = loop.item
         message = item.form(MESSAGE) if item.offers(MESSAGE) else w.call(updates.message_to_delete, EV, item.code)
-        update = _counted(scope, w.call(host.Delete, message))
+        update = _counted(scope, w.call(host.DeleteUpdate, message))
     return loop.giving(w, update)
 
 
 @compiles(ast.CreateQueueExpr)
 def _create_queue(scope: Scope, node: ast.CreateQueueExpr) -> Value:
     w, name = scope.w, _queue_name(scope, node.name)
-    return _counted(scope, w.call(host.CreateQueue, name, w.constant(node.queue_class.name)), py("len({})", name))
+    return _counted(scope, w.call(host.CreateQueueUpdate, name, w.constant(node.queue_class.name)), py("len({})", name))
 
 
 @compiles(ast.DestroyQueueExpr)
 def _destroy_queue(scope: Scope, node: ast.DestroyQueueExpr) -> Value:
     name = _queue_name(scope, node.name)
-    return _counted(scope, scope.w.call(host.DestroyQueue, name), py("len({})", name))
+    return _counted(scope, scope.w.call(host.DestroyQueueUpdate, name), py("len({})", name))

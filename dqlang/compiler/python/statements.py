@@ -1,6 +1,6 @@
 """Python statements. Each says which local variables it uses and defines, and is rendered as one line."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,7 +11,7 @@ Line = tuple[str, Position | None]
 _INDENT = "    "
 
 
-class PythonStatement(ABC):
+class PythonStatement:
     """A statement, with the position of the XQuery expression that it was written for."""
 
     position: Position | None = None

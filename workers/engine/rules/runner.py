@@ -73,9 +73,9 @@ class RuleRunner:
                 if self.before_step:
                     self.before_step(trigger, rule.name)
                 for index, update in enumerate(body(evaluation)):
-                    if isinstance(update, host.Enqueue):
+                    if isinstance(update, host.EnqueueUpdate):
                         outputs.append(self._enqueue(update, trigger, rule, index, evaluation))
-                    elif isinstance(update, host.Delete):
+                    elif isinstance(update, host.DeleteUpdate):
                         deleted.append(update.message.seqno)
                     else:
                         outputs.append(_queue_command(update, trigger, rule))
@@ -96,7 +96,7 @@ class RuleRunner:
         return outputs
 
     def _enqueue(
-        self, update: host.Enqueue, trigger: Message, rule: Rule, index: int, evaluation: Evaluation
+        self, update: host.EnqueueUpdate, trigger: Message, rule: Rule, index: int, evaluation: Evaluation
     ) -> PendingCommand:
         queue, rule_at, package = DYNAMIC if update.dynamic else update.queue, "", None
         message = successor(trigger, queue, update.body, rule.name, index)
@@ -144,10 +144,12 @@ def successor(parent: Message, queue: str, body: bytes, rule: str, index: int) -
     return Message(id, queue, body, properties, {}, parent.cause, parent.sent, lineage)
 
 
-def _queue_command(update: host.CreateQueue | host.DestroyQueue, trigger: Message, rule: Rule) -> PendingCommand:
+def _queue_command(
+    update: host.CreateQueueUpdate | host.DestroyQueueUpdate, trigger: Message, rule: Rule
+) -> PendingCommand:
     name = _queue_name(update.name, None)
     command: CreateQueue | DestroyQueue
-    if isinstance(update, host.CreateQueue):
+    if isinstance(update, host.CreateQueueUpdate):
         command = CreateQueue(name, trigger.correlation, trigger.sent, update.queue_class)
     else:
         command = DestroyQueue(name, trigger.correlation, trigger.sent)
