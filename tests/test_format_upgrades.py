@@ -14,13 +14,14 @@ from tests.support.commands import run
 from tests.support.printing import change_the_printer
 from topology.fingerprints import format_1
 from topology.formats import upgrades
+from topology.formats.rows import Row
 from topology.formats.upgrades import Stored, upgrade
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.migration.losses import WouldLoseMessages
 from topology.plans.folder import PlanFolder
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import open_embedded, plan_for
-from workers.store.database import Database, Row
+from workers.store.database import Database
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 from topology.formats.deployment import DEPLOYMENT_KEY
 from topology.formats.plan import Address
 from topology.formats.records import Record, StateKind
+from topology.formats.rows import Row
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
 from topology.kafka.deployment import find_deployment
@@ -30,7 +31,7 @@ from topology.model.limits import Limits
 from topology.plans.folder import PlanFolder
 from workers.embedded.data_folder import open_folder
 from workers.embedded.opening import open_embedded, set_up
-from workers.store.database import Database, Row
+from workers.store.database import Database
 
 FIXTURES = Path(__file__).with_name("fixtures")
 

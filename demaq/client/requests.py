@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from topology.formats.records import Message
+from topology.formats.requests import Claim, Outcome
 from topology.model.application import Application
+from workers.requests.events import RequestEvent
 from workers.requests.ids import KEYED
-from workers.requests.ledger import LIFETIME, Claim, digest_of
-from workers.requests.outcome import News, Outcome
+from workers.requests.ledger import LIFETIME, digest_of
 
-RequestListener = Callable[[Sequence[News]], object]
-"""Any thread may call it. News of a request with a key is in the ledger already, or will be shortly."""
+RequestListener = Callable[[Sequence[RequestEvent]], object]
+"""Any thread may call it. RequestEvent of a request with a key is in the ledger already, or will be shortly."""
 
 
 @dataclass

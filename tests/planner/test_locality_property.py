@@ -27,11 +27,11 @@ def run(seed, folder):
     with closing(open_embedded(app_file, folder / "data", plan=folder / "plan")) as app:
         app.observers.append(lambda task, effects: admitted.extend((task, message) for message in effects.admitted))
         bodies = [(queue, random_applications.message(chance).encode()) for _ in range(10) for queue in incoming]
-        app.submit([app.intake.validator.receive(queue, body, app.now()) for queue, body in bodies])
+        app.submit([app.context.validator.receive(queue, body, app.now()) for queue, body in bodies])
         app.drain()
         app.advance(2)
         app.drain()
-        return app.intake, admitted
+        return app.context, admitted
 
 
 def check(host, admitted):

@@ -25,7 +25,7 @@ _START = 1_800_000_000 * SECOND
 
 def drain_unevenly(app, chance):
     """The tasks get a new ranking now and then, and the first that has something to do takes one step."""
-    tasks = list(app.intake.plan.addresses())
+    tasks = list(app.context.plan.addresses())
     while any(map(app._step, tasks)):
         if chance.random() < 0.3:
             chance.shuffle(tasks)
@@ -36,7 +36,7 @@ def results(app_file, inputs, plan, chance):
     data = app_file.parent / ("planned" if plan else "single")
     with closing(open_embedded(app_file, data, plan=plan, clock=itertools.count(_START).__next__)) as app:
         for number, (queue, body) in enumerate(inputs):
-            app.submit([app.intake.validator.receive(queue, body.encode(), app.now(), id=derived_id(str(number)))])
+            app.submit([app.context.validator.receive(queue, body.encode(), app.now(), id=derived_id(str(number)))])
             drain_unevenly(app, chance)
             while any(progress.timers for progress, _ in app.progress().values()):
                 app.advance(3)

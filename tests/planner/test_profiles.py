@@ -14,7 +14,7 @@ from planner.allocation.model import Allocation, Slot, task_loads
 from planner.output.explanation import explanation
 from planner.planning import plan_application, write_plan
 from topology.formats.profile import NO_KEY, ROUTE
-from topology.messages.routing import murmur2
+from topology.messages.routing import key_hash
 from topology.model.checking import load_application
 from topology.plans.profile import read_profiles
 from workers.embedded.opening import open_embedded
@@ -45,7 +45,7 @@ def app_file(tmp_path_factory):
 def run(app_file, data, observer, plan=None):
     with closing(open_embedded(app_file, data, plan=plan)) as app:
         app.observers.append(observer)
-        app.submit([app.intake.validator.receive("asks", body, app.now()) for body in ASKS])
+        app.submit([app.context.validator.receive("asks", body, app.now()) for body in ASKS])
         app.drain()
 
 
@@ -69,7 +69,7 @@ def test_a_profile_has_times_edges_and_the_skew_of_keys(profile_file):
     asks = profile.queues["asks"]
     assert asks.bytes == profile.edges[0].bytes == sum(map(len, ASKS))
     assert asks.seconds > profile.rules["take"].seconds + profile.rules["note"].seconds > 0
-    assert asks.keys == {ROUTE: {murmur2(b"hot"): 300}}
+    assert asks.keys == {ROUTE: {key_hash("hot"): 300}}
     assert profile.queues["audit"].keys == {"byUser": {NO_KEY: 60}}
     assert "hot" not in profile_file.read_text()
 
@@ -77,7 +77,7 @@ def test_a_profile_has_times_edges_and_the_skew_of_keys(profile_file):
 def test_the_profiles_of_several_workers_add_up(profile_file):
     one, two = read_profiles([profile_file], "shop"), read_profiles([profile_file] * 2, "shop")
     assert two.queues["asks"].seconds == 2 * one.queues["asks"].seconds
-    assert two.queues["asks"].keys == {ROUTE: {murmur2(b"hot"): 600}}
+    assert two.queues["asks"].keys == {ROUTE: {key_hash("hot"): 600}}
     assert sum(edge.count for edge in two.edges) == 2 * sum(edge.count for edge in one.edges)
 
 
@@ -102,7 +102,7 @@ def test_the_predicted_hops_and_loads_are_those_of_a_run(app_file, profile_file,
     graph = GraphBuilder(layout.fragmentation, profile, Costs(0, 0, 0, 0, 0, 0)).graph
     loads = task_loads(graph, Allocation((4,), (Slot(0, None),) * len(graph.vertices)))
     assert loads.max() == pytest.approx(max(admitted.values()), rel=0.15)
-    assert loads.argmax() == max(admitted, key=admitted.get) == murmur2(b"hot") % 4
+    assert loads.argmax() == max(admitted, key=admitted.get) == key_hash("hot") % 4
 
 
 def test_a_hot_key_limits_the_speed_up_and_explain_says_so(app_file, profile_file, tmp_path):

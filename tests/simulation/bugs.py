@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 from tests.simulation import machines
 from tests.simulation.kafka import Entry
-from workers.engine.components.dispatcher import Dispatcher
+from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.pending import PendingQueue
 from workers.kafka import checkpointed_store
 from workers.kafka.changelogged_task import ChangeloggedTask
@@ -52,7 +52,7 @@ def _round_without_the_inbox(self, begin=PartitionGroup._begin_round):
     del self._round[self._inbox]
 
 
-def _last_hop_first(self, effects, flush=Dispatcher.flush):
+def _last_hop_first(self, effects, flush=Forwarder.flush):
     effects.hops.reverse()
     flush(self, effects)
 
@@ -71,6 +71,6 @@ BUGS = {
     "unsaved-line": patch.object(PendingQueue, "flush", lambda self, effects: None),
     "no-going-ahead": patch.object(PendingQueue, "prepend", PendingQueue.append),
     "foreign-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
-    "reversed-hops": patch.object(Dispatcher, "flush", _last_hop_first),
+    "reversed-hops": patch.object(Forwarder, "flush", _last_hop_first),
     "unindexed-restore": patch.object(History, "put", _restore_only_the_messages),
 }

@@ -7,11 +7,11 @@ from tests.simulation.disk import Disk, Rows
 from tests.simulation.kafka import Client
 from tests.simulation.world import World
 from topology.formats.records import StateKind, ordered
+from topology.formats.rows import Row
 from topology.kafka.connection import ClusterError
 from workers.kafka.changelog_reader import ChangelogReader
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.worker_context import WorkerContext
-from workers.store.database import Row
 
 
 class Follower:

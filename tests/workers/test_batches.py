@@ -1,4 +1,4 @@
-"""One trigger's hops to a task join its line together."""
+"""One trigger's hops to a task join its pending queue together."""
 
 from contextlib import closing
 
@@ -42,14 +42,16 @@ def open_shop(tmp_path):
         rest = tuple(name for name in application.queues if name != "orders")
         groups = [Group("front", 2, 1, ("orders",)), Group("back", 1, 1, rest)]
         placements = {"orders": Placement("front", "even"), **dict.fromkeys(rest, Placement("back", "fixed"))}
-        host = TaskContext(application, make_plan(application, groups, placements, "front", ""), None)
-        return closing(migrate_and_open(Setup(host, {"front": host, "back": host}, tmp_path), tmp_path / "data"))
+        context = TaskContext(application, make_plan(application, groups, placements, "front", ""), None)
+        return closing(
+            migrate_and_open(Setup(context, {"front": context, "back": context}, tmp_path), tmp_path / "data")
+        )
 
     return open_shop
 
 
 def send(shop, queue, xml):
-    shop.submit([shop.intake.validator.receive(queue, xml.encode(), shop.now())])
+    shop.submit([shop.context.validator.receive(queue, xml.encode(), shop.now())])
 
 
 def totals(shop):
@@ -84,14 +86,14 @@ def test_the_records_of_other_writers_may_stand_between_them(open_shop):
         for id in "12":
             send(shop, "orders", f'<order id="{id}"/>')
             shop.step()
-        lone = shop.intake.validator.receive("lines", b'<line order="3"/>', shop.now()).command
+        lone = shop.context.validator.receive("lines", b'<line order="3"/>', shop.now()).command
         first, second = batches
         records = [first[0], second[0], first[1], lone, *second[1:], *first[2:]]
         admitted = []
         shop.observers.append(lambda _, effects: admitted.extend(effects.admitted))
-        slot = shop._slots[shop.intake.router.address(lone.message)]
+        embedded = shop._tasks[shop.context.router.address(lone.message)]
         for record in records:
-            slot.post(record)
+            embedded.post(record)
         shop.drain()
     arrived = [message.id for message in admitted if message.queue in ("checks", "lines")]
     assert arrived == [command_in(record).message.id for record in (lone, *second, *first)]

@@ -109,7 +109,7 @@ def test_a_large_history_leaves_over_several_transactions(in_folder, way):
     assert place.xml("kept") == place.xml("b") == []
 
 
-def test_a_line_that_grows_moves_out_of_memory_and_is_not_loaded_at_the_start(in_folder):
+def test_a_pending_queue_that_grows_moves_out_of_memory_and_is_not_loaded_at_the_start(in_folder):
     source = f"""{QUEUES}
         create queue middle kind basic mode transient;
         create rule first for in for $n in 1 to 10 return enqueue message . into middle with n value $n;
@@ -118,14 +118,14 @@ def test_a_line_that_grows_moves_out_of_memory_and_is_not_loaded_at_the_start(in
     """
     place = in_folder(source)
     runtime = place.runtime
-    runtime.submit([runtime.intake.validator.receive("in", BIG.encode(), runtime.now())])
+    runtime.submit([runtime.context.validator.receive("in", BIG.encode(), runtime.now())])
     seen = transactions(place)
     while runtime.backlog < 50:
         assert runtime.step()
     assert max(sum(map(len, filter(None, effects.state.values()))) for effects in seen) <= 1.5 * TRANSACTION_BYTES
     place.change(source)
-    (slot,) = place.runtime._slots.values()
-    assert slot.task.is_busy and slot.task._pending.unsaved_bytes == 0
+    (embedded,) = place.runtime._tasks.values()
+    assert embedded.task.is_busy and embedded.task._pending.unsaved_bytes == 0
     place.runtime.drain()
     assert [int(message.properties["n"]) for message in place.runtime.messages("out")] == list(range(10, 110))
 
@@ -149,11 +149,11 @@ def test_a_broadcast_counts_once_for_each_mirror(in_folder):
 def test_a_dropped_duplicate_that_was_pending_is_committed(in_folder):
     place = in_folder(QUEUES)
     runtime = place.runtime
-    checked = runtime.intake.validator.receive("in", b"<m/>", runtime.now()).idempotent()
+    checked = runtime.context.validator.receive("in", b"<m/>", runtime.now()).idempotent()
     runtime.submit([checked])
     runtime.drain()
-    (slot,) = runtime._slots.values()
-    task = slot.task
+    (embedded,) = runtime._tasks.values()
+    task = embedded.task
     assert not task.has_effects
     task.enqueue(checked, task.address)
     task.take_effects()

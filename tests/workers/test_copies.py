@@ -31,7 +31,7 @@ def test_a_copy_in_another_group_takes_a_message_without_a_key_only_for_a_rule_o
         migrate_and_open(Setup(TaskContext(application, plan, None), hosts, tmp_path), tmp_path / "data")
     ) as app:
         app.submit(
-            app.intake.validator.receive("orders", body, app.now()) for body in (b"<order/>", b'<order shop="a"/>')
+            app.context.validator.receive("orders", body, app.now()) for body in (b"<order/>", b'<order shop="a"/>')
         )
         app.drain()
         assert len(app.messages("seen")) == len(app.messages("copies")) == count

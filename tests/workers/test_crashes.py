@@ -11,7 +11,7 @@ from demaq.operations.protocol import HistoryRequest, RetryRequest
 from demaq.tools.children import Child
 from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
-from workers.engine.crashes import SINGLE_TURNS, CrashMarks
+from workers.engine.crashes import SINGLE_COMMITS, CrashMarks
 
 DYING = [sys.executable, str(Path(__file__).with_name("dying.py"))]
 SOURCE = """
@@ -74,13 +74,13 @@ def test_messages_run_singly_only_after_an_unclean_end_and_only_for_a_while(in_f
         place.change(place.app_file.read_text())
         sizes = []
         place.runtime.observers.append(lambda _, effects: sizes.append(len(effects.admitted)))
-        place.send("in", *["<m/>"] * (SINGLE_TURNS + 100))
+        place.send("in", *["<m/>"] * (SINGLE_COMMITS + 100))
         return sizes
 
     assert len(sizes_of_transactions()) < 100
     place.runtime._crash_marks.abandon()
     sizes = sizes_of_transactions()
-    assert sizes[:SINGLE_TURNS] == [1] * SINGLE_TURNS and len(sizes) < SINGLE_TURNS + 100
+    assert sizes[:SINGLE_COMMITS] == [1] * SINGLE_COMMITS and len(sizes) < SINGLE_COMMITS + 100
     assert len(sizes_of_transactions()) < 100
 
 

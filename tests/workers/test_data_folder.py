@@ -102,13 +102,15 @@ def test_a_key_follows_the_value_of_an_external_variable(folder):
 def test_seqnos_of_different_tasks_may_meet_in_one(folder):
     app_file, plan = folder.files(grouped_by("/event/@n"), 4)
     with closing(open_embedded(app_file, folder.data, plan=plan, clock=lambda: 1000)) as runtime:
-        runtime.submit(runtime.intake.validator.receive("events", b'<event n="%d" one="1"/>' % n, 0) for n in range(40))
+        runtime.submit(
+            runtime.context.validator.receive("events", b'<event n="%d" one="1"/>' % n, 0) for n in range(40)
+        )
         runtime.drain()
         before = runtime.messages("events")
     assert len({message.seqno for message in before}) < 40
     app_file, _ = folder.files(grouped_by("/event/@one"))
     with closing(open_embedded(app_file, folder.data, clock=lambda: 1000)) as runtime:
-        runtime.submit([runtime.intake.validator.receive("events", b'<event n="40" one="1"/>', 0)])
+        runtime.submit([runtime.context.validator.receive("events", b'<event n="40" one="1"/>', 0)])
         runtime.drain()
         *after, newest = runtime.slice("group", "1")
     assert sorted((m.time, m.id) for m in before) == sorted((m.time, m.id) for m in after)
@@ -166,7 +168,7 @@ def test_work_that_a_task_has_begun_goes_on(folder, monkeypatch):
     create rule fan for events for $n in 1 to 50 return enqueue message <part n="{$n}"/> into parts;"""
     monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 200)
     with closing(open_embedded(folder.files(QUEUES + fan)[0], folder.data)) as runtime:
-        runtime.submit([runtime.intake.validator.receive("events", b"<event/>", 0)])
+        runtime.submit([runtime.context.validator.receive("events", b"<event/>", 0)])
         runtime.step()
         assert 0 < runtime.backlog <= 50 and runtime.messages("events")
     with folder.open(QUEUES + fan + "create slicing all queue parts value 1;") as app:
@@ -205,7 +207,7 @@ def test_a_repetition_is_still_known_on_any_task(folder):
         app_file, plan = folder.files(grouped_by(key), hosts)
         with closing(open_embedded(app_file, folder.data, plan=plan)) as runtime:
             for n in range(8):
-                checked = runtime.intake.validator.receive("events", b'<event n="1" m="%d"/>' % n, 0, id=f"{n:032x}")
+                checked = runtime.context.validator.receive("events", b'<event n="1" m="%d"/>' % n, 0, id=f"{n:032x}")
                 runtime.submit([checked.idempotent()])
             runtime.drain()
             assert len(runtime.messages("events")) == 8
@@ -317,7 +319,7 @@ def test_a_rewrite_can_be_taken_up_and_given_up(tmp_path, name):
         for part, plan in enumerate(plans):
             with closing(open_embedded(app_file, data, plan=plan, clock=ticks.__next__)) as app:
                 for number in range(20 * part, 20 * part + 20):
-                    app.submit([app.intake.validator.receive(*inputs[number], app.now(), id=derived_id(str(number)))])
+                    app.submit([app.context.validator.receive(*inputs[number], app.now(), id=derived_id(str(number)))])
                     app.drain()
                     app.advance(1)
                 queues = load_application(app_file).queues
@@ -335,14 +337,14 @@ def test_work_under_way_in_a_generated_queue_goes_on_or_blocks_the_change(tmp_pa
     for hosts in (3, 4):
         write_plan(app_file, tmp_path / str(hosts), hosts=hosts, rewrites=SITES[name])
     with closing(open_embedded(app_file, data, plan=tmp_path / "3")) as app:
-        app.submit(app.intake.validator.receive(queue, body, app.now()) for queue, body in inputs)
+        app.submit(app.context.validator.receive(queue, body, app.now()) for queue, body in inputs)
         app.step()
     with pytest.raises(demaq.Error, match=r"unprocessed message.*finish its work"):
         open_embedded(app_file, data)
     with closing(open_embedded(app_file, data, plan=tmp_path / "4")) as app:
         app.drain()
         outcomes = sum(
-            len(app.messages(q)) for q in ("answers", "failed", "errors") if q in app.intake.application.queues
+            len(app.messages(q)) for q in ("answers", "failed", "errors") if q in app.context.application.queues
         )
     expected = histories(app_file, inputs)
     assert outcomes == sum(len(expected.get(queue, ())) for queue in ("answers", "failed", "errors"))

@@ -11,10 +11,11 @@ from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.files import files_in
 from topology.files.claims import new_claim
+from topology.formats.rows import Row
 from topology.messages.validator import Checked, from_outside
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import open_embedded
-from workers.store.database import Database, Row
+from workers.store.database import Database
 
 EVENTS = "create queue events kind incoming mode persistent;"
 BY_N = "create slicing byN queue events value /event/@n;"
@@ -100,7 +101,7 @@ def test_messages_that_ran_out_while_nothing_ran_are_no_loss_of_a_shorter_retain
     file = tmp_path / "app.dq"
     file.write_text(retained('"PT0.002S"'))
     with closing(open_embedded(file, tmp_path / "data", clock=lambda: 1)) as app:
-        app.submit([app.intake.validator.receive("events", b"<event/>", 1)])
+        app.submit([app.context.validator.receive("events", b"<event/>", 1)])
         app.drain()
         assert len(app.messages("events")) == 1
     file.write_text(retained('"PT0.001S"'))
@@ -235,7 +236,7 @@ def test_keys_that_were_stored_as_doubles_are_rebuilt_and_nothing_is_removed(tmp
     (file := tmp_path / "app.dq").write_text(EVENTS + BY_N + latest("/event/@sum * 1"))
     with closing(open_embedded(file, tmp_path / "data")) as app:
         for n, key in enumerate(["1.0E6", "1.0E6", "1000000"]):
-            checked = app.intake.validator.receive("events", b'<event n="%d" sum="1000000"/>' % n, 0)
+            checked = app.context.validator.receive("events", b'<event n="%d" sum="1000000"/>' % n, 0)
             checked.message.keys["latest"] = key
             app.submit([checked])
         app.drain()

@@ -144,7 +144,7 @@ def fill(app, model, chance):
     for n in range(12 + waiting):
         body = f'<m n="{n}" a="{chance.randrange(3)}" b="{chance.randrange(2)}"/>'.encode()
         app.submit(
-            [app.intake.validator.receive(chance.choice(model.queues).name, body, app.now(), id=derived_id(str(n)))]
+            [app.context.validator.receive(chance.choice(model.queues).name, body, app.now(), id=derived_id(str(n)))]
         )
         if n < 12:
             app.drain()
@@ -159,7 +159,7 @@ def contents(app, arrange):
     for seconds in (0, 31 * DAY):
         app.advance(seconds)
         app.drain()
-        queues = [*app.intake.application.queues]
+        queues = [*app.context.application.queues]
         histories = {queue: app.messages(queue) for queue in queues}
         keys = {entry for history in histories.values() for message in history for entry in message.keys.items()}
         lists = histories | {key: app.slice(*key) for key in keys}

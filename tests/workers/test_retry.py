@@ -9,8 +9,8 @@ from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import start_gateway
 from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
+from topology.messages.deliveries import undelivered
 from topology.messages.validator import from_outside
-from workers.engine.answers import undelivered
 
 ORDERS = """
     create queue orders kind incoming mode MODE;
@@ -148,7 +148,7 @@ def test_a_failed_delivery_goes_into_the_outbox_again_and_triggers_no_rule(in_fo
     place.send("in", "<m/>")
     for _ in range(2):
         ((number, message),) = place.runtime.outbox("out")
-        place.runtime.settle("out", number, undelivered(place.runtime.intake, message, "the disk is full"))
+        place.runtime.settle("out", number, undelivered(place.runtime.context, message, "the disk is full"))
         place.runtime.drain()
         assert outcomes(place) == ["enqueued"]
     ((_, again),) = place.runtime.outbox("out")
@@ -159,11 +159,11 @@ def test_a_failed_delivery_goes_into_the_outbox_again_and_triggers_no_rule(in_fo
 def test_a_refused_message_enters_with_its_original_bytes_once_it_passes(in_folder):
     source = 'declare option qs:max-message-depth "2";' + BROKEN
     place = in_folder(source)
-    intake, body = place.runtime.intake, '<order sum="1"><a><é/></a></order>'.encode("utf-16")
+    context, body = place.runtime.context, '<order sum="1"><a><é/></a></order>'.encode("utf-16")
     for refused in (from_outside("orders", text, place.runtime.now()) for text in (body, b"<order")):
         with pytest.raises(Error) as refusal:
-            intake.validator.check(refused, trusted=False)
-        place.runtime.submit([intake.failures.report(refused, refusal.value)])
+            context.validator.check(refused, trusted=False)
+        place.runtime.submit([context.failures.report(refused, refusal.value)])
     place.runtime.drain()
     assert outcomes(place) == ["impossible"] * 2
     place.change(BROKEN)

@@ -77,7 +77,7 @@ def random_message(random, faulty):
 
 
 def send(runtime, queue, xml):
-    runtime.submit([runtime.intake.validator.receive(queue, xml.encode(), runtime.now())])
+    runtime.submit([runtime.context.validator.receive(queue, xml.encode(), runtime.now())])
 
 
 def results(file, data, seed, *, optimize):

@@ -6,6 +6,20 @@ import msgspec
 
 from topology.formats.records import Tagged
 
+MAX_FAILURES = 100
+"""How many open errors of one request are kept track of."""
+
+
+class Claim(msgspec.Struct, array_like=True, frozen=True):
+    """A claim binds an idempotency key to a body. The first claim of a key holds until it expires."""
+
+    key: str
+    """The claim of the empty key marks the start of the ledger."""
+    digest: bytes
+    request: str
+    """The id of the message."""
+    time: int
+
 
 class RequestFailure(NamedTuple):
     """A request failure is what a caller is told of an error."""
@@ -32,3 +46,26 @@ class Reports(Tagged, tag=25, frozen=True):
     """Reports travel in records of their own, between the replies in the topics of replies and of requests."""
 
     reports: list[RequestReport]
+
+
+class Outcome(msgspec.Struct, array_like=True):
+    """An outcome is the sum of a request's reports."""
+
+    pending: int = 1
+    """How many of its messages can still lead to a reply."""
+    failures: dict[str, RequestFailure] = {}
+    """The open errors by their ids, oldest first."""
+    retried: list[str] = []
+    """The latest errors that have been closed. A report of one of them may still come."""
+
+    def add(self, report: RequestReport) -> None:
+        self.pending += report.pending
+        self.retried = (self.retried + report.retried)[-MAX_FAILURES:]
+        closed = {*self.retried, *report.retried}
+        failures = [item for item in (self.failures | report.failures).items() if item[0] not in closed]
+        self.failures = dict(failures[:MAX_FAILURES])
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether an error is open, and nothing that stems from the request can answer it any more."""
+        return self.pending == 0 and bool(self.failures)

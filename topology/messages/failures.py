@@ -87,7 +87,7 @@ class Failures:
 
 
 class Admission(Protocol):
-    """The means to turn outside input into a checked message or its error. A task's context and a client have them."""
+    """An admission turns input into a checked message or its error. A task's context is one, and so is a client."""
 
     @property
     def application(self) -> Application: ...
@@ -97,6 +97,12 @@ class Admission(Protocol):
 
     @property
     def failures(self) -> Failures: ...
+
+
+def refused(admission: Admission, message: Message, refusal: InvalidMessage, origin: str) -> Checked:
+    """The error about a message whose sender cannot be told of the refusal. It names the message's `origin`."""
+    refusal.description += f" ({origin})"
+    return admission.failures.report(message, refusal)
 
 
 def printable(text: str) -> str:

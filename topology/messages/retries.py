@@ -18,7 +18,7 @@ from topology.formats.records import (
     Message,
 )
 from topology.messages.copies import copy_for
-from topology.messages.unseen import may_go_unseen, unseen
+from topology.messages.unconsumed import may_go_unconsumed, unconsumed_error
 from topology.messages.validator import Validator
 from topology.model.application import Application, Queue, Rule
 from topology.model.compiled import CompiledApplication
@@ -100,7 +100,7 @@ def _resubmission(step: FailedEnqueue, application: Application, validator: Vali
     message, queue = step.message, _queue_named(step.message.queue, application)
     if not queue.original and step.package is None:  # The keys of those two were computed for another queue.
         validator.check(message := replace(message, keys=message.dynamic_key()), trusted=False)
-        if may_go_unseen(queue, application.reply_queues) and (problem := unseen(message, queue)):
+        if may_go_unconsumed(queue, application.reply_queues) and (problem := unconsumed_error(message, queue)):
             raise problem
     return Resubmit(message, step.due, step.package, step.rule_at)
 

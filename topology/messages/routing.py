@@ -1,8 +1,8 @@
 """Finds the task that a message belongs to."""
 
-import struct
 from collections.abc import Callable
-from functools import lru_cache
+
+from confluent_kafka import murmur2
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
@@ -13,30 +13,17 @@ from topology.formats.records import DYNAMIC, Message
 from topology.messages.validator import Checked, Submission
 from topology.model.compiled import CompiledApplication
 
-_MULTIPLIER = 0x5BD1E995
-_WORD = 0xFFFFFFFF
-
-
-def murmur2(data: bytes) -> int:
-    """The hash by which Kafka's Java clients choose a partition."""
-    whole = len(data) & ~3
-    state = 0x9747B28C ^ len(data)
-    for (word,) in struct.iter_unpack("<I", data[:whole]):
-        word = word * _MULTIPLIER & _WORD
-        state = (state * _MULTIPLIER ^ (word ^ word >> 24) * _MULTIPLIER) & _WORD
-    if whole < len(data):
-        state = (state ^ int.from_bytes(data[whole:], "little")) * _MULTIPLIER & _WORD
-    state = (state ^ state >> 13) * _MULTIPLIER & _WORD
-    return (state ^ state >> 15) & 0x7FFFFFFF
-
-
-@lru_cache(maxsize=1 << 15)
-def _short_key_hash(key: str) -> int:
-    return murmur2(key.encode())
+_HASHES = 2**31 - 1
 
 
 def partition_of(key: str, partitions: int) -> int:
-    return (_short_key_hash(key) if len(key) < 100 else murmur2(key.encode())) % partitions
+    """The partition that Kafka's Java clients choose for the key."""
+    return murmur2(key.encode(), partitions)
+
+
+def key_hash(key: str) -> int:
+    """Stands for a key in a profile. Modulo a number of partitions it is the key's, but for one hash in two billion."""
+    return partition_of(key, _HASHES)
 
 
 class Router:

@@ -11,6 +11,7 @@ from topology.fingerprints.comparison import epochs_of
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
 from topology.formats.records import ordered, unordered
+from topology.formats.rows import Row
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
@@ -30,7 +31,7 @@ from workers.embedded.manifest import (
 )
 from workers.engine.context import TaskContext
 from workers.engine.task import TRANSACTION_BYTES
-from workers.store.database import Database, Row, Store
+from workers.store.database import Database, Store
 from workers.store.history import History
 
 _ROW_OVERHEAD_BYTES = 1000

@@ -6,9 +6,10 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
 from topology.formats.records import Message, Progress, StateKind, ordered
+from topology.formats.rows import Row
 from topology.model.application import DYNAMIC
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
-from workers.store.database import Database, Row, Store
+from workers.store.database import Database, Store
 from workers.store.seqnos import Lists
 
 

@@ -8,9 +8,10 @@ from topology.fingerprints.catalog import Catalog
 from topology.formats.json_files import decode_document
 from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
+from topology.formats.rows import Row
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
-from workers.store.database import Database, Row, Store
+from workers.store.database import Database, Store
 
 
 def read_manifest(database: Database, application: str) -> Manifest | None:

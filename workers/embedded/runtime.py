@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import InboxRecord
 from topology.formats.plan import Address
 from topology.formats.records import Message, Progress, ordered, unordered
+from topology.formats.rows import Row
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked, Submission
 from topology.units import SECOND, Clock, wall_clock
@@ -26,22 +27,22 @@ from workers.engine.crashes import CrashMarks
 from workers.engine.effects import Observer
 from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Task
 from workers.requests.ledger import FolderRows, Ledger
-from workers.requests.replies import news_in
+from workers.requests.replies import events_in
 from workers.requests.tracking import retries_among
-from workers.store.database import Database, Row, Store
+from workers.store.database import Database, Store
 
 _READ_AHEAD = 256
 
 
-class _Slot:
-    """A task with its store and its inbox."""
+class _EmbeddedTask:
+    """An embedded task is a task with its store, which also holds its inbox."""
 
     def __init__(
-        self, host: TaskContext, address: Address, store: Store, clock: Clock, crash_marks: CrashMarks
+        self, context: TaskContext, address: Address, store: Store, clock: Clock, crash_marks: CrashMarks
     ) -> None:
-        self.host = host
+        self._codec = context.codec
         self.store = store
-        self.task = Task(host, address, store, host.histories(address.group), clock, crash_marks)
+        self.task = Task(context, address, store, context.histories(address.group), clock, crash_marks)
         self.inbox_end = self.task.progress.inbox + progress_and_backlog(store)[1]
 
     @property
@@ -49,28 +50,30 @@ class _Slot:
         return self.inbox_end - self.task.progress.inbox
 
     def post(self, record: InboxRecord) -> None:
-        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self.host.codec.encode(record)
+        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self._codec.encode(record)
         self.inbox_end += 1
 
     def work(self) -> None:
-        """As much as fits into one transaction."""
-        task, deadline = self.task, time.perf_counter() + TRANSACTION_SECONDS
-        while task.work(deadline, TRANSACTION_BYTES) and self.backlog:
-            key = Row.INBOX + ordered(task.progress.inbox)
-            record = self.store.get(key)
-            assert record, "an inbox has no gaps"
-            self.store.overlay[key] = None
-            task.progress.inbox += 1
-            task.receive(self.host.codec.inbox_record(record))
+        """Does as much as fits into one transaction."""
+        task, progress, deadline = self.task, self.task.progress, time.perf_counter() + TRANSACTION_SECONDS
+        with closing(self.store.scan(Row.INBOX, ordered(progress.inbox))) as inbox:
+            while task.work(deadline, TRANSACTION_BYTES) and progress.inbox < self.inbox_end:
+                position, record = next(inbox)
+                self.store.overlay[Row.INBOX + position] = None
+                progress.inbox += 1
+                task.receive(self._codec.inbox_record(record))
         task.punctuate()
 
 
 class Embedded:
-    """Any thread may call it. Messages are processed only inside `step` and `drain`."""
+    """The embedded runtime runs an application on a data folder, without Kafka.
+
+    Any thread may call it. Messages are processed only inside `step` and `drain`.
+    """
 
     def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock) -> None:
         """Opens a folder that fits the application, and refuses any other; see `migrate_folder`."""
-        self.intake = setup.context
+        self.context = setup.context
         queues = setup.context.application.queues.values()
         self.observers: list[Observer] = []
         self.outbox_queues = frozenset(queue.name for queue in queues if queue.has_outbox)
@@ -78,7 +81,7 @@ class Embedded:
         topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_foreign_topic}
         if setup.cluster:
             self.outbox_queues |= topic_queues
-        self._hosts = setup.group_contexts
+        self._group_contexts = setup.group_contexts
         self._base_clock = clock
         self._lock = threading.RLock()
         self._arrived = threading.Event()
@@ -109,7 +112,7 @@ class Embedded:
 
     @property
     def backlog(self) -> int:
-        return sum(slot.backlog + slot.task.progress.waiting for slot in self._slots.values())
+        return sum(each.backlog + each.task.progress.waiting for each in self._tasks.values())
 
     def submit(self, messages: Iterable[Submission], notes: Mapping[bytes, bytes | None] | None = None) -> None:
         """Enqueues checked messages durably, in one transaction with the `notes`. `None` removes a note."""
@@ -118,14 +121,11 @@ class Embedded:
             self._ledger.record(retries_among(messages), self.now())
             self._own.overlay.update((Row.NOTE + key, value) for key, value in (notes or {}).items())
 
-    def note(self, key: bytes) -> bytes | None:
-        """What a gateway has stored with `submit`. Notes belong to no task, and no migration touches them."""
-        with self._lock:
-            self._require_open()
-            return self._own.get(Row.NOTE + key)
-
     def notes(self, prefix: bytes, limit: int | None = None) -> dict[bytes, bytes]:
-        """The first notes whose keys start with `prefix`, by their whole keys, in order."""
+        """The first notes whose keys start with `prefix`, by their whole keys, in order.
+
+        A gateway stores notes with `submit`. They belong to no task, and no migration touches them.
+        """
         with self._lock:
             self._require_open()
             return {prefix + key: value for key, value in islice(self._own.scan(Row.NOTE + prefix), limit)}
@@ -140,11 +140,11 @@ class Embedded:
         """Gives each task one transaction, and tells whether any had something to do."""
         if not self._has_stepped:
             with self._transaction(sync=False):
-                tasks = [(slot.task.deduplicator, slot.task.history) for slot in self._slots.values()]
+                tasks = [(each.task.deduplicator, each.task.history) for each in self._tasks.values()]
                 remove_orphaned_marks(tasks, self.now())
             self._has_stepped = True
         worked = False
-        for address in self.intake.plan.addresses():
+        for address in self.context.plan.addresses():
             with self._lock:
                 worked |= self._step(address)
         return worked
@@ -157,7 +157,7 @@ class Embedded:
 
     def wait_for_work(self, timeout: float) -> None:
         """Returns when a message arrives or a timer is due, or after `timeout`."""
-        times = [due for slot in self._slots.values() if (due := slot.task.next_due) is not None]
+        times = [due for each in self._tasks.values() if (due := each.task.next_due) is not None]
         self._arrived.wait(min([timeout, *((due - self.now()) / SECOND for due in times)]))
         self._arrived.clear()
 
@@ -185,7 +185,7 @@ class Embedded:
     def progress(self) -> dict[Address, tuple[Progress, int]]:
         """What each task last committed, and how many records wait in its inbox."""
         with self._lock:
-            return {address: (slot.task.progress, slot.backlog) for address, slot in self._slots.items()}
+            return {address: (each.task.progress, each.backlog) for address, each in self._tasks.items()}
 
     def outbox(self, queue: str, after: int = 0) -> list[tuple[int, Message]]:
         """The first unsettled messages of an outgoing queue whose numbers lie above `after`, with these numbers."""
@@ -211,17 +211,17 @@ class Embedded:
 
     def _step(self, address: Address) -> bool:
         self._require_open()
-        slot = self._slots[address]
-        due = slot.task.next_due
-        if not (slot.backlog or slot.task.is_busy or (due is not None and due <= self.now())):
+        embedded = self._tasks[address]
+        due = embedded.task.next_due
+        if not (embedded.backlog or embedded.task.is_busy or (due is not None and due <= self.now())):
             return False
         with self._transaction():
-            slot.work()
-            effects = slot.task.take_effects()
+            embedded.work()
+            effects = embedded.task.take_effects()
             for target, record in effects.hops:
-                self._slots[target].post(record)
-            if self.intake.plan.reply_queues:
-                self._ledger.record(news_in(effects.admitted, effects.reports, self.intake.application), self.now())
+                self._tasks[target].post(record)
+            if self.context.plan.reply_queues:
+                self._ledger.record(events_in(effects.admitted, effects.reports, self.context.application), self.now())
             if self._kept_queues:
                 self._fill_outboxes([*effects.admitted, *effects.redelivered])
         for observe in self.observers:
@@ -229,8 +229,8 @@ class Embedded:
         return True
 
     def _post(self, submissions: Iterable[Submission]) -> None:
-        for address, command in map(self.intake.router.route, submissions):
-            self._slots[address].post(command)
+        for address, command in map(self.context.router.route, submissions):
+            self._tasks[address].post(command)
         self._arrived.set()
 
     def _fill_outboxes(self, admitted: Iterable[Message]) -> None:
@@ -248,7 +248,7 @@ class Embedded:
             database = self._require_open()
             try:
                 yield
-                database.commit([self._own, *(slot.store for slot in self._slots.values())], sync=sync)
+                database.commit([self._own, *(each.store for each in self._tasks.values())], sync=sync)
             except BaseException:
                 self._load()  # Whatever is in memory may be ahead of the disk.
                 raise
@@ -259,12 +259,12 @@ class Embedded:
         return self._database
 
     def _load(self) -> None:
-        database, manifest = self._require_open(), read_manifest(self._require_open(), self.intake.plan.application)
+        database, manifest = self._require_open(), read_manifest(self._require_open(), self.context.plan.application)
         assert manifest, "the folder has been prepared"
         self._own, self._manifest = database.store(None), manifest
         self._ledger = Ledger(FolderRows(self._own))
         stores = task_stores(database, manifest)
-        self._slots = {
-            task: _Slot(self._hosts[task.group], task, store, self.now, self._crash_marks)
+        self._tasks = {
+            task: _EmbeddedTask(self._group_contexts[task.group], task, store, self.now, self._crash_marks)
             for task, store in stores.items()
         }

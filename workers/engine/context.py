@@ -12,7 +12,7 @@ from topology.model.compiled import CompiledApplication
 
 
 class TaskContext:
-    """A program made ready to run under a plan: a group's host program, or the whole application for its intake."""
+    """A task context is a program made ready to run under a plan: that of one group, or the whole application."""
 
     def __init__(
         self, application: Application, plan: Plan, variables: Mapping[str, object] | None, *, optimize: bool = True

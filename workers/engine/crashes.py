@@ -15,37 +15,32 @@ from time import monotonic
 import msgspec
 
 from dqlang.errors import XQueryError
+from topology.formats.crashes import CrashRecord
 from topology.formats.plan import Address
 from topology.formats.records import Message, derived_id
 from workers.store.database import StorageError
 
 KILLS_THE_WORKER = "DQLM0005"
 DEATHS = 3
-SINGLE_TURNS = 200
-"""After an unclean end, each task commits this many messages one by one."""
-MARKED_TURNS = 20_000
-"""It marks this many, which is more than the lost transaction can have held."""
+SINGLE_COMMITS = 200
+"""After an unclean end, each task commits this many commands one by one."""
+MARKED_COMMANDS = 20_000
+"""A task marks the steps of this many, which is more than the lost transaction can have held."""
 _SUSPECT_SECONDS = 300
 _MAX_SUSPECTS = 16
 _FILE = "running"
 
 REQUIRE_STEP, SUMMARY_STEP = "(require)", "(summaries)"
-"""What runs the application's code for a message before its rules do."""
+"""The steps that run the application's code for a message before its rules."""
 
 _log = logging.getLogger("demaq.worker")
 
 
-class _Marks(msgspec.Struct):
-    deaths: dict[str, list[str]] = {}
-    """For each suspect message, the steps in which processes have died."""
-    running: tuple[str, str] | None = None
-    """A message and its step: a rule's name, or one of the steps before the rules."""
-    has_failed: bool = False
-    """Whether an exception has ended the process. Other tasks may have run on, but `deaths` already counts it."""
-
-
 class CrashMarks:
-    """Shared by the tasks of a process, of which only one runs rules at a time. It writes nothing until one does."""
+    """Crash marks note on disk which step runs for which message, and blame a step that has killed several processes.
+
+    The tasks of a process share them, and only one of those runs rules at a time. Nothing is written until one does.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / _FILE
@@ -54,19 +49,19 @@ class CrashMarks:
 
     @property
     def has_suspects(self) -> bool:
-        """While it has, no task should commit or restore beside another's rules, so that a death has one cause."""
+        """While this holds, no task should commit or restore beside another's rules, so that a death has one cause."""
         return bool(self._marks.deaths) and monotonic() < self._suspect_until
 
-    def begin_turn(self, task: Address) -> int | None:
-        """How many turns the task has had since the unclean end; `None` if this and all later ones need no mark."""
+    def count_command(self, task: Address) -> int | None:
+        """The number of the task's next command since the unclean end; `None` if it and all later ones need no mark."""
         if self._file is None:
             self._write()
-        if not self._is_after_crash or self._turns[task] == MARKED_TURNS:
+        if not self._is_after_crash or self._counts[task] == MARKED_COMMANDS:
             return None
-        if not self._turns:
+        if not self._counts:
             _log.warning("the last run did not end cleanly, so the first messages run one at a time")
-        self._turns[task] += 1
-        return self._turns[task] - 1
+        self._counts[task] += 1
+        return self._counts[task] - 1
 
     def mark(self, message: Message, step: str) -> None:
         """Notes that the step is about to run. Raises its error instead if it has killed enough processes."""
@@ -80,7 +75,7 @@ class CrashMarks:
 
     @contextmanager
     def watching(self, message: Message) -> Iterator[None]:
-        """Encloses a marked turn. A death after it is one in a commit, and an interrupt is nobody's fault."""
+        """Encloses the steps for a message. A death after it is one in a commit, and an interrupt is nobody's fault."""
         try:
             yield
         except (KeyboardInterrupt, SystemExit):
@@ -112,11 +107,11 @@ class CrashMarks:
 
     def _read(self) -> None:
         self._is_after_crash = self._path.exists()
-        self._turns: Counter[Address] = Counter()
+        self._counts: Counter[Address] = Counter()
         self._suspect_until = monotonic() + _SUSPECT_SECONDS
-        self._marks = _Marks()
+        self._marks = CrashRecord()
         with suppress(OSError, msgspec.DecodeError):  # After a power cut, the file may hold anything.
-            found = msgspec.json.decode(self._path.read_bytes().partition(b"\n")[0], type=_Marks)
+            found = msgspec.json.decode(self._path.read_bytes().partition(b"\n")[0], type=CrashRecord)
             if found.running:
                 key, step = found.running
                 found.deaths[key] = [*found.deaths.pop(key, ()), step]

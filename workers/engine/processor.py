@@ -13,11 +13,11 @@ from topology.formats.commands import Enqueue, Redeliver, Resubmit, RetryRule
 from topology.formats.records import DYNAMIC, FailedRequire, Message, Progress, Timer
 from topology.messages.copies import copies_of, is_needed
 from topology.messages.retries import failed_step
-from topology.messages.unseen import may_go_unseen, unseen
+from topology.messages.unconsumed import may_go_unconsumed, unconsumed_error
 from topology.model.application import Rule
-from workers.engine.components.dispatcher import Dispatcher
 from workers.engine.components.dynamic_queues import DynamicQueues, missing_queue
 from workers.engine.components.expiry import Expiry
+from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
 from workers.engine.crashes import REQUIRE_STEP, SUMMARY_STEP
@@ -37,7 +37,7 @@ class MessageProcessor:
         context: TaskContext,
         history: History,
         progress: Progress,
-        dispatcher: Dispatcher,
+        forwarder: Forwarder,
         *,
         dynamic_queues: DynamicQueues,
         timers: Timers,
@@ -48,7 +48,7 @@ class MessageProcessor:
         self._application = context.application
         self._history = history
         self._progress = progress
-        self._dispatcher = dispatcher
+        self._forwarder = forwarder
         self._dynamic_queues = dynamic_queues
         self._timers = timers
         self._expiry = expiry
@@ -58,7 +58,7 @@ class MessageProcessor:
         self._prefixes: Prefixes = {}
         queues = context.application.queues.values()
         self._originals = frozenset(queue.name for queue in queues if queue.copies)
-        self._filtered = {q.name: q for q in queues if q.original or may_go_unseen(q, context.plan.reply_queues)}
+        self._filtered = {q.name: q for q in queues if q.original or may_go_unconsumed(q, context.plan.reply_queues)}
         """The queues that have no use for some messages."""
         self._dead_ends = frozenset(
             q.name for q in queues if not (q.rules or q.copies or q.kind is QueueKind.ECHO or q.name in history.stored)
@@ -66,19 +66,19 @@ class MessageProcessor:
         """The queues whose messages the task only admits."""
 
     def admit(self, command: Enqueue | Resubmit, content: Content | None, now: int) -> None:
-        message, dispatcher, history = command.message, self._dispatcher, self._history
+        message, forwarder, history = command.message, self._forwarder, self._history
         queue, queue_class = message.queue, None
         if queue == DYNAMIC and not (queue_class := self._dynamic_queues.class_of(message.keys[DYNAMIC])):
-            dispatcher.report(failed_step(command), missing_queue(message))
+            forwarder.report(failed_step(command), missing_queue(message))
             return
         if queue in self._filtered:
             declared = self._filtered[queue]
             if declared.original and not is_needed(message, declared):
                 return
-            if not declared.original and (problem := unseen(message, declared)):
-                dispatcher.report(failed_step(command), problem)
+            if not declared.original and (problem := unconsumed_error(message, declared)):
+                forwarder.report(failed_step(command), problem)
                 return
-        progress, effects = self._progress, dispatcher.effects
+        progress, effects = self._progress, forwarder.effects
         seqno = progress.seqno = now if now > progress.seqno else progress.seqno + 1
         message = replace(message, seqno=seqno, time=message.time or seqno)
         effects.admitted.append(message)
@@ -89,7 +89,7 @@ class MessageProcessor:
         evaluation = Evaluation(message, view, message.time, content)
         if queue in self._originals:
             copies = copies_of(message, self._application)
-            dispatcher.dispatch([PendingCommand(Enqueue(copy), len(copy.body), content) for copy in copies], message)
+            forwarder.forward([PendingCommand(Enqueue(copy), len(copy.body), content) for copy in copies], message)
         if queue in history.stored and (queue_class is None or self._dynamic_queues.keeps_history(queue_class)):
             self._join_history(message, evaluation)
         if command.due is not None:
@@ -97,7 +97,7 @@ class MessageProcessor:
         if message.error and message.error.is_secondary:
             return
         if outputs := self.rules.run(message, evaluation, queue_class, command.package):
-            dispatcher.dispatch(outputs, message)
+            forwarder.forward(outputs, message)
 
     def rule_of(self, command: RetryRule) -> Rule | None:
         """`None` if the rule has been removed while its retry was waiting."""
@@ -105,9 +105,9 @@ class MessageProcessor:
 
     def retry_rule(self, command: RetryRule, rule: Rule, content: Content | None, now: int) -> None:
         trigger, class_of, queue_class = command.message, self._dynamic_queues.class_of, None
-        self._dispatcher.effects.size += command.size
+        self._forwarder.effects.size += command.size
         if (name := trigger.dynamic_queue) and not (queue_class := class_of(name)):
-            self._dispatcher.report(failed_step(command), missing_queue(trigger))
+            self._forwarder.report(failed_step(command), missing_queue(trigger))
             return
         view: PackedHistory | RetryView
         if command.package:
@@ -116,17 +116,17 @@ class MessageProcessor:
             view = RetryView(self._history, self._application, trigger, rule, class_of, self._prefixes)
             trigger = view.trigger
         evaluation = Evaluation(trigger, view, now, content)
-        self._dispatcher.dispatch(self.rules.run(trigger, evaluation, queue_class, command.package, rule), trigger)
+        self._forwarder.forward(self.rules.run(trigger, evaluation, queue_class, command.package, rule), trigger)
 
     def redeliver(self, command: Redeliver) -> None:
-        self._dispatcher.effects.redelivered.append(command.message)
-        self._dispatcher.effects.size += command.size
+        self._forwarder.effects.redelivered.append(command.message)
+        self._forwarder.effects.size += command.size
 
     def _join_history(self, message: Message, evaluation: Evaluation) -> None:
         history, queue = self._history, message.queue
         history.append(message)
         if queue in self._fan_out:
-            self._dispatcher.effects.size += len(message.body) * self._fan_out[queue]
+            self._forwarder.effects.size += len(message.body) * self._fan_out[queue]
         if queue in self._expiry.retentions:
             self._expiry.note(message)
         if queue in self._requirements.queues:
@@ -148,4 +148,4 @@ class MessageProcessor:
             problems = [(REQUIRE_STEP, blame)]
         for label, problem in problems:
             if not message.is_silent:
-                self._dispatcher.report(FailedRequire(message), problem, label)
+                self._forwarder.report(FailedRequire(message), problem, label)

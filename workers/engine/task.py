@@ -17,14 +17,14 @@ from topology.units import MEBIBYTE, Clock
 from workers.engine.components.base import Component
 from workers.engine.components.batches import BatchAssembler
 from workers.engine.components.deduplication import Deduplicator
-from workers.engine.components.dispatcher import Dispatcher
 from workers.engine.components.dynamic_queues import DynamicQueues, pending_queue_for
 from workers.engine.components.expiry import Expiry
+from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.indexes import IndexCleaner
 from workers.engine.components.mirrors import MirrorPublisher, follow
 from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
-from workers.engine.crashes import SINGLE_TURNS, CrashMarks
+from workers.engine.crashes import SINGLE_COMMITS, CrashMarks
 from workers.engine.effects import PendingCommand, TaskEffects, Timing
 from workers.engine.processor import MessageProcessor
 from workers.store.database import Store
@@ -70,11 +70,11 @@ class Task:
 
         self._pending = pending_queue_for(application, state, codec, progress)
         self._batches = BatchAssembler(state, codec, progress)
-        self._dispatcher = dispatcher = Dispatcher(context, address, self._pending, progress)
+        self._forwarder = forwarder = Forwarder(context, address, self._pending, progress)
         self._dynamic_queues = DynamicQueues(application, state, codec, history)
         self._expiry = Expiry(context.compiled, history, progress)
         self.deduplicator = Deduplicator(context, state)
-        timers = Timers(context, address, state, progress, dispatcher)
+        timers = Timers(context, address, state, progress, forwarder)
         mirrors = MirrorPublisher(context, address, progress)
         self._components: tuple[Component, ...] = (
             self._pending,
@@ -85,14 +85,14 @@ class Task:
             timers,
             IndexCleaner(FormerIndexes(store, stored, derived)),
             mirrors,
-            dispatcher,
+            forwarder,
         )
         """They are punctuated and flushed in this order."""
         self._processor = MessageProcessor(
             context,
             history,
             progress,
-            dispatcher,
+            forwarder,
             dynamic_queues=self._dynamic_queues,
             timers=timers,
             expiry=self._expiry,
@@ -112,7 +112,7 @@ class Task:
     @property
     def has_effects(self) -> bool:
         """Whether a commit would change anything."""
-        has_written = bool(self._store.overlay or self._dispatcher.effects.hops or self._pending.has_unsaved)
+        has_written = bool(self._store.overlay or self._forwarder.effects.hops or self._pending.has_unsaved)
         return has_written or self._codec.encode(self.progress) != self._committed_progress
 
     def receive(self, record: InboxRecord) -> None:
@@ -120,7 +120,7 @@ class Task:
         if not isinstance(record, BatchPart):
             self._pending.append(PendingCommand(record, record.size))
             return
-        self._dispatcher.effects.size += record.size
+        self._forwarder.effects.size += record.size
         for command in self._batches.add(record):
             self._pending.append(PendingCommand(command, command.size))
 
@@ -129,12 +129,12 @@ class Task:
         if address == self.address:
             self._pending.append(PendingCommand(checked.command, len(checked.message.body), checked.content))
         else:
-            self._dispatcher.send(address, checked.command)
+            self._forwarder.send(address, checked.command)
 
     def work(self, deadline: float, max_bytes: int) -> bool:
         """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size."""
-        pending, dispatcher, expiry, history = self._pending, self._dispatcher, self._expiry, self.history
-        effects, limit, started = dispatcher.effects, max_bytes + self._committed_cut_bytes, perf_counter()
+        pending, forwarder, expiry, history = self._pending, self._forwarder, self._expiry, self.history
+        effects, limit, started = forwarder.effects, max_bytes + self._committed_cut_bytes, perf_counter()
         while started <= deadline and effects.size + history.cut_bytes <= limit:
             if not pending.size:
                 return True
@@ -154,8 +154,8 @@ class Task:
                 if self._crash_marks:
                     self._crash_marks.abandon()
                 raise
-            if dispatcher.outgoing:
-                dispatcher.send_batches()
+            if forwarder.outgoing:
+                forwarder.send_batches()
             ended = perf_counter()
             if queue := command.queue:
                 timing = effects.queue_times[queue]
@@ -175,7 +175,7 @@ class Task:
 
     def take_effects(self) -> TaskEffects:
         """Closes the transaction. The store's overlay then holds all of it."""
-        effects, rules = self._dispatcher.effects, self._processor.rules
+        effects, rules = self._forwarder.effects, self._processor.rules
         effects.history, self._committed_cut_bytes = self.history.save(), self.history.cut_bytes
         effects.rule_times, rules.times = rules.times, defaultdict(Timing)
         for component in self._components:
@@ -186,7 +186,7 @@ class Task:
         return effects
 
     def _apply(self, command: Command, content: Content | None, now: int) -> None:
-        if requests := self._dispatcher.requests:
+        if requests := self._forwarder.requests:
             requests.taken(command)
         match command:
             case Enqueue():
@@ -213,18 +213,18 @@ class Task:
             case commands.DestroyQueue(name):
                 self._dynamic_queues.destroy(name)
                 if self._dynamic_queues.has_messages(name):
-                    self._dispatcher.resume(command)
+                    self._forwarder.resume(command)
             case commands.MirrorBatch(changes):
                 follow(changes, self.history, self.progress, now)
-                self._dispatcher.effects.size += command.size
+                self._forwarder.effects.size += command.size
             case commands.LeaveSlices():
                 follow((command,), self.history, self.progress, now)
             case commands.ForgetRetries(error_ids):
                 self.deduplicator.forget_retries(error_ids, now)
-                self._dispatcher.effects.size += command.size
+                self._forwarder.effects.size += command.size
             case commands.ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):
-                    self._dispatcher.send(address, announcement)
+                    self._forwarder.send(address, announcement)
             case _:
                 assert_never(command)
 
@@ -232,9 +232,9 @@ class Task:
         """Marks each step if the last run ended uncleanly. Tells whether the command needs a transaction of its own."""
         marks = self._crash_marks
         assert marks, "it is watched"
-        turn = marks.begin_turn(self.address)
-        self._is_watched = turn is not None
+        number = marks.count_command(self.address)
+        self._is_watched = number is not None
         self._processor.rules.before_step = marks.mark if self._is_watched else None
         with marks.watching(command.message) if isinstance(command, commands.MessageCommand) else nullcontext():
             self._apply(command, content, now)
-        return turn is not None and turn < SINGLE_TURNS
+        return number is not None and number < SINGLE_COMMITS

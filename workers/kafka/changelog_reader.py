@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from topology.formats.records import Progress, StateKind
+from topology.formats.rows import Row
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import history_change, is_state
 from topology.kafka.reading import Fetched, size_of
@@ -12,7 +13,6 @@ from topology.units import SECOND
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer
 from workers.kafka.worker_context import WorkerContext
-from workers.store.database import Row
 from workers.store.history import History
 
 _REFRESH_AGE = 3600 * SECOND

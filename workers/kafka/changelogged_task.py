@@ -9,9 +9,10 @@ import msgspec
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
 from topology.formats.records import Message, Record, StateKind, history_key
+from topology.formats.rows import Row
 from topology.kafka.connection import ClusterError, Partition
+from topology.messages.deliveries import undelivered
 from topology.messages.validator import Checked
-from workers.engine.answers import undelivered
 from workers.engine.effects import TaskEffects
 from workers.engine.task import Task
 from workers.kafka.changelog_reader import ChangelogReader, ChangelogSource, RestoreStep
@@ -21,7 +22,6 @@ from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker
-from workers.store.database import Row
 
 _FRAMING_BYTES = 160
 """The most that a batch of one output record takes beside its key, its value and its correlation."""

@@ -8,6 +8,7 @@ import msgspec
 from topology.formats.checkpoints import Checkpoint
 from topology.formats.json_files import decode_document
 from topology.formats.plan import Address
+from topology.formats.rows import Row
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Partition
@@ -15,7 +16,7 @@ from topology.kafka.integrity import TopicsDamaged
 from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
 from workers.kafka.worker_context import WorkerContext
-from workers.store.database import Database, Row, StorageError
+from workers.store.database import Database, StorageError
 
 
 class CheckpointedStore:

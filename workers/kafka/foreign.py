@@ -5,11 +5,10 @@ import re
 from dqlang.errors import InvalidMessage
 from topology.formats.records import Message, Record, derived_id, new_id
 from topology.kafka.reading import Fetched
-from topology.messages.failures import Admission
+from topology.messages.failures import Admission, refused
 from topology.messages.validator import Checked, from_outside
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.units import SECOND, wall_clock
-from workers.engine.answers import refused
 
 LOST_INPUT = "DQTP0001"
 _BINARY = "\ufdd0"

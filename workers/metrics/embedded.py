@@ -16,7 +16,7 @@ class EmbeddedMetrics(Collector):
         """Observes the runtime from now on."""
         self._runtime = runtime
         self._data = data
-        self._tasks = TaskMetrics(runtime.intake.application, runtime.now)
+        self._tasks = TaskMetrics(runtime.context.application, runtime.now)
         runtime.observers.append(self._tasks)
 
     def collect(self) -> list[Metric]:

@@ -11,7 +11,7 @@ from topology.formats.plan import Address
 from topology.formats.profile import NO_KEY, ROUTE, Edge, Profile, QueueUsage, Usage
 from topology.formats.records import Message
 from topology.formats.versions import FORMAT_VERSION
-from topology.messages.routing import murmur2, route_key
+from topology.messages.routing import key_hash, route_key
 from topology.model.application import Application
 from topology.model.checking import check
 from topology.model.compiled import CompiledApplication
@@ -52,7 +52,7 @@ class Profiler:
         with self._lock:
             for (queue, slicing), counts in sorted(self._keys.items()):
                 self._queues[queue].keys[slicing] = {
-                    NO_KEY if key is None else murmur2(key.encode()): count
+                    NO_KEY if key is None else key_hash(key): count
                     for key, count in counts.most_common(_KEPT_KEYS)
                     if count > 1
                 }

@@ -5,38 +5,20 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Protocol
 
-import msgspec
 from msgspec import msgpack
 
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.codec import decode_ledger_reply
 from topology.formats.records import Message, ordered, unordered
-from topology.formats.requests import RequestReport
+from topology.formats.requests import Claim, Outcome, RequestReport
+from topology.formats.rows import LedgerRow
 from topology.units import SECOND
+from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import KEYED, marked_id
-from workers.requests.outcome import News, Outcome, request_of
-from workers.store.database import Row, Store
+from workers.store.database import Store
 
 LIFETIME = KEY_SECONDS * SECOND
 _FORGOTTEN_AT_ONCE = 1000
-
-# The first byte of a row's key, what follows it, and the value.
-_START = b"b"  # nothing: the time at which the ledger began
-_CLAIM = b"c"  # key: Claim
-_OUTCOME = b"o"  # request: Outcome
-_REPLY = b"r"  # request and queue: the first reply, or its offset in Kafka
-_EXPIRY = b"e"  # time and another row's key: nothing
-
-
-class Claim(msgspec.Struct, array_like=True, frozen=True):
-    """Binds a key to a body. The first claim of a key holds until it expires. It is stored."""
-
-    key: str
-    """From `key_id`. The claim of the empty key marks the start of the ledger."""
-    digest: bytes
-    request: str
-    """The id of the message."""
-    time: int
 
 
 def digest_of(message: Message) -> bytes:
@@ -48,6 +30,8 @@ def digest_of(message: Message) -> bytes:
 
 
 class Rows(Protocol):
+    """The key-value store that holds a ledger."""
+
     def get(self, key: bytes) -> bytes | None: ...
 
     def set(self, key: bytes, value: bytes | None) -> None: ...
@@ -59,23 +43,24 @@ class Rows(Protocol):
 class FolderRows:
     """The ledger's rows in a data folder."""
 
-    _PREFIX = Row.NOTE + b"requests\0"
-
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def get(self, key: bytes) -> bytes | None:
-        return self._store.get(self._PREFIX + key)
+        return self._store.get(LedgerRow.NOTE_PREFIX + key)
 
     def set(self, key: bytes, value: bytes | None) -> None:
-        self._store.overlay[self._PREFIX + key] = value
+        self._store.overlay[LedgerRow.NOTE_PREFIX + key] = value
 
     def keys(self, prefix: bytes, start: bytes) -> Iterator[bytes]:
-        return (key for key, _ in self._store.scan(self._PREFIX + prefix, start))
+        return (key for key, _ in self._store.scan(LedgerRow.NOTE_PREFIX + prefix, start))
 
 
 class Ledger:
-    """It holds nothing in memory. One thread at a time may use it."""
+    """A ledger binds idempotency keys to requests, and keeps their outcomes and replies.
+
+    It holds nothing in memory. One thread at a time may use it.
+    """
 
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
@@ -83,7 +68,7 @@ class Ledger:
 
     @property
     def start(self) -> int | None:
-        stored = self._rows.get(_START)
+        stored = self._rows.get(LedgerRow.START)
         return unordered(stored) if stored else None
 
     def holder(self, key: str, now: int) -> Claim | None:
@@ -101,31 +86,31 @@ class Ledger:
     def enter(self, claim: Claim) -> None:
         if not claim.key:
             if self.start is None:
-                self._rows.set(_START, ordered(claim.time))
+                self._rows.set(LedgerRow.START, ordered(claim.time))
             return
-        row = _CLAIM + claim.key.encode()
+        row = LedgerRow.CLAIM + claim.key.encode()
         if earlier := self._claim(claim.key):
             if claim.time < earlier.time + LIFETIME:
                 return
-            self._rows.set(_EXPIRY + ordered(earlier.time) + row, None)
+            self._rows.set(LedgerRow.EXPIRY + ordered(earlier.time) + row, None)
         self._add(row, claim, claim.time)
 
-    def record(self, news: Iterable[News], now: int, offset: int | None = None) -> None:
+    def record(self, events: Iterable[RequestEvent], now: int, offset: int | None = None) -> None:
         """Keeps what concerns requests with keys. A reply that Kafka holds at `offset` is not copied."""
-        for each in news:
+        for each in events:
             if not (request := request_of(each)).endswith(KEYED):
                 continue
             if isinstance(each, RequestReport):
                 self._sum_up(each, now)
-            elif self._rows.get(row := _REPLY + f"{request} {each.queue}".encode()) is None:
+            elif self._rows.get(row := LedgerRow.REPLY + f"{request} {each.queue}".encode()) is None:
                 self._add(row, each if offset is None else offset, now)
 
     def outcome(self, request: str) -> Outcome:
-        stored = self._rows.get(_OUTCOME + request.encode())
+        stored = self._rows.get(LedgerRow.OUTCOME + request.encode())
         return msgpack.decode(stored, type=Outcome) if stored else Outcome()
 
     def reply(self, request: str, queue: str) -> Message | int | None:
-        stored = self._rows.get(_REPLY + f"{request} {queue}".encode())
+        stored = self._rows.get(LedgerRow.REPLY + f"{request} {queue}".encode())
         return decode_ledger_reply(stored) if stored else None
 
     def forget(self, now: int) -> bool:
@@ -133,23 +118,23 @@ class Ledger:
         # Starting at the last row that was removed skips the tombstones of all that went before.
         expired = list(islice(self._expired(now), _FORGOTTEN_AT_ONCE))
         for key in expired:
-            self._rows.set(_EXPIRY + key, None)
+            self._rows.set(LedgerRow.EXPIRY + key, None)
             self._rows.set(key[8:], None)
             self._forgotten_until = unordered(key)
         return bool(expired)
 
     def _expired(self, now: int) -> Iterator[bytes]:
-        for key in self._rows.keys(_EXPIRY, ordered(self._forgotten_until)):
+        for key in self._rows.keys(LedgerRow.EXPIRY, ordered(self._forgotten_until)):
             if now < unordered(key) + LIFETIME:
                 return
             yield key
 
     def _claim(self, key: str) -> Claim | None:
-        stored = self._rows.get(_CLAIM + key.encode())
+        stored = self._rows.get(LedgerRow.CLAIM + key.encode())
         return msgpack.decode(stored, type=Claim) if stored else None
 
     def _sum_up(self, report: RequestReport, now: int) -> None:
-        row, outcome = _OUTCOME + report.request.encode(), self.outcome(report.request)
+        row, outcome = LedgerRow.OUTCOME + report.request.encode(), self.outcome(report.request)
         outcome.add(report)
         if self._rows.get(row) is None:
             self._add(row, outcome, now)
@@ -158,5 +143,5 @@ class Ledger:
 
     def _add(self, row: bytes, value: object, now: int) -> None:
         self._rows.set(row, msgpack.encode(value))
-        self._rows.set(_EXPIRY + ordered(now) + row, b"")
+        self._rows.set(LedgerRow.EXPIRY + ordered(now) + row, b"")
         self._forgotten_until = min(self._forgotten_until, now)

@@ -6,15 +6,14 @@ import msgspec
 
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message, Record
-from topology.formats.requests import Reports, RequestReport
+from topology.formats.requests import Claim, Reports, RequestReport
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
 from topology.plans.topics import Topics
+from workers.requests.events import RequestEvent
 from workers.requests.ids import KEYED
-from workers.requests.ledger import Claim
-from workers.requests.outcome import News
 
 CLAIMS, OUTCOMES = 0, 1
 """The partitions of the topic of requests. Claims have their own, where no open transaction holds a reader up."""
@@ -51,7 +50,7 @@ def claim_in(record: Fetched) -> Claim | None:
         return None
 
 
-def news_in_record(record: Fetched, queues: Collection[str]) -> Sequence[News]:
+def events_in_record(record: Fetched, queues: Collection[str]) -> Sequence[RequestEvent]:
     """A stray record has none."""
     found = reply_in(record, queues)
     return found.reports if isinstance(found, Reports) else [found] if found else ()

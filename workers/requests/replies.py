@@ -8,20 +8,22 @@ from topology.formats.records import Message
 from topology.formats.requests import RequestFailure, RequestReport
 from topology.messages.soap import read_fault
 from topology.model.application import ERRORS, Application
+from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import MARKS
-from workers.requests.outcome import News, request_of
 from workers.requests.tracking import failure_of
 
 PARTNER_FAULT = "DQGW0011"
 
 
-def news_in(admitted: Iterable[Message], reports: Iterable[RequestReport], application: Application) -> list[News]:
+def events_in(
+    admitted: Iterable[Message], reports: Iterable[RequestReport], application: Application
+) -> list[RequestEvent]:
     """What one transaction has for callers. Replies come first, or a request would seem to have ended unanswered."""
     replies = (message for message in admitted if message.queue in application.reply_queues)
-    return [*(as_news(message, application) for message in replies if request_of(message).endswith(MARKS)), *reports]
+    return [*(as_event(message, application) for message in replies if request_of(message).endswith(MARKS)), *reports]
 
 
-def as_news(message: Message, application: Application) -> News:
+def as_event(message: Message, application: Application) -> RequestEvent:
     """The message itself if it may be a reply. Otherwise, the report of a failure."""
     if message.is_error or (message.queue == ERRORS and not _answers_callers(ERRORS, application)):
         return RequestReport(request_of(message), failures={message.id: failure_of(message)})

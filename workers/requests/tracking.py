@@ -10,13 +10,11 @@ from collections.abc import Iterable, Sequence
 from topology.formats.commands import Command, Enqueue, QueueCommand, RetryCommand
 from topology.formats.plan import Plan
 from topology.formats.records import Message
-from topology.formats.requests import RequestFailure, RequestReport
+from topology.formats.requests import MAX_FAILURES, RequestFailure, RequestReport
 from topology.messages.validator import Checked, Submission
 from topology.model.application import ERRORS, Application
 from workers.requests.ids import MARKS
 
-MAX_FAILURES = 100
-"""How many open errors of one request are kept track of."""
 FAILED = "DQGW0010"
 _CODE = re.compile(rb"""<error\s[^>]{0,1000}?(?<=\s)code="([^"&<]{1,200})\"""")
 

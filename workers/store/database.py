@@ -1,7 +1,7 @@
 """RocksDB, behind one overlay of uncommitted writes for each task."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,20 +20,8 @@ class StorageError(Error):
     """The data folder cannot be opened or written."""
 
 
-class Row:
-    """The first byte of a key in a store, and what follows it."""
-
-    CHECKPOINT = b"c"  # nothing
-    MESSAGE = b"m"  # seqno
-    INDEX = b"x"  # a list of seqnos; see SeqnoList
-    STATE = b"s"  # a key of the task's state
-    INBOX = b"i"  # embedded only: sequence number
-    OUTBOX = b"o"  # embedded only: queue, NUL, number
-    NOTE = b"n"  # embedded only: a key that a gateway chose
-
-
 class Database:
-    """One data folder, which all tasks of a process share, and with it one cache and one write buffer."""
+    """A database is one data folder, which all tasks of a process share, and with it one cache and one write buffer."""
 
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
         """Opened `read_only`, it holds what is committed now, takes no lock and changes no file."""
@@ -88,7 +76,7 @@ class Database:
 
 
 class Store:
-    """One task's rows. Writes stay in the overlay, where reads see them, until `Database.commit`."""
+    """A store holds one task's rows. Writes stay in the overlay, where reads see them, until `Database.commit`."""
 
     def __init__(self, rows: Rdict, prefix: bytes) -> None:
         self._rows = rows
@@ -107,7 +95,7 @@ class Store:
         self.overlay.clear()
         self.is_wiped = True
 
-    def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    def scan(self, prefix: bytes, start: bytes = b"") -> Generator[tuple[bytes, bytes], None, None]:
         """The rows under `prefix` from `prefix + start` on, in order, with the prefix cut off.
 
         It sorts the overlay, so it is not for each message. Rows that it has passed may be changed meanwhile.
@@ -115,16 +103,17 @@ class Store:
         first = prefix + start
         changed = {key: value for key, value in self.overlay.items() if key.startswith(prefix) and key >= first}
         written = sorted((key, value) for key, value in changed.items() if value is not None)
-        kept = (row for row in self._committed(prefix, first) if row[0] not in changed)
-        return ((key[len(prefix) :], value) for key, value in heapq.merge(written, kept))
+        committed = self._committed(prefix, first)
+        kept = (row for row in committed if row[0] not in changed)
+        return ((key[len(prefix) :], value) for key, value in (heapq.merge(written, kept) if changed else committed))
 
     def _committed(self, prefix: bytes, first: bytes) -> Iterator[tuple[bytes, bytes]]:
         if self.is_wiped:
             return
-        cursor = self._rows.iter()
+        cursor, whole_prefix, length = self._rows.iter(), self.prefix + prefix, len(self.prefix)
         cursor.seek(self.prefix + first)
-        while cursor.valid() and (key := cursor.key()).startswith(self.prefix + prefix):
-            yield key[len(self.prefix) :], cursor.value()
+        while cursor.valid() and (key := cursor.key()).startswith(whole_prefix):
+            yield key[length:], cursor.value()
             cursor.next()
         cursor.status()
 

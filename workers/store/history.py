@@ -12,10 +12,11 @@ from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
 from topology.formats.codec import Codec
 from topology.formats.records import Message, ordered
+from topology.formats.rows import Row
 from topology.messages.retries import with_failed_message
 from topology.model.application import DYNAMIC, Application
 from topology.units import MEBIBYTE
-from workers.store.database import Row, Store
+from workers.store.database import Store
 from workers.store.seqnos import Lists, SeqnoList
 from workers.store.summaries import Indexes, SummaryStore
 

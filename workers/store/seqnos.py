@@ -7,27 +7,20 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-import msgspec
-
-from dqlang.runtime.summaries import Memo
 from topology.formats.records import ordered
-from workers.store.database import Row, Store
+from topology.formats.rows import IndexRow, decode_index_head, encode_index_head
+from workers.store.database import Store
 
 PAGE_SIZE = 128
-_HEAD = Row.INDEX + b"h"
-_DIRECTORY = Row.INDEX + b"d"
 
 if TYPE_CHECKING:
     Run = array[int]
 else:
     Run = array
 
-_encode_head = msgspec.msgpack.Encoder().encode
-_decode_head = msgspec.msgpack.Decoder(tuple[int, bytes, dict[int, Memo]]).decode
-
 
 class SeqnoList:
-    """A sorted set whose size and ends are a few point reads away, however large it is.
+    """A seqno list is a sorted set whose size and ends are a few point reads away, however large it is.
 
     The head row holds the size, the newest seqnos, which for most slices is all of them, and the memos of summaries.
     Older seqnos stand in pages, each named by a bound: a page holds the seqnos above the previous page's bound, up to
@@ -39,8 +32,8 @@ class SeqnoList:
     def __init__(self, store: Store, name: bytes) -> None:
         self._store = store
         self._name = name
-        head = store.get(_HEAD + name)
-        self.size, tail, self.memos = _decode_head(head) if head else (0, b"", {})
+        head = store.get(IndexRow.HEAD + name)
+        self.size, tail, self.memos = decode_index_head(head) if head else (0, b"", {})
         self._tail = array("q", tail)
         self._bounds: Run | None = None
         self._bounds_changed = False
@@ -116,20 +109,20 @@ class SeqnoList:
     def save(self) -> None:
         """Puts the changes into the store's overlay."""
         overlay = self._store.overlay
-        head = _encode_head((self.size, self._tail.tobytes(), self.memos)) if self.size or self.memos else None
-        overlay[_HEAD + self._name] = head
+        head = encode_index_head((self.size, self._tail.tobytes(), self.memos)) if self.size or self.memos else None
+        overlay[IndexRow.HEAD + self._name] = head
         if self._changed_pages:
             for bound, page in self._changed_pages.items():
                 overlay[self._page_key(bound)] = page.tobytes() or None
             self._changed_pages.clear()
         if self._bounds_changed:
-            overlay[_DIRECTORY + self._name] = self._directory().tobytes() or None
+            overlay[IndexRow.DIRECTORY + self._name] = self._directory().tobytes() or None
             self._bounds_changed = False
 
     def delete(self) -> None:
         """Removes all its rows in the store's overlay."""
         pages = map(self._page_key, self._directory())
-        self._store.overlay.update(dict.fromkeys([*pages, _DIRECTORY + self._name, _HEAD + self._name]))
+        self._store.overlay.update(dict.fromkeys([*pages, IndexRow.DIRECTORY + self._name, IndexRow.HEAD + self._name]))
 
     def _run_for(self, seqno: int) -> Run:
         """The page or the tail where the seqno belongs, to be changed."""
@@ -149,7 +142,7 @@ class SeqnoList:
     def _directory(self) -> Run:
         if self._bounds is None:
             has_pages = self.size > len(self._tail)
-            self._bounds = array("q", (has_pages and self._store.get(_DIRECTORY + self._name)) or b"")
+            self._bounds = array("q", (has_pages and self._store.get(IndexRow.DIRECTORY + self._name)) or b"")
         return self._bounds
 
     def _page(self, bound: int) -> Run:
@@ -158,7 +151,7 @@ class SeqnoList:
         return array("q", self._store.get(self._page_key(bound)) or b"")
 
     def _page_key(self, bound: int) -> bytes:
-        return Row.INDEX + b"p" + ordered(bound) + self._name
+        return IndexRow.PAGE + ordered(bound) + self._name
 
 
 def list_name(name: str, key: str) -> bytes:
@@ -167,7 +160,7 @@ def list_name(name: str, key: str) -> bytes:
 
 def names_from(store: Store, first: bytes) -> Iterator[bytes]:
     """The names of the stored lists, in order."""
-    return (name for name, _ in store.scan(_HEAD, first))
+    return (name for name, _ in store.scan(IndexRow.HEAD, first))
 
 
 def _holds(run: Run, seqno: int) -> bool:
@@ -176,7 +169,7 @@ def _holds(run: Run, seqno: int) -> bool:
 
 
 class Lists:
-    """A task's lists, each of which is read from the store when it is first used."""
+    """The seqno lists of a task. Each is read from the store when it is first used."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -196,7 +189,7 @@ class Lists:
         self.unsaved.add(seqnos)
 
     def save(self, room: int) -> None:
-        """Keeps at most `room` lists at hand. A slicing with ever new keys so does not push out the others."""
+        """Keeps at most `room` lists at hand. The slicing that has the most is dropped first, and spares the others."""
         for seqnos in self.unsaved:
             seqnos.save()
         self.unsaved.clear()

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from topology.formats.records import ordered, unordered
-from workers.store.database import Row, Store
+from topology.formats.rows import Row
+from workers.store.database import Store
 
 _ROW_OVERHEAD_BYTES = 1000
 

@@ -23,7 +23,7 @@ class EmbeddedClient(FolderClient):
     _WORKERS = 1
 
     def __init__(self, runtime: Embedded) -> None:
-        super().__init__(runtime.catalog, lambda: runtime.intake)
+        super().__init__(runtime.catalog, lambda: runtime.context)
         self._runtime = runtime
         self._shared = SharedRuntime(runtime)
         self._requests = EmbeddedRequestLedger(self._shared, self.application, runtime.now)

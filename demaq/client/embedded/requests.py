@@ -8,14 +8,14 @@ from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.requests import KeyRequest, RequestListener, first_claims, has_live_key, posted_queues
 from topology.formats.plan import Address
 from topology.formats.records import Message
-from topology.formats.requests import RequestReport
+from topology.formats.requests import Outcome, RequestReport
 from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.embedded.runtime import Embedded
 from workers.engine.effects import TaskEffects
+from workers.requests.events import RequestEvent
 from workers.requests.ledger import Ledger
-from workers.requests.outcome import News, Outcome
-from workers.requests.replies import news_in
+from workers.requests.replies import events_in
 
 _EXPIRY_PAUSE = 60 * SECOND
 
@@ -79,14 +79,14 @@ class EmbeddedRequestLedger:
                 return folder.messages(queue, condition=lambda message: has_live_key(message, now))
 
         for queue in self._application.reply_queues:
-            ledger.record(news_in(stored(queue), (), self._application), now)
+            ledger.record(events_in(stored(queue), (), self._application), now)
         for claim in first_claims((m for queue in posted_queues(self._application) for m in stored(queue)), now):
             ledger.enter(claim)
 
     def _observe(self, _: Address, effects: TaskEffects) -> None:
-        self._tell(news_in(effects.admitted, effects.reports, self._application))
+        self._tell(events_in(effects.admitted, effects.reports, self._application))
 
-    def _tell(self, news: Sequence[News]) -> None:
+    def _tell(self, news: Sequence[RequestEvent]) -> None:
         if news and (listener := self._listener):
             listener(news)
 

@@ -10,6 +10,7 @@ from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
 from topology.formats.codec import Codec
 from topology.formats.records import ordered
+from topology.formats.rows import Row
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Submission
 from topology.model.application import Application
@@ -21,7 +22,7 @@ from workers.embedded.manifest import read_manifest, save_manifest, task_stores
 from workers.embedded.opening import set_up
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.tracking import retries_among
-from workers.store.database import Database, Row
+from workers.store.database import Database
 
 
 class StoppedClient(FolderClient):

@@ -9,10 +9,11 @@ from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.requests import first_claims, has_live_key, posted_queues
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message
+from topology.formats.requests import Claim
 from topology.kafka.connection import TIMEOUT, Partition
 from topology.kafka.decoding import message_in
 from topology.units import wall_clock
-from workers.requests.ledger import LIFETIME, Claim
+from workers.requests.ledger import LIFETIME
 
 _REPLY_OFFSETS = 100_000
 

@@ -15,13 +15,14 @@ from demaq.client.kafka.temporary_rows import TemporaryRows
 from demaq.client.requests import KeyRequest, RequestListener
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message, Record
+from topology.formats.requests import Claim, Outcome
 from topology.kafka.connection import TIMEOUT, ClusterError
 from topology.kafka.reading import Fetched
 from topology.units import wall_clock
-from workers.requests.ledger import Claim, Ledger
-from workers.requests.outcome import News, Outcome, request_of
-from workers.requests.records import CLAIMS, OUTCOMES, claim_in, claim_record, news_in_record
-from workers.requests.replies import as_news
+from workers.requests.events import RequestEvent, request_of
+from workers.requests.ledger import Ledger
+from workers.requests.records import CLAIMS, OUTCOMES, claim_in, claim_record, events_in_record
+from workers.requests.replies import as_event
 
 _log = logging.getLogger("demaq.gateway")
 
@@ -137,7 +138,7 @@ class KafkaRequestLedger:
                 if isinstance(entry, Claim):
                     self._ledger.enter(entry)
                 else:
-                    self._ledger.record([as_news(entry, self._connection.application)], wall_clock())
+                    self._ledger.record([as_event(entry, self._connection.application)], wall_clock())
 
     def _record(self, entry: Message | Claim) -> Record:
         if isinstance(entry, Claim):
@@ -145,7 +146,7 @@ class KafkaRequestLedger:
         return Record(*self._outcomes, None, ANY_LAYOUT.encode(entry))
 
     def _take(self, records: list[Fetched], positions: Offsets) -> None:
-        heard: list[News] = []
+        heard: list[RequestEvent] = []
         with self._changed:
             for record in records:
                 if record.partition == CLAIMS:
@@ -168,10 +169,10 @@ class KafkaRequestLedger:
                     self._ledger.record(heard, wall_clock())
             self._listener(heard)
 
-    def _news(self, record: Fetched) -> list[News]:
+    def _news(self, record: Fetched) -> list[RequestEvent]:
         application = self._connection.application
-        found = news_in_record(record, application.reply_queues)
-        return [as_news(news, application) if isinstance(news, Message) else news for news in found]
+        found = events_in_record(record, application.reply_queues)
+        return [as_event(news, application) if isinstance(news, Message) else news for news in found]
 
     def _fetch(self, offset: int, request: str) -> Message | None:
         with self._connection.new_reader() as reader:

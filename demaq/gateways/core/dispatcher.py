@@ -17,9 +17,9 @@ from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import Attempt, count_delivery, log
 from topology.kafka.connection import ClusterError
+from topology.messages.deliveries import answered, undelivered
 from topology.messages.validator import Checked
 from topology.units import SECOND
-from workers.engine.answers import answered, undelivered
 
 MAX_OPEN = 64
 HEAD_START_SECONDS = 0.05

@@ -21,10 +21,9 @@ from topology.files import claims
 from topology.files.syncing import sync_folder
 from topology.formats.records import derived_id
 from topology.interfaces.registry import FILE_IN
-from topology.messages.failures import printable
+from topology.messages.failures import printable, refused
 from topology.messages.validator import TOO_LARGE, Checked, from_outside
 from topology.units import MEBIBYTE
-from workers.engine.answers import refused
 
 TOO_LARGE_FOLDER = "too-large"
 MALFORMED_FOLDER = "not-well-formed"

@@ -12,10 +12,10 @@ from demaq.gateways.core.telemetry import log
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
 from topology.formats.records import Message
-from topology.formats.requests import RequestFailure, RequestReport
+from topology.formats.requests import Claim, Outcome, RequestFailure, RequestReport
+from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import KEYED
-from workers.requests.ledger import Claim, digest_of
-from workers.requests.outcome import News, Outcome, request_of
+from workers.requests.ledger import digest_of
 
 _LOOK_UPS_AT_ONCE = 4
 
@@ -31,7 +31,7 @@ class Caller:
         self.is_disconnected = False
         self.changed = asyncio.Event()
 
-    def notify(self, update: News) -> None:
+    def notify(self, update: RequestEvent) -> None:
         if isinstance(update, RequestReport):
             self.outcome.add(update)
         elif update.queue == self.response:
@@ -69,7 +69,7 @@ class Replies:
         finally:
             await in_thread(self._ledger.close)
 
-    def _notify(self, updates: Sequence[News]) -> None:
+    def _notify(self, updates: Sequence[RequestEvent]) -> None:
         for update in updates:
             for caller in self._waiting.get(request_of(update), ()):
                 caller.notify(update)

@@ -18,11 +18,11 @@ from dqlang.errors import Error
 from dqlang.xdm import documents
 from topology.formats.records import Message
 from topology.kafka.connection import Cluster
+from topology.messages.deliveries import answered, undelivered
 from topology.messages.failures import describe_error
 from topology.model.application import ERRORS
 from topology.units import wall_clock
 from workers.embedded.opening import open_embedded, plan_for
-from workers.engine.answers import answered, undelivered
 
 _SHOWN_ERRORS = 3
 

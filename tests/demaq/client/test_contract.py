@@ -14,11 +14,11 @@ from demaq.operations.protocol import RetryRequest
 from dqlang.errors import Error, InvalidMessage
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
+from topology.messages.deliveries import answered
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
-from workers.engine.answers import answered
+from workers.requests.events import request_of
 from workers.requests.ids import key_id
-from workers.requests.outcome import request_of
 
 SOURCE = """
     create queue orders kind incoming mode persistent response receipts;

@@ -92,7 +92,7 @@ READING = "if (count(qs:queue(string(/*/@none))) lt 0) then enqueue message . in
 
 
 def events_source(readers):
-    """The updates of a rule that reads dynamic queues go to the front of the line."""
+    """The updates of a rule that reads dynamic queues go to the front of the pending queue."""
     return re.sub(r"READ_(\w+)", lambda match: READING if match[1] in readers else "()", EVENTS)
 
 

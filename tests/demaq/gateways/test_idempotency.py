@@ -13,7 +13,7 @@ from tests.demaq.gateways.running import Running, embedded, start_gateway
 from tests.demaq.gateways.test_soap import S11, envelope
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.records import Record
-from topology.formats.requests import RequestReport
+from topology.formats.requests import Claim, RequestReport
 from topology.kafka.deployment import find_deployment
 from topology.kafka.writing import Sender
 from topology.messages.retries import retry_of
@@ -21,7 +21,7 @@ from topology.model.limits import Limits
 from topology.plans.topics import Topics
 from workers.embedded.opening import open_embedded
 from workers.requests.ids import key_id
-from workers.requests.ledger import LIFETIME, Claim, Ledger
+from workers.requests.ledger import LIFETIME, Ledger
 
 APP = """
 create queue asks kind incoming mode transient response replies interface "http" timeout "PT1H";

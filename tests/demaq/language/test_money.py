@@ -103,7 +103,7 @@ def test_totals_over_decimals_and_doubles_are_the_same_without_optimizations(req
         with closing(open_embedded(tmp_path / "app.dq", tmp_path / f"data-{optimize}", optimize=optimize)) as runtime:
             for _ in range(150):
                 xml = f"<p>{''.join(f'<n>{n}</n>' for n in random.choices(amounts, k=random.randint(1, 2)))}</p>"
-                runtime.submit([runtime.intake.validator.receive("in", xml.encode(), runtime.now())])
+                runtime.submit([runtime.context.validator.receive("in", xml.encode(), runtime.now())])
             runtime.drain()
             return [message.body.decode() for message in runtime.messages("out")]
 

@@ -30,7 +30,7 @@ def histories(app_file, inputs, plan=None, variables=None):
     ):
         for number, (queue, body) in enumerate(inputs):
             properties, id = {"via": f"door {number % 3}"}, derived_id(str(number))
-            app.submit([app.intake.validator.receive(queue, body, app.now(), properties, id)])
+            app.submit([app.context.validator.receive(queue, body, app.now(), properties, id)])
             app.drain()
             app.advance(1)
         return {

@@ -10,9 +10,9 @@ from lxml import etree
 
 from tests.simulation.market.part import Part, expect, expect_each_once, grouped, ids
 from topology.formats.records import StateKind
+from topology.messages.deliveries import UNDELIVERED, undelivered
 from topology.messages.retries import failed_message, retry_of
 from topology.units import SECOND
-from workers.engine.answers import UNDELIVERED, undelivered
 from workers.engine.components.deduplication import REMEMBER_RETRIES
 
 _REFERENCES = 5

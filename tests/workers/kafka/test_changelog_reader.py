@@ -10,6 +10,7 @@ from tests.support import plain_clients
 from tests.support.waiting import eventually
 from topology.formats.plan import Address
 from topology.formats.records import StateKind
+from topology.formats.rows import Row
 from topology.kafka.deployment import require_deployment
 from topology.plans.folder import PlanFolder
 from topology.units import MEBIBYTE
@@ -18,7 +19,7 @@ from workers.kafka.changelog_reader import ChangelogReader
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.clients import RestoreConsumer
 from workers.kafka.worker_context import WorkerContext
-from workers.store.database import Database, Row
+from workers.store.database import Database
 
 APP = """
 create queue ticks kind incoming mode persistent;

@@ -82,7 +82,7 @@ def test_a_folder_without_positions_neither_doubles_nor_skips(local, committed, 
     create_topics(local.cluster, [TopicSpec(local.topic, 1, {})])
     local.produce(0, 1)
     with local.opened() as runtime, Reader(local.cluster, "test") as reader:
-        taken = [from_record(record, "pay", runtime.intake, "") for record in reader.everything([(local.topic, 0)])]
+        taken = [from_record(record, "pay", runtime.context, "") for record in reader.everything([(local.topic, 0)])]
         runtime.submit(checked.idempotent() for checked in taken)
         runtime.drain()
     if committed:

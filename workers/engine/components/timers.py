@@ -7,7 +7,7 @@ from topology.formats.plan import Address
 from topology.formats.records import Message, Progress, StateKind, Timer, ordered
 from topology.messages.validator import Checked
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
-from workers.engine.components.dispatcher import Dispatcher
+from workers.engine.components.forwarder import Forwarder
 from workers.engine.context import TaskContext
 from workers.engine.rules.runner import successor
 from workers.store.state import StateStore, TimerStore
@@ -17,12 +17,12 @@ class Timers(Component):
     """Timers hold the messages of echo queues, and send a copy of each to its response queue when it is due."""
 
     def __init__(
-        self, context: TaskContext, address: Address, state: StateStore, progress: Progress, dispatcher: Dispatcher
+        self, context: TaskContext, address: Address, state: StateStore, progress: Progress, forwarder: Forwarder
     ) -> None:
         self._context = context
         self._address = address
         self._progress = progress
-        self._dispatcher = dispatcher
+        self._forwarder = forwarder
         self._store = TimerStore(state, StateKind.TIMER)
         self._note_next_due()
 
@@ -30,20 +30,20 @@ class Timers(Component):
         self._store.add(timer.due, ordered(timer.message.seqno), self._context.codec.encode(timer))
         self._progress.timers += 1
         self._note_next_due()
-        if self._dispatcher.requests:
-            self._dispatcher.requests.timer_set(timer.message)
+        if self._forwarder.requests:
+            self._forwarder.requests.timer_set(timer.message)
 
     def punctuate(self, now: int) -> None:
         """A copy goes to the tail of its inbox, also if that is the task's own."""
-        context, dispatcher = self._context, self._dispatcher
+        context, forwarder = self._context, self._forwarder
         for _, record in self._store.take_due(now, PUNCTUATION_BYTES):
             self._progress.timers -= 1
             timer = context.codec.timer(record)
             address, command = context.router.route(self._checked(self._echo(timer)), self._address)
-            if dispatcher.requests:
-                dispatcher.requests.timer_fired(timer.message)
-                dispatcher.requests.issued(command)
-            dispatcher.send(address, command)
+            if forwarder.requests:
+                forwarder.requests.timer_fired(timer.message)
+                forwarder.requests.issued(command)
+            forwarder.send(address, command)
         self._note_next_due()
 
     def _echo(self, timer: Timer) -> Message:

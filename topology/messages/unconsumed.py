@@ -10,17 +10,17 @@ from topology.formats.records import Message
 from topology.messages.validator import parse_message
 from topology.model.application import Queue
 
-UNSEEN = "DQMS0007"
+UNCONSUMED = "DQMS0007"
 
 
-def may_go_unseen(queue: Queue, reply_queues: Collection[str]) -> bool:
+def may_go_unconsumed(queue: Queue, reply_queues: Collection[str]) -> bool:
     """Whether the queue has rules, all for slicings, and no other use for a message. Any plan finds the same."""
     is_passed_on = queue.copies or queue.kind not in (QueueKind.INCOMING, QueueKind.BASIC) or queue.name in reply_queues
     return bool(queue.rules) and all(rule.slicing for rule in queue.rules) and not (queue.keeps_history or is_passed_on)
 
 
-def unseen(message: Message, queue: Queue) -> InvalidMessage | None:
-    """The failure of such a message, for a queue that `may_go_unseen`."""
+def unconsumed_error(message: Message, queue: Queue) -> InvalidMessage | None:
+    """The refusal of a message that nothing consumes, for a queue whose messages `may_go_unconsumed`."""
     is_from_outside = message.lineage.is_answer or not message.lineage.parent
     if not is_from_outside or any(rule.slicing in message.keys for rule in queue.rules):
         return None
@@ -32,4 +32,4 @@ def unseen(message: Message, queue: Queue) -> InvalidMessage | None:
         "does the slicing's value use that namespace, and does the message hold the key? "
         f"If such messages may be dropped, say so with `create rule NAME for {queue.name} ();`"
     )
-    return InvalidMessage(UNSEEN, problem, queue.declaration.position)
+    return InvalidMessage(UNCONSUMED, problem, queue.declaration.position)

@@ -12,7 +12,7 @@ from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
 from topology.formats.records import StateKind
-from workers.store.database import Row
+from topology.formats.rows import Row
 
 FAILING = """
     create queue errors kind basic mode persistent retain "P30D";
@@ -27,7 +27,7 @@ DAY = 86_400
 
 
 def rows(place, prefix):
-    return [key for slot in place.runtime._slots.values() for key, _ in slot.store.scan(prefix)]
+    return [key for embedded in place.runtime._tasks.values() for key, _ in embedded.store.scan(prefix)]
 
 
 def marks(place):
@@ -75,9 +75,9 @@ def test_the_marks_of_errors_that_left_unannounced_go_at_the_start(in_folder):
     place = in_folder(FAILING)
     place.send("orders", ORDERS[0])
     (error,) = place.runtime.messages("errors")
-    (slot,) = place.runtime._slots.values()
+    (embedded,) = place.runtime._tasks.values()
     for id in (error.id, "0" * 32):
-        slot.store.overlay[Row.STATE + StateKind.RETRIED + id.encode()] = place.runtime.intake.codec.encode(None)
+        embedded.store.overlay[Row.STATE + StateKind.RETRIED + id.encode()] = place.runtime.context.codec.encode(None)
     wait(place, 0)
     place.change(FAILING)
     place.runtime.drain()

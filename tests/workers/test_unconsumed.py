@@ -6,7 +6,7 @@ import pytest
 
 from demaq.operations.protocol import HistoryRequest, RetryRequest
 from tests.support.applications import OnKafka
-from workers.engine.answers import answered
+from topology.messages.deliveries import answered
 
 FORGETFUL = """
     create queue orders kind incoming mode transient;
@@ -62,7 +62,7 @@ def test_a_transient_queue_whose_slices_are_read_keeps_a_message_without_a_key(i
     assert (failures(place), place.xml("orders")) == ([], [ORDER])
 
 
-def test_the_applications_own_messages_may_go_unseen(in_folder):
+def test_the_applications_own_messages_may_go_unconsumed(in_folder):
     place = in_folder(
         FORGETFUL
         + """
@@ -86,7 +86,7 @@ def test_a_partners_answer_comes_from_outside(in_folder):
     place.send("prices", "<price/>")
     runtime = place.runtime
     ((number, request),) = runtime.outbox("asks")
-    runtime.settle("asks", number, answered(runtime.intake, request, ORDER.encode(), {}, runtime.now()))
+    runtime.settle("asks", number, answered(runtime.context, request, ORDER.encode(), {}, runtime.now()))
     runtime.drain()
     assert [failure.code for failure in failures(place)] == ["DQMS0007"]
     place.change(MENDED.replace("orders kind incoming", "orders kind basic") + partner)

@@ -13,8 +13,8 @@ from workers.engine.effects import PendingCommand, TaskEffects
 from workers.requests.tracking import Tracker
 
 
-class Dispatcher(Component):
-    """A dispatcher routes what a task produces, and collects the effects of the open transaction."""
+class Forwarder(Component):
+    """A forwarder routes what a task produces, and collects the effects of the open transaction."""
 
     def __init__(self, context: TaskContext, address: Address, pending: PendingQueue, progress: Progress) -> None:
         self._router = context.router
@@ -28,7 +28,7 @@ class Dispatcher(Component):
         """What the command that is being applied has for other tasks, until `send_batches`."""
         self.requests = Tracker(context.application, context.plan) if context.plan.reply_queues else None
 
-    def dispatch(self, outputs: list[PendingCommand], trigger: Message) -> None:
+    def forward(self, outputs: list[PendingCommand], trigger: Message) -> None:
         if self._has_dynamic_queues and len(outputs) > 1:
             outputs = in_effective_order(outputs)
         router, own, pending = self._router, self._address, self._pending
@@ -52,9 +52,9 @@ class Dispatcher(Component):
             pending.prepend(ahead.pop())
 
     def report(self, step: FailedStep, problem: Problem, label: str = "") -> None:
-        """Dispatches the error message for a failure that is no rule's."""
+        """Forwards the error message for a failure that is no rule's."""
         error = self._failures.report_step(step, problem, label=label).message
-        self.dispatch([PendingCommand(Enqueue(error), len(error.body))], step.message)
+        self.forward([PendingCommand(Enqueue(error), len(error.body))], step.message)
 
     def resume(self, command: Command) -> None:
         """Has a command that is not finished go on before any other, perhaps in the next transaction."""

@@ -1,0 +1,45 @@
+"""The keys and values of the rows in a store. Those that hold messages or a task's state are encoded by the codec."""
+
+from msgspec import msgpack
+
+from dqlang.runtime.summaries import Memo
+
+
+class Row:
+    """A row's kind is the first byte of its key. The comments say what follows."""
+
+    CHECKPOINT = b"c"  # nothing
+    MESSAGE = b"m"  # seqno
+    INDEX = b"x"  # see IndexRow
+    STATE = b"s"  # a key of the task's state; see StateKind
+    INBOX = b"i"  # embedded only: position
+    OUTBOX = b"o"  # embedded only: queue, NUL, number
+    NOTE = b"n"  # embedded only: a key that a gateway chose
+
+
+class IndexRow:
+    """The rows of a list of seqnos. The comments say what follows the prefix, and the value. Seqnos take 8 bytes."""
+
+    HEAD = Row.INDEX + b"h"  # the list's name: IndexHead
+    DIRECTORY = Row.INDEX + b"d"  # the list's name: the highest seqno that each page may hold
+    PAGE = Row.INDEX + b"p"  # that bound and the list's name: seqnos
+
+
+IndexHead = tuple[int, bytes, dict[int, Memo]]
+"""The size of a list, its newest seqnos, and the memos of its summaries by their digests."""
+
+encode_index_head = msgpack.Encoder().encode
+decode_index_head = msgpack.Decoder(IndexHead).decode
+
+
+class LedgerRow:
+    """The rows of the ledger of requests. The comments say what follows the first byte, and the value."""
+
+    NOTE_PREFIX = Row.NOTE + b"requests\0"
+    """Stands before each key in a data folder."""
+
+    START = b"b"  # nothing: the time at which the ledger began
+    CLAIM = b"c"  # key: Claim
+    OUTCOME = b"o"  # request: Outcome
+    REPLY = b"r"  # request and queue: the first reply, or its offset in Kafka
+    EXPIRY = b"e"  # time and another row's key: nothing

@@ -1,0 +1,11 @@
+"""The events of a request, from which a gateway learns what has become of it."""
+
+from topology.formats.records import Message
+from topology.formats.requests import RequestReport
+
+RequestEvent = Message | RequestReport
+"""A message in a reply queue, or a report."""
+
+
+def request_of(event: RequestEvent) -> str:
+    return event.request if isinstance(event, RequestReport) else event.correlation
