@@ -20,6 +20,8 @@ from dqlang.xdm.numbers import ROUNDING, Float, Numeric, shortest_decimal, singl
 
 
 class DecimalFormat(NamedTuple):
+    """A decimal format holds the characters that a picture and a formatted number are written with."""
+
     decimal_separator: str = "."
     grouping_separator: str = ","
     exponent_separator: str = "e"
