@@ -9,13 +9,8 @@ from dqlang.compiler import module
 from dqlang.compiler.calls.variables import with_initial_focus
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.core.unit import Global, Unit
-from dqlang.compiler.python.code import (
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Evaluate,
-    Return,
-)
+from dqlang.compiler.python.code import py
+from dqlang.compiler.python.statements import Evaluate, Return
 from dqlang.compiler.values.forms import sequence
 from dqlang.context import Evaluation, UntypedNumbers
 from dqlang.errors import Diagnostics

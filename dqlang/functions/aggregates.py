@@ -66,7 +66,7 @@ def total(static: StaticContext, values: Sequence[Atomic], zero: Atomic | None =
     raise _unfit(classes, "sum")
 
 
-@_aggregate("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?")
+@_aggregate("fn:avg", "xs:anyAtomicType*", returns="xs:anyAtomicType?", passes=Passes.QUOTIENT_TYPE)
 def average(static: StaticContext, values: Sequence[Atomic]) -> Atomic | None:
     summed = total(static, values, None)
     return None if summed is None else arithmetic.divide(summed, len(values))

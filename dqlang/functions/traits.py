@@ -90,3 +90,5 @@ class Passes(enum.Enum):
     """Each item of the result is an atomized item of the argument, as with `fn:data`."""
     NUMBER_TYPE = enum.auto()
     """Numbers give a number of their own type, as with `fn:abs`."""
+    QUOTIENT_TYPE = enum.auto()
+    """As `NUMBER_TYPE`, but integers may give a decimal, as with `fn:avg`."""

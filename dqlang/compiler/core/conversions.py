@@ -4,18 +4,8 @@ from collections.abc import Callable
 
 from dqlang import ast
 from dqlang.compiler.core.scope import Scope
-from dqlang.compiler.python.code import (
-    FALSE,
-    NONE,
-    TRUE,
-    Code,
-    joined,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-    If,
-)
+from dqlang.compiler.python.code import FALSE, NONE, TRUE, Code, joined, py
+from dqlang.compiler.python.statements import Assign, If
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Exit, Flow, Result, collected, each, first, with_exits

@@ -5,13 +5,8 @@ from collections.abc import Callable
 from dqlang import ast
 from dqlang.compiler.core.scope import FocusValues, Scope
 from dqlang.compiler.history.nodes import Project
-from dqlang.compiler.python.code import (
-    EV,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Return,
-)
+from dqlang.compiler.python.code import EV, py
+from dqlang.compiler.python.statements import Return
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import ITEM, TEXT, Value, computed, untyped
 from dqlang.functions.traits import FocusUse

@@ -7,15 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from dqlang import ast
 from dqlang.compiler.core.unit import Unit
-from dqlang.compiler.python.code import (
-    NONE,
-    ONE,
-    Code,
-)
-from dqlang.compiler.python.statements import (
-    Raise,
-    Return,
-)
+from dqlang.compiler.python.code import NONE, ONE, Code
+from dqlang.compiler.python.statements import Raise, Return
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Flow, Result, collected, with_exits

@@ -1,4 +1,4 @@
-"""`if`, `switch`, `typeswitch` and `try`."""
+"""Compiles `if`, `switch`, `typeswitch` and `try`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -6,20 +6,8 @@ from dataclasses import replace
 from dqlang import ast
 from dqlang.compiler.core.conversions import condition, single_atomic
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    FALSE,
-    TRUE,
-    Code,
-    joined,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-    Except,
-    If,
-    Raise,
-    Try,
-)
+from dqlang.compiler.python.code import FALSE, TRUE, Code, joined, py
+from dqlang.compiler.python.statements import Assign, Except, If, Raise, Try
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Exit, Flow, Result, alternatives, exits_of

@@ -1,12 +1,9 @@
-"""`instance of`, `treat as`, `cast as` and `castable as`."""
+"""Compiles `instance of`, `treat as`, `cast as` and `castable as`."""
 
 from dqlang import ast
 from dqlang.compiler.core.conversions import atomic_sequence, checked, present, single_atomic, strict
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    Code,
-    py,
-)
+from dqlang.compiler.python.code import Code, py
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import TEXT, Value, computed, sequence, spelled
 from dqlang.compiler.values.types import Type

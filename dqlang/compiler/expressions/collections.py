@@ -1,13 +1,9 @@
-"""Maps, arrays and `?`."""
+"""Compiles the constructors of maps and arrays, and `?`."""
 
 from dqlang import ast
 from dqlang.compiler.core.conversions import atomic_sequence, present, single_atomic
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    NONE,
-    commas,
-    py,
-)
+from dqlang.compiler.python.code import NONE, commas, py
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import Value, computed, sequence
 from dqlang.runtime import collections

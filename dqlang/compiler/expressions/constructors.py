@@ -1,4 +1,4 @@
-"""Node constructors."""
+"""Compiles node constructors."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,12 +9,7 @@ from dqlang.compiler.core.conversions import atomic_sequence, joined_text
 from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.expressions.primaries import interpolated
 from dqlang.compiler.expressions.templates import Template, fits_template
-from dqlang.compiler.python.code import (
-    NONE,
-    Code,
-    commas,
-    py,
-)
+from dqlang.compiler.python.code import NONE, Code, commas, py
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import Form, FormKind, Value, computed, on_demand, sequence
 from dqlang.semantics.declared_types import qname

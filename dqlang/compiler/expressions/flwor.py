@@ -1,4 +1,4 @@
-"""FLWOR and quantified expressions. Each clause is written inside the loops of those before it."""
+"""Compiles FLWOR and quantified expressions. Each clause is written inside the loops of those before it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,19 +7,8 @@ from dqlang import ast
 from dqlang.compiler.core.conversions import checked, condition, exists, single_atomic
 from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.expressions.late_lets import with_late_lets
-from dqlang.compiler.python.code import (
-    NONE,
-    Code,
-    Identifier,
-    boolean,
-    commas,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    For,
-    If,
-    Return,
-)
+from dqlang.compiler.python.code import NONE, Code, Identifier, boolean, commas, py
+from dqlang.compiler.python.statements import For, If, Return
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Loop, Result, append, check_time, collected, counter, each
 from dqlang.compiler.values.forms import NOTHING, Value, computed, sequence

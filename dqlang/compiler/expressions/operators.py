@@ -1,4 +1,4 @@
-"""Arithmetic, comparisons, `and`, `or`, and the operators on sets of nodes."""
+"""Compiles arithmetic, comparisons, `and`, `or`, and the operators on sets of nodes."""
 
 from decimal import Decimal
 
@@ -6,15 +6,8 @@ from dqlang import ast, limits
 from dqlang.compiler.core.conversions import at_most_one, atomic_sequence, checked, condition, single_atomic, strict
 from dqlang.compiler.core.invariants import computed_once, is_long_path
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    Code,
-    joined,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-    If,
-)
+from dqlang.compiler.python.code import Code, joined, py
+from dqlang.compiler.python.statements import Assign, If
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import ITEM, TEXT, Value, computed, is_present, sequence, spelled
 from dqlang.compiler.values.types import Order, Type
@@ -141,7 +134,7 @@ def _by_value(scope: Scope, name: str, left: Value, right: Value) -> Code:
 
 
 def _python_keys(scope: Scope, left: Value, right: Value) -> tuple[Code, Code] | None:
-    """The operands, if Python compares them as XQuery does."""
+    """Returns the code for the operands, if Python compares them as XQuery does."""
     both = left.type.classes | right.type.classes
     if not (scope.optimize and left.type.classes and right.type.classes):
         return None
@@ -171,7 +164,7 @@ def _general(scope: Scope, symbol: str, left: Value, right: Value) -> Code:
 
 
 def _text_against_number(scope: Scope, name: str, left: Value, right: Value) -> Code:
-    """For the common test of a node's text against a number."""
+    """Compiles the common comparison of a node's text with a number."""
     w, number = scope.w, _number(scope, left)
     if scope.prolog.static.untyped_numbers == "double":
         return py(_PYTHON[name], number, w.call(as_double, right.code))

@@ -3,14 +3,8 @@
 from dqlang import ast
 from dqlang.compiler.core.conversions import atomic_sequence, joined_text, single_atomic, text_or_empty
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    Code,
-    formatted,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Evaluate,
-)
+from dqlang.compiler.python.code import Code, formatted, py
+from dqlang.compiler.python.statements import Evaluate
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Exit, Flow, Result, exits_of

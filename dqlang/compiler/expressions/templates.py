@@ -5,11 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dqlang.compiler.core.conversions import joined_text
-from dqlang.compiler.python.code import (
-    Code,
-    formatted,
-    py,
-)
+from dqlang.compiler.python.code import Code, formatted, py
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import MARKUP, TEXT, Form, FormKind, Value, on_demand, sequence, spelled

@@ -1,20 +1,10 @@
-"""Demaq's updating expressions. An update is an item of the rule's result, so it flows like any other."""
+"""Compiles Demaq's updating expressions. An update is an item of the rule's result, so it flows like any other."""
 
 from dqlang import ast, host, limits
 from dqlang.compiler.core.conversions import present, single_atomic
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import (
-    EV,
-    NONE,
-    Code,
-    boolean,
-    commas,
-    joined,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Increment,
-)
+from dqlang.compiler.python.code import EV, NONE, Code, boolean, commas, joined, py
+from dqlang.compiler.python.statements import Increment
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Result, each
 from dqlang.compiler.values.forms import MARKUP, MESSAGE, TEXT, Value, computed, spelled

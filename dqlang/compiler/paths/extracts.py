@@ -6,13 +6,8 @@ from collections.abc import Callable, Sequence
 from dqlang import ast
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.paths.steps import Selector
-from dqlang.compiler.python.code import (
-    Code,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-)
+from dqlang.compiler.python.code import Code, py
+from dqlang.compiler.python.statements import Assign
 from dqlang.compiler.values.forms import ITEM, ROOT, TEXT, Form, FormKind, Maker, Value, as_sequence, spelled
 from dqlang.compiler.values.types import Order, Type
 from dqlang.runtime.extracts import TEXT_NODES, Extractor
@@ -32,7 +27,7 @@ class Extract(Value):
         return same
 
     def reaches(self, steps: Sequence[ast.Expr]) -> bool:
-        """Whether these lead on through elements, and at most the last one to attributes or texts."""
+        """Whether the steps lead on through elements, with at most the last one selecting attributes or texts."""
         path = [*self.steps, *steps]
         selectors = [Selector.of(step) for step in path if isinstance(step, ast.Step) and not step.predicates]
         if not steps or len(selectors) < len(path):
@@ -41,7 +36,7 @@ class Extract(Value):
         return all(selector.axis == "child" and selector.tag for selector in elements)
 
     def followed(self, scope: Scope, steps: Sequence[ast.Step], walk: Callable[[], Value]) -> "Extract":
-        """`walk` compiles the same steps through the tree."""
+        """Returns the extract for further steps. `walk` compiles the same steps over the tree."""
         w, path = scope.w, (*self.steps, *steps)
         selectors = [Selector.of(step) for step in path]
         last = _last(selectors[-1])

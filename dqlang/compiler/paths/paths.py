@@ -1,4 +1,4 @@
-"""Paths, filters and `!`. Nodes are sorted only where the axes leave their order in doubt."""
+"""Compiles paths, filters and `!`. Nodes are sorted only where the axes leave their order in doubt."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,13 +9,8 @@ from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.paths.extracts import Extract
 from dqlang.compiler.paths.predicates import filtered, focused_loop
 from dqlang.compiler.paths.steps import Selector, selected
-from dqlang.compiler.python.code import (
-    commas,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Evaluate,
-)
+from dqlang.compiler.python.code import commas, py
+from dqlang.compiler.python.statements import Evaluate
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Flow, Result, collected, each, iterating, retyped
@@ -153,7 +148,7 @@ def _order_after(source: Order, axis: str, selection: Type) -> Order:
 
 
 def _mapped(scope: Scope, source: Result, right: ast.Expr) -> Result:
-    """`source/right`, where `right` is no step."""
+    """Compiles `source/right`, where `right` is no step."""
     w = scope.w
     loop, inner = focused_loop(scope, source, focus_use(right))
     with w.inside(loop.hole):

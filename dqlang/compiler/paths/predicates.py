@@ -1,4 +1,4 @@
-"""Predicates, and the loop that gives an expression its focus."""
+"""Compiles predicates, and the loop that gives an expression its focus."""
 
 from dataclasses import replace
 
@@ -7,15 +7,8 @@ from dqlang.compiler.core.conversions import truth
 from dqlang.compiler.core.scope import FocusValues, Scope
 from dqlang.compiler.history.chains import edge_selected_by
 from dqlang.compiler.history.nodes import HistoryEdge
-from dqlang.compiler.python.code import (
-    ONE,
-    Code,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-    If,
-)
+from dqlang.compiler.python.code import ONE, Code, py
+from dqlang.compiler.python.statements import Assign, If
 from dqlang.compiler.values.flows import Loop, Result, collected, counter, each, first, provided, retyped
 from dqlang.compiler.values.forms import Value, from_sequence, is_present, item_at, sequence
 from dqlang.functions.traits import FocusUse

@@ -4,10 +4,7 @@ from dataclasses import dataclass
 
 from dqlang import ast
 from dqlang.compiler.core.scope import Scope
-from dqlang.compiler.python.code import (
-    Code,
-    py,
-)
+from dqlang.compiler.python.code import Code, py
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Result, iterating, provided

@@ -10,22 +10,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from dqlang import limits
-from dqlang.compiler.python.code import (
-    FALSE,
-    NONE,
-    TRUE,
-    Code,
-    py,
-)
-from dqlang.compiler.python.statements import (
-    Assign,
-    Block,
-    Break,
-    Evaluate,
-    For,
-    If,
-    Increment,
-)
+from dqlang.compiler.python.code import FALSE, NONE, TRUE, Code, py
+from dqlang.compiler.python.statements import Assign, Block, Break, Evaluate, For, If, Increment
 from dqlang.compiler.python.writer import MAX_DEPTH, Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import DERIVABLE, NOTHING, Form, FormKind, Value, as_sequence, item_at, spelled

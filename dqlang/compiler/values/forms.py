@@ -9,14 +9,7 @@ import enum
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from dqlang.compiler.python.code import (
-    NONE,
-    ONE,
-    TRUE,
-    Code,
-    Identifier,
-    py,
-)
+from dqlang.compiler.python.code import NONE, ONE, TRUE, Code, Identifier, py
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.types import Type

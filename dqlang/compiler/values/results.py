@@ -18,7 +18,7 @@ def result_type(builtin: Builtin, arguments: Sequence[Type]) -> Type:
         return types.many(())
     if builtin.passes is Passes.ITEMS or (builtin.passes is Passes.VALUES and arguments[0].within(declared.classes)):
         return declared.of(arguments[0].classes)
-    if builtin.passes is Passes.NUMBER_TYPE:
+    if builtin.passes in (Passes.NUMBER_TYPE, Passes.QUOTIENT_TYPE):
         return _number_type(builtin, declared, arguments)
     if declared.many and builtin.depends & (Dependency.HISTORY | Dependency.SUFFIX):
         return types.many(declared.classes, types.Order.PEERS)
@@ -33,8 +33,7 @@ def _number_type(builtin: Builtin, declared: Type, arguments: Sequence[Type]) ->
     )
     given = types.either([first, *defaults])
     if given.classes and given.within(types.DECIMALS):
-        # A function that has a result for no values gives the integer 0, and any other aggregate may divide.
-        if given.is_only(Decimal) and declared.optional:
+        if given.is_only(Decimal) and declared.optional:  # Otherwise no values give the integer 0.
             return declared.of(given.classes)
-        return declared.of([*given.classes, int, *[Decimal] * (builtin.aggregate and declared.optional)])
+        return declared.of([*given.classes, int, *([Decimal] if builtin.passes is Passes.QUOTIENT_TYPE else [])])
     return declared.of(NUMERIC_CLASSES) if not others and given.within(NUMERIC_CLASSES | {Untyped}) else declared
