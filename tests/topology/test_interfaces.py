@@ -55,6 +55,7 @@ def test_options_have_types_and_defaults(compiled, clause, values):
         (f'{OUTGOING} "soap" url "http://[" tls "no" version 2 timeout 0', ["url", "tls", "version", "timeout"]),
         (f'{OUTGOING} "http" url "http://a:b@partner.invalid" token "t" timeout (-1)', ["url", "token", "timeout"]),
         (f'{OUTGOING} "smtp" port 0', ["port"]),
+        (f'{OUTGOING} "smtp" from "a b" to "Meier, Hans <h@example.org>"', ["from", "to"]),
         (f'{OUTGOING} "file" folder ""', ["folder"]),
         (f'{INCOMING} "kafka" topic "a b"', ["topic"]),
         (f'{INCOMING} "soap" token "" wsdl "none.wsdl"', ["token", "wsdl"]),

@@ -11,6 +11,7 @@ from dqlang.errors import Error, alternatives
 from topology.durations import parse_seconds
 from topology.files.definitions import read_definitions, referenced_files
 from topology.interfaces.description import BadValue, OptionType, Resource, Secrecy
+from topology.interfaces.mail_addresses import parse_mailboxes
 
 if TYPE_CHECKING:
     from yarl import URL
@@ -71,6 +72,12 @@ def _topic(text: str) -> str:
     return text
 
 
+def _mailboxes(text: str) -> str:
+    if text.strip() and not parse_mailboxes(text.strip()):
+        raise BadValue("takes a list of mail addresses, or one local user; quote a name that holds a comma")
+    return text
+
+
 def _folder(text: str) -> Path:
     if not text:
         raise BadValue("is empty")
@@ -92,6 +99,7 @@ Text = Annotated[str, OptionType(str)]
 OptionalText = Annotated[str | None, OptionType(str)]
 HostName = Annotated[str, OptionType(str.strip)]
 MailAddress = Annotated[str, OptionType(lambda text: text.strip().lower())]
+Mailboxes = Annotated[str, OptionType(_mailboxes)]
 Switch = Annotated[bool, one_of({"on": True, "off": False})]
 Port = Annotated[int, OptionType(_port)]
 Seconds = Annotated[float, OptionType(_seconds)]

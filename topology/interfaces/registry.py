@@ -116,8 +116,8 @@ class SmtpOutOptions(Options):
 
     host: types.HostName = "localhost"
     port: types.Port = 25
-    from_: types.OptionalText = None
-    to: types.Text = ""
+    from_: types.Mailboxes = ""
+    to: types.Mailboxes = ""
     user: types.OptionalText = None
     password: types.Password = ""
 

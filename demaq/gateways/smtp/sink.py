@@ -5,7 +5,7 @@ import socket
 from email import policy
 from email.header import Header
 from email.message import EmailMessage
-from email.utils import format_datetime, getaddresses
+from email.utils import format_datetime
 
 import aiosmtplib
 
@@ -13,21 +13,17 @@ from demaq.gateways.core.sink import ATTEMPT_SECONDS, Delivery, Rejected, Retria
 from demaq.gateways.network.errors import explain
 from dqlang.xdm import documents
 from topology.formats.records import Message
+from topology.interfaces.mail_addresses import Mailbox, parse_mailboxes
 from topology.interfaces.registry import SmtpOutOptions, is_loopback
 from topology.units import as_datetime
 
 SERVED_PROPERTY = "delivered-to"
 """The addresses that have the mail. The outbox and an error keep it, so a restart and `demaq retry` spare them."""
 _IMPLICIT_TLS_PORT = 465
-_ADDRESS = re.compile(r"[^\s<>@]+@[^\s<>@]+")
-_LOCAL_USER = re.compile(r"[\w.+-]+")
 _PLAIN_SUBJECT = re.compile(r"(?!.*=\?)[ -~]{0,900}")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9 ]{0,200}")
 _POLICY = policy.SMTP.clone(cte_type="7bit", max_line_length=998, refold_source="none", utf8=True)
 """Headers are set raw and stay so. Parsing one would decode an encoded word in it, even to a line break."""
-
-_Mailbox = tuple[str, str]
-"""A name, which may be empty, and an address."""
 
 
 class SmtpSink(Sink):
@@ -88,7 +84,7 @@ class SmtpSink(Sink):
             start_tls=True if needs_tls else None,
         )
 
-    def _mail(self, message: Message, authors: list[_Mailbox], readers: list[_Mailbox]) -> bytes:
+    def _mail(self, message: Message, authors: list[Mailbox], readers: list[Mailbox]) -> bytes:
         mail = EmailMessage(_POLICY)
         mail.set_raw("From", _listed(authors))
         mail.set_raw("To", _listed(readers))
@@ -105,18 +101,15 @@ def _failure(error: aiosmtplib.SMTPResponseException) -> RetriableError | Reject
     return Rejected(reason) if error.code >= 500 else RetriableError(reason, is_outage=error.code == 421)
 
 
-def _mailboxes(name: str, text: str) -> list[_Mailbox]:
-    """A local user must stand alone, or `Meier, Hans <h@example.org>` would send a copy to `Meier`."""
+def _mailboxes(name: str, text: str) -> list[Mailbox]:
     if not (text := text.strip()):
         raise Rejected(f"the mail has no `{name}`; give it as an option of the queue or as a property")
-    mailboxes = getaddresses([text])
-    is_listed = mailboxes and all(_ADDRESS.fullmatch(address) for _, address in mailboxes)
-    if not text.isprintable() or not (is_listed or _LOCAL_USER.fullmatch(text)):
+    if not (mailboxes := parse_mailboxes(text)):
         raise Rejected(f"the mail's `{name}` is not a list of addresses: {text[:200]!r}")
     return mailboxes
 
 
-def _listed(mailboxes: list[_Mailbox]) -> str:
+def _listed(mailboxes: list[Mailbox]) -> str:
     return ",\n ".join(f"{_quoted(name, _PLAIN_NAME)} <{address}>" if name else address for name, address in mailboxes)
 
 
