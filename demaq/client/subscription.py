@@ -10,7 +10,7 @@ class Arrival(NamedTuple):
     """A message that its task has processed and committed."""
 
     message: Message
-    """A message that is only in a foreign topic has no id, and no property but its correlation."""
+    """A message that is only in an output topic has no id, and no property but its correlation."""
     seen: float
     """The `time.perf_counter` at which the subscription learnt of it."""
 

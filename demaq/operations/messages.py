@@ -114,5 +114,5 @@ def _slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> lis
 def _text(body: bytes) -> str:
     try:
         return documents.as_text(body)
-    except etree.XMLSyntaxError:  # Anyone can write to a foreign topic.
+    except etree.XMLSyntaxError:  # Anyone can write to an output topic.
         return body.decode(errors="replace")

@@ -80,7 +80,7 @@ class ErrorView(Struct):
 
 
 class MessageView(Struct, tag="message"):
-    """A message as operators see it. One that is only in a foreign topic has no id and no properties."""
+    """A message as operators see it. One that is only in an output topic has no id and no properties."""
 
     id: str | None
     queue: str

@@ -40,7 +40,7 @@ class GraphBuilder:
     def _is_link(self, edge: Edge) -> bool:
         """Whether a task sends these messages, and not a gateway."""
         if edge.source == OUTSIDE:
-            return self._queues[edge.target].has_foreign_topic
+            return self._queues[edge.target].has_plain_topic
         source = self._queues[edge.source]
         return bool(edge.rule) or source.kind is not QueueKind.OUTGOING or edge.target in source.copies
 
@@ -90,8 +90,8 @@ class GraphBuilder:
         return dict(skew)
 
     def _intake(self) -> Vertex:
-        foreign = (edge for edge in self.edges if edge.source == OUTSIDE)
-        work = sum(self._costs.of(self._costs.intake, edge.count, edge.bytes) for edge in foreign)
+        inputs = (edge for edge in self.edges if edge.source == OUTSIDE)
+        work = sum(self._costs.of(self._costs.intake, edge.count, edge.bytes) for edge in inputs)
         return Vertex(work, is_local=True, is_intake=True)
 
     def _link(self, edge: Edge) -> Traffic:

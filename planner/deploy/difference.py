@@ -117,14 +117,14 @@ def difference(
         wanted = _updated(current, wanted)
     chooser = TopicChooser(cluster, compiled.application, current, replication or Replication())
     specs = topic_specs(compiled, wanted, chooser.limits)
-    inputs = set(wanted.topics.foreign(compiled, "incoming").values())
+    inputs = set(wanted.topics.inputs(compiled).values())
     owned = own_inputs(cluster, compiled.application, inputs, current.own_inputs if current else {}, current)
     obsolete = tuple(sorted(set(wanted.obsolete) - {topic.name for topic in specs}))
     wanted = replace(wanted, obsolete=obsolete, replication=chooser.replication, own_inputs=owned)
     existing = cluster.describe(topic.name for topic in specs)
     _require_partitions([spec for spec in specs if all(found.topic != spec.name for found in damage)], existing)
     missing = chooser.to_create([spec for spec in specs if spec.name not in existing], wanted.suffix)
-    ours = [spec for spec in specs if spec.name in existing and (not spec.is_foreign or spec.name in owned)]
+    ours = [spec for spec in specs if spec.name in existing and (not spec.is_plain or spec.name in owned)]
     misconfigured = chooser.to_configure(ours)
     wanted = with_topic_records(cluster, compiled, wanted, current)
     return Difference(
@@ -134,7 +134,7 @@ def difference(
 
 def _require_partitions(specs: list[TopicSpec], existing: Mapping[str, TopicInfo]) -> None:
     for spec in specs:
-        if not spec.is_foreign and (found := existing.get(spec.name)) and found.partitions != spec.partitions:
+        if not spec.is_plain and (found := existing.get(spec.name)) and found.partitions != spec.partitions:
             raise ClusterError(f"{spec.name} has {found.partitions} partitions, but the plan needs {spec.partitions}")
 
 

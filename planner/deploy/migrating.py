@@ -65,7 +65,7 @@ def _drain(cluster: Cluster, old: Deployment, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     time.sleep(min(seconds, 1.5 * NOTICE_SECONDS))
     with Reader(cluster, old.topics.reader_group) as reader:
-        observer, previous = ProgressMonitor(cluster, old, reader, foreign=()), None
+        observer, previous = ProgressMonitor(cluster, old, reader, inputs=()), None
         while (left := deadline - time.monotonic()) > 0 and (progress := observer.progress()) != previous:
             previous = progress
             with suppress(NotDrained):

@@ -95,7 +95,7 @@ class OldDeployment:
             return
         progress = ProgressMonitor(self._cluster, self._deployment, self._reader, ()).progress()
         if not change.knows_old_settings:
-            queues = {topic: topic for found in progress.values() for topic in found.foreign} | queues
+            queues = {topic: topic for found in progress.values() for topic in found.inputs} | queues
         for topic in sorted((queues.keys() - change.inputs().keys()) & self._cluster.partition_counts().keys()):
             starts = ProgressMonitor(self._cluster, self._deployment, self._reader, [topic]).positions(progress)
             batches = self._reader.between(starts, self._cluster.stable_ends(self._cluster.partitions([topic])))

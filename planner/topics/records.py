@@ -52,7 +52,7 @@ def with_topic_records(
     created: Iterable[TopicSpec] = (),
 ) -> Deployment:
     """`wanted` with the records of those of its topics that exist."""
-    durable, inputs = wanted.durable_topics(), set(wanted.topics.foreign(compiled, "incoming").values())
+    durable, inputs = wanted.durable_topics(), set(wanted.topics.inputs(compiled).values())
     found = cluster.describe([*durable, *inputs])
     earlier = current.known_topics if current else {}
     keeping = {wanted.topics.state(group.name) for group in wanted.plan.groups}

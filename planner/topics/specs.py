@@ -32,7 +32,7 @@ class TopicSpec(NamedTuple):
     partitions: int
     settings: dict[str, str]
     """The settings that Demaq's guarantees rest on."""
-    is_foreign: bool = False
+    is_plain: bool = False
     """An input or output topic is created if missing. Its owner configures it, unless it is Demaq's own input."""
     defaults: Mapping[str, str] = {}
     """The settings that the operator may change, and a cluster may forbid."""
@@ -58,23 +58,23 @@ class TopicSpec(NamedTuple):
 
 def topic_specs(compiled: CompiledApplication, deployment: Deployment, limits: Limits) -> list[TopicSpec]:
     specs: dict[str, TopicSpec] = {}
-    for spec in (*_own(compiled, deployment, limits), *_foreign(compiled, deployment, limits)):
+    for spec in (*_own(compiled, deployment, limits), *_plain(compiled, deployment, limits)):
         if len(spec.name) > MAX_TOPIC_LENGTH:
             raise Error(f"the topic name {spec.name} is longer than Kafka's limit of {MAX_TOPIC_LENGTH} characters")
         # Kafka takes names that differ only in "." and "_" for the same.
         first = specs.setdefault(spec.name.replace("_", "."), spec)
-        if first is not spec and not (first.is_foreign and first.name == spec.name):
+        if first is not spec and not (first.is_plain and first.name == spec.name):
             raise Error(f"two parts of the application would share the topic {spec.name}; rename a queue or a topic")
     return list(specs.values())
 
 
 def input_spec(topic: str, partitions: int, limits: Limits) -> TopicSpec:
     settings = TRIMMED | {RECORD_LIMIT: str(limits.max_message_bytes + _FRAMING_BYTES)}
-    return TopicSpec(topic, partitions, settings, is_foreign=True, defaults=_segments(limits))
+    return TopicSpec(topic, partitions, settings, is_plain=True, defaults=_segments(limits))
 
 
 def output_spec(topic: str, partitions: int, limits: Limits) -> TopicSpec:
-    return TopicSpec(topic, partitions, {RECORD_LIMIT: str(limits.max_record_bytes)}, is_foreign=True)
+    return TopicSpec(topic, partitions, {RECORD_LIMIT: str(limits.max_record_bytes)}, is_plain=True)
 
 
 def _segments(limits: Limits) -> dict[str, str]:
@@ -113,9 +113,9 @@ def _history(queue: Queue, compiled: CompiledApplication) -> dict[str, str]:
     return TRIMMED | ({"retention.ms": str(retention.at_most // 1000 + 1)} if retention else {})
 
 
-def _foreign(compiled: CompiledApplication, deployment: Deployment, limits: Limits) -> Iterator[TopicSpec]:
+def _plain(compiled: CompiledApplication, deployment: Deployment, limits: Limits) -> Iterator[TopicSpec]:
     plan = deployment.plan
-    for topic in deployment.topics.foreign(compiled, "incoming").values():
+    for topic in deployment.topics.inputs(compiled).values():
         yield input_spec(topic, plan.group(plan.intake).partitions, limits)
-    for queue, topic in deployment.topics.foreign(compiled, "outgoing").items():
+    for queue, topic in deployment.topics.outputs(compiled).items():
         yield output_spec(topic, plan.group(plan.placements[queue].group).partitions, limits)

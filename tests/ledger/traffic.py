@@ -27,7 +27,7 @@ class Transfer:
     hold: int
     """In seconds."""
     lane: object
-    """Transfers of one lane, such as a partition of a foreign topic, keep their order. `None` is no lane."""
+    """Transfers of one lane, such as a partition of an input topic, keep their order. `None` is no lane."""
     sent: int
     acknowledged: float = math.inf
     """When it was known to be enqueued. Like `sent`, this counts events, not seconds."""

@@ -113,7 +113,7 @@ def test_the_topic_of_a_transient_history_outlasts_its_readers_until_a_migration
     assert only_the_present_layout_is_left(deployed)
 
 
-def test_killed_at_each_step_it_still_brings_over_history_backlog_and_foreign_positions(deploy):
+def test_killed_at_each_step_it_still_brings_over_history_backlog_and_input_positions(deploy):
     deployed = deploy(grouped_by("/event/@two"), hosts=2)
     workers = deployed.start_workers()
     deployed.produce("events", [event(0).encode()], partition=1)

@@ -70,7 +70,7 @@ BUGS = {
     "trust-old-stores": patch.object(checkpointed_store, "TOMBSTONE_SECONDS", 10**9),
     "unsaved-line": patch.object(PendingQueue, "flush", lambda self, effects: None),
     "no-going-ahead": patch.object(PendingQueue, "prepend", PendingQueue.append),
-    "foreign-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
+    "input-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
     "reversed-hops": patch.object(Forwarder, "flush", _last_hop_first),
     "unindexed-restore": patch.object(History, "put", _restore_only_the_messages),
 }

@@ -9,8 +9,8 @@ class Clients:
         self.context = world.context
         self.random = world.random
         self._world = world
-        self._in_topics = world.topics.foreign(world.context.compiled, "incoming")
-        self._out_topics = world.topics.foreign(world.context.compiled, "outgoing")
+        self._in_topics = world.topics.inputs(world.context.compiled)
+        self._out_topics = world.topics.outputs(world.context.compiled)
 
     @property
     def now(self):
@@ -20,7 +20,7 @@ class Clients:
         self._world.now += microseconds
 
     def lane(self, queue):
-        """One of the partitions of the queue's foreign topic."""
+        """One of the partitions of the queue's input topic."""
         topic = self._in_topics[queue]
         return topic, self.random.randrange(self._world.metadata.partition_counts[topic])
 

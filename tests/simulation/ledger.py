@@ -17,7 +17,7 @@ _SLICINGS = {
     "batches": "batched",
 }
 _SHAPES = (
-    # the partitions of the accounts and of a second group, that group's queues, and the group that reads foreign topics
+    # the partitions of the accounts and of a second group, that group's queues, and the group that reads input topics
     (1, 0, (), "accounts"),
     (3, 0, (), "accounts"),
     (2, 2, ("clearings", "holds", "receipts"), "accounts"),

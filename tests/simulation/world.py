@@ -36,7 +36,7 @@ class World:
         """How often each has struck."""
         self._trace = trace
         self._addresses = list(self.context.plan.addresses())
-        incoming, outgoing = (self.topics.foreign(self.context.compiled, kind) for kind in ("incoming", "outgoing"))
+        incoming, outgoing = self.topics.inputs(self.context.compiled), self.topics.outputs(self.context.compiled)
         counts = {topic: random.randint(1, 5) for topic in (*incoming.values(), *outgoing.values())}
         self.metadata = TopicMetadata(counts, dict.fromkeys(outgoing.values(), 1_000_000))
         groups = [group.name for group in self.context.plan.groups]

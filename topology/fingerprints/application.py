@@ -38,11 +38,11 @@ def _settings(compiled: CompiledApplication, previous: StoredSettings | None) ->
         classes=tuple(sorted(application.classes)),
         error_queues=tuple(sorted({ERRORS, *(queue.name for queue in (*chosen, *former) if queue)})),
         inputs=_resources(
-            [queue for queue in incoming if queue.has_foreign_topic],
-            lambda queue: compiled.resource(queue, Resource.TOPIC) or topics.default_foreign(queue.name, "incoming"),
+            [queue for queue in incoming if queue.has_plain_topic],
+            lambda queue: compiled.resource(queue, Resource.TOPIC) or topics.default_input(queue.name),
             previous.inputs if previous else {},
         ),
-        outputs=tuple(sorted(queue.name for queue in outgoing if queue.has_foreign_topic)),
+        outputs=tuple(sorted(queue.name for queue in outgoing if queue.has_plain_topic)),
         folders=_resources(
             incoming, lambda queue: compiled.resource(queue, Resource.FOLDER), previous.folders if previous else {}
         ),

@@ -183,7 +183,7 @@ class Progress(msgspec.Struct):
     """The progress of a task: how far it has come. It is the last record of each of the task's transactions."""
 
     inbox: int = 0
-    foreign: dict[str, dict[int, int]] = {}
+    inputs: dict[str, dict[int, int]] = msgspec.field(default_factory=dict, name="foreign")
     """The next offset to read, by topic and partition."""
     seqno: int = msgspec.field(default=0, name="stamp")
     waiting: int = 0
@@ -192,7 +192,7 @@ class Progress(msgspec.Struct):
     next_expiry: int | None = None
     timers: int = 0
     last_read: dict[str, dict[int, tuple[str, int]]] = {}
-    """For each position in `foreign`: the id of the topic that it refers to, and the last record's timestamp."""
+    """For each position in `inputs`: the id of the topic that it refers to, and the last record's timestamp."""
     ends: dict[str, int] = {}
     """For the task's histories and outboxes: an offset that the topic reaches, unless it has lost records."""
     written: dict[str, int] | None = None

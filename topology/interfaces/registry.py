@@ -28,7 +28,7 @@ def register(interface: Interface[OptionsT]) -> Interface[OptionsT]:
 
 
 class TopicOptions(Options):
-    """The options of a `kafka` queue. The default topic depends on the application; see `Topics.default_foreign`."""
+    """The options of a `kafka` queue. The default topic depends on the application; see `Topics.inputs`."""
 
     topic: types.TopicName = None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from topology.formats.cursors import Cursor as Cursor
+from topology.formats.cursors import Cursor
 from topology.formats.records import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
@@ -78,7 +78,7 @@ def cursor_of(progress: Progress, deployment: Deployment, partition: Partition) 
     else:
         first = Cursor(0)
     topic_id, timestamp = progress.last_read.get(topic, {}).get(number, (first.topic_id, 0))
-    return Cursor(progress.foreign.get(topic, {}).get(number, first.offset), topic_id, timestamp)
+    return Cursor(progress.inputs.get(topic, {}).get(number, first.offset), topic_id, timestamp)
 
 
 def own_topics(notes: Mapping[bytes, bytes]) -> dict[str, str]:

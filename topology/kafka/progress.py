@@ -28,10 +28,10 @@ class ProgressMonitor:
         cluster: Cluster,
         deployment: Deployment,
         reader: Reader,
-        foreign: Iterable[str],
+        inputs: Iterable[str],
         outgoing: Iterable[str] = (),
     ) -> None:
-        """`foreign` names the input topics to watch, and `outgoing` the queues whose outboxes count."""
+        """`inputs` names the input topics to watch, and `outgoing` the queues whose outboxes count."""
         self._cluster = cluster
         self._deployment = deployment
         self._reader = reader
@@ -40,7 +40,7 @@ class ProgressMonitor:
         self._inboxes = {address: (topics.inbox(address.group), address.partition) for address in addresses}
         self._states = {address: (topics.state(address.group), address.partition) for address in addresses}
         self._topics = topics
-        self._foreign = list(foreign)
+        self._inputs = list(inputs)
         self._outgoing = list(outgoing)
         self._known: dict[Address, tuple[int, Progress]] = {}
 
@@ -73,7 +73,7 @@ class ProgressMonitor:
     def _cursors(self, progress: Mapping[Address, Progress]) -> dict[Partition, Cursor | None]:
         """The cursor of each input partition. It is `None` where the topic has been recreated unnoticed by its task."""
         intake, cursors = self._deployment.plan.group(self._deployment.plan.intake), {}
-        for topic, info in self._cluster.describe(self._foreign).items():
+        for topic, info in self._cluster.describe(self._inputs).items():
             for number in range(info.partitions):
                 task = Address(intake.name, number % intake.partitions)
                 cursor = cursor_of(progress[task], self._deployment, (topic, number))
@@ -83,8 +83,8 @@ class ProgressMonitor:
     def _positions(
         self, progress: Mapping[Address, Progress], cursors: Mapping[Partition, Cursor | None]
     ) -> dict[Partition, int]:
-        foreign = {partition: max(0, cursor.offset) if cursor else 0 for partition, cursor in cursors.items()}
-        return foreign | {self._inboxes[address]: found.inbox for address, found in progress.items()}
+        inputs = {partition: max(0, cursor.offset) if cursor else 0 for partition, cursor in cursors.items()}
+        return inputs | {self._inboxes[address]: found.inbox for address, found in progress.items()}
 
     def _sweep(self) -> tuple[dict[Partition, int], str | None]:
         """The ends of all inputs and states, and why the deployment is not drained, if it is not."""

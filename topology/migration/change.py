@@ -117,7 +117,7 @@ class Change:
         if self._old_settings:
             return {topic: queue for queue, topic in self._old_settings.inputs.items()}
         topics = Topics(self._application.name)
-        return {topics.default_foreign(queue, "incoming"): queue for queue in self.old.queues}
+        return {topics.default_input(queue): queue for queue in self.old.queues}
 
     def inputs(self) -> dict[str, str]:
         """The input topics that the new application reads, each with its queue."""

@@ -180,9 +180,9 @@ class Migration:
 
     def _inherit_input_positions(self, old: Progress) -> None:
         intake = self._plan.group(self._plan.intake)
-        for topic, offsets in old.foreign.items():
+        for topic, offsets in old.inputs.items():
             for partition, offset in offsets.items():
                 reader = self._progress[Address(intake.name, partition % intake.partitions)]
-                reader.foreign.setdefault(topic, {})[partition] = offset
+                reader.inputs.setdefault(topic, {})[partition] = offset
                 if last_read := old.last_read.get(topic, {}).get(partition):
                     reader.last_read.setdefault(topic, {})[partition] = last_read

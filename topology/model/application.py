@@ -114,7 +114,7 @@ class Queue:
         return self.declaration.persistent or self.is_read
 
     @property
-    def has_foreign_topic(self) -> bool:
+    def has_plain_topic(self) -> bool:
         return self.interface.has_topic
 
     @property

@@ -1,7 +1,9 @@
 """The names of an application's topics, consumer groups and transactional ids."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from dqlang.ast import QueueKind
 from topology.formats.plan import Address
 from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
 from topology.interfaces.registry import TopicOptions
@@ -75,19 +77,27 @@ class Topics:
         """A transactional id that is no task's."""
         return self._name(f"demaq.{purpose}")
 
-    def foreign(self, compiled: CompiledApplication, kind: str) -> dict[str, str]:
-        """The input topic of each incoming queue, or the output topic of each outgoing queue, that has one."""
-        topics = {}
-        for queue in compiled.application.queues.values():
-            if queue.kind == kind and queue.has_foreign_topic:
-                options = compiled.options(queue)
-                named = options.topic if isinstance(options, TopicOptions) else None
-                topics[queue.name] = named or self.default_foreign(queue.name, kind)
-        return topics
+    def inputs(self, compiled: CompiledApplication) -> dict[str, str]:
+        """The input topic of each incoming queue that has one."""
+        return _plain_topics(compiled, QueueKind.INCOMING, self.default_input)
 
-    def default_foreign(self, queue: str, kind: str) -> str:
-        return self._name(f"{queue}.{'in' if kind == 'incoming' else 'out'}")
+    def outputs(self, compiled: CompiledApplication) -> dict[str, str]:
+        """The output topic of each outgoing queue that has one."""
+        return _plain_topics(compiled, QueueKind.OUTGOING, lambda queue: self._name(f"{queue}.out"))
+
+    def default_input(self, queue: str) -> str:
+        return self._name(f"{queue}.in")
 
     def _name(self, name: str) -> str:
         """Kafka takes ASCII only, so any other character is spelled by its code point."""
         return ILLEGAL_IN_TOPICS.sub(lambda match: f"-x{ord(match[0]):x}-", f"{self.application}.{name}")
+
+
+def _plain_topics(compiled: CompiledApplication, kind: QueueKind, default: Callable[[str], str]) -> dict[str, str]:
+    topics = {}
+    for queue in compiled.application.queues.values():
+        if queue.kind is kind and queue.has_plain_topic:
+            options = compiled.options(queue)
+            named = options.topic if isinstance(options, TopicOptions) else None
+            topics[queue.name] = named or default(queue.name)
+    return topics

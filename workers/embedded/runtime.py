@@ -78,7 +78,7 @@ class Embedded:
         self.observers: list[Observer] = []
         self.outbox_queues = frozenset(queue.name for queue in queues if queue.has_outbox)
         """The queues whose outboxes this process can deliver."""
-        topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_foreign_topic}
+        topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_plain_topic}
         if setup.cluster:
             self.outbox_queues |= topic_queues
         self._group_contexts = setup.group_contexts

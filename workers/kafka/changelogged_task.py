@@ -17,7 +17,7 @@ from workers.engine.effects import TaskEffects
 from workers.engine.task import Task
 from workers.kafka.changelog_reader import ChangelogReader, ChangelogSource, RestoreStep
 from workers.kafka.checkpointed_store import CheckpointedStore
-from workers.kafka.foreign import to_record
+from workers.kafka.plain_records import to_record
 from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import outcome_records

@@ -8,7 +8,7 @@ from topology.kafka.inputs import Offsets, cursor_of, resume
 from topology.kafka.reading import Fetched
 from workers.engine.context import TaskContext
 from workers.engine.task import Task
-from workers.kafka.foreign import from_record, lost_input
+from workers.kafka.plain_records import from_record, lost_input
 from workers.kafka.topic_metadata import TopicMetadata
 
 
@@ -48,7 +48,7 @@ class TaskInputs:
         for (topic, number), (cursor, loss) in resume(self._offsets, cursors, self._ids).items():
             last_read = task.progress.last_read.setdefault(topic, {})
             self.has_moved |= cursor != cursors[topic, number]
-            task.progress.foreign.setdefault(topic, {})[number] = cursor.offset
+            task.progress.inputs.setdefault(topic, {})[number] = cursor.offset
             last_read[number] = (cursor.topic_id, cursor.timestamp)
             for queue in self._queues[topic] if loss else ():
                 error = lost_input(queue, loss or "", context, now)
@@ -56,7 +56,7 @@ class TaskInputs:
 
     def positions(self) -> dict[Partition, int]:
         """The next offset of each partition, as of the last call of `prepare_commit`."""
-        return {(topic, number): self._task.progress.foreign[topic][number] for topic, number in self.partitions}
+        return {(topic, number): self._task.progress.inputs[topic][number] for topic, number in self.partitions}
 
     def forward(self, record: Fetched) -> None:
         context, topic = self._context, record.topic
@@ -69,7 +69,7 @@ class TaskInputs:
         """Moves past offsets that hold no committed record, which would otherwise count as lost once they are gone."""
         for (topic, number), offset in self.positions().items():
             if reached[topic, number] > offset:
-                self._task.progress.foreign[topic][number] = reached[topic, number]
+                self._task.progress.inputs[topic][number] = reached[topic, number]
                 self.has_moved = True
 
     def prepare_commit(self) -> None:
@@ -79,6 +79,6 @@ class TaskInputs:
             raise ClusterError(f"the topic {changed} has been deleted")
         progress = self._task.progress
         for (topic, number), record in self._last.items():
-            progress.foreign[topic][number] = record.offset + 1
+            progress.inputs[topic][number] = record.offset + 1
             progress.last_read[topic][number] = (self._ids[topic], record.time // 1000)
         self._last, self.has_moved = {}, False

@@ -8,7 +8,7 @@ from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.inputs import Offsets
 from topology.kafka.reading import Fetched, size_of
 from topology.units import MEBIBYTE
-from workers.kafka.foreign import CLOCK_SKEW
+from workers.kafka.plain_records import CLOCK_SKEW
 
 _BUFFERED_BYTES = 4 * MEBIBYTE
 _FIRST_CATCH_UP_WAIT = 0.001

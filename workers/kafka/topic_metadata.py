@@ -34,8 +34,8 @@ def fetch_metadata(
     history_topics = set(map(topics.history, histories))
     own = {*deployment.durable_topics([group]), *history_topics} - {topics.deliveries}
     found = cluster.describe([*input_topics, *output_topics, *own])
-    foreign = sorted({*input_topics, *output_topics})
-    if missing := [topic for topic in foreign if topic not in found]:
+    plain = sorted({*input_topics, *output_topics})
+    if missing := [topic for topic in plain if topic not in found]:
         raise ClusterError(
             f"the topic {missing[0]} is missing (Kafka at {cluster.bootstrap}); `planner apply` creates it"
         )
@@ -45,7 +45,7 @@ def fetch_metadata(
     compacted = {topic for topic in settings if "compact" in settings[topic]["cleanup.policy"]}
     rolled -= history_topics - compacted  # Kafka's retention closes their segments by itself.
     return TopicMetadata(
-        partition_counts={topic: found[topic].partitions for topic in foreign},
+        partition_counts={topic: found[topic].partitions for topic in plain},
         max_bytes={topic: _largest_batch(settings[topic]) for topic in output_topics},
         topic_ids=ids,
         compacted=compacted.intersection(output_topics),

@@ -47,14 +47,14 @@ class WorkerContext:
         """The input topics that the group reads, each with the queues that it feeds."""
         queues: dict[str, list[str]] = {}
         if self.group == self.context.plan.intake:
-            for queue, topic in self.deployment.topics.foreign(self.input_context.compiled, "incoming").items():
+            for queue, topic in self.deployment.topics.inputs(self.input_context.compiled).items():
                 queues.setdefault(topic, []).append(queue)
         return queues
 
     @cached_property
     def output_topics(self) -> dict[str, str]:
         """The output topic of each outgoing queue that has one."""
-        return self.deployment.topics.foreign(self.context.compiled, "outgoing")
+        return self.deployment.topics.outputs(self.context.compiled)
 
     @cached_property
     def state_topic(self) -> str:

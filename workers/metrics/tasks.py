@@ -18,7 +18,7 @@ from topology.formats.records import Progress
 from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.engine.effects import TaskEffects, Timing
-from workers.kafka.foreign import is_lost_input
+from workers.kafka.plain_records import is_lost_input
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, INF)
 
@@ -54,7 +54,7 @@ class TaskMetrics(Collector):
         self._errors = Counter(
             {(queue.name, name): 0 for queue in queues for name in ("", *(rule.name for rule in queue.rules))}
         )
-        self._losses = Counter({q.name: 0 for q in queues if q.kind is QueueKind.INCOMING and q.has_foreign_topic})
+        self._losses = Counter({q.name: 0 for q in queues if q.kind is QueueKind.INCOMING and q.has_plain_topic})
         self._commits = 0
 
     def __call__(self, _: Address, effects: TaskEffects) -> None:

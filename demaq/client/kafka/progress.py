@@ -29,9 +29,9 @@ class ProgressReader:
     @cached_property
     def monitor(self) -> ProgressMonitor:
         connection = self._connection
-        foreign = self._topics.foreign(connection.context.compiled, "incoming").values()
+        inputs = self._topics.inputs(connection.context.compiled).values()
         return ProgressMonitor(
-            self._cluster, connection.deployment, connection.reader, foreign, connection.outbox_queues
+            self._cluster, connection.deployment, connection.reader, inputs, connection.outbox_queues
         )
 
     def read(self) -> ApplicationProgress:

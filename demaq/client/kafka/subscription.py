@@ -25,8 +25,8 @@ class KafkaSubscription:
         self._topics = {queue: topic for queue in queues if (topic := self._topic_of(queue))}
         """The one topic in which each queue is followed. Other topics may show the same messages once more."""
         self.unobservable = [queue for queue in queues if queue not in self._topics]
-        foreign = connection.topics.foreign(connection.context.compiled, "outgoing")
-        self._foreign_queues = {topic: queue for queue, topic in self._topics.items() if foreign.get(queue) == topic}
+        outputs = connection.topics.outputs(connection.context.compiled)
+        self._output_queues = {topic: queue for queue, topic in self._topics.items() if outputs.get(queue) == topic}
         self._histories = {topic for queue, topic in self._topics.items() if connection.history_partitions(queue)}
         began, cluster = wall_clock(), connection.cluster
         self._last_seqnos: defaultdict[Partition, int] = defaultdict(lambda: began)
@@ -63,13 +63,13 @@ class KafkaSubscription:
             return topics.outbox(name)
         if name in context.plan.reply_queues:
             return topics.replies
-        return topics.foreign(context.compiled, "outgoing").get(name)
+        return topics.outputs(context.compiled).get(name)
 
     def _new_message(self, raw: Any) -> Message | None:
         record = Fetched(raw.topic(), raw.partition(), raw.offset(), raw.key(), raw.value(), raw.timestamp()[1] * 1000)
         if not record.value:
             return None
-        if queue := self._foreign_queues.get(record.topic):
+        if queue := self._output_queues.get(record.topic):
             correlation = dict(raw.headers() or ()).get("demaq-correlation") or b""
             properties = {"correlation": correlation.decode(errors="replace")}
             return Message("", queue, record.value, properties, {}, "", record.time, time=record.time)

@@ -20,4 +20,4 @@ class GatewayConfig:
     listens: bool = True
     """Whether the interfaces that have ports of their own open them."""
     cluster: Cluster | None = None
-    """The cluster that holds the foreign topics of an embedded application."""
+    """The cluster that holds the input and output topics of an embedded application."""

@@ -3,7 +3,6 @@
 from demaq.gateways.context import GatewayContext
 from demaq.gateways.kafka.sink import KafkaSink
 from demaq.gateways.kafka.watcher import TopicWatcher
-from dqlang.ast import QueueKind
 from topology.plans.topics import Topics
 
 
@@ -12,7 +11,7 @@ def connect(context: GatewayContext) -> None:
         return
     application, compiled = context.client.application, context.client.compiled
     topics = Topics(application.name)
-    for queue, topic in topics.foreign(compiled, QueueKind.OUTGOING).items():
+    for queue, topic in topics.outputs(compiled).items():
         context.sinks[queue] = KafkaSink(topic, cluster, application.limits)
-    if inputs := topics.foreign(compiled, QueueKind.INCOMING):
+    if inputs := topics.inputs(compiled):
         context.watchers.append(TopicWatcher(inputs, cluster, topics.embedded_group, context.ingress))

@@ -7,7 +7,7 @@ from topology.formats.cursors import Cursor
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.inputs import NOTE_PREFIX, OLDEST, group_cursors, noted_cursors
 from topology.kafka.reading import Reader
-from workers.kafka.foreign import record_id
+from workers.kafka.plain_records import record_id
 
 
 def stored_cursors(

@@ -1,4 +1,4 @@
-"""An outgoing foreign topic, for an embedded application. In a deployment, the workers write it."""
+"""An output topic, for an embedded application. In a deployment, the workers write it."""
 
 import asyncio
 
@@ -9,7 +9,7 @@ from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.writing import FAULTS_OF_THE_RECORD, Sender
 from topology.model.limits import Limits
-from workers.kafka.foreign import to_record
+from workers.kafka.plain_records import to_record
 
 
 class KafkaSink(Sink):

@@ -1,4 +1,4 @@
-"""Prepares the foreign topics of `demaq run --bootstrap`."""
+"""Prepares the input and output topics of `demaq run --bootstrap`."""
 
 from demaq.client.embedded.client import EmbeddedClient
 from demaq.gateways.core.telemetry import log
@@ -20,8 +20,8 @@ def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bo
     compiled = client.compiled
     application, topics = compiled.application, Topics(compiled.application.name)
     chooser = TopicChooser(cluster, application, None, Replication())
-    inputs = set(topics.foreign(compiled, "incoming").values())
-    specs = {topic: output_spec(topic, 1, chooser.limits) for topic in topics.foreign(compiled, "outgoing").values()}
+    inputs = set(topics.inputs(compiled).values())
+    specs = {topic: output_spec(topic, 1, chooser.limits) for topic in topics.outputs(compiled).values()}
     specs |= {topic: input_spec(topic, 1, chooser.limits) for topic in inputs}
     existing = cluster.describe([*specs, topics.deployment])
     create_topics(cluster, chooser.to_create([spec for topic, spec in specs.items() if topic not in existing]))

@@ -1,4 +1,4 @@
-"""Incoming foreign topics, for an embedded application. In a deployment, the workers read them."""
+"""Input topics, for an embedded application. In a deployment, the workers read them."""
 
 import asyncio
 import math
@@ -21,7 +21,7 @@ from topology.kafka.connection import Cluster, Partition, TopicInfo
 from topology.kafka.inputs import cursor_notes, resume
 from topology.kafka.reading import Fetched, Reader
 from topology.messages.validator import Checked
-from workers.kafka.foreign import from_record, lost_input
+from workers.kafka.plain_records import from_record, lost_input
 
 _TROUBLE_SECONDS = 1.0
 

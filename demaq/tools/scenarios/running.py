@@ -128,6 +128,6 @@ class _Player:
     def _arrivals(self, queue: str) -> list[Message]:
         """All that the queue has gained since the scenario began."""
         for message, _ in self._subscription.catch_up():
-            if message.id:  # Other programs may write to a foreign topic too.
+            if message.id:  # Other programs may write to an output topic too.
                 self._gained[message.shown_queue].append(message)
         return self._gained[queue]

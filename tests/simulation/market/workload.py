@@ -24,7 +24,7 @@ PARTS = {
     "retries": Retries,
 }
 _SHAPES = (
-    # the partitions of two groups, a queue of each fragment of the second, and the group that reads foreign topics
+    # the partitions of two groups, a queue of each fragment of the second, and the group that reads input topics
     (1, 0, (), "front"),
     (3, 0, (), "front"),
     (2, 2, ("orderCopies", "parcels", "stock", DYNAMIC, "bookingErrors"), "front"),

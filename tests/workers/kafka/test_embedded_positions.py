@@ -16,7 +16,7 @@ from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
 from topology.kafka.reading import Reader
 from workers.embedded.opening import open_embedded
-from workers.kafka.foreign import from_record
+from workers.kafka.plain_records import from_record
 
 
 class Local:

@@ -13,7 +13,7 @@ from tests.workers.kafka.topics import configure
 from topology.formats.codec import Codec
 from topology.formats.commands import Enqueue
 from topology.formats.records import Message, Progress
-from workers.kafka.foreign import key_bytes, key_text
+from workers.kafka.plain_records import key_bytes, key_text
 
 APP = """
 create queue in kind incoming mode persistent;
