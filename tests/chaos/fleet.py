@@ -49,6 +49,8 @@ class Process:
 
 
 class Fleet:
+    """A fleet is the gateway and the workers of one deployment."""
+
     def __init__(self, deployed):
         self.workers = {group.name: [] for group in deployed.plan.groups}
         self.port = free_port()

@@ -12,10 +12,12 @@ from confluent_kafka import Producer
 _HTTP_SENDERS = 2
 _HTTP_SHARE = 0.05
 _TICK_SECONDS = 0.05
-_PATIENCE_SECONDS = 240
+_TIMEOUT_SECONDS = 240
 
 
 class Partner(ThreadingHTTPServer):
+    """The partner is an HTTP server that notes each receipt with its idempotency key."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Receiver)
         self.url = f"http://127.0.0.1:{self.server_port}/receipts"
@@ -73,7 +75,7 @@ class Load:
         if not error:
             for sender in self._senders:
                 sender.result()
-            assert self._producer.flush(_PATIENCE_SECONDS) == 0 and not self._failures, self._failures
+            assert self._producer.flush(_TIMEOUT_SECONDS) == 0 and not self._failures, self._failures
 
     def poison(self):
         self.write(self._random.choice(self._lanes["transfers"]), self._traffic.poison())
@@ -97,7 +99,7 @@ class Load:
     def _post(self):
         with closing(http.client.HTTPConnection("127.0.0.1", self._port, timeout=20)) as connection:
             while not self._stopping.wait(_HTTP_SENDERS / (_HTTP_SHARE * self._rate)):
-                transfer, deadline = self._traffic.transfer(), time.monotonic() + _PATIENCE_SECONDS
+                transfer, deadline = self._traffic.transfer(), time.monotonic() + _TIMEOUT_SECONDS
                 while not _is_accepted(connection, transfer):
                     assert time.monotonic() < deadline, f"the gateway does not take {transfer}"
                     time.sleep(0.1)

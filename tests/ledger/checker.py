@@ -130,7 +130,7 @@ def _check_snapshots(journal):
 def _check_timers(traffic, postings, clock_skew):
     for id, kinds in postings.items():
         hold = traffic.transfers[id].hold
-        # Stamps run a microsecond a message ahead of a clock that stands still.
+        # Seqnos run a microsecond a message ahead of a clock that stands still.
         if hold and "credit" in kinds and kinds["credit"].at < kinds["debit"].at + hold - clock_skew - 0.01:
             raise Violation("timer", f"{kinds['credit']} came less than {hold} s after {kinds['debit']}")
 

@@ -68,7 +68,7 @@ BUGS = {
     "late-fence": patch.object(machines, "restore", _fence_after_restoring),
     "read-uncommitted": patch.object(Entry, "is_committed", True),
     "trust-old-stores": patch.object(checkpointed_store, "TOMBSTONE_SECONDS", 10**9),
-    "unsaved-line": patch.object(PendingQueue, "flush", lambda self, effects: None),
+    "unsaved-pending-queue": patch.object(PendingQueue, "flush", lambda self, effects: None),
     "no-going-ahead": patch.object(PendingQueue, "prepend", PendingQueue.append),
     "input-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),
     "reversed-hops": patch.object(Forwarder, "flush", _last_hop_first),

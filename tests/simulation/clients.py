@@ -1,16 +1,18 @@
-"""What producers, gateways and operators write to the model of Kafka, and what they can read from it."""
+"""The producers, gateways and operators that write to the model of Kafka, and read from it."""
 
 from topology.formats.codec import Codec
 from topology.formats.records import Record
 
 
 class Clients:
+    """The clients are a workload's access to the world: they send, wait, and read what was committed."""
+
     def __init__(self, world):
         self.context = world.context
         self.random = world.random
         self._world = world
-        self._in_topics = world.topics.inputs(world.context.compiled)
-        self._out_topics = world.topics.outputs(world.context.compiled)
+        self._input_topics = world.topics.inputs(world.context.compiled)
+        self._output_topics = world.topics.outputs(world.context.compiled)
 
     @property
     def now(self):
@@ -21,7 +23,7 @@ class Clients:
 
     def lane(self, queue):
         """One of the partitions of the queue's input topic."""
-        topic = self._in_topics[queue]
+        topic = self._input_topics[queue]
         return topic, self.random.randrange(self._world.metadata.partition_counts[topic])
 
     def produce(self, lane, value):
@@ -51,7 +53,7 @@ class Clients:
         )
 
     def outputs(self, queue):
-        return [record.value for record in self._world.kafka.committed(self._out_topics[queue])]
+        return [record.value for record in self._world.kafka.committed(self._output_topics[queue])]
 
     def outbox(self, queue):
         return [

@@ -11,6 +11,8 @@ class Rows(dict):
 
 
 class Cursor:
+    """A cursor iterates over rows as RocksDB's does."""
+
     def __init__(self, rows):
         self._rows = rows
         self._ahead = []
@@ -35,6 +37,8 @@ class Cursor:
 
 
 class Disk(Database):
+    """A disk is a database in memory, at whose writes faults can strike."""
+
     folder = "the simulated disk"
 
     def __init__(self, rows, step):

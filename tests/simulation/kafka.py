@@ -17,17 +17,19 @@ from topology.units import SECOND
 
 
 class Transaction:
+    """A transaction is decided at once, and then marked in one partition after another."""
+
     def __init__(self):
         self.is_committed = None
         """`None` until the coordinator decides."""
         self.records = []
         self.unmarked = []
-        """The shards whose readers do not know the decision yet."""
+        """The logs whose readers do not know the decision yet."""
 
     def mark_next(self):
-        shard = self.unmarked.pop()
-        del shard.open[self]
-        shard.end += 1  # the marker
+        log = self.unmarked.pop()
+        del log.open[self]
+        log.end += 1  # the marker
 
     def settle(self):
         """Aborts it if it is undecided."""
@@ -37,6 +39,8 @@ class Transaction:
 
 
 class Entry(NamedTuple):
+    """An entry is a record in a partition, with the transaction that wrote it."""
+
     record: Fetched
     transaction: Transaction | None
 
@@ -45,7 +49,7 @@ class Entry(NamedTuple):
         return self.transaction is None or self.transaction.is_committed
 
 
-class Shard:
+class PartitionLog:
     """One partition of one topic."""
 
     def __init__(self):
@@ -87,10 +91,12 @@ class Shard:
 
 
 class Kafka:
+    """Kafka holds the partitions, and the current writer and transaction of each transactional id."""
+
     def __init__(self, clock, partition_counts, compacted=()):
         self.clock = clock
         self.compacted = compacted
-        self.shards = defaultdict(Shard)
+        self.logs = defaultdict(PartitionLog)
         self.writers = {}
         """The one that holds each transactional id."""
         self.transactions = {}
@@ -104,15 +110,15 @@ class Kafka:
         topic, number, key, value = record.topic, record.partition, record.key, record.value
         if number < 0:
             number = partition_of(key.decode(), self._counts[topic])
-        shard = self.shards[topic, number]
-        if transaction and transaction not in shard.open:
-            shard.open[transaction] = shard.end
-            transaction.unmarked.append(shard)
-        shard.entries.append(Entry(Fetched(topic, number, shard.end, key, value, self.clock()), transaction))
+        log = self.logs[topic, number]
+        if transaction and transaction not in log.open:
+            log.open[transaction] = log.end
+            transaction.unmarked.append(log)
+        log.entries.append(Entry(Fetched(topic, number, log.end, key, value, self.clock()), transaction))
         if transaction:
-            transaction.records.append(shard.entries[-1].record)
-        shard.end += 1
-        return shard.end
+            transaction.records.append(log.entries[-1].record)
+        log.end += 1
+        return log.end
 
     def hand_over(self, id, writer):
         """As a new writer's arrival does, or with `None` a transaction's timeout."""
@@ -121,8 +127,8 @@ class Kafka:
             self.transactions.pop(id).settle()
 
     def committed(self, topic):
-        shards = [shard for (name, _), shard in self.shards.items() if name == topic]
-        return [record for shard in shards for record in shard.read(shard.start, shard.end)[0]]
+        logs = [log for (name, _), log in self.logs.items() if name == topic]
+        return [record for log in logs for record in log.read(log.start, log.end)[0]]
 
 
 class Client:
@@ -146,7 +152,7 @@ class Client:
             self._step("while restoring")
             partition = self._random.choice(unread)
             span = min(self._random.randint(1, 60), ends[partition] - positions[partition])
-            records, positions[partition] = self._kafka.shards[partition].read(positions[partition], span)
+            records, positions[partition] = self._kafka.logs[partition].read(positions[partition], span)
             yield records
 
     def commit(self, records, tracked):
@@ -192,11 +198,11 @@ class Client:
         """Each partition's records arrive at a pace of their own."""
         fetched = []
         for partition, position in self._positions.items():
-            shard = self._kafka.shards[partition]
-            if position < shard.start:
+            log = self._kafka.logs[partition]
+            if position < log.start:
                 raise ClusterError(f"offset {position} of {partition} is out of range")
-            if position < shard.end and partition not in self._paused and self._random.random() < 0.6:
-                records, self._positions[partition] = shard.read(position, self._random.randint(1, 8))
+            if position < log.end and partition not in self._paused and self._random.random() < 0.6:
+                records, self._positions[partition] = log.read(position, self._random.randint(1, 8))
                 fetched += records
         return fetched
 
@@ -218,7 +224,7 @@ class Client:
 
     def _offsets(self, partitions, which):
         self._step("before asking for offsets")
-        return {partition: getattr(self._kafka.shards[partition], which) for partition in partitions}
+        return {partition: getattr(self._kafka.logs[partition], which) for partition in partitions}
 
     def _require_id(self):
         if self._kafka.writers.get(self._id) is not self:

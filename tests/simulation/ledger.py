@@ -28,6 +28,8 @@ _SHAPES = (
 
 
 class Ledger:
+    """The ledger workload sends transfers, batches and poison records, and checks the journal."""
+
     layouts = range(len(_SHAPES))
     sends = 24
 

@@ -24,7 +24,7 @@ _MAX_NESTING = 2
 
 
 class World:
-    """A workload has `layouts`, `layout`, `sends`, `send`, `follow_up` and `check`. By default, two take turns."""
+    """A world plays one seed. Its workload has `layouts`, `layout`, `sends`, `send`, `follow_up` and `check`."""
 
     def __init__(self, seed, trace=False, workload=None):
         random = self.random = Random(seed)
@@ -114,7 +114,7 @@ class World:
             self._unsent -= 1
             self._workload.send()
         elif chance < 0.3 or not self._runs:
-            self._keep_house()
+            self._housekeeping()
         else:
             self._advance(self.random.choice(self._runs))
 
@@ -128,8 +128,8 @@ class World:
             self._runs = [other for other in self._runs if other is not run]
         run.is_in_step = False
 
-    def _keep_house(self):
-        """What Kafka and the workers' main threads do on the side."""
+    def _housekeeping(self):
+        """Does the background work of Kafka and of the workers' main threads."""
         owned = {run.address for run in self._runs if not run.is_revoked}
         for address in self._addresses:
             if address not in owned and self.random.random() < 0.5:
@@ -143,7 +143,7 @@ class World:
         for run in self._runs:
             inbox = (self.topics.inbox(run.address.group), run.address.partition)
             if run.machine is machine and inbox in run.committed:
-                self.kafka.shards[inbox].trim(run.committed[inbox])
+                self.kafka.logs[inbox].trim(run.committed[inbox])
 
     def _assign(self, address):
         taken = [run.machine for run in self._runs if run.address == address]
@@ -190,9 +190,9 @@ class World:
 
     def _compact(self):
         self._strike("compaction")
-        for (topic, _), shard in self.kafka.shards.items():
+        for (topic, _), log in self.kafka.logs.items():
             if topic in self.kafka.compacted:
-                shard.compact(self.now)
+                log.compact(self.now)
 
     def _shut_down_for_days(self):
         """Long enough for compaction to forget the tombstones."""
@@ -211,7 +211,7 @@ class World:
         self._runs = list({run.address: run for run in self._runs}.values())
         for _ in range(_CALM_STEPS):
             self.now += SECOND
-            self._keep_house()
+            self._housekeeping()
             for run in self._runs:
                 self._advance(run)
             if self._is_drained():
@@ -219,9 +219,9 @@ class World:
         raise Violation("progress", f"not drained {_CALM_STEPS} steps after the last fault")
 
     def _is_drained(self):
-        shards = self.kafka.shards
+        logs = self.kafka.logs
         return (
             len([run for run in self._runs if run.idle_at and not run.is_revoked]) == len(self._addresses)
-            and all(at == shards[partition].end for run in self._runs for partition, at in (run.idle_at or {}).items())
-            and not any(shard.open for shard in shards.values())
+            and all(at == logs[partition].end for run in self._runs for partition, at in (run.idle_at or {}).items())
+            and not any(log.open for log in logs.values())
         )

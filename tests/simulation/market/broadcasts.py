@@ -9,6 +9,8 @@ _BUYERS = 6
 
 
 class Broadcasts(Part):
+    """Changes a broadcast queue, and checks what its mirrors have shown."""
+
     def __init__(self, clients):
         super().__init__(clients)
         self._last_quotes = []

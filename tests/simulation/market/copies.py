@@ -4,6 +4,8 @@ from tests.simulation.market.part import Part, expect, expect_each_once, expect_
 
 
 class Copies(Part):
+    """Sends orders that are copied under a second key, and checks the copies against their originals."""
+
     def send(self):
         self.clients.send("orders", self.element("order", customer=self.pick("c", 3), item=self.pick("item", 3)))
 

@@ -9,6 +9,8 @@ _CHANCES = {"renews": 0.1, "opens": 0.35, "adds": 0.7, "gift": 0.3, "closes": 0.
 
 
 class DynamicQueues(Part):
+    """Creates, fills and destroys dynamic queues, and checks what they hold."""
+
     def send(self):
         user = self.pick("user", 3)
         if self.random.random() < 0.6:

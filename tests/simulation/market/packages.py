@@ -9,6 +9,8 @@ _SKUS = 4
 
 
 class Packages(Part):
+    """Sends baskets that travel with the slices that they read, and checks what they have seen."""
+
     def __init__(self, clients):
         super().__init__(clients)
         self._levels = defaultdict(lambda: [""])

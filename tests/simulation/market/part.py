@@ -1,4 +1,4 @@
-"""What the parts of the market share."""
+"""The base class of the market's parts, and the checks that they share."""
 
 import itertools
 from collections import defaultdict
@@ -12,7 +12,7 @@ class Part:
     """Sends messages to one application, and checks the result once all is drained."""
 
     errors = 0
-    """How many messages it is right to find in `errors`, once it has checked."""
+    """The number of messages that it expects in `errors`. `check` sets it."""
 
     def __init__(self, clients):
         self.clients = clients

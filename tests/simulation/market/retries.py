@@ -20,6 +20,8 @@ _KEPT = 3
 
 
 class Retries(Part):
+    """Makes rules and deliveries fail, retries the errors, and checks that each is made up for once."""
+
     def __init__(self, clients):
         super().__init__(clients)
         self._bookings = defaultdict(list)

@@ -34,6 +34,8 @@ _SHAPES = (
 
 
 class Market:
+    """The market workload runs a random choice of its parts in one application."""
+
     layouts = range(len(_SHAPES))
     sends = 30
     parts = tuple(PARTS.values())

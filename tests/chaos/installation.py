@@ -18,10 +18,12 @@ from topology.units import wall_clock
 
 _ACCOUNTS = 2000
 _HOLDS = (*[0] * 28, 1, 3)
-_PATIENCE_SECONDS = 240
+_TIMEOUT_SECONDS = 240
 
 
-class Site:
+class Installation:
+    """An installation is the deployed ledger with its processes and its load."""
+
     def __init__(self, deployed, brokers, partner, random, rate):
         self.deployed = deployed
         self.cluster = deployed.cluster
@@ -54,7 +56,7 @@ class Site:
             except ClusterError:
                 return None
 
-        return eventually(attempt, _PATIENCE_SECONDS)
+        return eventually(attempt, _TIMEOUT_SECONDS)
 
     def await_recovery(self):
         """Returns when each task of the accounts has committed a message that it admitted after this call."""
@@ -87,7 +89,7 @@ class Site:
         """Also waits for the timers."""
 
         def is_done():
-            self.deployed.app.drain(_PATIENCE_SECONDS)
+            self.deployed.app.drain(_TIMEOUT_SECONDS)
             with Reader(self.cluster, "chaos") as reader:
                 states = [(self.topics.state(group), number) for group, number in self.deployed.plan.addresses()]
                 records = [reader.last(state, end) for state, end in self.cluster.ends(states).items()]
@@ -95,7 +97,7 @@ class Site:
 
         self._work_off_backlog()
         self.until(is_done)
-        self.deployed.app.drain(_PATIENCE_SECONDS)
+        self.deployed.app.drain(_TIMEOUT_SECONDS)
 
     def time_restore(self):
         """Gives the records and the seconds that one worker without a disk takes for all tasks of the accounts."""
@@ -123,7 +125,7 @@ class Site:
         after = self.until(self._results)
         while True:
             try:
-                return self.until(lambda: self.deployed.app.drain(_PATIENCE_SECONDS) or True)
+                return self.until(lambda: self.deployed.app.drain(_TIMEOUT_SECONDS) or True)
             except NotDrained:
                 before, after = after, self.until(self._results)
                 if after == before:
