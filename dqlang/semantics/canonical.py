@@ -44,12 +44,14 @@ def encode(value: object) -> bytes:
     tokens, pending = [], [value]
     while pending:  # Not recursive, since a chain of operators or steps nests as deep as it is long.
         match item := pending.pop():
-            case ast.Node():
-                pending.append(_Scoped(item, {}, 0))
+            case str():
+                tokens.append(json.dumps(item))
             case _Scoped():
                 fields = sorted(_fields(item).items())
                 tokens.append(f"{type(item.node).__name__}({','.join(name for name, _ in fields)})")
                 pending += [part for _, part in reversed(fields)]
+            case ast.Node():
+                pending.append(_Scoped(item, {}, 0))
             case tuple() | list():
                 tokens.append(f"[{len(item)}]")
                 pending += reversed(item)
@@ -148,7 +150,7 @@ def _defaults(kind: type) -> list[tuple[str, object]]:
 
 def _atom(value: object) -> str:
     match value:
-        case None | bool() | str():
+        case None | bool():
             return json.dumps(value)
         case int():
             return hex(value)  # Python limits the number of decimal digits.
