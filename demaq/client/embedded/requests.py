@@ -54,7 +54,7 @@ class EmbeddedRequestLedger:
         with self._runtime.between_steps() as runtime, runtime.ledger() as ledger:
             ledger.record(reports, self._clock())
             yield runtime
-            self._tell(reports)  # Under the lock, so that they come before all that they lead to.
+            self._notify(reports)  # Under the lock, so that they come before all that they lead to.
 
     def claim(self, requests: Sequence[KeyRequest]) -> None:
         """The claims are not synced here: the messages follow, and their write syncs both."""
@@ -84,11 +84,11 @@ class EmbeddedRequestLedger:
             ledger.enter(claim)
 
     def _observe(self, _: Address, effects: TaskEffects) -> None:
-        self._tell(events_in(effects.admitted, effects.reports, self._application))
+        self._notify(events_in(effects.admitted, effects.reports, self._application))
 
-    def _tell(self, news: Sequence[RequestEvent]) -> None:
-        if news and (listener := self._listener):
-            listener(news)
+    def _notify(self, events: Sequence[RequestEvent]) -> None:
+        if events and (listener := self._listener):
+            listener(events)
 
     @contextmanager
     def _ledger(self) -> Iterator[Ledger]:

@@ -146,36 +146,36 @@ class KafkaRequestLedger:
         return Record(*self._outcomes, None, ANY_LAYOUT.encode(entry))
 
     def _take(self, records: list[Fetched], positions: Offsets) -> None:
-        heard: list[RequestEvent] = []
+        new_events: list[RequestEvent] = []
         with self._changed:
             for record in records:
                 if record.partition == CLAIMS:
                     if claim := claim_in(record):
                         self._ledger.enter(claim)
                 else:
-                    news = self._news(record)
-                    self._ledger.record(news, record.time, record.offset)
-                    heard += news if self.is_loaded else ()
+                    events = self._events(record)
+                    self._ledger.record(events, record.time, record.offset)
+                    new_events += events if self.is_loaded else ()
             self._positions = positions
             self._changed.notify_all()
-        if heard:
-            self._listener(heard)
+        if new_events:
+            self._listener(new_events)
 
     def _take_replies(self, records: list[Fetched], _: Offsets) -> None:
         """Every gateway reads all replies, so each reply reaches the gateway on which its caller waits."""
-        if heard := [news for record in records for news in self._news(record)]:
+        if new_events := [event for record in records for event in self._events(record)]:
             if not self._is_shared:
                 with self._changed:
-                    self._ledger.record(heard, wall_clock())
-            self._listener(heard)
+                    self._ledger.record(new_events, wall_clock())
+            self._listener(new_events)
 
-    def _news(self, record: Fetched) -> list[RequestEvent]:
+    def _events(self, record: Fetched) -> list[RequestEvent]:
         application = self._connection.application
         found = events_in_record(record, application.reply_queues)
-        return [as_event(news, application) if isinstance(news, Message) else news for news in found]
+        return [as_event(event, application) if isinstance(event, Message) else event for event in found]
 
     def _fetch(self, offset: int, request: str) -> Message | None:
         with self._connection.new_reader() as reader:
             batches = reader.between({self._outcomes: offset}, {self._outcomes: offset + 1})
-            found = [news for batch in batches for record in batch for news in self._news(record)]
-        return next((news for news in found if isinstance(news, Message) and request_of(news) == request), None)
+            found = [event for batch in batches for record in batch for event in self._events(record)]
+        return next((event for event in found if isinstance(event, Message) and request_of(event) == request), None)
