@@ -9,11 +9,11 @@ from planner.planning import write_plan
 from tests.planner.changing import changes_of, replan
 from tests.support.deployments import Deployed
 from tests.support.printing import change_the_printer
-from topology.fingerprints.application import fingerprint_of
 from topology.fingerprints.comparison import require_same_fingerprint
 from topology.formats.versions import FormatMismatch
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
+from topology.plans.fingerprint import fingerprint_of
 from topology.plans.folder import PlanFolder
 from topology.plans.plan import single_task_plan
 from workers.embedded.opening import set_up

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from dqlang.ast import QueueKind
 from topology.files.claims import claimed_files, release_claims
-from topology.fingerprints.application import fingerprint_of
 from topology.fingerprints.catalog import stored_retentions
 from topology.fingerprints.comparison import differences
 from topology.formats.commands import AdmitCommand, Command, CreateQueue, MessageCommand, QueueCommand, RetryRule
@@ -15,6 +14,7 @@ from topology.formats.records import Message, Timer
 from topology.migration.losses import Loss
 from topology.model.compiled import CompiledApplication
 from topology.model.retention import Retention
+from topology.plans.fingerprint import fingerprint_of
 from topology.plans.topics import Topics
 
 _log = logging.getLogger("demaq.change")

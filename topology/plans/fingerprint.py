@@ -1,4 +1,4 @@
-"""Computes the fingerprint that a data folder or a deployment stores."""
+"""Assembles the fingerprint that a data folder or a deployment stores, with the names of its input topics."""
 
 from collections.abc import Callable, Mapping
 
