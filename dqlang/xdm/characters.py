@@ -3,7 +3,9 @@
 import re
 import sys
 
-NOT_XML = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
+NOT_XML_IN_UTF8 = "\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff"
+"""Enough for text that was decoded from UTF-8. The range of surrogates makes a pattern slow to compile."""
+NOT_XML = NOT_XML_IN_UTF8 + "\ud800-\udfff"
 """The characters that no XML document can hold, not even as a reference."""
 NAME_START = (
     "A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c\u200d\u2070-\u218f\u2c00-\u2fef"

@@ -13,7 +13,7 @@ from lxml import etree
 from msgspec import Struct
 
 from dqlang.xdm import documents
-from dqlang.xdm.characters import NOT_XML
+from dqlang.xdm.characters import NOT_XML_IN_UTF8
 
 _MAX_BYTES = 32 * 1024
 _MAX_SHAPES = 48
@@ -26,8 +26,8 @@ SIGHTINGS = 3
 _PATIENCE = 200
 """By how many the messages that needed their tree after all may outnumber those that did not."""
 
-_TEXT = rf"([^{NOT_XML}\r<>]*+)"
-_VALUE = {quote: rf"([^{NOT_XML}\t\n\r<{quote}]*+)" for quote in "\"'"}
+_TEXT = rf"([^{NOT_XML_IN_UTF8}\r<>]*+)"
+_VALUE = {quote: rf"([^{NOT_XML_IN_UTF8}\t\n\r<{quote}]*+)" for quote in "\"'"}
 """The holes take nothing that a parser would refuse or normalize, except references."""
 _OTHER_REFERENCE = re.compile(r"&(?!amp;|lt;|gt;|quot;|apos;)").search
 _PROLOG = re.compile(r"\ufeff?(?:<\?xml\s[^>]*>)?")
