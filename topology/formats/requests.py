@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from topology.formats.records import Tagged
+from topology.formats.versions import FORMAT_VERSION
 
 MAX_FAILURES = 100
 """How many open errors of one request are kept track of."""
@@ -19,6 +20,15 @@ class Claim(msgspec.Struct, array_like=True, frozen=True):
     request: str
     """The id of the message."""
     time: int
+
+
+def encode_claim(claim: Claim) -> bytes:
+    """For the topic of requests. Formats 1 and 2 differ only in the first byte."""
+    return bytes([FORMAT_VERSION]) + msgspec.msgpack.encode(claim)
+
+
+def decode_claim(data: bytes) -> Claim:
+    return msgspec.msgpack.decode(data[1:], type=Claim)
 
 
 class RequestFailure(NamedTuple):

@@ -38,7 +38,7 @@ class Router:
             for group in plan.groups
         }
         self._first = next(iter(plan.addresses()))
-        self._fixed = {
+        self.fixed = {
             queue: self._tasks[placement.group][placement.partition]
             for queue, placement in plan.placements.items()
             if placement.spread == "fixed" or len(self._tasks[placement.group]) == 1
@@ -58,12 +58,12 @@ class Router:
     def dynamic_queue(self, name: str) -> Address:
         """The task that holds the dynamic queue with this name."""
         tasks = self._tasks[self._placements[DYNAMIC].group]
-        return self._fixed.get(DYNAMIC) or tasks[partition_of(name, len(tasks))]
+        return self.fixed.get(DYNAMIC) or tasks[partition_of(name, len(tasks))]
 
     def address(self, message: Message, content: Content | None = None, near: Address | None = None) -> Address:
         """The message's task. Where the plan leaves the choice open, that is `near` if possible, which saves a hop."""
-        if message.queue in self._fixed:
-            return self._fixed[message.queue]
+        if message.queue in self.fixed:
+            return self.fixed[message.queue]
         placement = self._placements[message.queue]
         tasks = self._tasks[placement.group]
         if placement.spread == "slicing":

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import msgspec
 from lxml import etree
 
+from dqlang.ast import QueueKind
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError, suggestion
 from dqlang.xdm import documents
@@ -52,6 +53,7 @@ class Validator:
     def __init__(self, compiled: CompiledApplication) -> None:
         application = self._application = compiled.application
         self._schemas = compiled.schemas
+        self._incoming = {name for name, queue in application.queues.items() if queue.kind is QueueKind.INCOMING}
         self._keys = {
             queue.name: [
                 (slicing, compiled.code.keys[slicing, member])
@@ -69,7 +71,8 @@ class Validator:
         self, queue: str, body: bytes, now: int, properties: Mapping[str, str] | None = None, id: str | None = None
     ) -> Checked:
         """A message from outside for an incoming queue. Raises `InvalidMessage`."""
-        self._require_incoming(queue)
+        if queue not in self._incoming:
+            raise self._not_incoming(queue)
         message = from_outside(queue, body, now, properties, id)
         return Checked(message, self.check(message, trusted=False))
 
@@ -101,9 +104,12 @@ class Validator:
             self._schemas[queue].check(content)
         if self._keys[queue]:
             content = self.assign_keys(message, content)
-        size = sum(map(len, message.properties.values()))
+        size = 0  # For a label or two, a loop is faster than `sum`.
+        for value in message.properties.values():
+            size += len(value)
         if message.keys:
-            size += sum(map(len, message.keys.values()))
+            for key in message.keys.values():
+                size += len(key)
         if size > MAX_LABEL_CHARACTERS:
             problem = f"the message's properties and slice keys have {size:,} characters"
             raise InvalidMessage(TOO_LARGE, f"{problem}; the limit is {MAX_LABEL_CHARACTERS:,}")
@@ -124,15 +130,14 @@ class Validator:
     def _has_many_tags(self, body: bytes) -> bool:
         return len(body) > 7 * self._max_depth and body.count(b"<") > 2 * self._max_depth
 
-    def _require_incoming(self, name: str) -> None:
+    def _not_incoming(self, name: str) -> InvalidMessage:
         queues = self._application.queues
         if name not in queues:
-            raise InvalidMessage(
-                NOT_INCOMING, f"{self._application.name} has no queue {name}{suggestion(name, queues)}"
-            )
-        if (kind := queues[name].declaration.kind) != "incoming":
+            problem = f"{self._application.name} has no queue {name}{suggestion(name, queues)}"
+        else:
+            kind = queues[name].kind
             problem = f"the queue {name} is of kind {kind}; only incoming queues take messages from outside"
-            raise InvalidMessage(NOT_INCOMING, problem)
+        return InvalidMessage(NOT_INCOMING, problem)
 
 
 def from_outside(

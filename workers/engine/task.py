@@ -8,8 +8,23 @@ from time import perf_counter
 from typing import assert_never
 
 from dqlang.xdm.shapes import Content
-from topology.formats import commands
-from topology.formats.commands import BatchPart, Command, Enqueue, InboxRecord
+from topology.formats.commands import (
+    BatchPart,
+    Command,
+    CreateQueue,
+    DestroyQueue,
+    Enqueue,
+    EnqueueOnce,
+    ForgetRetries,
+    ForgetRetriesEverywhere,
+    InboxRecord,
+    LeaveSlices,
+    MessageCommand,
+    MirrorBatch,
+    Redeliver,
+    Resubmit,
+    RetryRule,
+)
 from topology.formats.plan import Address
 from topology.formats.records import Progress, StateKind
 from topology.messages.validator import Checked
@@ -117,12 +132,14 @@ class Task:
 
     def receive(self, record: InboxRecord) -> None:
         """Takes the next record of the task's inbox."""
-        if not isinstance(record, BatchPart):
+        if type(record) is Enqueue:  # The usual case, which is spared two calls.
+            self._pending.append(PendingCommand(record, len(record.message.body)))
+        elif isinstance(record, BatchPart):
+            self._forwarder.effects.size += record.size
+            for command in self._batches.add(record):
+                self._pending.append(PendingCommand(command, command.size))
+        else:
             self._pending.append(PendingCommand(record, record.size))
-            return
-        self._forwarder.effects.size += record.size
-        for command in self._batches.add(record):
-            self._pending.append(PendingCommand(command, command.size))
 
     def enqueue(self, checked: Checked, address: Address) -> None:
         """Takes a message that has come through no inbox. If `address` is another task's, it is sent there."""
@@ -157,7 +174,7 @@ class Task:
             if forwarder.outgoing:
                 forwarder.send_batches()
             ended = perf_counter()
-            if queue := command.queue:
+            if queue := command.message.queue if type(command) is Enqueue else command.queue:  # Spares a call.
                 timing = effects.queue_times[queue]
                 timing.count += 1
                 timing.seconds += ended - started
@@ -191,38 +208,38 @@ class Task:
         match command:
             case Enqueue():
                 self._processor.admit(command, content, now)
-            case commands.EnqueueOnce(message):
-                if not self.deduplicator.has_seen(message.id):
-                    self.deduplicator.mark_seen(message.id, now)
-                    self._apply(Enqueue(message), content, now)
-            case commands.Resubmit(message):
-                if not self.deduplicator.was_retried(message.retry):
-                    self.deduplicator.mark_retried(message.retry, now)
-                    self._processor.admit(command, content, now)
-            case commands.RetryRule(message):
-                # If the rule has been removed, its error stays open.
-                if (rule := self._processor.rule_of(command)) and not self.deduplicator.was_retried(message.retry):
+            case EnqueueOnce(message) if self.deduplicator.has_seen(message.id):
+                pass
+            case EnqueueOnce(message):
+                self.deduplicator.mark_seen(message.id, now)
+                self._apply(Enqueue(message), content, now)
+            case Resubmit() | RetryRule() | Redeliver() if self.deduplicator.was_retried(command.message.retry):
+                pass
+            case Resubmit(message):
+                self.deduplicator.mark_retried(message.retry, now)
+                self._processor.admit(command, content, now)
+            case RetryRule(message):
+                if rule := self._processor.rule_of(command):  # If the rule has been removed, its error stays open.
                     self.deduplicator.mark_retried(message.retry, now)
                     self._processor.retry_rule(command, rule, content, now)
-            case commands.Redeliver(message):
-                if not self.deduplicator.was_retried(message.retry):
-                    self.deduplicator.mark_retried(message.retry, now)
-                    self._processor.redeliver(command)
-            case commands.CreateQueue(name):
+            case Redeliver(message):
+                self.deduplicator.mark_retried(message.retry, now)
+                self._processor.redeliver(command)
+            case CreateQueue(name):
                 self._dynamic_queues.create(name, command.queue_class)
-            case commands.DestroyQueue(name):
+            case DestroyQueue(name):
                 self._dynamic_queues.destroy(name)
                 if self._dynamic_queues.has_messages(name):
                     self._forwarder.resume(command)
-            case commands.MirrorBatch(changes):
+            case MirrorBatch(changes):
                 follow(changes, self.history, self.progress, now)
                 self._forwarder.effects.size += command.size
-            case commands.LeaveSlices():
+            case LeaveSlices():
                 follow((command,), self.history, self.progress, now)
-            case commands.ForgetRetries(error_ids):
+            case ForgetRetries(error_ids):
                 self.deduplicator.forget_retries(error_ids, now)
                 self._forwarder.effects.size += command.size
-            case commands.ForgetRetriesEverywhere(error_ids):
+            case ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):
                     self._forwarder.send(address, announcement)
             case _:
@@ -235,6 +252,6 @@ class Task:
         number = marks.count_command(self.address)
         self._is_watched = number is not None
         self._processor.rules.before_step = marks.mark if self._is_watched else None
-        with marks.watching(command.message) if isinstance(command, commands.MessageCommand) else nullcontext():
+        with marks.watching(command.message) if isinstance(command, MessageCommand) else nullcontext():
             self._apply(command, content, now)
         return number is not None and number < SINGLE_COMMITS

@@ -6,8 +6,7 @@ import msgspec
 
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message, Record
-from topology.formats.requests import Claim, Reports, RequestReport
-from topology.formats.versions import FORMAT_VERSION
+from topology.formats.requests import Claim, Reports, RequestReport, decode_claim, encode_claim
 from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
@@ -23,14 +22,15 @@ _REPORTS_PER_RECORD = 50
 def outcome_records(
     deployment: Deployment, replies: Iterable[Message], reports: Sequence[RequestReport]
 ) -> list[Record]:
-    """What concerns a request with a key goes to the topic of requests, which keeps it for as long as the key.
+    """The records for a transaction's replies and reports.
 
+    What concerns a request with a key goes to the topic of requests, which keeps it for as long as the key.
     `replies` are in the topic of replies already. They come first, or a request would seem to have ended unanswered.
     """
     topics = deployment.topics
     if not deployment.has_requests_topic:
         return list(_records(topics.replies, 0, reports))
-    kept = (reply for reply in replies if reply.properties["correlation"].endswith(KEYED) and not reply.is_error)
+    kept = (reply for reply in replies if reply.correlation.endswith(KEYED) and not reply.is_error)
     return [
         *(Record(topics.requests, OUTCOMES, None, ANY_LAYOUT.encode(reply)) for reply in kept),
         *_records(topics.requests, OUTCOMES, [report for report in reports if report.request.endswith(KEYED)]),
@@ -39,13 +39,13 @@ def outcome_records(
 
 
 def claim_record(topics: Topics, claim: Claim) -> Record:
-    return Record(topics.requests, CLAIMS, None, bytes([FORMAT_VERSION]) + msgspec.msgpack.encode(claim))
+    return Record(topics.requests, CLAIMS, None, encode_claim(claim))
 
 
 def claim_in(record: Fetched) -> Claim | None:
     """Gives `None` for a stray record, which another program has written."""
     try:
-        return msgspec.msgpack.decode((record.value or b"")[1:], type=Claim)
+        return decode_claim(record.value or b"")
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None
 

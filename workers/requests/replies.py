@@ -18,7 +18,7 @@ PARTNER_FAULT = "DQGW0011"
 def events_in(
     admitted: Iterable[Message], reports: Iterable[RequestReport], application: Application
 ) -> list[RequestEvent]:
-    """What one transaction has for callers. Replies come first, or a request would seem to have ended unanswered."""
+    """The events of one transaction. Replies come first, or a request would seem to have ended unanswered."""
     replies = (message for message in admitted if message.queue in application.reply_queues)
     return [*(as_event(message, application) for message in replies if request_of(message).endswith(MARKS)), *reports]
 

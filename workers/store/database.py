@@ -1,7 +1,7 @@
 """RocksDB, behind one overlay of uncommitted writes for each task."""
 
 import heapq
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -101,18 +101,20 @@ class Store:
         It sorts the overlay, so it is not for each message. Rows that it has passed may be changed meanwhile.
         """
         first = prefix + start
-        changed = {key: value for key, value in self.overlay.items() if key.startswith(prefix) and key >= first}
+        rows = self.overlay.items()
+        changed = {key[len(prefix) :]: value for key, value in rows if key.startswith(prefix) and key >= first}
+        committed = self._committed(self.prefix + prefix, start)
+        if not changed:
+            return committed
         written = sorted((key, value) for key, value in changed.items() if value is not None)
-        committed = self._committed(prefix, first)
-        kept = (row for row in committed if row[0] not in changed)
-        return ((key[len(prefix) :], value) for key, value in (heapq.merge(written, kept) if changed else committed))
+        return heapq.merge(written, (row for row in committed if row[0] not in changed))
 
-    def _committed(self, prefix: bytes, first: bytes) -> Iterator[tuple[bytes, bytes]]:
+    def _committed(self, prefix: bytes, start: bytes) -> Generator[tuple[bytes, bytes], None, None]:
         if self.is_wiped:
             return
-        cursor, whole_prefix, length = self._rows.iter(), self.prefix + prefix, len(self.prefix)
-        cursor.seek(self.prefix + first)
-        while cursor.valid() and (key := cursor.key()).startswith(whole_prefix):
+        cursor, length = self._rows.iter(), len(prefix)
+        cursor.seek(prefix + start)
+        while (key := cursor.key()) is not None and key.startswith(prefix):
             yield key[length:], cursor.value()
             cursor.next()
         cursor.status()

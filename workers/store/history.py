@@ -121,9 +121,11 @@ class History:
         """Adds a message whose seqno is the highest so far."""
         self._write(message)
         self._remember(message)
-        seqno, append, summaries = message.seqno, self._lists.append, self._summaries
+        lists, summaries = self._lists, self._summaries
         for name, key in self._indexes_of(message):
-            append(name, key, seqno)
+            seqnos = lists.get(name, key)
+            seqnos.append(message.seqno)
+            lists.unsaved.add(seqnos)
             if name in summaries.names:
                 summaries.changed(name, key)
 
@@ -194,6 +196,8 @@ class History:
         return changes
 
     def _indexes_of(self, message: Message) -> list[tuple[str, str]]:
+        if not (message.cut_from or message.is_mirror or message.queue in self._own_slicings):
+            return [(message.queue, ""), *message.keys.items()]  # The usual case, which is spared a call.
         indexes = [(message.queue, ""), *self.slices_of(message)]
         if message.is_mirror or message.queue in self._originals:
             indexes.append((message.queue, message.id))

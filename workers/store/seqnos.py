@@ -183,11 +183,6 @@ class Lists:
             seqnos = self._loaded[name][key] = SeqnoList(self._store, list_name(name, key))
         return seqnos
 
-    def append(self, name: str, key: str, seqno: int) -> None:
-        seqnos = self._loaded[name].get(key) or self.get(name, key)
-        seqnos.append(seqno)
-        self.unsaved.add(seqnos)
-
     def save(self, room: int) -> None:
         """Keeps at most `room` lists at hand. The slicing that has the most is dropped first, and spares the others."""
         for seqnos in self.unsaved:

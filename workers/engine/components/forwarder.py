@@ -33,14 +33,15 @@ class Forwarder(Component):
             outputs = in_effective_order(outputs)
         router, own, pending = self._router, self._address, self._pending
         ahead: list[PendingCommand] = []
+        address: Address | None
         for output in outputs:
             command = output.command
             if self.requests:
                 self.requests.issued(command)
-            if isinstance(command, Enqueue):
-                address = router.address(command.message, output.content, own)
-            else:
+            if not isinstance(command, Enqueue):
                 address, _ = router.route(command, own)
+            elif not (address := router.fixed.get(command.message.queue)):
+                address = router.address(command.message, output.content, own)
             if address != own:
                 self.outgoing.append((address, command))
                 self.effects.size += output.size
@@ -69,9 +70,11 @@ class Forwarder(Component):
 
     def send_batches(self) -> None:
         """Sends what is `outgoing`, as one batch for each task."""
-        outgoing = self.outgoing
-        self.effects.hops += batched(outgoing, f"{self._address}@{self._progress.seqno}") if outgoing[1:] else outgoing
-        outgoing.clear()
+        if len(self.outgoing) == 1:
+            self.effects.hops += self.outgoing
+        else:
+            self.effects.hops += batched(self.outgoing, f"{self._address}@{self._progress.seqno}")
+        self.outgoing.clear()
 
     def flush(self, effects: TaskEffects) -> None:
         if self.requests:

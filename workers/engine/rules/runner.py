@@ -137,10 +137,13 @@ class RuleRunner:
 def successor(parent: Message, queue: str, body: bytes, rule: str, index: int) -> Message:
     """The message that an update makes, with its place among the rule's updates. A timer's copy has no rule."""
     id, properties = derived_id(f"{parent.id} {rule} {index}"), {"correlation": parent.properties["correlation"]}
-    visited, attempt = parent.onward_visited_queues(), parent.lineage.attempt
+    earlier = parent.lineage
+    visited, attempt = earlier.visited_queues, earlier.attempt
+    if parent.queue not in visited:  # As in `onward_visited_queues`, whose call every message is spared.
+        visited += (parent.queue,)
     if attempt and rule in (attempt.rule, ""):  # The attempt ends with the rule that it retries.
         attempt = None
-    lineage = Lineage(parent.id, parent.queue, rule, visited, parent.lineage.loop_count + (queue in visited), attempt)
+    lineage = Lineage(parent.id, parent.queue, rule, visited, earlier.loop_count + (queue in visited), attempt)
     return Message(id, queue, body, properties, {}, parent.cause, parent.sent, lineage)
 
 
