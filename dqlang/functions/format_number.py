@@ -85,6 +85,8 @@ class _SubPicture:
 
 @dataclass(frozen=True, slots=True)
 class Picture:
+    """A parsed picture string, with one sub-picture for each sign."""
+
     positive: _SubPicture
     negative: _SubPicture
 

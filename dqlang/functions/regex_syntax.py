@@ -43,6 +43,8 @@ repetition in one step unless this follows it. In a long text it would run far p
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """A translated regular expression."""
+
     pattern: regex.Pattern[str]
     parents: tuple[int, ...]
     """For each group, the number of the group that encloses it. Group 0 is the whole match."""

@@ -21,6 +21,8 @@ _Printed = tuple[int, str]
 
 
 class Printer:
+    """A printer turns expressions into source text that parses to the same tree."""
+
     def __init__(self, *, keeps_boundary_space: bool) -> None:
         self._may_indent_content = not keeps_boundary_space
 

@@ -30,20 +30,19 @@ _OPAQUE_MARKUP = r"<!--(?:(?!--).)*+-->|<\?(?:(?!\?>|<\?).)*+\?>"
 _STRING = r""""[^"\n]*+"|(?<!\w)(?:'[^'\n]*+'|(?:"[^"]*+"|'[^']*+')(?![\w/]))"""
 _EXPRESSION, _TAG, _CONTENT, _TEMPLATE = "{", "<", ">", "`"
 _MARKS = {
-    mode: re.compile(pattern, re.DOTALL)
-    for mode, pattern in {
-        _EXPRESSION: rf"(?P<statement>{_SURE_START})|(?P<semicolon>;)|(?P<comment>\(:)|(?P<open>\{{)|(?P<close>\}})"
-        rf"|(?P<template>``\[)|{_START_TAG}|{_END_TAG}|{_STRING}|&#?\w+;|Q\{{[^{{}}]*\}}|{_OPAQUE_MARKUP}",
-        _TAG: r"""(?P<close>/>)|(?P<content>>)|(?P<quote>["'])|(?P<semicolon>;)""",
-        '"': r'\{\{|(?P<open>\{)|(?P<close>"|(?=<))',
-        "'": r"\{\{|(?P<open>\{)|(?P<close>'|(?=<))",
-        _CONTENT: rf"\{{\{{|(?P<open>\{{)|{_START_TAG}|{_END_TAG}|<!\[CDATA\[(?:(?!\]\]>).)*+|{_OPAQUE_MARKUP}",
-        _TEMPLATE: r"(?P<open>`\{)|(?P<close>\]``)",
-    }.items()
+    _EXPRESSION: rf"(?P<statement>{_SURE_START})|(?P<semicolon>;)|(?P<comment>\(:)|(?P<open>\{{)|(?P<close>\}})"
+    rf"|(?P<template>``\[)|{_START_TAG}|{_END_TAG}|{_STRING}|&#?\w+;|Q\{{[^{{}}]*\}}|{_OPAQUE_MARKUP}",
+    _TAG: r"""(?P<close>/>)|(?P<content>>)|(?P<quote>["'])|(?P<semicolon>;)""",
+    '"': r'\{\{|(?P<open>\{)|(?P<close>"|(?=<))',
+    "'": r"\{\{|(?P<open>\{)|(?P<close>'|(?=<))",
+    _CONTENT: rf"\{{\{{|(?P<open>\{{)|{_START_TAG}|{_END_TAG}|<!\[CDATA\[(?:(?!\]\]>).)*+|{_OPAQUE_MARKUP}",
+    _TEMPLATE: r"(?P<open>`\{)|(?P<close>\]``)",
 }
-"""For each lexical mode, the marks that matter in it. A match without a name is passed over."""
+"""For each lexical mode, the marks that matter in it. A match without a name is passed over.
 
-_WORD = re.compile(rf"\(:.*?:\)|%{QNAME}(?:\([^()]*\))?|Q\{{[^{{}}]*\}}|(?:{NCNAME}:)?({NCNAME})", re.DOTALL)
+These patterns are compiled at their first use: XML's names make that slow, and only a syntax error needs them."""
+
+_WORD = rf"(?s)\(:.*?:\)|%{QNAME}(?:\([^()]*\))?|Q\{{[^{{}}]*\}}|(?:{NCNAME}:)?({NCNAME})"
 _HEAD_CHARACTERS = 500
 _NEARBY = 20
 """How many open constructs an end tag is matched against, which keeps the scan linear."""
@@ -56,7 +55,7 @@ def statement_end(text: str, start: int, failed_at: int) -> int | None:
     if a comment that is never closed hides the rest of the text.
     """
     modes, at = [(_EXPRESSION, "")], start
-    while mark := _MARKS[modes[-1][0]].search(text, at):
+    while mark := re.compile(_MARKS[modes[-1][0]], re.DOTALL).search(text, at):
         at = mark.end()
         match mark.lastgroup:
             case "statement" if mark.start() > start:
@@ -110,7 +109,7 @@ def stand_ins(p: Scanner, start: int, end: int) -> Iterator[ast.InvalidDecl]:
     """The declarations that skipped text may hold: its own, and those that an unclosed string has swallowed."""
     for at in sorted({start, *(found.start() for found in STATEMENT_START.finditer(p.text, start, end))}):
         head = p.text[at : min(end, at + _HEAD_CHARACTERS)]
-        for kind, name in _declared_by([word for word in _WORD.findall(head) if word not in ("", "updating")]):
+        for kind, name in _declared_by([word for word in re.findall(_WORD, head) if word not in ("", "updating")]):
             yield ast.InvalidDecl(kind, name, position=p.span(at, end=end))
 
 

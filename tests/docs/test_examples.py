@@ -50,6 +50,14 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_paths_of_the_source_exist(page):
+    paths = re.findall(
+        r"`((?:demaq|dqlang|planner|topology|workers|tests)/[\w/.-]+)`", page.read_text(encoding="utf-8")
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 @pytest.mark.parametrize(("program", "commands"), [("demaq", demaq_command()), ("planner", demaq.cli.planner.command)])
 def test_the_reference_has_every_command_with_exactly_its_options(program, commands):
     reference = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
