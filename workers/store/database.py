@@ -114,7 +114,7 @@ class Store:
             return
         cursor, length = self._rows.iter(), len(prefix)
         cursor.seek(prefix + start)
-        while (key := cursor.key()) is not None and key.startswith(prefix):
+        while cursor.valid() and (key := cursor.key()).startswith(prefix):
             yield key[length:], cursor.value()
             cursor.next()
         cursor.status()
