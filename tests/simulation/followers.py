@@ -19,6 +19,7 @@ class Follower:
 
     def __init__(self, world, address):
         self.is_busy = False
+        self.errors = 0
         self._world = world
         self._address = address
         self._rows = Rows()
@@ -39,6 +40,7 @@ class Follower:
             had_state = self._reader.last_transaction is not None
             self._reader.poll(0)
         except ClusterError:
+            self.errors += 1
             self.restart()
             return
         if self._reader.last_transaction is not None:

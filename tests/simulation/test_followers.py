@@ -3,10 +3,14 @@ from unittest.mock import patch
 import pytest
 
 from tests.ledger.checker import Violation
-from tests.simulation.followers import FollowedWorld
+from tests.simulation.followers import FollowedWorld, Follower
+from tests.simulation.world import World
+from topology.units import SECOND
 from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer
+
+DAY = 86_400 * SECOND
 
 
 def _without_a_horizon(self, positions, take=TransactionBuffer.take_complete):
@@ -38,6 +42,20 @@ def test_a_reader_follows_a_release_whose_progress_does_not_say_where_its_record
     ):
         for seed in range(10):
             FollowedWorld(seed).play()
+
+
+def test_a_new_reader_follows_a_task_that_stays_idle_for_weeks():
+    for seed in range(6):
+        world = World(seed)
+        world.play()
+        world.now += 30 * DAY
+        for address in world.context.plan.addresses():
+            follower = Follower(world, address)
+            follower.catch_up()
+            for _ in range(10):
+                world.now += DAY
+                follower.poll()
+            assert follower.errors == 0
 
 
 @pytest.mark.parametrize("bug", BUGS)

@@ -90,10 +90,11 @@ class ChangelogReader:
         positions = self._source.positions()
         buffer.add(records)
         if complete := buffer.take_complete({topic: at for (topic, _), at in positions.items()}):
-            self._write(complete, complete_at=complete[-1].time)
+            self._write(complete, complete_at=max(complete[-1].time, self._store.complete_at))
         if buffer.size > self._max_bytes:
             self._write(buffer.take_all(is_complete=False), complete_at=None)
-        is_settled = self.last_transaction is not None and not buffer.size and self._store.age < _REFRESH_AGE
+        is_recent = self._worker.clock() - self._store.complete_at < _REFRESH_AGE
+        is_settled = is_recent and self.last_transaction is not None and not buffer.size
         if buffer.horizon is None or not (records or is_settled):
             self._compare_with_ends(buffer, positions)
 

@@ -35,9 +35,9 @@ class CheckpointedStore:
         """The next offset of each changelog topic. The writer moves them before it saves."""
 
     @property
-    def age(self) -> int:
-        """The time since the store last held all that was committed."""
-        return self._worker.clock() - self._checkpoint.time
+    def complete_at(self) -> int:
+        """The last time at which the store held all that was committed, or was empty."""
+        return self._checkpoint.time
 
     @property
     def may_miss_tombstones(self) -> bool:
