@@ -10,7 +10,7 @@ from dqlang.context import StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.digit_patterns import digit_pattern
 from dqlang.functions.format_integer import format_natural, in_case_of
-from dqlang.functions.registry import function
+from dqlang.functions.registry import Traits, function
 from dqlang.functions.traits import Dependency
 from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.casting import collapse_whitespace, expanded_name
@@ -188,26 +188,15 @@ def _format_marker(
 
 
 _OPTIONS = ("xs:string?",) * 3
+_WITH_CALENDAR = Traits(static=True, depends=Dependency.PREFIXES, qname_place=3)
 
 
 @function("fn:format-dateTime", "xs:dateTime?", "xs:string", returns="xs:string?", static=True)
-@function(
-    "fn:format-dateTime",
-    "xs:dateTime?",
-    "xs:string",
-    *_OPTIONS,
-    returns="xs:string?",
-    static=True,
-    depends=Dependency.PREFIXES,
-)
+@function("fn:format-dateTime", "xs:dateTime?", "xs:string", *_OPTIONS, returns="xs:string?", **_WITH_CALENDAR)
 @function("fn:format-date", "xs:date?", "xs:string", returns="xs:string?", static=True)
-@function(
-    "fn:format-date", "xs:date?", "xs:string", *_OPTIONS, returns="xs:string?", static=True, depends=Dependency.PREFIXES
-)
+@function("fn:format-date", "xs:date?", "xs:string", *_OPTIONS, returns="xs:string?", **_WITH_CALENDAR)
 @function("fn:format-time", "xs:time?", "xs:string", returns="xs:string?", static=True)
-@function(
-    "fn:format-time", "xs:time?", "xs:string", *_OPTIONS, returns="xs:string?", static=True, depends=Dependency.PREFIXES
-)
+@function("fn:format-time", "xs:time?", "xs:string", *_OPTIONS, returns="xs:string?", **_WITH_CALENDAR)
 def format_moment(
     static: StaticContext,
     value: Moment | None,

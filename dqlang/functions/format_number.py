@@ -195,6 +195,7 @@ def _decimal_format(static: StaticContext, name: str | None) -> DecimalFormat:
     returns="xs:string",
     static=True,
     depends=Dependency.DECIMAL_FORMATS | Dependency.PREFIXES,
+    qname_place=2,
 )
 def format_number(static: StaticContext, value: Numeric | None, picture: str, name: str | None = None) -> str:
     if name is None and None not in static.decimal_formats:

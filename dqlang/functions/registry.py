@@ -38,6 +38,8 @@ class Builtin:
     depends: Dependency = Dependency.NONE
     names: NameArgument | None = None
     """With `Dependency.HISTORY`, the function reads the queue or the slicing that this argument names."""
+    qname_place: int | None = None
+    """With `Dependency.PREFIXES`, the place of the argument whose prefix is resolved, counted from 0."""
     of_node: bool = False
     """The last argument is a node, whose message takes the place of the trigger in the previous arity."""
     passes: Passes = Passes.NOTHING
@@ -90,6 +92,7 @@ class Traits(TypedDict, total=False):
     focus: FocusUse
     depends: Dependency
     names: NameArgument
+    qname_place: int
     of_node: bool
     passes: Passes
     identity: bool

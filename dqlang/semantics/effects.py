@@ -84,13 +84,15 @@ class BuiltinUse(NamedTuple):
     @property
     def name(self) -> str | None:
         """The queue or the slicing, if a string literal names it."""
-        argument = self.name_argument
-        return argument.value if isinstance(argument, ast.Literal) and isinstance(argument.value, str) else None
+        return _string(self.name_argument)
 
     @property
     def effects(self) -> Effects:
         """The effects of the function itself, without those of the arguments."""
-        return _builtin_effects(self.builtin, self.name)
+        effects = _builtin_effects(self.builtin, self.name)
+        if _has_no_prefix(self._argument(self.builtin.qname_place)):
+            return replace(effects, depends=effects.depends & ~Dependency.PREFIXES)
+        return effects
 
     def _argument(self, place: int | None) -> ast.Expr | None:
         return self.node.arguments[place] if place is not None and isinstance(self.node, ast.FunctionCall) else None
@@ -181,6 +183,16 @@ def node_effects(node: ast.Node) -> Effects:
         case ast.DeleteExpr():
             return Effects(deletes=True)
     return PURE
+
+
+def _string(node: ast.Expr | None) -> str | None:
+    return node.value if isinstance(node, ast.Literal) and isinstance(node.value, str) else None
+
+
+def _has_no_prefix(qname: ast.Expr | None) -> bool:
+    """Whether an argument is `()`, or a literal name without a prefix."""
+    text = _string(qname)
+    return qname == ast.SequenceExpr() if text is None else ":" not in text
 
 
 def _cast_effects(type_name: ast.Name) -> Effects:

@@ -272,3 +272,9 @@ def test_variables_and_functions_that_double_at_each_step_do_not_blow_up():
     prolog = functions + 'declare function local:f40($k) { qs:slice($k, "level") };'
     assert not holder(counting(f'let $v0 := /ask/@sku {lets} return qs:slice($v60, "level")')).is_local
     assert not holder(counting("local:f0(/ask/@sku)", prolog)).is_local
+
+
+@pytest.mark.parametrize(("calendar", "is_route"), [("()", True), ('"ISO"', True), ("/ask/@calendar", False)])
+def test_a_formatted_day_is_a_route_unless_its_calendar_may_have_a_prefix(calendar, is_route):
+    day = f'format-dateTime(/ask/@at, "[Y]-[M]-[D]", "en", {calendar}, "Europe/Berlin")'
+    assert bool(holder(counting(f'qs:slice({day}, "level")')).obstacles) is not is_route

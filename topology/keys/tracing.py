@@ -253,7 +253,7 @@ class Tracer:
             return self._visit(dataclasses.replace(named, position=node.position), scope)
         if Dependency.HISTORY in builtin.depends:
             return self._history(use, arguments)
-        if builtin.focus or builtin.names == OWN_SLICING or builtin.depends & ~KNOWN_TO_ROUTES:
+        if builtin.focus or builtin.names == OWN_SLICING or use.effects.depends & ~KNOWN_TO_ROUTES:
             return UNKNOWN
         if builtin.of_node:
             if arguments[-1] != TRIGGER:
