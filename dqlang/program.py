@@ -32,7 +32,8 @@ from dqlang.runtime.requirements import Condition, Keeper, back_to_last_match, f
 from dqlang.runtime.summaries import Derived, Last
 from dqlang.runtime.updates import one_key
 from dqlang.runtime.variables import items_of, passed_for
-from dqlang.semantics.model import analyze
+from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.model import SemanticModel, checked_model
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.atomic import Untyped
 from dqlang.xdm.items import Item
@@ -77,14 +78,13 @@ def compile_program(
     max_output_bytes: int | None = None,
     optimize: bool = True,
     diagnostics: Diagnostics | None = None,
-    symbols: SymbolTable | None = None,
+    model: SemanticModel | None = None,
 ) -> CompiledProgram:
     """Raises one error that lists all static errors. Warnings go to `diagnostics`.
 
-    A missing external variable is an error only where it is read. `symbols` spares resolving the program again.
+    A missing external variable is an error only where it is read. `model` is the program's, if it is at hand.
     """
-    model = analyze(symbols or SymbolTable(program), errors := Diagnostics())
-    errors.raise_errors()
+    model = model or checked_model(EffectAnalysis(SymbolTable(program)))
     externals = partial(_configured, variables=variables)
     warnings = Diagnostics() if diagnostics is None else diagnostics
     unit = Unit(model, externals, warnings, optimize=optimize, max_output_bytes=max_output_bytes)

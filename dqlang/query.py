@@ -17,7 +17,8 @@ from dqlang.errors import Diagnostics
 from dqlang.limits import QUERY_SECONDS, check_items
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import items_of, parsed, passed_for
-from dqlang.semantics.model import analyze
+from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.model import checked_model
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
@@ -48,9 +49,8 @@ def run(
         return None if key is None else items_of(variables[key])
 
     query = replace(query, prolog=_declaring(query.prolog, variables))
-    model = analyze(SymbolTable(query), diagnostics := Diagnostics(), numbers)
-    diagnostics.raise_errors()
-    unit = Unit(model, externals, diagnostics, optimize=optimize)
+    model = checked_model(EffectAnalysis(SymbolTable(query)), numbers)
+    unit = Unit(model, externals, Diagnostics(), optimize=optimize)
     context_item = next(found for found in query.prolog.declarations if isinstance(found, ast.ContextItemDecl))
     unit.context_item = context_item if given or context_item.value else None
     w = unit.writer

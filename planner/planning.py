@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dqlang.errors import Error
-from dqlang.program import compile_program
+from dqlang.semantics.model import checked_model
 from planner.allocation import MAX_HOSTS, MAX_PARTITIONS_PER_HOST, Strategy
 from planner.allocation.estimate import estimate
 from planner.allocation.layout import Layout, lay_out
@@ -98,7 +98,7 @@ def _load(app_file: Path) -> Application:
     application = check(without_secrets(load_application(app_file).program))
     if remote := [queue.name for queue in application.queues.values() if queue.interface.is_remote]:
         raise Error(f"{app_file} is a host program, since another group holds {remote[0]}; plan the whole application")
-    compile_program(application.program, {}, rule_seconds=application.limits.max_rule_seconds)  # For its errors.
+    checked_model(application.effects)  # For its errors.
     return application
 
 

@@ -29,12 +29,13 @@ class SemanticModel:
         return self.prologs[id(root)]
 
 
-def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumbers = "decimal") -> SemanticModel:
+def analyze(effects: EffectAnalysis, diagnostics: Diagnostics, numbers: UntypedNumbers = "decimal") -> SemanticModel:
     """Reports all static errors of XQuery. A tree without any can be compiled.
 
     `numbers` holds unless one of the files declares otherwise.
     """
     allow_deep_recursion()
+    symbols = effects.symbols
     tree, prologs = symbols.tree, dict[int, Prolog]()
     numbers = untyped_numbers(symbols.declarations, numbers, diagnostics)
     resolve(symbols, diagnostics)
@@ -45,4 +46,11 @@ def analyze(symbols: SymbolTable, diagnostics: Diagnostics, numbers: UntypedNumb
         for root in module.declarations if isinstance(tree, ast.Program) else symbols.roots:
             prologs[id(root)] = prolog
             validate(root, prolog, diagnostics)
-    return SemanticModel(symbols, EffectAnalysis(symbols), prologs)
+    return SemanticModel(symbols, effects, prologs)
+
+
+def checked_model(effects: EffectAnalysis, numbers: UntypedNumbers = "decimal") -> SemanticModel:
+    """Runs `analyze`, and raises one error that lists all static errors."""
+    model = analyze(effects, diagnostics := Diagnostics(), numbers)
+    diagnostics.raise_errors()
+    return model

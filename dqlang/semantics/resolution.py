@@ -31,10 +31,11 @@ class _NameChecker:
         self._error = diagnostics.error
 
     def check(self, root: ast.Node) -> None:
-        unknown = {id(node) for node, symbol in self._symbols.references(root) if symbol is None}
-        for node, bindings in walk_scoped(root):
-            if id(node) in unknown:
-                self._report_unknown(node, bindings)
+        if unknown := {id(node) for node, symbol in self._symbols.references(root) if symbol is None}:
+            for node, bindings in walk_scoped(root):
+                if id(node) in unknown:
+                    self._report_unknown(node, bindings)
+        for node in ast.walk(root):
             match node:
                 case ast.VariableDecl(name) if self._symbols.variables[name.expanded] is not node:
                     self._error("XQST0049", f"the variable ${name} is declared twice", node.position)

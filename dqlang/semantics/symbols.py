@@ -67,10 +67,6 @@ class SymbolTable:
             self._references[id(root)] = root, list(self._resolve(root))
         return self._references[id(root)][1]
 
-    def uses(self, definition: Definition) -> list[ast.Node]:
-        """The nodes of the program that refer to a function or a global variable."""
-        return self._uses.get(id(definition), [])
-
     def direct_definitions(self, root: ast.Node) -> Iterator[Definition]:
         """The functions and global variables that `root` uses itself. `fn:function-lookup` uses every function."""
         for _, symbol in self.references(root):
@@ -119,14 +115,6 @@ class SymbolTable:
     @cached_property
     def _modules(self) -> dict[int, ast.Module]:
         return {id(found): module for module in self.modules for found in module.declarations}
-
-    @cached_property
-    def _uses(self) -> dict[int, list[ast.Node]]:
-        uses: dict[int, list[ast.Node]] = {}
-        for root in self.roots:
-            for node, symbol in self.references(root):
-                uses.setdefault(id(symbol), []).append(node)
-        return uses
 
     @property
     def roots(self) -> tuple[ast.Node, ...]:

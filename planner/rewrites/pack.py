@@ -34,7 +34,7 @@ def _apply(application: Application, place: str, forecast: Forecast) -> ast.Prog
         raise Refused(f"{rule.name} does not read its own queue")
     if not rule.queues_read - own:
         raise Refused(f"{rule.name} reads nothing but its own queue's slices")
-    if whole := own.intersection(application.effects.of(rule.declaration.body).queues_read):
+    if whole := own.intersection(application.effects.of(rule.declaration).queues_read):
         raise Refused(f"{rule.name} reads all of {listed(whole)}")
     Safety(application).require_may_wait(rule, settled=own)
 
@@ -57,8 +57,8 @@ def _apply(application: Application, place: str, forecast: Forecast) -> ast.Prog
 PACK = Rewrite(
     "pack",
     "a rule that reads both its own queue's slices and other history",
-    "The rule no longer sees one snapshot: it runs later, with its own queue's slices as they were at the trigger's "
-    "turn, and all other history as it is then.",
+    "The rule no longer sees one snapshot: it runs later, with its own queue's slices as they were when the "
+    "trigger was processed, and all other history as it is when the rule runs.",
     _places,
     _apply,
 )

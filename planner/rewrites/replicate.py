@@ -100,7 +100,7 @@ def _require_one_side(application: Application, rule: Rule, queue: Queue, slicin
 
 
 def _reads_whole(application: Application, rule: Rule, queue: Queue) -> bool:
-    return queue.name in application.effects.of(rule.declaration.body).queues_read
+    return queue.name in application.effects.of(rule.declaration).queues_read
 
 
 REPLICATE = Rewrite(

@@ -14,7 +14,7 @@ from topology.model.application import Application, Rule
 
 def require_named_reads(application: Application, rule: Rule) -> None:
     """Checks that the rule names all history that it reads, and deletes none."""
-    effects = application.effects.of(rule.declaration.body)
+    effects = application.effects.of(rule.declaration)
     if None in effects.queues_read | effects.slicings_read:
         computed = "function" if Dependency.FUNCTION_LOOKUP in effects.depends else "history"
         raise Refused(f"{rule.name} computes the name of a {computed} at run time")

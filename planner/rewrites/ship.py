@@ -37,7 +37,7 @@ def _at_hand(prover: KeyProver, rule: Rule) -> set[str]:
 def _apply(application: Application, place: str, forecast: Forecast) -> ast.Program:
     rule = rule_at(application, place)
     require_named_reads(application, rule)
-    if application.effects.of(rule.declaration.body).queues_read:
+    if application.effects.of(rule.declaration).queues_read:
         raise Refused(f"{rule.name} reads a whole queue")
     at_hand = _at_hand(KeyProver(application), rule)
     asked = rule.slicings_read - at_hand

@@ -1,7 +1,7 @@
 """The checked application: its queues, slicings and rules, and what each rule reads and writes."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from dqlang import ast
@@ -136,6 +136,8 @@ class Application:
     """An application is a program that has been checked, with its declarations resolved by name."""
 
     program: ast.Program
+    effects: EffectAnalysis = field(compare=False)
+    """The one analysis of the program, whose results the checks, the compiler and the planner share."""
     queues: Mapping[str, Queue]
     """Includes `errors`, and the hidden queue if there is a class or a dynamic queue."""
     slicings: Mapping[str, Slicing]
@@ -158,10 +160,6 @@ class Application:
     @property
     def symbols(self) -> SymbolTable:
         return self.effects.symbols
-
-    @cached_property
-    def effects(self) -> EffectAnalysis:
-        return EffectAnalysis(SymbolTable(self.program))
 
     @property
     def has_dynamic_queues(self) -> bool:

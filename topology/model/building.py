@@ -29,12 +29,14 @@ def build_application(declared: Declarations, limits: Limits) -> Application:
     slicings = {name: Slicing(found, found.queues) for name, found in declared.slicings.items()}
     queues = _queues(rules.values(), declared)
     _link_copies(queues)
-    return Application(declared.program, queues, slicings, declared.classes, rules, limits, broadcasts)
+    return Application(
+        declared.program, declared.effects, queues, slicings, declared.classes, rules, limits, broadcasts
+    )
 
 
 def _rule(rule: ast.RuleDecl, class_members: list[str], mirrors: frozenset[str], declared: Declarations) -> Rule:
     """`class_members` are the declared queues of the rule's target, if that is a class."""
-    target, effects = rule.target.name, declared.effects.of(rule.body)
+    target, effects = rule.target.name, declared.effects.of(rule)
     slicing, queue_class = declared.slicings.get(target), declared.classes.get(target)
     at_hand = _at_hand(rule, mirrors, declared)
     named = {*effects.slicings_read, *[target] * effects.reads_own_slice}

@@ -49,12 +49,12 @@ def diagnose(
     """
     try:
         application = _model(_read(path, loader, diagnostics), diagnostics)
-        analyze(application.symbols, diagnostics)
+        model = analyze(application.effects, diagnostics)
         warn_of_literal_secrets(application.program, diagnostics)
         if diagnostics.has_errors:
             compile_sound_settings(application, variables or {}, diagnostics.errors).check_settings(diagnostics)
             return None
-        compiled = CompiledApplication(application, variables, diagnostics=diagnostics)
+        compiled = CompiledApplication(application, variables, diagnostics=diagnostics, model=model)
         compiled.check_settings(diagnostics)
     except XQueryError as error:
         if not diagnostics.is_truncated:

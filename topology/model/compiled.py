@@ -8,6 +8,7 @@ from pathlib import Path
 from dqlang import ast
 from dqlang.errors import Diagnostics, Error, XQueryError, codes, suggestion
 from dqlang.program import compile_program
+from dqlang.semantics.model import SemanticModel, checked_model
 from topology.interfaces.description import Options, Resource
 from topology.interfaces.registry import options_naming
 from topology.interfaces.validation import OptionReader
@@ -28,8 +29,9 @@ class CompiledApplication:
         *,
         optimize: bool = True,
         diagnostics: Diagnostics | None = None,
+        model: SemanticModel | None = None,
     ) -> None:
-        """Raises the static errors. The compiler's warnings go to `diagnostics`."""
+        """Raises the static errors, unless `model` shows that there are none. Warnings go to `diagnostics`."""
         self.application = application
         self.configuration = _configuration(application, variables or {})
         self.code = compile_program(
@@ -39,7 +41,7 @@ class CompiledApplication:
             max_output_bytes=application.limits.max_output_bytes,
             optimize=optimize,
             diagnostics=diagnostics,
-            symbols=application.symbols,
+            model=model or checked_model(application.effects),
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:

@@ -91,7 +91,7 @@ def _check_rule(rule: ast.RuleDecl, declared: Declarations) -> None:
     target = declared.resolve(rule.target, ast.QueueDecl, ast.SlicingDecl, ast.ClassDecl)
     if rule.errorqueue:
         _check_plain_target(rule.errorqueue, "an error queue", declared)
-    for builtin, use in declared.effects.builtin_uses(rule.body, Dependency.SUFFIX | Dependency.KEYS):
+    for builtin, use in declared.effects.builtin_uses(rule, Dependency.SUFFIX | Dependency.KEYS):
         if Dependency.SUFFIX in builtin.depends:
             declared.error(MISPLACED, f"qs:{use.name.local}() stands only in a slicing's require", use)
         elif builtin.names == OWN_SLICING and target and target.name not in declared.slicings:

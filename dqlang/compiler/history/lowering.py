@@ -188,9 +188,9 @@ class Lowering:
         children: list[ast.Node] = []
         for child, names in scoped_children(parent):
             env = env.binding(names) if names else env
-            children.append(
-                self.lowered(child, env) if isinstance(child, ast.Expr) else self._with_children(child, env)
-            )
+            if ast.children(child):
+                child = self.lowered(child, env) if isinstance(child, ast.Expr) else self._with_children(child, env)
+            children.append(child)
         if all(map(operator.is_, children, ast.children(parent))):
             return parent
         remaining = iter(children)

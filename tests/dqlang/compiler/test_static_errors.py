@@ -5,6 +5,7 @@ import pytest
 from dqlang import ast, query, syntax
 from dqlang.errors import Diagnostics, XQueryError
 from dqlang.program import compile_program
+from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.model import analyze
 from dqlang.semantics.symbols import SymbolTable
 
@@ -31,7 +32,7 @@ def program():
 
 
 def test_each_mistake_is_reported_once_on_its_own_line():
-    analyze(SymbolTable(program()), diagnostics := Diagnostics())
+    analyze(EffectAnalysis(SymbolTable(program())), diagnostics := Diagnostics())
     assert [(error.span.line, error.code) for error in diagnostics] == list(
         enumerate((code for code, _ in MISTAKES), 1)
     )

@@ -63,7 +63,6 @@ def test_each_reference_has_its_target():
     assert list(map(id, targets)) == list(map(id, [function, variable, variable, binder, lookup(ast.FN, "count", 1)]))
     assert constructor == Constructor("integer")
     assert symbols.references(function)[0].symbol is function.parameters[0].name
-    assert [use.position.line for use in symbols.uses(variable)] == [2, 2]
 
 
 def test_a_shared_node_resolves_anew_at_each_place():
