@@ -32,7 +32,8 @@ class Database:
                 self._rows = _open_read_only(folder / _SUBFOLDER, Path(self._links.name))
             else:
                 make_folder(folder / _SUBFOLDER)
-                self._rows = Rdict(str(folder / _SUBFOLDER), _options())
+                # Unless the column family is named, a reopened database has no Bloom filter and a small cache.
+                self._rows = Rdict(str(folder / _SUBFOLDER), options := _options(), {"default": options})
         except Exception as error:  # rocksdict raises nothing more particular
             if "/LOCK:" in str(error):
                 raise StorageError(f"the data folder {folder} is in use; each process needs its own") from None
