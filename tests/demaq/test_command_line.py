@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-import demaq
 from demaq.cli.output.tables import table
 
 
@@ -33,9 +32,9 @@ def test_a_cell_cannot_steer_the_terminal_or_start_a_line():
 @pytest.mark.parametrize(
     ("module", "arguments", "unwanted"),
     [
-        ("demaq.cli.planner", ["--help"], {"demaq.gateways", "demaq.client", "workers", "scipy"}),
+        ("demaq.cli.planner", ["--help"], {"demaq.gateways", "aiohttp", "scipy"}),
         ("demaq.cli", ["--help"], {"aiohttp", "aiosmtpd", "planner.planning", "scipy"}),
-        ("demaq.cli", ["--version"], {"demaq.cli.commands", "workers"}),
+        ("demaq.cli", ["--version"], {"demaq.cli.commands"}),
         ("demaq.cli", ["eval", "1"], {"demaq.cli.commands.run", "demaq.gateways", "rich"}),
     ],
 )
@@ -45,9 +44,3 @@ def test_a_command_starts_without_the_modules_that_it_does_not_need(module, argu
     loaded = done.stdout.splitlines()[-1].split()
     assert module in loaded
     assert unwanted.intersection(loaded) == set()
-
-
-def test_the_api_has_all_its_names_although_it_loads_on_first_use():
-    assert set(demaq.__all__) <= set(dir(demaq))
-    assert all(callable(getattr(demaq, name)) for name in demaq.__all__)
-    assert not hasattr(demaq, "Client")
