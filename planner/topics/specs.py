@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from dqlang.errors import Error
 from topology.analysis.answering import KEY_SECONDS
+from topology.interfaces.option_types import MAX_TOPIC_LENGTH
 from topology.kafka.deployment import Deployment
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.model.application import Queue
 from topology.model.compiled import CompiledApplication
 from topology.model.limits import Limits
-from topology.plans.topics import MAX_TOPIC_LENGTH, TOMBSTONE_SECONDS
+from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import MEBIBYTE
 
 _HOUR_MS = 3_600_000

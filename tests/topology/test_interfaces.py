@@ -58,6 +58,8 @@ def test_options_have_types_and_defaults(compiled, clause, values):
         (f'{OUTGOING} "smtp" from "a b" to "Meier, Hans <h@example.org>"', ["from", "to"]),
         (f'{OUTGOING} "file" folder ""', ["folder"]),
         (f'{INCOMING} "kafka" topic "a b"', ["topic"]),
+        (f'{INCOMING} "kafka" topic ".."', ["topic"]),
+        pytest.param(f'{OUTGOING} "kafka" topic "{"a" * 250}"', ["topic"], id="long topic"),
         (f'{INCOMING} "soap" token "" wsdl "none.wsdl"', ["token", "wsdl"]),
         (f'{INCOMING} "soap" wsdl "app.dq"', ["wsdl"]),
     ],

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from yarl import URL
 
 ILLEGAL_IN_TOPICS = re.compile(r"[^A-Za-z0-9._-]")
+MAX_TOPIC_LENGTH = 249
 
 _Value = TypeVar("_Value")
 
@@ -69,6 +70,8 @@ def route_path(text: str) -> str:
 def _topic(text: str) -> str:
     if ILLEGAL_IN_TOPICS.search(text):
         raise BadValue(f'may hold only letters, digits, ".", "_" and "-", unlike "{text}"')
+    if text in (".", "..") or len(text) > MAX_TOPIC_LENGTH:
+        raise BadValue(f'takes at most {MAX_TOPIC_LENGTH} characters, and neither "." nor ".."')
     return text
 
 

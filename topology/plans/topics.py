@@ -9,7 +9,6 @@ from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
 from topology.interfaces.registry import TopicOptions
 from topology.model.compiled import CompiledApplication
 
-MAX_TOPIC_LENGTH = 249
 TOMBSTONE_SECONDS = 7 * 86_400
 """How long a compacted topic remembers that a record was deleted."""
 
