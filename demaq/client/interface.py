@@ -131,8 +131,12 @@ class ApplicationClient(ABC):
         """
 
     @abstractmethod
-    def subscribe(self, queues: Collection[str]) -> Subscription:
-        """Collects the messages that arrive in these queues after the call."""
+    def subscribe(self, queues: Collection[str], *, may_skip: bool = False) -> Subscription:
+        """Collects the messages that arrive in these queues after the call.
+
+        On Kafka, a gateway may deliver and delete a message before the subscription has read it from the outbox. The
+        subscription then raises an `Error`, unless it `may_skip` that message.
+        """
 
     @abstractmethod
     def open_outbox(self, queue: str) -> Outbox:

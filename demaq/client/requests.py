@@ -12,7 +12,7 @@ from workers.requests.ids import KEYED
 from workers.requests.ledger import LIFETIME, digest_of
 
 RequestListener = Callable[[Sequence[RequestEvent]], object]
-"""Any thread may call it. RequestEvent of a request with a key is in the ledger already, or will be shortly."""
+"""Any thread may call it. An event of a request with a key is in the ledger already, or will be shortly."""
 
 
 @dataclass

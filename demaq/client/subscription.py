@@ -26,6 +26,6 @@ class Subscription(Protocol):
         """The arrivals at hand. If there are none, it waits for up to `timeout` seconds."""
 
     def catch_up(self) -> list[Arrival]:
-        """All remaining arrivals that were committed before the call, oldest first."""
+        """All remaining arrivals that were committed before the call, oldest first. Not for one that may skip."""
 
     def close(self) -> None: ...

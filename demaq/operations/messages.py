@@ -34,7 +34,7 @@ def send(client: ApplicationClient, request: SendRequest) -> list[SendResult]:
 def tail(client: ApplicationClient, request: TailRequest) -> Iterator[MessageView | Listening]:
     for queue in request.queues:
         client.catalog.holder_of(queue)
-    with closing(client.subscribe(request.queues)) as subscription:
+    with closing(client.subscribe(request.queues, may_skip=True)) as subscription:
         if transient := next(iter(subscription.unobservable), None):
             raise Error(
                 f"{transient} is transient, so its messages are in no topic; make it persistent to follow it on Kafka"

@@ -50,7 +50,7 @@ class EmbeddedClient(FolderClient):
         self._requests.expire()
         return GatewayStatus(self._runtime.backlog, self._runtime.outbox_queues)
 
-    def subscribe(self, queues: Collection[str]) -> EmbeddedSubscription:
+    def subscribe(self, queues: Collection[str], *, may_skip: bool = False) -> EmbeddedSubscription:
         return EmbeddedSubscription(self._shared, queues)
 
     def open_outbox(self, queue: str) -> EmbeddedOutbox:

@@ -14,8 +14,11 @@ class SharedRuntime:
 
     def __init__(self, runtime: Embedded) -> None:
         self._runtime = runtime
-        self._turnstile = threading.Lock()
-        """Locks are not fair, so without it a busy engine would take the runtime's lock again and again."""
+        self._turnstile = threading.RLock()
+        """Locks are not fair, so without it a busy engine would take the runtime's lock again and again.
+
+        Like that lock it is re-entrant, since a signal handler may call the application in the middle of a call.
+        """
         self._observers: dict[object, Observer] = {}
         runtime.observers.append(self._notify)
 

@@ -76,7 +76,7 @@ class StoppedClient(FolderClient):
 
     drain = heartbeat = open_outbox = open_requests = _refuse
 
-    def subscribe(self, queues: object) -> NoReturn:
+    def subscribe(self, queues: object, *, may_skip: bool = False) -> NoReturn:
         raise Error("there is nothing to follow, since no `demaq run` uses that data folder")
 
     def _reading(self) -> nullcontext[FolderReader]:

@@ -90,8 +90,8 @@ class KafkaClient(ApplicationClient):
         except ClusterError as error:
             return GatewayStatus(assigned=assigned, pause=str(error))
 
-    def subscribe(self, queues: Collection[str]) -> KafkaSubscription:
-        return KafkaSubscription(self._connection, queues)
+    def subscribe(self, queues: Collection[str], *, may_skip: bool = False) -> KafkaSubscription:
+        return KafkaSubscription(self._connection, queues, may_skip=may_skip)
 
     def open_outbox(self, queue: str) -> KafkaOutbox:
         return KafkaOutbox(self._connection, queue)

@@ -9,9 +9,9 @@ from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.subscription import Arrival
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.records import Message
-from topology.kafka.connection import Partition
+from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import message_in
-from topology.kafka.reading import Fetched
+from topology.kafka.reading import Fetched, Reader
 from topology.units import wall_clock
 
 _CATCH_UP_POLL_SECONDS = 0.05
@@ -20,7 +20,7 @@ _CATCH_UP_POLL_SECONDS = 0.05
 class KafkaSubscription:
     """A subscription that sees a message when a `read_committed` consumer does."""
 
-    def __init__(self, connection: DeploymentConnection, queues: Collection[str]) -> None:
+    def __init__(self, connection: DeploymentConnection, queues: Collection[str], *, may_skip: bool) -> None:
         self._connection = connection
         self._topics = {queue: topic for queue in queues if (topic := self._topic_of(queue))}
         """The one topic in which each queue is followed. Other topics may show the same messages once more."""
@@ -31,38 +31,45 @@ class KafkaSubscription:
         began, cluster = wall_clock(), connection.cluster
         self._last_seqnos: defaultdict[Partition, int] = defaultdict(lambda: began)
         ends = cluster.ends(cluster.partitions(set(self._topics.values())))
-        self._reader = connection.new_reader()
+        self._reader = Reader(cluster, connection.topics.reader_group, follows=not may_skip)
         self._reader.assign(ends)
 
     def close(self) -> None:
         self._reader.close()
 
     def poll(self, timeout: float) -> list[Arrival]:
-        records = self._reader.messages(timeout)
+        try:
+            records = self._reader.messages(timeout)
+        except ClusterError:
+            self._require_unread_records()
+            raise
         seen = perf_counter()
         return [Arrival(message, seen) for record in records if (message := self._new_message(record))]
 
     def catch_up(self) -> list[Arrival]:
         ends, arrivals = self._connection.cluster.stable_ends(self._reader.positions()), []
-        while self._is_behind(ends):
+        while any(position < ends[partition] for partition, position in self._reader.positions().items()):
             arrivals += self.poll(_CATCH_UP_POLL_SECONDS)
-        arrivals += self.poll(0)  # The consumer may have fetched records before they were trimmed.
         return sorted(arrivals, key=lambda arrival: arrival.message.seqno)
 
-    def _is_behind(self, ends: dict[Partition, int]) -> bool:
-        """An outbox may be trimmed to its end before it is read, and the consumer then reports no position."""
-        behind = [partition for partition, position in self._reader.positions().items() if position < ends[partition]]
-        return any(start < ends[partition] for partition, start in self._connection.cluster.starts(behind).items())
+    def _require_unread_records(self) -> None:
+        positions = self._reader.positions()
+        for partition, start in self._connection.cluster.starts(positions).items():
+            if positions[partition] < start:
+                raise ClusterError(
+                    f"messages have left {partition[0]} before they could be read; "
+                    "a gateway deletes what it has delivered, unless the queue is persistent"
+                ) from None
 
     def _topic_of(self, name: str) -> str | None:
         context, topics = self._connection.context, self._connection.topics
         queue = context.application.holder_of(name)
         if queue.keeps_history or queue.is_dynamic:
             return topics.history(queue.name)
-        if queue.has_outbox:
-            return topics.outbox(name)
         if name in context.plan.reply_queues:
             return topics.replies
+        if queue.has_outbox:  # Its records last only until they are delivered.
+            return topics.outbox(name)
         return topics.outputs(context.compiled).get(name)
 
     def _new_message(self, raw: Any) -> Message | None:

@@ -1,7 +1,7 @@
 """One contract for `ApplicationClient`, held against the embedded log and against workers on a real broker."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -119,6 +119,29 @@ def test_an_outbox_keeps_a_message_until_it_is_settled(client):
     assert client.progress().undelivered == {"parcels": 0}
 
 
+def test_a_subscription_fails_rather_than_miss_a_delivered_message(tmp_path, bootstrap):
+    with Deployed(SOURCE, tmp_path, bootstrap) as deployed, ExitStack() as stack:
+        deployed.start_workers()
+        client = stack.enter_context(KafkaClient(PlanFolder(deployed.plan_folder), deployed.cluster))
+        exact, skipping = (
+            stack.enter_context(closing(client.subscribe(["parcels"], may_skip=may_skip))) for may_skip in (False, True)
+        )
+        partition = (client._connection.topics.outbox("parcels"), 0)
+        for subscription in (exact, skipping):
+            subscription._reader.pause(partition)  # As a reader does whose buffer is full.
+        send(client, "shipments", "<shipment><parcel>1</parcel></shipment>")
+        with closing(client.open_outbox("parcels")) as outbox:
+            [(number, _)] = eventually(outbox.take)
+            outbox.settle([(number, [])])
+            eventually(lambda: outbox.take() or deployed.cluster.starts([partition])[partition] > number)
+        for subscription in (exact, skipping):
+            subscription._reader.resume(partition)
+        with pytest.raises(Error, match=r"messages have left \S+parcels\S* before they could be read"):
+            exact.catch_up()
+        send(client, "shipments", "<shipment><parcel>2</parcel></shipment>")
+        assert [message.body for message, _ in eventually(lambda: skipping.poll(0.1))] == [b"<parcel>2</parcel>"]
+
+
 def test_the_first_claim_holds_a_key_and_the_ledger_keeps_the_reply(client):
     heard, key = [], key_id("orders", "k")
     with closing(client.open_requests(heard.extend)) as ledger:
@@ -159,6 +182,14 @@ def test_an_embedded_subscription_fails_when_another_thread_gets_too_far_ahead(t
         assert [message.id for message, _ in own.catch_up()] == sent
         with pytest.raises(Error, match="faster than they are read"):
             slow.poll(0)
+
+
+def test_a_thread_may_call_an_embedded_client_in_the_middle_of_a_call(tmp_path):
+    """A signal handler does that."""
+    (tmp_path / "app.dq").write_text(SOURCE)
+    with EmbeddedClient(open_embedded(tmp_path / "app.dq", tmp_path / "data")) as client:
+        visits = send(client, "visits", "<visit/>")
+        assert ids(client.messages("visits", condition=lambda _: not client.messages("orders"))) == visits
 
 
 def test_a_stopped_folder_is_read_alike_and_keeps_messages_for_the_next_run(tmp_path):
