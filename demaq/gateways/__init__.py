@@ -1,1 +1,1 @@
-"""Connects queues to the outside. Each interface has a folder of its name, whose `connector` sets it up."""
+"""Connects queues to remote systems. Each interface has a folder of its name, whose `connector` sets it up."""

@@ -64,7 +64,7 @@ def _serve_with_gateways(
 
 
 def needs_gateways(application: Application, config: GatewayConfig) -> bool:
-    """Whether gateways would take messages from the outside, or deliver any to it."""
+    """Whether gateways would take messages from remote systems, or deliver any to them."""
     queues = application.queues.values()
     return bool(config.port or config.cluster) or any(queue.interface.needs_gateway for queue in queues)
 

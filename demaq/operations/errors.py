@@ -33,7 +33,7 @@ def retried_among(client: ApplicationClient, messages: Iterable[Message]) -> set
 
 
 def origins(error: Message) -> tuple[str, ...]:
-    """The ids that an error knows of the failed message's ancestors: its parent, and the outside message."""
+    """The ids that an error knows of the failed message's ancestors: its parent, and the external message."""
     return (error.failed.lineage.parent, error.cause) if error.failed and error.failed.lineage.parent else ()
 
 

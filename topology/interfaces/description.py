@@ -119,7 +119,7 @@ class Interface(Generic[OptionsT]):
     has_outbox: bool = False
     """Messages wait in an outbox, from which a gateway delivers them outside the transaction that made them."""
     answers_with_status: bool = False
-    """A partner's answer to a delivery has the property `status`."""
+    """A remote system's answer to a delivery has the property `status`."""
     takes_posts: bool = False
     """The web server has a route for the queue, on which callers may wait for a reply."""
     listens: bool = False

@@ -1,1 +1,1 @@
-"""Reads the encodings in which partners send documents."""
+"""Reads the encodings in which remote systems send documents."""

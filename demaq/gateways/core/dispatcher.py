@@ -1,4 +1,4 @@
-"""Works through the outbox of one outgoing queue: at least once for the partner, exactly once for its answer.
+"""Works through the outbox of one outgoing queue: at least once for the remote system, exactly once for its answer.
 
 Deliveries begin in order, each when the one before has ended or has had a head start. During an outage none begins,
 so the order outlasts it. A message that fails for reasons of its own is retried beside those that follow.

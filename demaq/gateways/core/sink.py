@@ -13,7 +13,7 @@ ATTEMPT_SECONDS = 60
 
 
 class Answer(NamedTuple):
-    """An answer is the partner's response to a delivery, which goes to the `response` queue."""
+    """An answer is the remote system's response to a delivery, which goes to the `response` queue."""
 
     body: bytes
     properties: Mapping[str, str]
@@ -28,7 +28,7 @@ class Delivery:
     message: Message
     """A property that an attempt sets before it fails is stored, and so outlasts a restart."""
     is_in_doubt: bool = False
-    """Whether the partner may have acted on an earlier attempt."""
+    """Whether the remote system may have acted on an earlier attempt."""
     refusals: dict[str, str] = field(default_factory=dict)
     """The recipients who have refused it for good, with the reasons."""
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
@@ -47,9 +47,9 @@ class RetriableError(Error):
         self.is_outage = is_outage
         """Whether any other message would have fared the same."""
         self.is_in_doubt = is_in_doubt
-        """Whether the partner may have acted on the attempt."""
+        """Whether the remote system may have acted on the attempt."""
         self.seconds = seconds
-        """The pause that the partner has asked for."""
+        """The pause that the remote system has asked for."""
 
 
 class Sink:

@@ -16,7 +16,7 @@ from topology.files.syncing import make_folder, sync_folder
 from topology.formats.records import Message, new_id
 
 _FORBIDDEN = re.compile(r"^/|(^|/)\.[^/]|[\\\x00-\x1f]")
-"""Besides `..` that is any hidden name, which a partner would never collect."""
+"""Besides `..` that is any hidden name, which a remote system would never collect."""
 _FAULTS_OF_THE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ)
 _ID_ATTRIBUTE = "user.demaq.id"
 

@@ -1,4 +1,4 @@
-"""One POST to a partner. Once its status is known there is a `Response`, whatever becomes of the rest."""
+"""One POST to a remote system. Once its status is known there is a `Response`, whatever becomes of the rest."""
 
 import asyncio
 import re
@@ -35,7 +35,7 @@ _BROKEN = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class Response(NamedTuple):
-    """A partner's response, whose body may have been unreadable."""
+    """A remote system's response, whose body may have been unreadable."""
 
     status: int
     headers: Mapping[str, str]
@@ -45,7 +45,7 @@ class Response(NamedTuple):
 
     @property
     def retry_after(self) -> float | None:
-        """The pause in seconds. A date counts from the partner's own `Date`, since the clocks may differ."""
+        """The pause in seconds. A date counts from the remote system's own `Date`, since the clocks may differ."""
         wait = self.headers.get(hdrs.RETRY_AFTER, "").strip()
         if re.fullmatch("[0-9]+", wait):
             return float(wait)

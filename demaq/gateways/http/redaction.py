@@ -1,4 +1,4 @@
-"""Takes a queue's secrets out of a partner's response, which may quote the request."""
+"""Takes a queue's secrets out of a remote system's response, which may quote the request."""
 
 from base64 import b64encode
 from html import escape

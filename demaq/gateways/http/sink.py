@@ -64,7 +64,7 @@ class HttpSink(Sink):
 
     async def _post(self, delivery: Delivery, body: bytes, headers: Mapping[str, str]) -> Response:
         response = await self._client.post(body, {**headers, "Idempotency-Key": delivery.message.id}, delivery.held)
-        if response.status == 409 and delivery.is_in_doubt:  # The partner may still be at work on an earlier attempt.
+        if response.status == 409 and delivery.is_in_doubt:  # An earlier attempt may still be in progress there.
             raise RetriableError(self._reason(response), is_outage=False, seconds=response.retry_after or 0)
         return response
 

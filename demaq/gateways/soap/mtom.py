@@ -1,4 +1,4 @@
-"""Takes the envelope out of a partner's `multipart/related` answer, as MTOM and SOAP with Attachments send it."""
+"""Takes the envelope out of a remote system's `multipart/related` answer, as MTOM and SOAP with Attachments send it."""
 
 from base64 import b64encode
 from email.utils import collapse_rfc2231_value

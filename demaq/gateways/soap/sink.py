@@ -22,7 +22,7 @@ _URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 
 
 class SoapSink(HttpSink):
-    """Posts each message in a SOAP envelope, and takes the answer or the fault out of the partner's."""
+    """Posts each message in a SOAP envelope, and takes the answer or the fault out of the remote system's."""
 
     def __init__(self, queue: Queue, options: SoapOutOptions, limits: Limits) -> None:
         super().__init__(queue, options, limits)
@@ -57,7 +57,7 @@ class SoapSink(HttpSink):
             self._require_success(response)
             raise self._unusable(response, f"in its answer {error.description}") from None
         fault = next(filter(None, map(soap.read_fault, opened.children)), None)
-        # A partner that names a time to come back has not judged the message, whatever its body says.
+        # A remote system that names a time to come back has not judged the message, whatever its body says.
         if fault is None or (response.retry_after is not None and is_retried(response.status)):
             self._require_success(response)
         if fault and not self._has_response:

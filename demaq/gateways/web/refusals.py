@@ -47,7 +47,7 @@ class Refusal(Error):
 
 
 def failed(code: str, message_id: str = "") -> Refusal:
-    """Refuses a failed request. Its error may quote a partner or stored values, so only `demaq trace` shows that."""
+    """Refuses a failed request. Its error may quote answers or stored values, so only `demaq trace` shows that."""
     return Refusal(500, "the message could not be processed", code, message_id)
 
 

@@ -1,4 +1,4 @@
-"""Runs a scenario, embedded or against a deployment. Nothing is delivered to partners."""
+"""Runs a scenario, embedded or against a deployment. Nothing is delivered to remote systems."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence

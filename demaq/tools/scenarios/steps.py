@@ -53,7 +53,7 @@ class ExpectStep(ScenarioStep):
 
 @dataclass(frozen=True)
 class ReplyStep(ScenarioStep):
-    """A step that plays the partner of an outgoing queue: it answers or fails the oldest open delivery."""
+    """A step that plays the remote system of an outgoing queue: it answers or fails the oldest open delivery."""
 
     queue: str
     body: bytes | None
