@@ -133,7 +133,7 @@ class Worker:
         self._start_tasks(given.partition for given in partitions)
         self._has_joined = True
         if not self.threads:
-            _log.info("this worker of %s has no partition now, and stands by", self.group)
+            _log.info("this worker of %s has no partition now, and waits as a spare", self.group)
 
     def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._stop_tasks([taken.partition for taken in partitions])
