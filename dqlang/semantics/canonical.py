@@ -84,13 +84,19 @@ def closure(symbols: SymbolTable, expression: ast.Expr, module: ast.Module) -> o
 
 
 def program_digest(program: ast.Program) -> str:
-    """Identifies a program, wherever its files lie. The prefix of an external variable counts, for `--set`."""
-    unused = (ast.Import, *(() if any(map(_resolves_prefixes, ast.walk(program))) else _NAMESPACES))
-    variables = (found for found in program.declarations if isinstance(found, ast.VariableDecl) and found.external)
-    return digest(
-        [[found for found in module.declarations if not isinstance(found, unused)] for module in program.modules],
-        [variable.name.prefix for variable in variables],
-    )
+    """Identifies a program, however its declarations are ordered and spread over files. The order of rules counts.
+
+    Each declaration is taken with the settings of its file. The prefix of an external variable counts, for `--set`.
+    """
+    kinds = (*_SETTINGS, *(_NAMESPACES if any(map(_resolves_prefixes, ast.walk(program))) else ()))
+    parts = []
+    for module in program.modules:
+        settings = digest(sorted(encode(found) for found in module.declarations if isinstance(found, kinds)))
+        for found in module.declarations:
+            if not isinstance(found, (ast.Import, *_SETTINGS, *_NAMESPACES)):
+                prefix = found.name.prefix if isinstance(found, ast.VariableDecl) and found.external else None
+                parts.append((found, settings, prefix))
+    return digest(sorted(parts, key=lambda part: (type(part[0]).__name__, _sort_key(part[0]))))
 
 
 class _Scoped(NamedTuple):
@@ -163,8 +169,16 @@ def _atom(value: object) -> str:
     raise TypeError(f"a {type(value).__name__} has no canonical encoding")
 
 
-def _sort_key(definition: ast.FunctionDecl | ast.VariableDecl) -> tuple[VariableKey, int]:
-    return definition.name.expanded, len(definition.parameters) if isinstance(definition, ast.FunctionDecl) else -1
+def _sort_key(declaration: ast.Declaration) -> tuple[VariableKey, int]:
+    """Declarations whose order can matter, such as rules or two options of one name, have the same key."""
+    match declaration:
+        case ast.FunctionDecl():
+            return declaration.name.expanded, len(declaration.parameters)
+        case ast.VariableDecl() | ast.OptionDecl():
+            return declaration.name.expanded, -1
+        case ast.QueueDecl() | ast.SlicingDecl() | ast.ClassDecl():
+            return ("", declaration.name), -1
+    return ("", ""), -1
 
 
 def _resolves_prefixes(node: ast.Node) -> bool:

@@ -1,6 +1,7 @@
 """No secret enters a plan, and whoever needs one is told which variable to set."""
 
 import pytest
+from msgspec.structs import replace
 
 import demaq
 from demaq.tools.broker import free_port
@@ -15,7 +16,7 @@ from topology.kafka.connection import Cluster
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import single_task_plan
+from topology.plans.plan import single_task_plan, source_digest
 from topology.plans.secrets import secrets_to_set, with_secrets
 
 SECRET = "hunter2x"
@@ -167,7 +168,9 @@ def test_a_plan_that_runs_beside_its_source_has_the_defaults(tmp_path, monkeypat
 def test_a_plan_that_holds_its_secret_opens(case, tmp_path):
     (tmp_path / "app.dq").write_text(CASES[case][0])
     application = load_application(tmp_path / "app.dq")
-    write_folder(tmp_path / "plan", application, single_task_plan(application))
+    write_folder(
+        tmp_path / "plan", application, replace(single_task_plan(application), source=source_digest(application))
+    )
     assert SECRET.encode() in contents(tmp_path / "plan")
     with demaq.open(tmp_path / "app.dq", plan=tmp_path / "plan") as app:
         app.send("q", "<a/>")

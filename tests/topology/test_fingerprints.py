@@ -15,7 +15,7 @@ from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from topology.plans.fingerprint import fingerprint_of
 from topology.plans.folder import PlanFolder
-from topology.plans.plan import single_task_plan
+from topology.plans.plan import single_task_plan, source_digest
 from workers.embedded.opening import set_up
 from workers.embedded.runtime import Embedded
 
@@ -70,6 +70,21 @@ def test_another_printer_and_another_spelling_stale_no_plan_and_reindex_no_folde
             assert len(runtime.slice("byShop", "X")) == 1
 
 
+@pytest.mark.parametrize("hosts", [None, 3])
+def test_reordering_declarations_and_moving_them_to_an_import_stales_no_plan_and_reindexes_no_folder(tmp_path, hosts):
+    (file := tmp_path / "app.dq").write_text(SOURCE)
+    plan, data = hosts and tmp_path / "plan", tmp_path / "data"
+    write_plan(file, tmp_path / "plan", hosts=3)
+    with demaq.open(file, data, plan=plan) as app:
+        app.send("orders", '<m shop="x"/>')
+        app.drain()
+    *declarations, first_rule, second_rule = SOURCE.splitlines()
+    (tmp_path / "parts.dq").write_text("".join(reversed(declarations)))
+    file.write_text(f'import "parts.dq"; {first_rule} {second_rule}')
+    with closing(Embedded(set_up(file, plan=plan), data)) as runtime:
+        assert len(runtime.slice("byShop", "x")) == 1
+
+
 def test_another_printer_and_another_spelling_leave_a_deployment_up_to_date(tmp_path, monkeypatch, bootstrap):
     with Deployed(FIRST, tmp_path, bootstrap, hosts=3) as deployed:
         change_the_printer(monkeypatch)
@@ -81,5 +96,5 @@ def test_the_fingerprints_are_as_they_were_stored(tmp_path):
     (file := tmp_path / "app.dq").write_text(FIRST)
     application = load_application(file)
     plan, digests = single_task_plan(application), fingerprint_of(CompiledApplication(application)).digests
-    assert (plan.source, plan.epoch) == ("dccbe2759301", "968c735dc3d8")
+    assert (source_digest(application), plan.epoch) == ("70593d26bbda", "968c735dc3d8")
     assert (digests.keys, digests.cuts) == ({"byShop": "8278197b85b6d052"}, {"byShop": "e2d46a858580e284"})

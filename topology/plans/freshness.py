@@ -5,6 +5,7 @@ from dataclasses import replace
 from dqlang import ast
 from dqlang.semantics.canonical import program_digest
 from topology.fingerprints import format_1
+from topology.formats.records import EPOCH_DIGITS
 from topology.model.application import Application
 from topology.plans.folder import PlanFolder
 from topology.plans.secrets import without_secrets
@@ -20,7 +21,7 @@ def is_made_from(folder: PlanFolder, application: Application) -> bool:
 
 def _has_source(folder: PlanFolder, program: ast.Program) -> bool:
     if folder.plan.version > 1:
-        return program_digest(program)[: len(folder.plan.source)] == folder.plan.source
+        return program_digest(program)[:EPOCH_DIGITS] == folder.plan.source
     # Only the digest of the printed source can tell what a rewritten program, or one with a schema, was made from.
     return format_1.source_digest(program) == folder.plan.source or _holds(folder, program)
 

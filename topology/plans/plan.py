@@ -32,9 +32,10 @@ def make_plan(
 
 
 def single_task_plan(application: Application) -> Plan:
+    """The plan of an application that runs without one. It is never written, so it needs no digest of the source."""
     group = Group("main", partitions=1, workers=1, queues=tuple(application.queues))
     placements = dict.fromkeys(application.queues, Placement(group.name, "fixed"))
-    return make_plan(application, [group], placements, group.name, source_digest(application))
+    return make_plan(application, [group], placements, group.name, source="")
 
 
 def source_digest(application: Application) -> str:

@@ -16,6 +16,12 @@ def digest_of(source):
     return digest(closure(SymbolTable(query), query.body, query.prolog))
 
 
+def digest_of_files(folder, main, imported):
+    (folder / "part.dq").write_text(imported)
+    (folder / "app.dq").write_text(f'{main} import "part.dq";')
+    return program_digest(syntax.load(folder / "app.dq"))
+
+
 def test_the_encoding_is_as_it_was_stored():
     assert encode(syntax.parse_query('for $a in @b return $a + $c * 1.50 || "é"').body).decode() == (
         'Flwor(clauses,result) [1] ForClause(source,variable) Step(axis,test) "attribute" NameTest(local,uri)'
@@ -59,7 +65,30 @@ def test_the_digest_of_a_program_is_as_it_was_stored(tmp_path):
         create slicing s queue a value /m/@k require count(qs:history()) eq 1; create route for b value /m/@k;
         create rule r for s (enqueue message . into b with p value 1, delete message qs:slice(),
             create queue {"d"} class c, destroy queue {"d"});""")
-    assert program_digest(syntax.load(file)) == "683879395e6d0156"
+    assert program_digest(syntax.load(file)) == "8b15a7d4e84329a9"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "counts"),
+    [
+        ("declare variable $a := 1;", "declare variable $b := 2;", False),
+        ("declare function local:f() { 1 };", "declare function local:f($a) { 2 };", False),
+        ("create queue a kind basic mode transient;", "create queue b kind basic mode transient;", False),
+        ("create slicing s queue a value 1;", "create rule r for s ();", False),
+        ("create rule a for q ();", "create rule b for q ();", True),
+        ('declare option qs:max-rule-seconds "1";', 'declare option qs:max-rule-seconds "2";', True),
+    ],
+)
+def test_the_order_of_declarations_counts_only_where_it_has_an_effect(tmp_path, first, second, counts):
+    digests = {digest_of_files(tmp_path, *files) for files in [(first + second, ""), (first, second)]}
+    assert len(digests) == 1
+    assert (digest_of_files(tmp_path, second + first, "") not in digests) == counts
+
+
+def test_a_declaration_counts_with_the_settings_of_its_file(tmp_path):
+    setting, variable = 'declare base-uri "urn:a";', "declare variable $a := static-base-uri();"
+    assert digest_of_files(tmp_path, setting + variable, "") == digest_of_files(tmp_path, "", setting + variable)
+    assert digest_of_files(tmp_path, setting + variable, "") != digest_of_files(tmp_path, setting, variable)
 
 
 @pytest.mark.parametrize(
