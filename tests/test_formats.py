@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from planner.topics.admin import create_topics, delete_topics
 from planner.topics.specs import TopicSpec
 from tests.fixtures import busy
 from tests.support.commands import command_line
+from tests.support.releases import Release
 from tests.support.waiting import eventually
 from topology.formats.deployment import DEPLOYMENT_KEY
 from topology.formats.plan import Address
@@ -165,6 +167,23 @@ def test_a_new_plan_takes_over_topics_whose_deployment_record_is_lost(stored, cl
         difference(PlanFolder(stored / "new"), cluster)
     apply_in_place(stored / "new", cluster, drop=["archive.demaq.deployment"])
     assert find_deployment(cluster, "archive").plan.epoch == PlanFolder(stored / "plan").plan.epoch
+
+
+@only_format_1
+def test_the_release_refuses_a_deployment_once_a_client_has_sent_to_it(stored, cluster, tmp_path):
+    """Its migration would turn the message, which it cannot decode, into an error that no retry can mend."""
+    arguments = ("apply", stored / "plan", "--dry-run", "--bootstrap", cluster.bootstrap)
+    released_apply = Release("d004651", tmp_path / "release").command_line("planner", *arguments)
+    before = find_deployment(cluster, "archive")
+    with demaq.connect(stored / "plan", cluster.bootstrap) as app:
+        assert len(app.messages("rates")) == 1
+        subprocess.run(released_apply, check=True, capture_output=True)
+        app.send("rates", '<rate currency="EUR">1.2</rate>')
+    refused = subprocess.run(released_apply, capture_output=True, text=True)
+    assert refused.returncode and f"archive is deployed in format {FORMAT_VERSION}" in refused.stderr
+    assert find_deployment(cluster, "archive") == before
+    apply_in_place(stored / "plan", cluster)
+    check_that_a_worker_goes_on(stored, cluster, "plan", "plan")
 
 
 @only_format_1

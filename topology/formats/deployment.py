@@ -8,6 +8,8 @@ from topology.formats.fingerprint import ApplicationFingerprint
 from topology.formats.plan import Plan
 
 DEPLOYMENT_KEY = b"deployment"
+FORMAT_MARK_KEY = b"format"
+"""The key of a record that holds only a `version`; see `Deployment.format_mark`."""
 
 
 class Stage(enum.StrEnum):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from dqlang.errors import Error
-from topology.formats.deployment import DEPLOYMENT_KEY, DeploymentRecord, Stage
+from topology.formats.deployment import DEPLOYMENT_KEY, FORMAT_MARK_KEY, DeploymentRecord, Stage
 from topology.formats.json_files import decode_document
 from topology.formats.plan import Plan
 from topology.formats.records import Record
@@ -64,6 +64,14 @@ class Deployment(DeploymentRecord, frozen=True):
     def record(self) -> Record:
         value = msgspec.json.encode(replace(self, version=FORMAT_VERSION))
         return Record(self.topics.deployment, 0, DEPLOYMENT_KEY, value)
+
+    def format_mark(self) -> Record:
+        """The record that makes the release of format 1 refuse the deployment.
+
+        That release takes the topic's last record for the deployment record, whatever its key. Later ones read by key,
+        so the mark replaces nothing, and needs no fence against a `planner apply`.
+        """
+        return Record(self.topics.deployment, 0, FORMAT_MARK_KEY, msgspec.json.encode({"version": FORMAT_VERSION}))
 
 
 def decode_deployment(value: bytes, application: str) -> Deployment:

@@ -30,6 +30,7 @@ class DeploymentConnection:
         """One thread at a time may use it."""
         self.outbox_queues = [queue.name for queue in self.application.queues.values() if queue.has_outbox]
         self._inboxes = {group.name: self.topics.inbox(group.name) for group in folder.plan.groups}
+        self._needs_format_mark = self.deployment.version == 1
 
     def close(self) -> None:
         self.reader.close()
@@ -39,7 +40,13 @@ class DeploymentConnection:
         return Reader(self.cluster, self.topics.reader_group)
 
     def inbox_record(self, submission: Submission) -> Record:
-        """The record that takes a message or a command to its task."""
+        """The record that takes a message or a command to its task.
+
+        It first marks a deployment of format 1, since a migration by that release would take the record for a stray.
+        """
+        if self._needs_format_mark:
+            self.sender.send([self.deployment.format_mark()])
+            self._needs_format_mark = False
         (group, partition), command = self.context.router.route(submission)
         return Record(self._inboxes[group], partition, None, self.context.codec.encode(command))
 
