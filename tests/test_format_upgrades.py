@@ -8,16 +8,19 @@ from pathlib import Path
 import pytest
 
 import demaq
+from dqlang import ast
 from dqlang.errors import Error
 from planner.planning import write_plan
 from tests.support.commands import run
 from tests.support.printing import change_the_printer
 from topology.fingerprints import format_1
 from topology.formats import upgrades
+from topology.formats.fingerprint import PrintedDigests
 from topology.formats.rows import Row
 from topology.formats.upgrades import Stored, upgrade
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.migration.losses import WouldLoseMessages
+from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import open_embedded, plan_for
@@ -115,6 +118,28 @@ def test_the_digests_of_a_plan_are_computed_as_format_1_did(tmp_path):
     folder = PlanFolder(tmp_path)
     assert format_1.layout_epoch(folder.application, folder.plan) == "a2aab121e08d"
     assert format_1.source_digest(folder.application.program) == "cd6cd73c10fa"
+
+
+def test_every_kind_of_expression_is_printed_as_format_1_did():
+    """The digests come from the release. A printer that writes other text must leave the old one to `format_1`."""
+    application = load_application(FIXTURES / "keys.dq")
+    kinds = {kind for kind in vars(ast).values() if isinstance(kind, type) and issubclass(kind, ast.Expr)}
+    assert kinds - {type(node) for node in ast.walk(application.program)} == {ast.Expr}
+    stored = PrintedDigests(
+        {
+            "branches": "744a24cb1656886c",
+            "functions": "8a265980292d7ea2",
+            "loops": "e0e6d2df383a5e85",
+            "maps": "0d06d719bd272c16",
+            "nodes": "1c3310c46b904ac7",
+            "operators": "42cac2c5ef845518",
+            "paths": "bf74659f7c5ffb4f",
+            "types": "b7b6b40471d302aa",
+            "windows": "34b53f96e973f45e",
+        }
+    )
+    assert format_1.differences(stored, application, {}).cuts == set()
+    assert format_1.source_digest(application.program) == "36e8151d4222"
 
 
 def test_a_stopped_folder_takes_a_message_and_is_then_of_the_present_format(archive):

@@ -2,6 +2,7 @@
 
 Nothing here may change, and no digest from here is stored. If the printer's text changes, an unchanged application
 counts as changed. It is then migrated once, which discards nothing without `--drop`.
+`tests/test_format_upgrades.py` holds the digests of every kind of expression, and so shows such a change.
 """
 
 import hashlib
