@@ -146,6 +146,20 @@ tests:
           - exp_labels: {severity: critical, application: shop, job: demaq, task: main.0}
             exp_annotations:
               summary: Task main.0 of shop is restoring and reads nothing.
+  - name: DemaqTaskHalted
+    interval: 1m
+    input_series:
+      - series: 'demaq_halted{application="shop", job="demaq", task="main.0"}'
+        values: 1x20
+      - series: 'demaq_halted{application="shop", job="demaq", task="main.1"}'
+        values: 0x7 1x12
+    alert_rule_test:
+      - alertname: DemaqTaskHalted
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, application: shop, job: demaq, task: main.0}
+            exp_annotations:
+              summary: Task main.0 of shop has halted; upgrade its worker.
   - name: DemaqTimersLate
     interval: 1m
     input_series:

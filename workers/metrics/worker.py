@@ -35,8 +35,10 @@ class WorkerMetrics(Collector):
             {thread.address: thread.progress for thread in threads}, lag or {}, wall_clock(), self._data
         )
         restoring = {thread.address: int(thread.phase is Phase.RESTORING) for thread in threads}
+        halted = {thread.address: int(thread.phase is Phase.HALTED) for thread in threads}
         remaining = {thread.address: thread.restore_remaining for thread in threads}
         yield task_gauge("demaq_restoring", "Whether a task is restoring.", restoring)
+        yield task_gauge("demaq_halted", "Whether a task has halted at a record of a later release.", halted)
         yield task_gauge("demaq_restore_remaining_records", "Records that a restore has still to read.", remaining)
         yield from _counters(threads)
 

@@ -56,6 +56,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Task {{ $labels.task }} of {{ $labels.application }} is restoring and reads nothing.
+      - alert: DemaqTaskHalted
+        expr: demaq_halted{job="demaq"} == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Task {{ $labels.task }} of {{ $labels.application }} has halted; upgrade its worker.
       - alert: DemaqTimersLate
         expr: demaq_timer_overdue_seconds{job="demaq"} > 60
         for: 5m

@@ -2,6 +2,7 @@
 
 import msgspec
 import pytest
+from prometheus_client import CollectorRegistry
 
 from tests.support import plain_clients
 from tests.support.waiting import eventually
@@ -9,6 +10,7 @@ from topology.formats.codec import Codec
 from topology.formats.versions import FORMAT_VERSION
 from topology.plans.topics import Topics
 from workers.kafka.task_thread import Phase
+from workers.metrics.worker import WorkerMetrics
 
 APP = """
 declare option qs:max-rule-seconds "1";
@@ -50,6 +52,8 @@ def test_it_halts_its_task_and_no_other(deploy, working, caplog, topic, value, p
         deployed.produce("in", [b"<m key='%d'/>" % key for key in range(20)], partition=1)
         eventually(lambda: b"<n>2</n>" in deployed.outputs("out"))
         assert not worker.is_ready and not worker.has_ended()
+        (registry := CollectorRegistry()).register(WorkerMetrics(worker, deployed.data_folder()))
+        assert [registry.get_sample_value("demaq_halted", {"task": f"main.{number}"}) for number in (0, 1)] == [1, 0]
     assert "task main.0 is halted: a record" in caplog.text and problem in caplog.text
     assert "another program" not in caplog.text and deployed.app.messages("errors") == []
     assert deployed.cluster.starts([inbox]) == {inbox: 0}
