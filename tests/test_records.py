@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from topology.formats import commands
 from topology.formats.codec import ANY_LAYOUT, Codec, decode_ledger_reply
+from topology.formats.envelopes import command_from_1, message_from_1, timer_from_1
 from topology.formats.records import (
     DYNAMIC,
     Attempt,
@@ -184,11 +185,67 @@ def test_replies_and_reports_are_upgraded_in_topics_and_in_the_ledger(envelope):
     assert list(map(decode_ledger_reply, rows)) == [MESSAGE, MESSAGE, 17]
 
 
+def stored_in_2(retry="", error=None):
+    lineage = ["", "", "", [], 0, None, False]
+    return [
+        0,
+        "id",
+        "q",
+        b"<m/>",
+        {"correlation": "c"},
+        {"s": "k"},
+        "cause",
+        5,
+        lineage,
+        0,
+        0,
+        [],
+        [],
+        retry,
+        error,
+        False,
+    ]
+
+
+def failing(**fields):
+    return {"is_error": True, "failed": envelope_of(30)(**fields)}
+
+
+_PLAIN, _RETRIED = stored_in_2(), stored_in_2("e")
+_CHANGES = format_1([envelope_of(30)(action=action) for action in (0, 5, 6)])
+
+
+@pytest.mark.parametrize(
+    ("step", "fields", "written"),
+    [
+        (command_from_1, {"due": 9, "packed": PACKAGE, "rule_at": "at"}, [1, _PLAIN, 9, PACKAGE, "at"]),
+        (command_from_1, {"once": True}, [2, _PLAIN]),
+        (command_from_1, {"retry": "e", "due": 9}, [3, _RETRIED, 9, None, ""]),
+        (command_from_1, {"retry": "e", "only_rule": "r"}, [4, _RETRIED, "r", None]),
+        (command_from_1, {"retry": "e", "action": 3}, [5, _RETRIED]),
+        (command_from_1, {**_DYNAMIC, "action": 1, "properties": {"class": "box"}}, [6, "mine", "", 5, "box"]),
+        (command_from_1, {**_DYNAMIC, "action": 2}, [7, "mine", "c", 5]),
+        (command_from_1, {"action": 5, "left": ("s",)}, [9, "q", "id", ["s"]]),
+        (command_from_1, {"action": 4, "body": _CHANGES}, [11, [[8, _PLAIN], [9, "q", "id", []], [10, "q", "id"]]]),
+        (command_from_1, {**_IDS, "action": 7}, [12, ["e1", "e2"]]),
+        (command_from_1, {**_IDS, "action": 8}, [13, ["e1", "e2"]]),
+        (command_from_1, {"once": True, "batch": ("b", True)}, [14, [2, _PLAIN], "b", True]),
+        (message_from_1, failing(retry="e", due=9), stored_in_2(error=[[20, _RETRIED, 9, None, ""], False])),
+        (message_from_1, failing(retry="e", only_rule="r"), stored_in_2(error=[[21, _RETRIED, "r", None], False])),
+        (message_from_1, failing(retry="e", action=3), stored_in_2(error=[[22, _RETRIED], False])),
+        (message_from_1, {**failing(), "silent": True}, stored_in_2(error=[[23, _PLAIN], True])),
+        (timer_from_1, {"due": 9}, [24, _PLAIN, 9]),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_step_from_format_1_gives_these_bytes(step, fields, written):
+    """A later format's steps start from them, whatever has become of the structs."""
+    assert step(msgpack.encode(envelope_of(30)(**fields))) == msgpack.encode(written)
+
+
 def test_format_2_is_written_with_the_version_first_and_with_these_fields():
     error = replace(MESSAGE, error=ErrorDetails(FailedRule(MESSAGE, "r")))
-    start = [0, "id", "q", b"<m/>", {"correlation": "c"}, {"s": "k"}, "cause", 5, ["", "", "", [], 0, None, False]]
-    start += [0, 0, [], [], ""]
-    stored = [*start, [[21, [*start, None, False], "r", None], False], False]
+    stored = stored_in_2(error=[[21, _PLAIN, "r", None], False])
     assert CODEC.encode(commands.Enqueue(error)) == header(2) + msgpack.encode([1, stored, None, None, ""])
 
 

@@ -1,8 +1,9 @@
 """The one place where a stored value of an earlier format becomes one of the present format.
 
-A step turns the encoded value of format N into that of format N + 1, and `upgrade` chains the steps. A step describes
-both layouts itself, so that it stays right when the present structs change. To change a format, raise
-`FORMAT_VERSION`, add the steps from the previous version to `_STEPS`, and record new samples in `tests/fixtures`.
+A step turns the encoded value of format N into that of format N + 1, and `upgrade` chains the steps. A step must give
+the same bytes for good. The steps for envelopes write with the present structs, so copy a struct into their module
+before changing it; `tests/test_records.py` holds their output. To change a format, raise `FORMAT_VERSION`, add the
+steps from the previous version to `_STEPS`, and record new samples in `tests/fixtures`.
 """
 
 import enum
