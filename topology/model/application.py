@@ -1,7 +1,7 @@
 """The checked application: its queues, slicings and rules, and what each rule reads and writes."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from dqlang import ast
@@ -146,6 +146,9 @@ class Application:
     limits: Limits
     broadcasts: tuple[Broadcast, ...] = ()
 
+    def __post_init__(self) -> None:
+        assert self.effects.symbols.tree is self.program, "use with_program to edit the program"
+
     @property
     def name(self) -> str:
         return self.program.name
@@ -164,6 +167,10 @@ class Application:
     @property
     def has_dynamic_queues(self) -> bool:
         return DYNAMIC in self.queues
+
+    def with_program(self, program: ast.Program) -> "Application":
+        """The same queues, slicings and rules over an edited program, which gets an analysis of its own."""
+        return replace(self, program=program, effects=EffectAnalysis(SymbolTable(program)))
 
     def queue(self, name: str) -> Queue:
         """The declared queue that a user named."""

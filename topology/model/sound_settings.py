@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from dqlang import ast
 from dqlang.errors import Diagnostic, Point
-from dqlang.semantics.effects import EffectAnalysis
-from dqlang.semantics.symbols import Definition, SymbolTable
+from dqlang.semantics.symbols import Definition
 from topology.model.application import Application
 from topology.model.compiled import CompiledApplication, external_names
 
@@ -20,7 +19,7 @@ def compile_sound_settings(
     A setting is sound if neither it nor a definition that it uses has an error or an unresolved name.
     """
     program = _Pruner(application, errors).program()
-    pruned = replace(application, program=program, effects=EffectAnalysis(SymbolTable(program)))
+    pruned = application.with_program(program)
     known = external_names(pruned)
     return CompiledApplication(pruned, {name: value for name, value in variables.items() if name in known})
 

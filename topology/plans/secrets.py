@@ -89,7 +89,7 @@ def with_secrets(variables: Mapping[str, _Value] | None, folder: PlanFolder, app
     main, *others = program.modules
     probe = ast.QueueDecl("", ast.QueueKind.BASIC, persistent=False, options=options)
     program = replace(program, modules=(replace(main, declarations=(*main.declarations, probe)), *others))
-    code = CompiledApplication(replace(application, program=program), variables).code
+    code = CompiledApplication(application.with_program(program), variables).code
     values: dict[str, _Value | str] = {}
     for option in options:
         with suppress(XQueryError):  # It has no value here either, and the process that needs one says so.
