@@ -39,7 +39,7 @@ class Enqueue(AdmitCommand, tag=1, frozen=True):
 
 
 class EnqueueOnce(MessageCommand, tag=2, frozen=True):
-    """Admits a message from outside, unless the task has lately taken one with the same id."""
+    """Admits an external message, unless the task has lately taken one with the same id."""
 
 
 class Resubmit(AdmitCommand, tag=3, frozen=True):

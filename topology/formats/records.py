@@ -29,7 +29,7 @@ class Attempt(NamedTuple):
 
 
 class Lineage(msgspec.Struct, array_like=True, frozen=True, gc=False):
-    """A lineage says how a message came about. That of a message from outside is empty."""
+    """A lineage says how a message came about. That of an external message is empty."""
 
     parent: str = ""
     """The id of the message that it was made from."""
@@ -43,7 +43,7 @@ class Lineage(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """How often its chain has come back to one of the visited queues."""
     attempt: Attempt | None = None
     is_answer: bool = False
-    """A partner sent it, so it comes from outside although it has a parent."""
+    """It is a remote system's response, and so is external although it has a parent."""
 
 
 class Message(Tagged, tag=0, frozen=True):
@@ -59,7 +59,7 @@ class Message(Tagged, tag=0, frozen=True):
     keys: dict[str, str]
     """Its key in each slicing where it has one."""
     cause: str
-    """The id of the outside message that it stems from."""
+    """The id of the external message that it stems from."""
     sent: int
     """When that message was sent or, after a timer, when the timer was due. Times are microseconds since 1970."""
     lineage: Lineage = Lineage()
@@ -142,7 +142,7 @@ class FailedRule(Tagged, tag=21, frozen=True):
 
 
 class FailedDelivery(Tagged, tag=22, frozen=True):
-    """The partner did not take the message."""
+    """The remote system did not take the message."""
 
     message: Message
 

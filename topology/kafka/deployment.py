@@ -23,7 +23,7 @@ NOTICE_SECONDS = 1.0
 """The time after which a watch reads the deployment record again."""
 
 
-class IntakeStopped(ClusterError):
+class InputStopped(ClusterError):
     """A migration has begun. The sender may try again later."""
 
 
@@ -140,9 +140,9 @@ class DeploymentWatch:
         return latest.stage is Stage.DRAINING
 
     def require_open(self, *, fresh: bool = False) -> None:
-        """Guards the taking of messages from outside. Raises `IntakeStopped` or `Superseded`."""
+        """Checks that external messages may be submitted. Raises `InputStopped` or `Superseded`."""
         if self.is_draining(fresh=fresh):
-            raise IntakeStopped(f"{self._own.plan.application} takes no messages while `planner apply` migrates it")
+            raise InputStopped(f"{self._own.plan.application} takes no messages while `planner apply` migrates it")
 
     def _look(self, fresh: bool) -> Deployment:
         with self._lock:

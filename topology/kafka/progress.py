@@ -1,4 +1,4 @@
-"""Tells from outside how far the tasks of a deployment have come."""
+"""Reads the progress of a deployment's tasks from their topics."""
 
 import time
 from collections.abc import Iterable, Mapping

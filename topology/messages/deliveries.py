@@ -1,4 +1,4 @@
-"""Converts the outcome of a delivery into messages: the partner's answer, or an error message."""
+"""Converts the outcome of a delivery into messages: the remote system's response, or an error message."""
 
 from collections.abc import Mapping
 

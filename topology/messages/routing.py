@@ -73,7 +73,7 @@ class Router:
         elif message.lineage.parent or (key := message.properties.get("key")) is None:
             if near and near.group == placement.group and not self._relieves_sender(message):
                 return near
-            # By cause, not by id: what one outside message leads to stays in order.
+            # By cause, not by id: what one external message leads to stays in order.
             return tasks[int(message.cause[:8], 16) % len(tasks)]
         return tasks[placement.partition if key is None else partition_of(key, len(tasks))]
 

@@ -1,4 +1,4 @@
-"""Recognizes a message from outside that would vanish: no rule sees it, and no history keeps it."""
+"""Recognizes an external message that would vanish: no rule sees it, and no history keeps it."""
 
 from collections.abc import Collection
 
@@ -21,8 +21,8 @@ def may_go_unconsumed(queue: Queue, reply_queues: Collection[str]) -> bool:
 
 def unconsumed_error(message: Message, queue: Queue) -> InvalidMessage | None:
     """The refusal of a message that nothing consumes, for a queue whose messages `may_go_unconsumed`."""
-    is_from_outside = message.lineage.is_answer or not message.lineage.parent
-    if not is_from_outside or any(rule.slicing in message.keys for rule in queue.rules):
+    is_external = message.lineage.is_answer or not message.lineage.parent
+    if not is_external or any(rule.slicing in message.keys for rule in queue.rules):
         return None
     slicings = ", ".join(dict.fromkeys(rule.slicing or "" for rule in queue.rules))
     name = etree.QName(parse_message(message.body))

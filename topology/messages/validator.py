@@ -70,7 +70,7 @@ class Validator:
     def receive(
         self, queue: str, body: bytes, now: int, properties: Mapping[str, str] | None = None, id: str | None = None
     ) -> Checked:
-        """A message from outside for an incoming queue. Raises `InvalidMessage`."""
+        """Checks an external message for an incoming queue. Raises `InvalidMessage`."""
         if queue not in self._incoming:
             raise self._not_incoming(queue)
         message = from_outside(queue, body, now, properties, id)

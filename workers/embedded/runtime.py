@@ -195,7 +195,7 @@ class Embedded:
             return [(unordered(key), ANY_LAYOUT.message(record)) for key, record in rows]
 
     def settle(self, queue: str, number: int, consequences: Iterable[Checked]) -> None:
-        """Takes a message out of its outbox and, in the same transaction, enqueues the partner's answer or an error."""
+        """Takes a message out of its outbox and, in the same transaction, enqueues the response or an error."""
         with self._transaction(sync=False):  # At worst, the message is delivered again.
             self._own.overlay[outbox_prefix(queue) + ordered(number)] = None
             self._post(consequences)
@@ -243,7 +243,7 @@ class Embedded:
 
     @contextmanager
     def _transaction(self, *, sync: bool = True) -> Iterator[None]:
-        """Nobody learns of a result before it is synced: a power cut must not take back what a partner was told."""
+        """Nobody learns of a result before it is synced, so a power cut cannot take back what was delivered."""
         with self._lock:
             database = self._require_open()
             try:

@@ -1,4 +1,4 @@
-"""The way of one message through a task: it gets a seqno, joins the history, and its rules run."""
+"""Processes one message: gives it a seqno, appends it to the history, and runs its rules."""
 
 from collections.abc import Mapping
 from contextlib import suppress

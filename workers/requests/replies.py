@@ -28,8 +28,8 @@ def as_event(message: Message, application: Application) -> RequestEvent:
     if message.is_error or (message.queue == ERRORS and not _answers_callers(ERRORS, application)):
         return RequestReport(request_of(message), failures={message.id: failure_of(message)})
     source = application.queues.get(message.lineage.source)
-    is_from_partner = source is not None and source.has_outbox and not message.lineage.rule
-    if is_from_partner and b"Fault" in message.body and read_fault(documents.parse(message.body)):
+    is_response = source is not None and source.has_outbox and not message.lineage.rule
+    if is_response and b"Fault" in message.body and read_fault(documents.parse(message.body)):
         return RequestReport(
             request_of(message), failures={message.id: RequestFailure(PARTNER_FAULT, "", message.lineage.source)}
         )

@@ -33,7 +33,7 @@ class Tracker:
         self._count_command(command, 1)
 
     def taken(self, command: Command) -> None:
-        """Notes that a task applies a command. A retry comes from outside, where nobody has counted it."""
+        """Notes that a task applies a command. A retry comes from an operator, so no task has counted it."""
         if not isinstance(command, RetryCommand):
             self._count_command(command, -1)
         elif (report := self._report(command.message.correlation)) and len(report.retried) < MAX_FAILURES:
@@ -62,7 +62,7 @@ class Tracker:
         return [report for report in reports.values() if report.pending or report.failures or report.retried]
 
     def settled(self, queue: str, correlation: str, consequences: Sequence[Checked]) -> None:
-        """Notes the end of a delivery, with the partner's answer or the error."""
+        """Notes the end of a delivery, with the remote system's response or the error."""
         if queue in self._outboxes and queue in self._counted and (report := self._report(correlation)):
             report.pending -= 1
         for checked in consequences:

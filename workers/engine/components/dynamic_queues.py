@@ -79,7 +79,7 @@ def in_effective_order(outputs: list[PendingCommand]) -> list[PendingCommand]:
 
 
 def pending_queue_for(application: Application, state: StateStore, codec: Codec, progress: Progress) -> PendingQueue:
-    """The plain kind will do unless a rule both reads and writes dynamic queues, so that its commands go ahead."""
+    """Gives an indexed queue if a rule both reads and writes dynamic queues, since its commands go ahead."""
     goes_ahead = any(rule.reads_dynamic_queues and rule.writes_dynamic_queues for rule in application.rules.values())
     return (IndexedPendingQueue if goes_ahead else PendingQueue)(state, codec, progress)
 

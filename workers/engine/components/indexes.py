@@ -1,4 +1,4 @@
-"""Frees the room of indexes that no rule asks for any longer."""
+"""Deletes the indexes that no rule uses."""
 
 from workers.engine.components.base import Component
 from workers.store.summaries import FormerIndexes

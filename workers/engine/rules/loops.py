@@ -11,7 +11,7 @@ ENDLESS_CHAIN = "DQLM0004"
 _TRACKED_RUNS = 10_000
 
 _Run = tuple[str, int]
-"""A message's `cause` and `sent`: all that follows from an outside message, or from one of its timers or answers."""
+"""A message's `cause` and `sent`: all that follows from an external message, or from one of its timers or answers."""
 
 
 class LoopGuard:
