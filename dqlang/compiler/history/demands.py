@@ -6,7 +6,7 @@ the uses of a variable or of the focus to the expression that supplies it. Whate
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from dqlang import ast
+from dqlang import ast, functions
 from dqlang.functions.registry import Builtin
 from dqlang.functions.traits import Demand, FocusUse
 from dqlang.semantics.effects import EffectAnalysis
@@ -121,8 +121,7 @@ class DemandAnalysis:
         if not is_call:
             wanted = [Demand.NODES] * len(arguments)
         elif isinstance(function, Builtin):
-            types = function.parameter_types(len(arguments))
-            wanted = [Demand.TEXT if type.startswith("xs:") else function.demand for type in types]
+            wanted = _argument_demands(function, len(arguments))
         elif isinstance(function, ast.FunctionDecl) and self._effects.is_recursive(function):
             wanted = [_converted(each.type, Demand.NODES) for each in function.parameters]
         elif isinstance(function, ast.FunctionDecl):
@@ -131,9 +130,13 @@ class DemandAnalysis:
             wanted = [Demand.TEXT]
         uses = self._visit_all(zip(arguments, wanted, strict=True), demands)
         if isinstance(function, Builtin) and function.focus_use & (FocusUse.ITEM | FocusUse.ROOT):
-            on_item = Demand.TEXT if function.context == "string" else function.demand
-            _merge(uses, {None: on_item if is_call else Demand.NODES})
+            explicit = is_call and function.context and functions.lookup(*node.name.expanded, node.arity + 1)
+            _merge(uses, {None: _argument_demands(explicit, node.arity + 1)[-1] if explicit else Demand.NODES})
         return uses
+
+
+def _argument_demands(builtin: Builtin, arity: int) -> list[Demand]:
+    return [Demand.TEXT if type.startswith("xs:") else builtin.demand for type in builtin.parameter_types(arity)]
 
 
 def _demand_of(parent: ast.Node, operand: ast.Expr) -> Demand:

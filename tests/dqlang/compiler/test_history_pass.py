@@ -36,6 +36,8 @@ def accesses(expression, prolog=""):
         ("for $v in qs:slice()/a/v order by $v return <w>{$v}</w>", {PROJECT}),
         ("for $v in qs:slice()/a/v return $v/..", {SCAN}),
         ("for $v in qs:slice()/a/v return qs:id($v)", {SCAN}),
+        ("qs:slice()/a/v ! (number(), string(), normalize-space())", {PROJECT}),
+        ("qs:slice()/a/v ! name()", {SCAN}),
         ("qs:slice()/a/@n", {SCAN}),
         ("data(qs:slice()/a/@n)", {PROJECT}),
         ("let $a := qs:slice()/a return (max($a/@n), $a/v, $a[@n > 1])", {AGGREGATE, PROJECT, SCAN}),
