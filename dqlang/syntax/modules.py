@@ -126,7 +126,7 @@ class _ModuleParser(ExpressionParser):
     def _error_within(self, start: int, end: int) -> XQueryError | None:
         """Parses a statement again without the text behind it, so that the error points at what is never closed."""
         alone = _ModuleParser(self.text[:end], self.file, (), keeps_boundary_space=False)
-        alone.at = start
+        alone.at, alone.extent = start, "the statement"
         try:
             alone._statement(start)
         except XQueryError as error:

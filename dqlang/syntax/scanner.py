@@ -56,6 +56,8 @@ class Scanner:
     def __init__(self, text: str, file: str) -> None:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.file = file
+        self.extent = "the text"
+        """The words for the whole text in a message."""
         self.at = 0
         """The offset behind the consumed text. White space and comments are skipped only when a token is asked for."""
         self._lines = self.text.split("\n")
@@ -91,7 +93,7 @@ class Scanner:
         """The error for an unexpected token. It suggests one of `words` if the token is a misspelling of it."""
         token = self.peek()
         if token.kind is TokenKind.END:
-            return self.error(f"expected {what}, but the text ends here", len(self.text.rstrip()))
+            return self.error(f"expected {what}, but {self.extent} ends here", len(self.text.rstrip()))
         if token.text in ('"', "'"):
             return self.error("this string is never closed")
         found = token.text[:40]

@@ -213,3 +213,8 @@ def test_the_command_and_the_api_list_all_errors(tmp_path, monkeypatch):
     assert re.findall(r"^(\S+): [A-Z]{4}", str(caught.value), re.MULTILINE) == marked_places({"app.dq": text})
     output = run("demaq", "check", "app.dq", status=1).stderr
     assert re.findall(r"^error: (\S+): ", output, re.MULTILINE) == marked_places({"app.dq": text})
+
+
+def test_a_statement_that_breaks_off_is_not_called_the_end_of_the_text():
+    [error] = diagnosed({"app.dq": "create rule r for orders enqueue message /order/" + QUEUES}).errors
+    assert (error.span.line, error.message) == (1, "expected an expression, but the statement ends here")
