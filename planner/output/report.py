@@ -114,7 +114,7 @@ def _notes(planned: Planned) -> Iterator[str]:
     placements, used = planned.plan.placements, planned.profile.queues
     if even := [name for name, placement in placements.items() if placement.spread == "even"]:
         yield (
-            f"Spread evenly, and so with no order between external messages: {', '.join(even)}. "
+            f"Spread evenly, and so with no order between outside messages: {', '.join(even)}. "
             "To keep such a queue in order by a key, give it a slicing, or give its input records that key."
         )
     unseen = [name for name in placements if name not in used and not planned.application.queues[name].is_built_in]
