@@ -139,7 +139,7 @@ def test_the_writer_leaves_a_commit_that_timed_out_to_its_successor(own_broker, 
     cluster, topic = with_topic(own_broker, "abandoned")
     writer = fenced_writer(cluster, topic)
     with monkeypatch.context() as patch, stalled(own_broker), pytest.raises(ClusterError, match="cannot commit"):
-        patch.setattr(writing, "_PATIENCE_SECONDS", 1)
+        patch.setattr(writing, "_CALL_TIMEOUT_SECONDS", 1)
         writer.commit(records(topic, b"lost"))
     fenced_writer(cluster, topic).commit(records(topic, b"next"))
     assert committed(cluster, topic) == [b"next"]

@@ -41,7 +41,7 @@ def test_a_missing_requirement_is_named(monkeypatch, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_child_ends_when_its_parent_is_killed():
     script = (
-        "from workers.children import Child; c = Child(['sleep', '200']); print(c.process.pid, flush=True); input()"
+        "from demaq.tools.children import Child; c = Child(['sleep', '200']); print(c.process.pid, flush=True); input()"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
         child = Path("/proc", parent.stdout.readline().decode().strip(), "cmdline")
