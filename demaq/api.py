@@ -13,7 +13,7 @@ from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
 from dqlang.xdm import documents
-from topology.formats import records
+from topology.formats import messages as stored
 from topology.kafka.connection import Cluster, read_settings
 from topology.plans.folder import PlanFolder
 from topology.units import as_datetime
@@ -108,6 +108,6 @@ def connect(
     return App(KafkaClient(folder, Cluster(bootstrap, settings, folder.plan.application), variables))
 
 
-def _public(message: records.Message) -> Message:
+def _public(message: stored.Message) -> Message:
     properties = {**message.properties, "queue": message.shown_queue}
     return Message(message.id, documents.as_text(message.body), message.body, as_datetime(message.time), properties)

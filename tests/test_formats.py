@@ -22,8 +22,9 @@ from tests.support.releases import Release
 from tests.support.waiting import eventually
 from topology.formats.deployment import DEPLOYMENT_KEY
 from topology.formats.plan import Address
-from topology.formats.records import Record, StateKind
+from topology.formats.records import Record
 from topology.formats.rows import Row
+from topology.formats.state import StateKind
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
 from topology.kafka.deployment import find_deployment

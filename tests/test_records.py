@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from topology.formats import commands
 from topology.formats.codec import ANY_LAYOUT, Codec, decode_ledger_reply
 from topology.formats.envelopes import command_from_1, message_from_1, timer_from_1
-from topology.formats.records import (
+from topology.formats.messages import (
     DYNAMIC,
     Attempt,
     ErrorDetails,
@@ -18,10 +18,9 @@ from topology.formats.records import (
     FailedRule,
     Lineage,
     Message,
-    Progress,
-    Timer,
 )
 from topology.formats.requests import Reports, RequestFailure, RequestReport
+from topology.formats.state import Progress, Timer
 from topology.formats.versions import FormatMismatch, LaterFormat
 from topology.kafka.decoding import inbox_record_in, is_state, message_in, reply_in
 from topology.kafka.reading import Fetched

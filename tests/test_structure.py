@@ -18,7 +18,7 @@ NO_SUBJECT = {
     *("How", "Who", "Why", "For", "Of", "From", "In", "On", "At", "To", "With", "Without", "By", "As", "After"),
 }
 SAME_ON_PURPOSE = {
-    "Message": ["demaq/api.py", "topology/formats/records.py"],  # The public view of the stored message.
+    "Message": ["demaq/api.py", "topology/formats/messages.py"],  # The public view of the stored message.
 }
 
 

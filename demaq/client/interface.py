@@ -9,8 +9,9 @@ from demaq.client.outbox import Outbox
 from demaq.client.requests import RequestLedger, RequestListener
 from demaq.client.subscription import Subscription
 from topology.fingerprints.catalog import Catalog
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress
+from topology.formats.state import Progress
 from topology.messages.failures import Failures
 from topology.messages.validator import Checked, Submission, Validator
 from topology.model.application import Application

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages.validator import Checked
 
 WAIT_SECONDS = 0.25

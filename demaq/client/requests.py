@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.formats.requests import Claim, Outcome
 from topology.model.application import Application
 from workers.requests.events import RequestEvent

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
-from topology.formats.records import Message
+from topology.formats.messages import Message
 
 
 class Arrival(NamedTuple):

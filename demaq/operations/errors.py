@@ -7,8 +7,8 @@ from operator import attrgetter
 from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.protocol import ErrorView
 from dqlang.xdm import documents
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from topology.messages.failures import describe_error
 from workers.engine.effects import TaskEffects
 

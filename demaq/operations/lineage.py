@@ -10,7 +10,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from dqlang.ast import QueueKind
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.model.application import Application, Queue
 
 _UPDATES_TRIED = (4, 32, 1024)

@@ -11,7 +11,7 @@ from demaq.operations.errors import error_view, find_errors, origins, retried_am
 from demaq.operations.protocol import HistoryRequest, Listening, MessageView, SendRequest, SendResult, TailRequest
 from dqlang.errors import Error, InvalidMessage, suggestion
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages.retries import failed_message
 from topology.units import as_datetime
 

@@ -9,7 +9,7 @@ from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.protocol import ErrorView, RetryRequest, RetryResult
 from dqlang.errors import Error, InvalidMessage, suggestion
 from topology.formats.commands import ForgetRetriesEverywhere, RetryCommand
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages.retries import NotRetriable, retry_of
 from workers.engine.components.deduplication import in_portions
 

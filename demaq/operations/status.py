@@ -6,7 +6,7 @@ from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import error_view, find_errors, retried_among
 from demaq.operations.protocol import ApplicationStatus, GroupStatus, OpenErrors, TaskStatus
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.units import as_datetime
 
 

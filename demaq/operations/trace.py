@@ -16,7 +16,7 @@ from demaq.operations.messages import message_view
 from demaq.operations.protocol import TraceRequest, TraceStep
 from dqlang.ast import QueueKind
 from dqlang.errors import Error
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages.retries import failed_message
 from topology.model.application import Application
 

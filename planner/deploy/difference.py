@@ -15,8 +15,8 @@ from planner.topics.records import own_inputs, with_topic_records
 from planner.topics.specs import TopicSpec, topic_specs
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.deployment import Replication, Stage
+from topology.formats.messages import new_id
 from topology.formats.plan import Group, Placement, Plan
-from topology.formats.records import new_id
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
 from topology.kafka.deployment import Deployment, find_deployment

@@ -11,7 +11,7 @@ from planner.topics.specs import TopicSpec
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.codec import Codec
 from topology.formats.plan import Address
-from topology.formats.records import StateKind
+from topology.formats.state import StateKind
 from topology.kafka.connection import TIMEOUT, Cluster
 from topology.kafka.decoding import last_progress
 from topology.kafka.deployment import Deployment

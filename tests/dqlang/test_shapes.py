@@ -13,7 +13,7 @@ from dqlang.program import compile_program
 from dqlang.xdm import documents, shapes
 from dqlang.xdm.shapes import Matched, Shapes
 from tests.support.queries import PROLOG, random_expression
-from topology.formats.records import Message
+from topology.formats.messages import Message
 
 ORDER = """<?xml version="1.0"?>\r
 <o xmlns:p="urn:p" id="7" kind = 'a&amp;b > "c"' xml:lang="de">\r

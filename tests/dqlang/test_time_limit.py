@@ -19,7 +19,7 @@ from dqlang.program import compile_program
 from dqlang.runtime.entry import entered
 from dqlang.xdm import items, sorting
 from dqlang.xdm.collations import CODEPOINT
-from topology.formats.records import Message
+from topology.formats.messages import Message
 
 SECONDS = 0.1
 PROLOG = """

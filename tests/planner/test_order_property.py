@@ -14,7 +14,7 @@ from planner.planning import plan_application
 from planner.rewrites import Refused
 from planner.rewrites.catalogue import Rewritten, in_order, sites_of
 from tests.planner import racing_applications
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.model.checking import load_application
 from topology.units import SECOND
 from workers.embedded import runtime as embedded

@@ -6,8 +6,8 @@ from tests.ledger.checker import Violation
 from tests.simulation.disk import Disk, Rows
 from tests.simulation.kafka import Client
 from tests.simulation.world import World
-from topology.formats.records import StateKind, ordered
 from topology.formats.rows import Row
+from topology.formats.state import StateKind, ordered
 from topology.kafka.connection import ClusterError
 from workers.kafka.changelog_reader import ChangelogReader
 from workers.kafka.checkpointed_store import CheckpointedStore

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from topology.formats.records import ordered
 from topology.formats.rows import Row
+from topology.formats.state import ordered
 from topology.formats.versions import LaterFormat
 from topology.units import SECOND
 from workers.engine.components.base import Component

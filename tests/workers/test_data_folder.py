@@ -10,7 +10,7 @@ import demaq
 from planner.planning import write_plan
 from tests.planner.rewrites.comparing import FIXTURES, histories, inputs_for
 from tests.planner.rewrites.test_fixtures import SITES
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.model.checking import load_application
 from workers.embedded import data_folder
 from workers.embedded.opening import open_embedded

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from topology.formats.codec import Codec
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from topology.model.checking import load_application
 from workers.store import seqnos
 from workers.store.database import Database, Store

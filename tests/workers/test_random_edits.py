@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from planner.planning import write_plan
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.migration.losses import WouldLoseMessages
 from topology.units import SECOND
 from workers.embedded.data_folder import FolderChange

@@ -11,8 +11,8 @@ from demaq.operations.protocol import HistoryRequest, RetryRequest
 from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
-from topology.formats.records import StateKind
 from topology.formats.rows import Row
+from topology.formats.state import StateKind
 
 FAILING = """
     create queue errors kind basic mode persistent retain "P30D";

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from topology.files.syncing import make_folder, sync_folder
 from topology.formats.claims import CLAIM_NAME, claim_id, claim_prefix
-from topology.formats.records import new_id
+from topology.formats.messages import new_id
 
 RELEASED_FOLDER = "dropped"
 

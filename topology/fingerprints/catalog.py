@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from topology.formats.fingerprint import ApplicationFingerprint
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.model.application import holder_of
 from topology.model.retention import Retention
 

@@ -6,7 +6,7 @@ the id of the file's message, so neither may change while the file can still be 
 
 import re
 
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 
 CLAIM_NAME = re.compile(r"\.demaq-[0-9a-f]{8}-\w+")
 

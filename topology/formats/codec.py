@@ -7,8 +7,10 @@ import msgspec
 from msgspec import msgpack
 
 from topology.formats.commands import Command, InboxRecord, command_in
-from topology.formats.records import EPOCH_DIGITS, Message, Progress, Timer
+from topology.formats.messages import Message
+from topology.formats.records import EPOCH_DIGITS
 from topology.formats.requests import Reports
+from topology.formats.state import Progress, Timer
 from topology.formats.upgrades import Stored, upgrade
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch, LaterFormat
 

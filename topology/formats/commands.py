@@ -3,7 +3,7 @@
 Every command tells the `queue` that it concerns, and its `size`: roughly the bytes that it carries.
 """
 
-from topology.formats.records import DYNAMIC, Message, Package, Tagged
+from topology.formats.messages import DYNAMIC, Message, Package, Tagged
 
 _ID_BYTES = 32
 _OVERHEAD_BYTES = 300

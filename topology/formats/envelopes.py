@@ -8,9 +8,10 @@ import enum
 import msgspec
 from msgspec import msgpack
 
-from topology.formats import commands, records
-from topology.formats.records import DYNAMIC, Attempt, ErrorDetails, Lineage, Message, Package, Timer
+from topology.formats import commands, messages
+from topology.formats.messages import DYNAMIC, Attempt, ErrorDetails, Lineage, Message, Package
 from topology.formats.requests import Reports, RequestReport
+from topology.formats.state import Timer
 from topology.formats.versions import LaterFormat
 
 _HEADER_BYTES = 7
@@ -115,15 +116,15 @@ def _message(old: _Envelope) -> Message:
     )
 
 
-def _failed_step(old: _Envelope) -> records.FailedStep:
+def _failed_step(old: _Envelope) -> messages.FailedStep:
     """An error held the envelope that a retry was to send."""
     if not old.retry:
-        return records.FailedRequire(_message(old))
+        return messages.FailedRequire(_message(old))
     if old.action == _Action.REDELIVER:
-        return records.FailedDelivery(_message(old))
+        return messages.FailedDelivery(_message(old))
     if old.only_rule:
-        return records.FailedRule(_message(old), old.only_rule, old.packed)
-    return records.FailedEnqueue(_message(old), old.due, old.packed, old.rule_at)
+        return messages.FailedRule(_message(old), old.only_rule, old.packed)
+    return messages.FailedEnqueue(_message(old), old.due, old.packed, old.rule_at)
 
 
 def _command(old: _Envelope) -> commands.Command:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from topology.formats.records import Tagged
+from topology.formats.messages import Tagged
 from topology.formats.versions import FORMAT_VERSION
 
 MAX_FAILURES = 100

@@ -11,8 +11,9 @@ import msgspec
 
 from topology.formats.codec import ANY_LAYOUT, Codec
 from topology.formats.commands import BatchPart, InboxRecord, MessageCommand
-from topology.formats.records import Message, Progress, StateKind
+from topology.formats.messages import Message
 from topology.formats.requests import Reports
+from topology.formats.state import Progress, StateKind
 from topology.formats.versions import FormatMismatch, LaterFormat
 from topology.kafka.offsets import Partition
 from topology.kafka.reading import Fetched, Reader

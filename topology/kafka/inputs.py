@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from topology.formats.cursors import Cursor
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Reader

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dqlang.errors import Error
 from topology.formats.codec import Codec
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.decoding import history_change, last_progress
 from topology.kafka.deployment import Deployment

@@ -7,7 +7,7 @@ from dqlang.errors import Error
 from topology.formats.codec import Codec
 from topology.formats.cursors import Cursor
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.decoding import last_progress
 from topology.kafka.deployment import Deployment

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from topology.formats.records import Lineage, Message
+from topology.formats.messages import Lineage, Message
 from topology.model.application import Application, Queue
 
 

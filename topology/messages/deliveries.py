@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from dqlang.errors import InvalidMessage
-from topology.formats.records import FailedDelivery, Lineage, Message, derived_id
+from topology.formats.messages import FailedDelivery, Lineage, Message, derived_id
 from topology.messages.failures import Admission, refused
 from topology.messages.validator import Checked
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm import documents
 from dqlang.xdm.characters import NOT_XML_CHARACTER
-from topology.formats.records import ErrorDetails, FailedEnqueue, FailedStep, Lineage, Message, derived_id
+from topology.formats.messages import ErrorDetails, FailedEnqueue, FailedStep, Lineage, Message, derived_id
 from topology.messages.retries import remembered
 from topology.messages.validator import Checked, Validator
 from topology.model.application import ERRORS, Application, Rule

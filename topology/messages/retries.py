@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dqlang.errors import Error
 from topology.formats.commands import Enqueue, EnqueueOnce, Redeliver, Resubmit, RetryCommand, RetryRule
-from topology.formats.records import (
+from topology.formats.messages import (
     Attempt,
     FailedDelivery,
     FailedEnqueue,

@@ -8,8 +8,8 @@ from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import Command, MessageCommand, QueueCommand
+from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address, Plan
-from topology.formats.records import DYNAMIC, Message
 from topology.messages.validator import Checked, Submission
 from topology.model.compiled import CompiledApplication
 

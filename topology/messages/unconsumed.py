@@ -6,7 +6,7 @@ from lxml import etree
 
 from dqlang.ast import QueueKind
 from dqlang.errors import InvalidMessage
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages.validator import parse_message
 from topology.model.application import Queue
 

@@ -12,7 +12,7 @@ from dqlang.errors import InvalidMessage, XQueryError, suggestion
 from dqlang.xdm import documents
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import Command, Enqueue, EnqueueOnce
-from topology.formats.records import Message, new_id
+from topology.formats.messages import Message, new_id
 from topology.model.compiled import CompiledApplication
 from topology.model.limits import MAX_LABEL_CHARACTERS
 

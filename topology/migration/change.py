@@ -10,7 +10,8 @@ from topology.fingerprints.catalog import stored_retentions
 from topology.fingerprints.comparison import differences
 from topology.formats.commands import AdmitCommand, Command, CreateQueue, MessageCommand, QueueCommand, RetryRule
 from topology.formats.fingerprint import ApplicationFingerprint
-from topology.formats.records import Message, Timer
+from topology.formats.messages import Message
+from topology.formats.state import Timer
 from topology.migration.losses import Loss
 from topology.model.compiled import CompiledApplication
 from topology.model.retention import Retention

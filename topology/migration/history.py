@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from topology.formats.codec import ANY_LAYOUT
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from topology.migration.losses import Loss
 from topology.model.compiled import CompiledApplication
 

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from topology.formats.codec import ANY_LAYOUT, Codec
 from topology.formats.commands import Command, CreateQueue, DestroyQueue, MessageCommand
+from topology.formats.messages import Message
 from topology.formats.plan import Address, Plan
-from topology.formats.records import Message, Progress, StateKind, Timer, ordered
+from topology.formats.state import Progress, StateKind, Timer, ordered
 from topology.messages.batches import Hop, batched, whole_batches
 from topology.migration.change import Change
 from topology.migration.history import NewHistory

@@ -10,8 +10,8 @@ from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import AdmitCommand, Command, MessageCommand, RetryRule
+from topology.formats.messages import FailedRule, Message
 from topology.formats.plan import Address, Plan
-from topology.formats.records import FailedRule, Message
 from topology.messages.copies import copies_of, mirror_of
 from topology.messages.failures import Failures
 from topology.messages.retries import failed_message, failed_step, with_failed_message

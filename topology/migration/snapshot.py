@@ -7,8 +7,9 @@ from itertools import chain
 
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import Command, InboxRecord, MessageCommand, QueueCommand, command_in
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress, StateKind, Timer
+from topology.formats.state import Progress, StateKind, Timer
 
 _TABLES = """
 CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));

@@ -10,8 +10,8 @@ from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
-from topology.formats.records import ordered, unordered
 from topology.formats.rows import Row
+from topology.formats.state import ordered, unordered
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records

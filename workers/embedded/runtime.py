@@ -12,9 +12,10 @@ from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import InboxRecord
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress, ordered, unordered
 from topology.formats.rows import Row
+from topology.formats.state import Progress, ordered, unordered
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked, Submission
 from topology.units import SECOND, Clock, wall_clock

@@ -16,8 +16,8 @@ import msgspec
 
 from dqlang.errors import XQueryError
 from topology.formats.crashes import CrashRecord
+from topology.formats.messages import Message, derived_id
 from topology.formats.plan import Address
-from topology.formats.records import Message, derived_id
 from workers.store.database import StorageError
 
 KILLS_THE_WORKER = "DQLM0005"

@@ -8,8 +8,8 @@ import msgspec
 
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import Command
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from topology.formats.requests import RequestReport
 from topology.messages.batches import Hop
 from workers.store.history import Change

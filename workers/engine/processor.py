@@ -10,7 +10,8 @@ from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import Enqueue, Redeliver, Resubmit, RetryRule
-from topology.formats.records import DYNAMIC, FailedRequire, Message, Progress, Timer
+from topology.formats.messages import DYNAMIC, FailedRequire, Message
+from topology.formats.state import Progress, Timer
 from topology.messages.copies import copies_of, is_needed
 from topology.messages.retries import failed_step
 from topology.messages.unconsumed import may_go_unconsumed, unconsumed_error

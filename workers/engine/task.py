@@ -26,7 +26,7 @@ from topology.formats.commands import (
     RetryRule,
 )
 from topology.formats.plan import Address
-from topology.formats.records import Progress, StateKind
+from topology.formats.state import Progress, StateKind
 from topology.messages.validator import Checked
 from topology.units import MEBIBYTE, Clock
 from workers.engine.components.base import Component

@@ -3,7 +3,8 @@
 from time import perf_counter
 
 from dqlang.errors import InvalidMessage
-from topology.formats.records import Progress, derived_id
+from topology.formats.messages import derived_id
+from topology.formats.state import Progress
 from topology.kafka.connection import Partition
 from topology.kafka.decoding import inbox_record_in
 from topology.kafka.inputs import Offsets

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from topology.formats.records import Progress, StateKind
 from topology.formats.rows import Row
+from topology.formats.state import Progress, StateKind
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import history_change, is_state
 from topology.kafka.reading import Fetched, size_of

@@ -7,9 +7,11 @@ from typing import Protocol
 import msgspec
 
 from topology.formats.codec import ANY_LAYOUT
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Record, StateKind, history_key
+from topology.formats.records import Record, history_key
 from topology.formats.rows import Row
+from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
 from topology.messages.deliveries import undelivered
 from topology.messages.validator import Checked

@@ -3,7 +3,8 @@
 import re
 
 from dqlang.errors import InvalidMessage
-from topology.formats.records import Message, Record, derived_id, new_id
+from topology.formats.messages import Message, derived_id, new_id
+from topology.formats.records import Record
 from topology.kafka.reading import Fetched
 from topology.messages.failures import Admission, refused
 from topology.messages.validator import Checked, from_outside

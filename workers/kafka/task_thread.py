@@ -8,7 +8,7 @@ from time import monotonic
 from typing import NamedTuple, cast
 
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.formats.versions import LaterFormat
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch

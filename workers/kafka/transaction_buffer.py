@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from topology.formats.codec import Codec
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.kafka.decoding import history_change, is_progress, is_state
 from topology.kafka.reading import Fetched, size_of
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from topology.analysis.fragments import Fragmentation
 from topology.formats.json_files import json_text
+from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.profile import NO_KEY, ROUTE, Edge, Profile, QueueUsage, Usage
-from topology.formats.records import Message
 from topology.formats.versions import FORMAT_VERSION
 from topology.messages.routing import key_hash, route_key
 from topology.model.application import Application

@@ -14,7 +14,7 @@ from prometheus_client.utils import INF, floatToGoString
 
 from dqlang.ast import QueueKind
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.engine.effects import TaskEffects, Timing

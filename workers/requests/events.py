@@ -1,6 +1,6 @@
 """The events of a request, from which a gateway learns what has become of it."""
 
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.formats.requests import RequestReport
 
 RequestEvent = Message | RequestReport

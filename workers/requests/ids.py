@@ -1,6 +1,6 @@
 """The ids of requests. Their last digits tell every task, by the correlation alone, that a caller is interested."""
 
-from topology.formats.records import derived_id, new_id
+from topology.formats.messages import derived_id, new_id
 
 AWAITED = "ca11"
 """A caller waits for the reply."""

@@ -9,9 +9,10 @@ from msgspec import msgpack
 
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.codec import decode_ledger_reply
-from topology.formats.records import Message, ordered, unordered
+from topology.formats.messages import Message
 from topology.formats.requests import Claim, Outcome, RequestReport
 from topology.formats.rows import LedgerRow
+from topology.formats.state import ordered, unordered
 from topology.units import SECOND
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import KEYED, marked_id

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import msgspec
 
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.records import Message, Record
+from topology.formats.messages import Message
+from topology.formats.records import Record
 from topology.formats.requests import Claim, Reports, RequestReport, decode_claim, encode_claim
 from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from dqlang.ast import QueueKind
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.formats.requests import RequestFailure, RequestReport
 from topology.messages.soap import read_fault
 from topology.model.application import ERRORS, Application

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from topology.formats.commands import Command, Enqueue, QueueCommand, RetryCommand
+from topology.formats.messages import Message
 from topology.formats.plan import Plan
-from topology.formats.records import Message
 from topology.formats.requests import MAX_FAILURES, RequestFailure, RequestReport
 from topology.messages.validator import Checked, Submission
 from topology.model.application import ERRORS, Application

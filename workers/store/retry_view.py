@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dqlang.context import Evaluation
 from dqlang.runtime.summaries import Index, State, Summary
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.model.application import DYNAMIC, Application, Rule
 from workers.store.history import History, Messages
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from topology.formats.records import ordered
 from topology.formats.rows import IndexRow, decode_index_head, encode_index_head
+from topology.formats.state import ordered
 from workers.store.database import Store
 
 PAGE_SIZE = 128

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from topology.formats.records import ordered, unordered
 from topology.formats.rows import Row
+from topology.formats.state import ordered, unordered
 from workers.store.database import Store
 
 _ROW_OVERHEAD_BYTES = 1000

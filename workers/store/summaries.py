@@ -7,7 +7,7 @@ from contextlib import suppress
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.runtime.summaries import Derived, Index, State, Summary
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from workers.store.database import Store
 from workers.store.seqnos import Lists, SeqnoList, list_name, names_from
 

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import ClassVar
 
 from demaq.client.interface import ApplicationClient, ApplicationProgress, MessageFilter
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from workers.embedded.folder_reader import FolderReader
 
 

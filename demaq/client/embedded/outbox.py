@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from demaq.client.embedded.requests import EmbeddedRequestLedger
 from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.outbox import WAIT_SECONDS, Settlement
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from workers.engine.effects import TaskEffects
 from workers.requests.tracking import Tracker
 

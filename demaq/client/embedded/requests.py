@@ -6,8 +6,8 @@ from typing import Self
 
 from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.requests import KeyRequest, RequestListener, first_claims, has_live_key, posted_queues
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message
 from topology.formats.requests import Outcome, RequestReport
 from topology.model.application import Application
 from topology.units import SECOND, Clock

@@ -9,8 +9,8 @@ from typing import NoReturn
 from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
 from topology.formats.codec import Codec
-from topology.formats.records import ordered
 from topology.formats.rows import Row
+from topology.formats.state import ordered
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Submission
 from topology.model.application import Application

@@ -13,7 +13,7 @@ from demaq.client.kafka.subscription import KafkaSubscription
 from demaq.client.requests import RequestListener
 from topology.fingerprints.catalog import Catalog
 from topology.fingerprints.comparison import require_same_keys
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.kafka.connection import Cluster, ClusterError
 from topology.messages.validator import Submission
 from topology.plans.folder import PlanFolder

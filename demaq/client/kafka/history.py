@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from demaq.client.interface import MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
-from topology.formats.records import Message, StateKind
+from topology.formats.messages import Message
+from topology.formats.state import StateKind
 from topology.kafka.connection import Partition
 from topology.kafka.decoding import history_change, is_state
 from topology.messages.routing import partition_of

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.outbox import WAIT_SECONDS, Settlement
 from topology.formats.codec import ANY_LAYOUT
+from topology.formats.messages import Message
 from topology.formats.outboxes import OutboxPosition
-from topology.formats.records import Message
 from topology.kafka.connection import ClusterError
 from topology.kafka.decoding import message_in
 from topology.kafka.outboxes import gateway_group, position_key, read_position

@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.requests import first_claims, has_live_key, posted_queues
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.formats.requests import Claim
 from topology.kafka.connection import TIMEOUT, Partition
 from topology.kafka.decoding import message_in

@@ -8,7 +8,7 @@ from demaq.client.interface import ApplicationProgress
 from demaq.client.kafka.connection import DeploymentConnection
 from topology.formats.deployment import Stage
 from topology.formats.plan import Address
-from topology.formats.records import Progress
+from topology.formats.state import Progress
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 

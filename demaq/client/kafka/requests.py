@@ -14,7 +14,8 @@ from demaq.client.kafka.past_requests import past_requests
 from demaq.client.kafka.temporary_rows import TemporaryRows
 from demaq.client.requests import KeyRequest, RequestListener
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.records import Message, Record
+from topology.formats.messages import Message
+from topology.formats.records import Record
 from topology.formats.requests import Claim, Outcome
 from topology.kafka.connection import TIMEOUT, ClusterError
 from topology.kafka.reading import Fetched

@@ -8,7 +8,7 @@ from typing import Any
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.subscription import Arrival
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import message_in
 from topology.kafka.reading import Fetched, Reader

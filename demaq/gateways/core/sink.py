@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dqlang.errors import Error, InvalidMessage
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.interfaces.registry import DELIVERY_SECONDS
 
 ATTEMPT_SECONDS = 60

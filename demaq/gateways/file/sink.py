@@ -13,7 +13,7 @@ from pathlib import Path
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from topology.files.syncing import make_folder, sync_folder
-from topology.formats.records import Message, new_id
+from topology.formats.messages import Message, new_id
 
 _FORBIDDEN = re.compile(r"^/|(^|/)\.[^/]|[\\\x00-\x1f]")
 """Besides `..` that is any hidden name, which a remote system would never collect."""

@@ -19,7 +19,7 @@ from demaq.gateways.file.finished_files import STILL_SECONDS, FinishedFiles, is_
 from dqlang.errors import InvalidMessage
 from topology.files import claims
 from topology.files.syncing import sync_folder
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.interfaces.registry import FILE_IN
 from topology.messages.failures import printable, refused
 from topology.messages.validator import TOO_LARGE, Checked, from_outside

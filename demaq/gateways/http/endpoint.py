@@ -24,7 +24,7 @@ from demaq.gateways.web.replies import Caller
 from demaq.gateways.web.routing import ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
 from dqlang.errors import InvalidMessage
-from topology.formats.records import Message, new_id
+from topology.formats.messages import Message, new_id
 from topology.interfaces.registry import HttpInOptions
 from topology.messages.validator import TOO_LARGE, Checked
 from topology.model.application import Queue

@@ -19,7 +19,7 @@ from demaq.gateways.network.connections import Listener
 from demaq.gateways.smtp.mail import Mail, Part
 from demaq.gateways.smtp.session import Sessions
 from dqlang.errors import InvalidMessage
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.messages.failures import printable
 from topology.messages.validator import MALFORMED, TOO_LARGE, Checked, from_outside
 from topology.units import MEBIBYTE

@@ -12,7 +12,7 @@ import aiosmtplib
 from demaq.gateways.core.sink import ATTEMPT_SECONDS, Delivery, Rejected, RetriableError, Sink
 from demaq.gateways.network.errors import explain
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.interfaces.mail_addresses import Mailbox, parse_mailboxes
 from topology.interfaces.registry import SmtpOutOptions, is_loopback
 from topology.units import as_datetime

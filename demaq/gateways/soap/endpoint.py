@@ -11,7 +11,7 @@ from demaq.gateways.web.refusals import Refusal, failed
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from dqlang.xdm.markup import escape_attribute
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.messages import soap
 from topology.messages.failures import printable
 from topology.messages.validator import Checked

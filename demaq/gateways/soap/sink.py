@@ -12,7 +12,7 @@ from demaq.gateways.http.sink import HttpSink, is_retried
 from demaq.gateways.soap import mtom
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.interfaces.registry import SoapOutOptions
 from topology.messages import soap
 from topology.model.application import Queue

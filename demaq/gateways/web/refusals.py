@@ -7,7 +7,7 @@ from lxml import etree
 
 from demaq.gateways.content import charsets
 from dqlang.errors import Error
-from topology.formats.records import new_id
+from topology.formats.messages import new_id
 from topology.messages.failures import printable
 
 ID_HEADER = "Demaq-Id"

@@ -11,7 +11,7 @@ from demaq.gateways.core.ingress import Unavailable
 from demaq.gateways.core.telemetry import log
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.formats.requests import Claim, Outcome, RequestFailure, RequestReport
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import KEYED

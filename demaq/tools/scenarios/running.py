@@ -16,7 +16,7 @@ from demaq.tools.scenarios.steps import AdvanceStep, ExpectStep, ReplyStep, Scen
 from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from dqlang.xdm import documents
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.kafka.connection import Cluster
 from topology.messages.deliveries import answered, undelivered
 from topology.messages.failures import describe_error

@@ -16,7 +16,7 @@ from demaq.gateways.file import watcher as folders
 from tests.demaq.gateways.running import embedded
 from tests.support.waiting import eventually
 from topology.files import claims
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 
 APP = """
     declare option qs:max-message-bytes "1000";

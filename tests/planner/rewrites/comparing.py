@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from demaq.tools.load.workload import read_workload
-from topology.formats.records import derived_id
+from topology.formats.messages import derived_id
 from topology.model.checking import load_application
 from topology.units import SECOND
 from workers.embedded.opening import open_embedded

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.simulation.bugs import in_a_second_transaction, is_hop
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import DestroyQueue, Enqueue, ForgetRetries, LeaveSlices, MirrorBatch, command_in
-from topology.formats.records import StateKind
+from topology.formats.state import StateKind
 from topology.messages import copies
 from workers.engine.components.mirrors import MirrorPublisher
 from workers.engine.components.pending import PendingQueue

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from lxml import etree
 
 from tests.simulation.market.part import Part, expect, expect_each_once, grouped, ids
-from topology.formats.records import StateKind
+from topology.formats.state import StateKind
 from topology.messages.deliveries import UNDELIVERED, undelivered
 from topology.messages.retries import failed_message, retry_of
 from topology.units import SECOND

@@ -9,8 +9,8 @@ from confluent_kafka import Producer
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from topology.formats.plan import Address
-from topology.formats.records import StateKind
 from topology.formats.rows import Row
+from topology.formats.state import StateKind
 from topology.kafka.deployment import require_deployment
 from topology.plans.folder import PlanFolder
 from topology.units import MEBIBYTE

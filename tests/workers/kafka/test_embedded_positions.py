@@ -11,7 +11,7 @@ from planner.topics.specs import TopicSpec
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.workers.kafka.topics import drop_below, recreate, start_of
-from topology.formats.records import new_id
+from topology.formats.messages import new_id
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
 from topology.kafka.reading import Reader

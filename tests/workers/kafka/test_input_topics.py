@@ -12,7 +12,7 @@ from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from tests.workers.kafka.topics import drop_below, recreate, start_of
-from topology.formats.records import new_id
+from topology.formats.messages import new_id
 from topology.kafka.connection import Cluster
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock

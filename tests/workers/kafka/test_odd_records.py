@@ -12,7 +12,8 @@ from tests.support import plain_clients
 from tests.workers.kafka.topics import configure
 from topology.formats.codec import Codec
 from topology.formats.commands import Enqueue
-from topology.formats.records import Message, Progress
+from topology.formats.messages import Message
+from topology.formats.state import Progress
 from workers.kafka.plain_records import key_bytes, key_text
 
 APP = """

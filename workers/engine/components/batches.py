@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from topology.formats.codec import Codec
 from topology.formats.commands import BatchPart, Command
-from topology.formats.records import Progress, StateKind, ordered
+from topology.formats.state import Progress, StateKind, ordered
 from workers.engine.components.base import Component
 from workers.engine.effects import TaskEffects
 from workers.store.state import StateStore

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from topology.formats.commands import ForgetRetries
 from topology.formats.plan import Address
-from topology.formats.records import StateKind
+from topology.formats.state import StateKind
 from topology.units import SECOND
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.context import TaskContext

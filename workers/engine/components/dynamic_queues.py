@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dqlang.errors import InvalidMessage
 from topology.formats.codec import Codec
 from topology.formats.commands import Command, CreateQueue, DestroyQueue, MessageCommand, QueueCommand
-from topology.formats.records import DYNAMIC, Message, Progress, StateKind
+from topology.formats.messages import DYNAMIC, Message
+from topology.formats.state import Progress, StateKind
 from topology.model.application import Application
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.components.pending import PendingQueue

@@ -1,6 +1,7 @@
 """Removes from the history what `retain` does not keep any longer."""
 
-from topology.formats.records import Message, Progress
+from topology.formats.messages import Message
+from topology.formats.state import Progress
 from topology.model.compiled import CompiledApplication
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.store.history import History

@@ -1,8 +1,9 @@
 """Sends new commands to the task's own pending queue, or to the inboxes of other tasks."""
 
 from topology.formats.commands import Command, Enqueue
+from topology.formats.messages import FailedStep, Message
 from topology.formats.plan import Address
-from topology.formats.records import FailedStep, Message, Progress
+from topology.formats.state import Progress
 from topology.messages.batches import batched
 from topology.messages.failures import Problem
 from workers.engine.components.base import Component

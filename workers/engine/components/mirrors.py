@@ -6,8 +6,9 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from topology.formats.commands import AddMirror, LeaveSlices, MirrorBatch, MirrorChange, RemoveMirror
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress
+from topology.formats.state import Progress
 from topology.messages.batches import Hop, batched
 from topology.messages.copies import mirror_of
 from topology.units import MEBIBYTE

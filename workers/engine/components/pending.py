@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from topology.formats.codec import Codec
 from topology.formats.commands import Command
-from topology.formats.records import Message, Progress, StateKind, ordered, unordered
+from topology.formats.messages import Message
+from topology.formats.state import Progress, StateKind, ordered, unordered
 from topology.units import MEBIBYTE
 from workers.engine.components.base import Component
 from workers.engine.effects import PendingCommand, TaskEffects

@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from dqlang.errors import InvalidMessage
+from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Message, Progress, StateKind, Timer, ordered
+from topology.formats.state import Progress, StateKind, Timer, ordered
 from topology.messages.validator import Checked
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.components.forwarder import Forwarder

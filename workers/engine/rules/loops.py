@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from dqlang.errors import Position, XQueryError
 from topology.formats.commands import Command, Enqueue
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.model.limits import Limits
 
 ENDLESS_CHAIN = "DQLM0004"

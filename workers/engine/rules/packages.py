@@ -17,7 +17,7 @@ from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.functions.packing import Packed, unpacked
 from dqlang.runtime.summaries import State, Summary
 from dqlang.xdm import documents
-from topology.formats.records import Message, Package
+from topology.formats.messages import Message, Package
 from workers.store.history import History
 
 BAD_PACKAGE = "DQMS0006"

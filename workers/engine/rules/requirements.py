@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
-from topology.formats.records import Message
+from topology.formats.messages import Message
 from topology.model.compiled import CompiledApplication
 from workers.store.history import History
 

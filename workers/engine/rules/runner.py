@@ -9,7 +9,7 @@ from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, Position, XQueryError
 from dqlang.limits import UPDATE_BYTES, too_much_output
 from topology.formats.commands import CreateQueue, DestroyQueue, Enqueue
-from topology.formats.records import DYNAMIC, FailedRule, Lineage, Message, Package, derived_id
+from topology.formats.messages import DYNAMIC, FailedRule, Lineage, Message, Package, derived_id
 from topology.model.application import Rule
 from workers.engine.context import TaskContext
 from workers.engine.effects import PendingCommand, Timing

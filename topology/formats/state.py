@@ -1,0 +1,59 @@
+"""The keys and values of a task's state, which is all that it stores beside its history."""
+
+import msgspec
+
+from topology.formats.messages import Message, Tagged
+
+
+class Timer(Tagged, tag=24, frozen=True):
+    """A timer holds an admitted message of an echo queue until it is due."""
+
+    message: Message
+    due: int
+
+    @property
+    def queue(self) -> str:
+        return self.message.queue
+
+
+class Progress(msgspec.Struct):
+    """The progress of a task: how far it has come. It is the last record of each of the task's transactions."""
+
+    inbox: int = 0
+    inputs: dict[str, dict[int, int]] = msgspec.field(default_factory=dict, name="foreign")
+    """The next offset to read, by topic and partition."""
+    seqno: int = msgspec.field(default=0, name="stamp")
+    waiting: int = 0
+    next_due: int | None = None
+    """When the first timer fires."""
+    next_expiry: int | None = None
+    timers: int = 0
+    last_read: dict[str, dict[int, tuple[str, int]]] = {}
+    """For each position in `inputs`: the id of the topic that it refers to, and the last record's timestamp."""
+    ends: dict[str, int] = {}
+    """For the task's histories and outboxes: an offset that the topic reaches, unless it has lost records."""
+    written: dict[str, int] | None = None
+    """The number of records that this transaction has written to each history that rules read, just below its end."""
+
+
+class StateKind:
+    """A state kind is the first byte of a key in a task's state. The comments say what follows, and the value."""
+
+    PROGRESS = b"p"  # nothing: Progress
+    WAITING = b"w"  # place in the pending queue: Command
+    ARRIVING = b"a"  # id of a batch and place in it: BatchPart
+    TIMER = b"t"  # due time and seqno: Timer
+    DYNAMIC_QUEUE = b"d"  # name: class name
+    SEEN = b"o"  # id: nothing
+    FORGET = b"f"  # time, and an id or the key of a retry mark: nothing
+    RETRIED = b"r"  # id of an error: when it was retried, or nothing
+
+
+def ordered(number: int) -> bytes:
+    """Eight bytes that sort as the signed number does."""
+    return (number + (1 << 63)).to_bytes(8, "big")
+
+
+def unordered(data: bytes) -> int:
+    """The number that `ordered` put at the start of `data`."""
+    return int.from_bytes(data[:8], "big") - (1 << 63)
