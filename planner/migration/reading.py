@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from topology.formats.codec import ANY_LAYOUT, Codec
+from topology.formats.messages import DYNAMIC
 from topology.formats.plan import Address, Plan
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.decoding import history_change, inbox_record_in, is_progress, is_state
@@ -18,7 +19,6 @@ from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
-from topology.model.application import DYNAMIC
 from topology.model.compiled import CompiledApplication
 
 

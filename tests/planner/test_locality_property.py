@@ -9,7 +9,7 @@ from lxml import etree
 from planner.allocation import Strategy
 from planner.planning import write_plan
 from tests.planner import random_applications
-from topology.model.application import DYNAMIC
+from topology.formats.messages import DYNAMIC
 from workers.embedded.opening import open_embedded
 
 

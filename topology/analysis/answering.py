@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dqlang import ast
-from topology.model.application import DYNAMIC, Application
+from topology.formats.messages import DYNAMIC
+from topology.model.application import Application
 from topology.model.graph import OUTSIDE, error_queue, flows
 
 KEY_SECONDS = 7 * 86_400

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import Position
 from topology.analysis.footprints import Footprint, Footprints, union
+from topology.formats.messages import DYNAMIC
 from topology.keys.accesses import Write
 from topology.keys.conditions import Fact
 from topology.keys.delays import least_seconds
 from topology.keys.prover import KeyProver
 from topology.keys.terms import ROOT_ELEMENT, qs
-from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule, describe_queue
+from topology.model.application import ERRORS, Application, Queue, Rule, describe_queue
 from topology.model.graph import error_queue, error_queues
 
 CLOCK = "demaq.clock"

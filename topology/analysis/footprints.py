@@ -6,7 +6,8 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from topology.model.application import DYNAMIC, Application, Rule
+from topology.formats.messages import DYNAMIC
+from topology.model.application import Application, Rule
 
 _READ, _WRITE, _PROCESSING = _KINDS = range(3)
 _EXISTENCE = "demaq.existence"

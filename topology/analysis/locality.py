@@ -6,10 +6,11 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import Position
 from dqlang.printer import print_expression
+from topology.formats.messages import DYNAMIC
 from topology.keys.accesses import HistoryRead
 from topology.keys.prover import Key, KeyProver, are_exclusive
 from topology.keys.terms import Item, Slice, as_source, is_closed, varies
-from topology.model.application import DYNAMIC, Application, Queue, Rule, describe_queue
+from topology.model.application import Application, Queue, Rule, describe_queue
 
 
 class Obstacle(NamedTuple):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from dqlang.errors import Position, alternatives
 from topology.analysis.chains import CLOCK, Chains, ChainStep, StepKind, companions
 from topology.analysis.footprints import Footprint
-from topology.model.application import DYNAMIC
+from topology.formats.messages import DYNAMIC
 
 
 class Race(NamedTuple):

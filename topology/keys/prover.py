@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from dqlang import ast
+from topology.formats.messages import DYNAMIC
 from topology.keys.accesses import RuleTrace, Write
 from topology.keys.projection import possible_keys
 from topology.keys.terms import (
@@ -20,7 +21,7 @@ from topology.keys.terms import (
     unwrapped,
 )
 from topology.keys.tracing import Tracer
-from topology.model.application import DYNAMIC, Application, Rule
+from topology.model.application import Application, Rule
 
 
 class Key(NamedTuple):

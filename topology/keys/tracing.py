@@ -11,6 +11,7 @@ from dqlang import ast
 from dqlang.functions.traits import OWN_SLICING, Dependency
 from dqlang.semantics.effects import BuiltinUse, EffectAnalysis, builtin_use, node_effects
 from dqlang.semantics.scopes import VariableKey, bound_by, scoped_children
+from topology.formats.messages import DYNAMIC
 from topology.keys.accesses import HistoryRead, RuleTrace, Write
 from topology.keys.conditions import Conditions
 from topology.keys.constructors import as_direct
@@ -30,7 +31,6 @@ from topology.keys.terms import (
     qs,
     with_named_slicing,
 )
-from topology.model.application import DYNAMIC
 
 _MAX_INLINED_CALLS = 200
 _MAX_CALL_DEPTH = 8

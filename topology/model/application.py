@@ -9,14 +9,12 @@ from dqlang.ast import QueueKind
 from dqlang.errors import Error, suggestion
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.symbols import SymbolTable
-from topology.formats import messages
+from topology.formats.messages import DYNAMIC
 from topology.interfaces.description import Interface, Options
 from topology.interfaces.registry import interface_of
 from topology.model.limits import Limits
 
 ERRORS = "errors"
-DYNAMIC = messages.DYNAMIC
-"""The hidden queue that holds every dynamic queue, and the key under which its messages name theirs."""
 
 
 @dataclass(frozen=True)

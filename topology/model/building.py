@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from dqlang import ast
-from topology.model.application import DYNAMIC, Application, Broadcast, Queue, Rule, Slicing
+from topology.formats.messages import DYNAMIC
+from topology.model.application import Application, Broadcast, Queue, Rule, Slicing
 from topology.model.declarations import Declarations
 from topology.model.limits import Limits
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dqlang.ast import QueueKind
-from topology.model.application import DYNAMIC, ERRORS, Application, Queue, Rule
+from topology.formats.messages import DYNAMIC
+from topology.model.application import ERRORS, Application, Queue, Rule
 
 OUTSIDE = ""
 """The source of the messages that no other message of the application has caused."""

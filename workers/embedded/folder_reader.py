@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import Manifest
-from topology.formats.messages import Message
+from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address
 from topology.formats.rows import Row
 from topology.formats.state import Progress, StateKind, ordered
-from topology.model.application import DYNAMIC
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.store.database import Database, Store
 from workers.store.seqnos import Lists

@@ -11,11 +11,11 @@ from dqlang.context import Evaluation
 from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
 from topology.formats.codec import Codec
-from topology.formats.messages import Message
+from topology.formats.messages import DYNAMIC, Message
 from topology.formats.rows import Row
 from topology.formats.state import ordered
 from topology.messages.retries import with_failed_message
-from topology.model.application import DYNAMIC, Application
+from topology.model.application import Application
 from topology.units import MEBIBYTE
 from workers.store.database import Store
 from workers.store.seqnos import Lists, SeqnoList

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from dqlang.context import Evaluation
 from dqlang.runtime.summaries import Index, State, Summary
-from topology.formats.messages import Message
-from topology.model.application import DYNAMIC, Application, Rule
+from topology.formats.messages import DYNAMIC, Message
+from topology.model.application import Application, Rule
 from workers.store.history import History, Messages
 
 _LOOK_AHEAD = 32

@@ -3,7 +3,8 @@
 from lxml import etree
 
 from tests.simulation.market.part import Part, expect, expect_each_once, grouped, ids
-from topology.model.application import DYNAMIC, ERRORS
+from topology.formats.messages import DYNAMIC
+from topology.model.application import ERRORS
 
 _CHANCES = {"renews": 0.1, "opens": 0.35, "adds": 0.7, "gift": 0.3, "closes": 0.15}
 

@@ -12,8 +12,9 @@ from tests.simulation.market.packages import Packages
 from tests.simulation.market.part import expect
 from tests.simulation.market.retries import Retries
 from topology.analysis.fragments import Fragmentation
+from topology.formats.messages import DYNAMIC
 from topology.formats.plan import Placement
-from topology.model.application import DYNAMIC, ERRORS
+from topology.model.application import ERRORS
 from topology.model.checking import check
 
 PARTS = {
