@@ -14,6 +14,7 @@ from demaq.gateways.core.ingress import Ingress
 from demaq.gateways.file import finished_files
 from demaq.gateways.file import watcher as folders
 from tests.demaq.gateways.running import embedded
+from tests.support.files import live_files
 from tests.support.waiting import eventually
 from topology.files import claims
 from topology.formats.messages import derived_id
@@ -153,7 +154,7 @@ def test_files_that_another_gateway_claims_meanwhile_keep_their_turn(folder, mon
 def test_the_claims_of_a_queue_that_has_gone_are_adopted_if_they_match(folder):
     leave_claim(folder, "former", "0", "a.xml", "b.csv")
     with watching(folder) as running:
-        eventually(lambda: not list(folder.rglob("a.xml")))
+        eventually(lambda: not live_files(folder, "**/a.xml"))
         assert names(running) == ["a.xml"]
     assert [file.name for file in claims.claimed_files(folder, "former")] == ["b.csv"]
 

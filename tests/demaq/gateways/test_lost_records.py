@@ -7,6 +7,7 @@ from dqlang.errors import Error
 from tests.demaq.gateways.partners import XML, post
 from tests.demaq.gateways.running import start_gateway
 from tests.support.deployments import Deployed
+from tests.support.files import live_files
 from tests.support.waiting import eventually
 
 
@@ -29,7 +30,7 @@ def test_a_gateway_and_a_client_replace_their_producers(can_run_kafka, tmp_path,
             return post(probes, "/readyz", None, method="GET").status
 
         assert (order("kept"), bool(is_sent())) == (202, True)
-        logs = {log: log.stat().st_size for log in (tmp_path / "broker").glob(f"**/{deployed.name}.*/*.log")}
+        logs = {log: log.stat().st_size for log in live_files(tmp_path / "broker", f"**/{deployed.name}.*/*.log")}
         assert (order("lost"), bool(is_sent())) == (202, True)
         broker.kill()
         for log, size in logs.items():

@@ -1,11 +1,10 @@
 """A deleted body leaves the brokers' disks, although nothing more is sent."""
 
-from contextlib import suppress
-
 from demaq.tools.broker import Broker
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import start_gateway
 from tests.support.deployments import Deployed
+from tests.support.files import live_files_holding
 from tests.support.waiting import eventually
 from tests.workers.kafka.topics import configure
 
@@ -29,12 +28,8 @@ _EAGER = {
 
 def test_it_leaves_the_input_the_inbox_the_state_the_history_and_the_outbox(can_run_kafka, tmp_path, working):
     def holders():
-        found = set()
-        for log in (tmp_path / "broker" / "topics").glob("*/*.log*"):
-            with suppress(FileNotFoundError):
-                if b"diagnosis" in log.read_bytes():
-                    found.add(log.parent.name.removeprefix(f"{deployed.name}.").removesuffix("-0"))
-        return found
+        logs = live_files_holding(tmp_path / "broker" / "topics", "*/*.log*", b"diagnosis")
+        return {log.parent.name.removeprefix(f"{deployed.name}.").removesuffix("-0") for log in logs}
 
     with (
         Broker(tmp_path / "broker", settings=_EAGER) as broker,

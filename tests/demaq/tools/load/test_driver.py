@@ -12,6 +12,7 @@ from demaq.tools.load.report import RequestCounter
 from demaq.tools.load.workload import read_workload
 from dqlang.errors import Error
 from tests.support.commands import command_line, run
+from tests.support.files import live_files_holding
 from tests.support.requirements import ROOT
 from tests.support.waiting import eventually
 from workers.embedded.opening import open_embedded
@@ -152,7 +153,7 @@ def test_an_endless_test_reports_when_it_is_told_to_stop(tmp_path):
     line = command_line("demaq", "load", workload, "--seconds=inf", "--rate=50", "--data", tmp_path / "data", "--json")
     with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
         try:
-            eventually(lambda: any(b"marker-of-a" in log.read_bytes() for log in tmp_path.glob("data/**/*.log")))
+            eventually(lambda: live_files_holding(tmp_path, "data/**/*.log", b"marker-of-a"))
         finally:
             process.send_signal(signal.SIGTERM)
         assert json.load(process.stdout)["total"]["sent"] > 0
