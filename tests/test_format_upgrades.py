@@ -16,7 +16,7 @@ from tests.support.printing import change_the_printer
 from topology.fingerprints import format_1
 from topology.formats import upgrades
 from topology.formats.fingerprint import PrintedDigests
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.upgrades import Stored, upgrade
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.migration.losses import WouldLoseMessages
@@ -147,7 +147,7 @@ def test_a_stopped_folder_takes_a_message_and_is_then_of_the_present_format(arch
     (archive / "payment.xml").write_text('<payment account="zoë">1</payment>', encoding="utf-8")
     run("demaq", "send", file, "payments", archive / "payment.xml", "--data", data)
     with closing(Database(data, read_only=True)) as database:
-        assert json.loads(database.store(None).get(Row.CHECKPOINT))["version"] == FORMAT_VERSION
+        assert json.loads(database.store(None).get(RowKind.CHECKPOINT))["version"] == FORMAT_VERSION
     with demaq.open(file, data) as app:
         app.drain()
         assert app.messages("totals")[-1].xml == '<total account="zoë" rate="1.2">13.75</total>'

@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 from topology.formats.deployment import DEPLOYMENT_KEY
 from topology.formats.plan import Address
 from topology.formats.records import Record
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Cluster
@@ -114,7 +114,7 @@ def give_new_topic_ids(records, worker_data, cluster):
     deployment = json.loads([record.value for record in records if record.key == DEPLOYMENT_KEY][-1])
     known = deployment.get("known_topics", {}) | deployment.get("inputs", {})
     with closing(Database(worker_data)) as database:
-        store, key = database.store(Address("main", 0)), Row.STATE + StateKind.PROGRESS
+        store, key = database.store(Address("main", 0)), RowKind.STATE + StateKind.PROGRESS
         for topic, new_id in cluster.topic_ids(known).items():
             ids = known[topic]["id"].encode(), new_id.encode()
             store.overlay[key] = store.get(key).replace(*ids)

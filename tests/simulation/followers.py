@@ -6,7 +6,7 @@ from tests.ledger.checker import Violation
 from tests.simulation.disk import Disk, Rows
 from tests.simulation.kafka import Client
 from tests.simulation.world import World
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import StateKind, ordered
 from topology.kafka.connection import ClusterError
 from workers.kafka.changelog_reader import ChangelogReader
@@ -69,18 +69,18 @@ class Follower:
             for record in next(self._commits):
                 self._replay(record)
         disk = self._worker.database.store(self._address)
-        found = {kind + key: value for kind in (Row.STATE, Row.MESSAGE) for key, value in disk.scan(kind)}
+        found = {kind + key: value for kind in (RowKind.STATE, RowKind.MESSAGE) for key, value in disk.scan(kind)}
         if end != self._expected_end or found != {key: value for key, value in self._expected.items() if value}:
             raise Violation("follower", f"{self._address} never committed what its reader shows at offset {end}")
-        progress = self._expected.get(Row.STATE + StateKind.PROGRESS)
+        progress = self._expected.get(RowKind.STATE + StateKind.PROGRESS)
         if progress and self._reader.last_transaction != self._world.context.codec.progress(progress):
             raise Violation("follower", f"the reader of {self._address} tells another transaction than it shows")
 
     def _replay(self, record):
         if record.topic == self._worker.state_topic:
-            self._expected[Row.STATE + record.key], self._expected_end = record.value, record.offset + 1
+            self._expected[RowKind.STATE + record.key], self._expected_end = record.value, record.offset + 1
         elif record.topic in self._worker.stored_histories:
-            self._expected[Row.MESSAGE + ordered(int(record.key.rpartition(b"/")[2]))] = record.value
+            self._expected[RowKind.MESSAGE + ordered(int(record.key.rpartition(b"/")[2]))] = record.value
 
     def _own_commits(self):
         yield from self._world.kafka.commits[self._world.topics.transactional_id(self._address)]

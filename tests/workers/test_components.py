@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import ordered
 from topology.formats.versions import LaterFormat
 from topology.units import SECOND
@@ -73,10 +73,10 @@ def test_an_unknown_command_stops_the_task_and_stays_in_the_inbox(in_folder):
     runtime = place.runtime
     runtime.submit([place.client.validate("in", b"<a/>")])
     unknown = runtime.context.codec.encode([99, "operand"])
-    only_task(place).store.overlay[Row.INBOX + ordered(1)] = unknown
+    only_task(place).store.overlay[RowKind.INBOX + ordered(1)] = unknown
     runtime.submit([])
     place.change(SOURCE)
     with pytest.raises(LaterFormat, match="unknown command"):
         place.runtime.drain()
     assert place.runtime.backlog == 2 and place.xml("out") == []
-    assert only_task(place).store.get(Row.INBOX + ordered(1)) == unknown
+    assert only_task(place).store.get(RowKind.INBOX + ordered(1)) == unknown

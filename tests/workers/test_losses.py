@@ -11,7 +11,7 @@ from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.files import files_in
 from topology.files.claims import new_claim
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.messages.validator import Checked, from_outside
 from workers.embedded.manifest import read_manifest
 from workers.embedded.opening import open_embedded
@@ -245,7 +245,7 @@ def test_keys_that_were_stored_as_doubles_are_rebuilt_and_nothing_is_removed(tmp
         stored = msgspec.to_builtins(manifest) | {"version": 1}
         digests = {"byN": "fbe10e88bf7283de", "latest": "de458105bee365da"}  # As the first release computed them.
         stored["layout"]["outline"] = {"queues": stored["layout"].pop("fingerprint")["queues"], "slicings": digests}
-        own.overlay[Row.CHECKPOINT] = msgspec.json.encode(stored)
+        own.overlay[RowKind.CHECKPOINT] = msgspec.json.encode(stored)
         database.commit([own])
     with closing(open_embedded(file, tmp_path / "data")) as app:
         assert [message.keys["byN"] for message in app.messages("events")] == ["0", "1", "2"]

@@ -11,7 +11,7 @@ from demaq.operations.protocol import HistoryRequest, RetryRequest
 from tests.support.applications import OnKafka
 from tests.support.waiting import eventually
 from tests.workers.kafka.conftest import working as working
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 
 FAILING = """
@@ -31,7 +31,7 @@ def rows(place, prefix):
 
 
 def marks(place):
-    return rows(place, Row.STATE + StateKind.RETRIED) + rows(place, Row.STATE + StateKind.FORGET)
+    return rows(place, RowKind.STATE + StateKind.RETRIED) + rows(place, RowKind.STATE + StateKind.FORGET)
 
 
 def wait(place, seconds):
@@ -77,7 +77,9 @@ def test_the_marks_of_errors_that_left_unannounced_go_at_the_start(in_folder):
     (error,) = place.runtime.messages("errors")
     (embedded,) = place.runtime._tasks.values()
     for id in (error.id, "0" * 32):
-        embedded.store.overlay[Row.STATE + StateKind.RETRIED + id.encode()] = place.runtime.context.codec.encode(None)
+        embedded.store.overlay[RowKind.STATE + StateKind.RETRIED + id.encode()] = place.runtime.context.codec.encode(
+            None
+        )
     wait(place, 0)
     place.change(FAILING)
     place.runtime.drain()
@@ -109,7 +111,7 @@ def test_the_entries_of_a_former_index_are_removed(in_folder):
     """
 
     def entries():
-        return [key for key in rows(place, Row.INDEX) if b"items\0\0" in key]
+        return [key for key in rows(place, RowKind.INDEX) if b"items\0\0" in key]
 
     place = in_folder(source.replace("BY", "sku"))
     place.send("items", *(f'<item sku="s{n}" kind="tea"/>' for n in range(2500)))

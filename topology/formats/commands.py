@@ -3,6 +3,7 @@
 Every command tells the `queue` that it concerns, and its `size`: roughly the bytes that it carries.
 """
 
+from dqlang.tables.schema import Row
 from topology.formats.messages import DYNAMIC, Message, Package, Tagged
 
 _ID_BYTES = 32
@@ -158,6 +159,52 @@ class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
     """Has the task that gets it send `ForgetRetries` to all tasks, in one transaction."""
 
 
+class TableCommand(Tagged, frozen=True):
+    """A command about relations and views. All but `FillRelation` are for the home task."""
+
+    @property
+    def queue(self) -> None:
+        return None
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES
+
+
+Pattern = tuple[str | None, ...]
+"""A pattern has a cell for each column that a row must match, and `None` for each other column."""
+
+
+class ChangeRows(TableCommand, tag=30, frozen=True):
+    """Applies a client's batch as one step: first its removals, and then its additions. Both are by relation."""
+
+    removals: dict[str, list[Pattern]]
+    additions: dict[str, list[Row]]
+    observed: int | None = None
+    """The position of a version. Only the additions that it held are removed."""
+    id: str = ""
+    """A batch with an id is dropped if the task has lately taken one with the same. Ids are hexadecimal."""
+    position: int = 0
+    """The position behind it in the inbox. The home task sets it on receipt, unless a migration has."""
+
+    @property
+    def size(self) -> int:
+        rows = (row for part in (self.removals, self.additions) for listed in part.values() for row in listed)
+        return sum(len(cell or "") + 1 for row in rows for cell in row)
+
+
+class RecomputeView(TableCommand, tag=31, frozen=True):
+    """Recomputes a view that has failed, and the views above it."""
+
+    name: str
+
+
+class BeginGeneration(TableCommand, tag=32, frozen=True):
+    """Ends the records that a migration has carried into the home's inbox. Those behind it have new positions."""
+
+    generation: int
+
+
 Command = (
     Enqueue
     | EnqueueOnce
@@ -168,6 +215,9 @@ Command = (
     | LeaveSlices
     | ForgetRetries
     | ForgetRetriesEverywhere
+    | ChangeRows
+    | RecomputeView
+    | BeginGeneration
 )
 
 

@@ -66,6 +66,8 @@ class Plan(msgspec.Struct, frozen=True):
     reply_queues: tuple[str, ...]
     answering_queues: tuple[str, ...] | None = None
     """The queues whose messages can lead to a reply. Without the list, any can."""
+    home: Address | None = None
+    """The task that holds the relations and views, if the application has any."""
 
     def __post_init__(self) -> None:
         partitions = {group.name: group.partitions for group in self.groups}

@@ -5,7 +5,7 @@ from msgspec import msgpack
 from dqlang.runtime.summaries import Memo
 
 
-class Row:
+class RowKind:
     """A row's kind is the first byte of its key. The comments say what follows."""
 
     CHECKPOINT = b"c"  # nothing
@@ -20,9 +20,9 @@ class Row:
 class IndexRow:
     """The rows of a list of seqnos. The comments say what follows the prefix, and the value. Seqnos take 8 bytes."""
 
-    HEAD = Row.INDEX + b"h"  # the list's name: IndexHead
-    DIRECTORY = Row.INDEX + b"d"  # the list's name: the highest seqno that each page may hold
-    PAGE = Row.INDEX + b"p"  # that bound and the list's name: seqnos
+    HEAD = RowKind.INDEX + b"h"  # the list's name: IndexHead
+    DIRECTORY = RowKind.INDEX + b"d"  # the list's name: the highest seqno that each page may hold
+    PAGE = RowKind.INDEX + b"p"  # that bound and the list's name: seqnos
 
 
 IndexHead = tuple[int, bytes, dict[int, Memo]]
@@ -35,7 +35,7 @@ decode_index_head = msgpack.Decoder(IndexHead).decode
 class LedgerRow:
     """The rows of the ledger of requests. The comments say what follows the first byte, and the value."""
 
-    NOTE_PREFIX = Row.NOTE + b"requests\0"
+    NOTE_PREFIX = RowKind.NOTE + b"requests\0"
     """Stands before each key in a data folder."""
 
     START = b"b"  # nothing: the time at which the ledger began

@@ -40,6 +40,8 @@ class Limits(msgspec.Struct, frozen=True, rename="kebab"):
     """The size of the updates of all rules of one trigger. Their commit takes about three times as much memory."""
     max_loop_bytes: int = 1024 * MEBIBYTE
     """The size of the messages that `max_loop_messages` counts, and the others that their triggers enqueue."""
+    max_step_rows: int = 1_000_000
+    """How many rows one step may add to a view and remove from it."""
     untyped_numbers: UntypedNumbers = "decimal"
 
     @property

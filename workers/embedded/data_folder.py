@@ -10,7 +10,7 @@ from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import ordered, unordered
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
@@ -170,7 +170,7 @@ class FolderChange:
         cluster, manifest = self._setup.cluster, self._manifest
         if cluster is None or (manifest.inputs is None and self._change.knows_old_settings):
             return
-        notes = {NOTE_PREFIX + key: value for key, value in self._own.scan(Row.NOTE + NOTE_PREFIX)}
+        notes = {NOTE_PREFIX + key: value for key, value in self._own.scan(RowKind.NOTE + NOTE_PREFIX)}
         inputs = self._change.former_inputs() if manifest.inputs is None else manifest.inputs
         for topic in sorted((inputs.keys() - self._change.inputs().keys()) & cluster.partition_counts().keys()):
             if unread := unread_records(notes, cluster, manifest.application, topic):
@@ -186,11 +186,11 @@ def _commit(database: Database, manifest: Manifest, own: Store | None = None, wi
 
 
 def _read(task: Address, store: Store, snapshot: Snapshot) -> None:
-    for key, record in store.scan(Row.MESSAGE):
+    for key, record in store.scan(RowKind.MESSAGE):
         snapshot.put_history(task, unordered(key), record)
-    for key, value in store.scan(Row.STATE):
+    for key, value in store.scan(RowKind.STATE):
         snapshot.put_state(task, key, value)
-    for _, record in store.scan(Row.INBOX):
+    for _, record in store.scan(RowKind.INBOX):
         snapshot.put_unread(task, record)
 
 
@@ -210,10 +210,10 @@ class _NewStores:
             self._grow(len(message.body))
         places: defaultdict[Address, int] = defaultdict(int)
         for task, record in migration.inboxes():
-            self._put(task, Row.INBOX + ordered(places[task]), self._context.codec.encode(record))
+            self._put(task, RowKind.INBOX + ordered(places[task]), self._context.codec.encode(record))
             places[task] += 1
         for task, key, value in migration.state():
-            self._put(task, Row.STATE + key, value)
+            self._put(task, RowKind.STATE + key, value)
         self._write()
 
     def _history(self, task: Address) -> History:

@@ -6,7 +6,7 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import Manifest
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind, ordered
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.store.database import Database, Store
@@ -34,7 +34,7 @@ class FolderReader:
 
     def retried(self, error_ids: Iterable[str]) -> set[str]:
         """Selects the errors whose retry has run."""
-        marks = {id: Row.STATE + StateKind.RETRIED + id.encode() for id in error_ids}
+        marks = {id: RowKind.STATE + StateKind.RETRIED + id.encode() for id in error_ids}
         return {id for id, mark in marks.items() if any(store.get(mark) for store in self._stores.values())}
 
     def progress(self) -> dict[Address, tuple[Progress, int]]:
@@ -55,13 +55,13 @@ class FolderReader:
 
 
 def progress_and_backlog(store: Store) -> tuple[Progress, int]:
-    saved = store.get(Row.STATE + StateKind.PROGRESS)
+    saved = store.get(RowKind.STATE + StateKind.PROGRESS)
     progress = ANY_LAYOUT.progress(saved) if saved else Progress()
-    return progress, sum(1 for _ in store.scan(Row.INBOX, ordered(progress.inbox)))
+    return progress, sum(1 for _ in store.scan(RowKind.INBOX, ordered(progress.inbox)))
 
 
 def _messages(store: Store, name: str, key: str) -> Iterator[Message]:
     for seqno in Lists(store).get(name, key):
-        record = store.get(Row.MESSAGE + ordered(seqno))
+        record = store.get(RowKind.MESSAGE + ordered(seqno))
         assert record, "an index lists only stored messages"
         yield ANY_LAYOUT.message(record)

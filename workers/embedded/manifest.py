@@ -8,7 +8,7 @@ from topology.fingerprints.catalog import Catalog
 from topology.formats.json_files import decode_document
 from topology.formats.manifest import Manifest
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from workers.store.database import Database, Store
@@ -16,7 +16,7 @@ from workers.store.database import Database, Store
 
 def read_manifest(database: Database, application: str) -> Manifest | None:
     """Gives `None` for an empty folder. Raises `FormatMismatch` for one of another application or a later format."""
-    stored = database.store(None).get(Row.CHECKPOINT)
+    stored = database.store(None).get(RowKind.CHECKPOINT)
     if stored is None:
         return None
     manifest = decode_document(stored, Stored.MANIFEST, Manifest, database.folder)
@@ -28,7 +28,7 @@ def read_manifest(database: Database, application: str) -> Manifest | None:
 def save_manifest(manifest: Manifest, own: Store) -> None:
     """Writes it in the present format, after which earlier releases refuse the folder."""
     manifest.version = FORMAT_VERSION
-    own.overlay[Row.CHECKPOINT] = msgspec.json.encode(manifest)
+    own.overlay[RowKind.CHECKPOINT] = msgspec.json.encode(manifest)
 
 
 def catalog_of(manifest: Manifest) -> Catalog:
@@ -45,7 +45,7 @@ def generation_stores(database: Database, generation: int, tasks: Iterable[Addre
 
 
 def outbox_prefix(queue: str) -> bytes:
-    return Row.OUTBOX + queue.encode() + b"\0"
+    return RowKind.OUTBOX + queue.encode() + b"\0"
 
 
 def outbox_size(own: Store, queue: str) -> int:
@@ -55,7 +55,7 @@ def outbox_size(own: Store, queue: str) -> int:
 def filled_outboxes(own: Store) -> Iterator[str]:
     """The queues that have undelivered messages."""
     start = b""
-    while row := next(own.scan(Row.OUTBOX, start), None):
+    while row := next(own.scan(RowKind.OUTBOX, start), None):
         queue = row[0].partition(b"\0")[0]
         yield queue.decode()
         start = queue + b"\1"

@@ -14,7 +14,7 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import InboxRecord
 from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import Progress, ordered, unordered
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked, Submission
@@ -51,16 +51,16 @@ class _EmbeddedTask:
         return self.inbox_end - self.task.progress.inbox
 
     def post(self, record: InboxRecord) -> None:
-        self.store.overlay[Row.INBOX + ordered(self.inbox_end)] = self._codec.encode(record)
+        self.store.overlay[RowKind.INBOX + ordered(self.inbox_end)] = self._codec.encode(record)
         self.inbox_end += 1
 
     def work(self) -> None:
         """Does as much as fits into one transaction."""
         task, progress, deadline = self.task, self.task.progress, time.perf_counter() + TRANSACTION_SECONDS
-        with closing(self.store.scan(Row.INBOX, ordered(progress.inbox))) as inbox:
+        with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
             while task.work(deadline, TRANSACTION_BYTES) and progress.inbox < self.inbox_end:
                 position, record = next(inbox)
-                self.store.overlay[Row.INBOX + position] = None
+                self.store.overlay[RowKind.INBOX + position] = None
                 progress.inbox += 1
                 task.receive(self._codec.inbox_record(record))
         task.punctuate()
@@ -120,7 +120,7 @@ class Embedded:
         with self._transaction():
             self._post(messages := list(messages))
             self._ledger.record(retries_among(messages), self.now())
-            self._own.overlay.update((Row.NOTE + key, value) for key, value in (notes or {}).items())
+            self._own.overlay.update((RowKind.NOTE + key, value) for key, value in (notes or {}).items())
 
     def notes(self, prefix: bytes, limit: int | None = None) -> dict[bytes, bytes]:
         """The first notes whose keys start with `prefix`, by their whole keys, in order.
@@ -129,7 +129,7 @@ class Embedded:
         """
         with self._lock:
             self._require_open()
-            return {prefix + key: value for key, value in islice(self._own.scan(Row.NOTE + prefix), limit)}
+            return {prefix + key: value for key, value in islice(self._own.scan(RowKind.NOTE + prefix), limit)}
 
     @contextmanager
     def ledger(self) -> Iterator[Ledger]:

@@ -47,6 +47,8 @@ class TaskEffects:
     history: list[Change] = field(default_factory=list)
     state: dict[bytes, bytes | None] = field(default_factory=dict)
     """The changed rows of the state store. The progress comes last."""
+    rows: list[tuple[bytes, bytes | None]] = field(default_factory=list)
+    """In the home task: the changed rows of all tables, as `TableStore.save` gives them. The version comes last."""
     reports: list[RequestReport] = field(default_factory=list)
     """The reports on the requests of HTTP callers."""
     queue_times: defaultdict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))

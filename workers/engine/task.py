@@ -24,6 +24,7 @@ from topology.formats.commands import (
     Redeliver,
     Resubmit,
     RetryRule,
+    TableCommand,
 )
 from topology.formats.plan import Address
 from topology.formats.state import Progress, StateKind
@@ -242,6 +243,8 @@ class Task:
             case ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):
                     self._forwarder.send(address, announcement)
+            case TableCommand():
+                raise NotImplementedError
             case _:
                 assert_never(command)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import history_change, is_state
@@ -128,7 +128,7 @@ class ChangelogReader:
     def _apply(self, record: Fetched) -> None:
         queue = self._worker.stored_histories.get(record.topic)
         if queue is None and record.key and is_state(record, self._codec):
-            self._store.rows.overlay[Row.STATE + record.key] = record.value
+            self._store.rows.overlay[RowKind.STATE + record.key] = record.value
         elif queue is not None and (change := history_change(record, self._codec, queue)):
             seqno, message = change
             if message is None:
@@ -141,5 +141,5 @@ class ChangelogReader:
             )
 
     def _stored_progress(self) -> Progress:
-        stored = self._store.rows.get(Row.STATE + StateKind.PROGRESS)
+        stored = self._store.rows.get(RowKind.STATE + StateKind.PROGRESS)
         return self._codec.progress(stored) if stored else Progress()

@@ -10,7 +10,7 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.records import Record, history_key
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
 from topology.messages.deliveries import undelivered
@@ -123,7 +123,7 @@ class ChangeloggedTask:
         written = {topic: counts[topic] for topic in self._worker.stored_histories if counts[topic]}
         progress = msgspec.structs.replace(self.task.progress, ends=self._ends, written=written)
         records[-1].value = self._context.codec.encode(progress)
-        self._store.rows.overlay[Row.STATE + StateKind.PROGRESS] = records[-1].value
+        self._store.rows.overlay[RowKind.STATE + StateKind.PROGRESS] = records[-1].value
         return self._ends
 
     def _records(self, effects: TaskEffects) -> list[Record]:

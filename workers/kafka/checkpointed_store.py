@@ -8,7 +8,7 @@ import msgspec
 from topology.formats.checkpoints import Checkpoint
 from topology.formats.json_files import decode_document
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Partition
@@ -48,7 +48,7 @@ class CheckpointedStore:
         """Writes the changed rows and the checkpoint in one batch. They hold all commits before `complete_at`."""
         if complete_at is not None:
             self._checkpoint.time = complete_at
-        self.rows.overlay[Row.CHECKPOINT] = msgspec.json.encode(self._checkpoint)
+        self.rows.overlay[RowKind.CHECKPOINT] = msgspec.json.encode(self._checkpoint)
         self._worker.database.commit([self.rows])
 
     def _is_outdated(self, checkpoint: Checkpoint) -> bool:
@@ -56,7 +56,7 @@ class CheckpointedStore:
 
     def _usable_checkpoint(self, ends: Mapping[str, int]) -> Checkpoint:
         deployment = self._worker.deployment
-        if stored := self.rows.get(Row.CHECKPOINT):
+        if stored := self.rows.get(RowKind.CHECKPOINT):
             found = decode_document(stored, Stored.CHECKPOINT, Checkpoint, self._worker.database.folder)
             if any(found.offsets.values()):
                 self._require_replaceable(found, ends)

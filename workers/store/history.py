@@ -12,7 +12,7 @@ from dqlang.errors import XQueryError, suggestion
 from dqlang.runtime.summaries import Derived, Index
 from topology.formats.codec import Codec
 from topology.formats.messages import DYNAMIC, Message
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import ordered
 from topology.messages.retries import with_failed_message
 from topology.model.application import Application
@@ -137,7 +137,7 @@ class History:
                 self._discard(name, key, message)
             if message.queue in self._searches.by_queue:
                 self._searches.take_out(message)
-            self._store.overlay[Row.MESSAGE + ordered(seqno)] = None
+            self._store.overlay[RowKind.MESSAGE + ordered(seqno)] = None
             self._messages.pop(seqno, None)
             self.cut_bytes += len(message.body) + _MESSAGE_OVERHEAD_BYTES
             if len(message.body) > _MESSAGE_OVERHEAD_BYTES and message.queue not in self._copies:
@@ -180,7 +180,7 @@ class History:
 
     def find(self, seqno: int) -> Message | None:
         message = self._messages.get(seqno)
-        if message is None and (record := self._store.get(Row.MESSAGE + ordered(seqno))):
+        if message is None and (record := self._store.get(RowKind.MESSAGE + ordered(seqno))):
             message = self._codec.message(record)
             self._remember(message)
         return message
@@ -210,7 +210,7 @@ class History:
         return message
 
     def _write(self, message: Message) -> None:
-        record = self._store.overlay[Row.MESSAGE + ordered(message.seqno)] = self._codec.encode(message)
+        record = self._store.overlay[RowKind.MESSAGE + ordered(message.seqno)] = self._codec.encode(message)
         self.changes.append((message, record))
 
     def _remember(self, message: Message) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import ordered, unordered
 from workers.store.database import Store
 
@@ -17,10 +17,10 @@ class StateStore:
         self._changes: dict[bytes, bytes | None] = {}
 
     def get(self, key: bytes) -> bytes | None:
-        return self._store.get(Row.STATE + key)
+        return self._store.get(RowKind.STATE + key)
 
     def set(self, key: bytes, value: bytes | None) -> None:
-        self._store.overlay[Row.STATE + key] = self._changes[key] = value
+        self._store.overlay[RowKind.STATE + key] = self._changes[key] = value
 
     def pop(self, key: bytes) -> bytes:
         """Removes a row that exists, and gives its value."""
@@ -30,7 +30,7 @@ class StateStore:
         return value
 
     def scan(self, kind: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        return self._store.scan(Row.STATE + kind, start)
+        return self._store.scan(RowKind.STATE + kind, start)
 
     def take_changes(self) -> dict[bytes, bytes | None]:
         changes, self._changes = self._changes, {}

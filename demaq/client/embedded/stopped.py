@@ -9,7 +9,7 @@ from typing import NoReturn
 from demaq.client.embedded.folder import FolderClient
 from dqlang.errors import Error
 from topology.formats.codec import Codec
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import ordered
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Submission
@@ -67,7 +67,7 @@ class StoppedClient(FolderClient):
         codec = Codec(self._manifest.layout.epoch)  # In a folder of an earlier format, it is not the plan's.
         save_manifest(self._manifest, own)
         for task, command in map(self._context.router.route, messages):
-            stores[task].overlay[Row.INBOX + ordered(ends[task])] = codec.encode(command)
+            stores[task].overlay[RowKind.INBOX + ordered(ends[task])] = codec.encode(command)
             ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
 

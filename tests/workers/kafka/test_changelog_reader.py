@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 from tests.support import plain_clients
 from tests.support.waiting import eventually
 from topology.formats.plan import Address
-from topology.formats.rows import Row
+from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 from topology.kafka.deployment import require_deployment
 from topology.plans.folder import PlanFolder
@@ -45,7 +45,7 @@ class Follower:
     def sizes(self):
         """The numbers of messages and of timers on the disk."""
         rows = self.worker.database.store(TASK)
-        return tuple(len(list(rows.scan(prefix))) for prefix in (Row.MESSAGE, Row.STATE + StateKind.TIMER))
+        return tuple(len(list(rows.scan(prefix))) for prefix in (RowKind.MESSAGE, RowKind.STATE + StateKind.TIMER))
 
     def has_reached(self, timers):
         self.reader.poll(0.05)
