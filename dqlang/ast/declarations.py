@@ -154,6 +154,8 @@ class QueueDecl(NamedStatement):
     """`copy of QUEUE`."""
     unpacks: tuple[Ref, ...] = ()
     """`unpack SLICING, …`: it takes packages, each a message with slices of these."""
+    changes_of: Ref | None = None
+    """`changes of TABLE`: it receives the rows that steps remove from a relation or a view, and add to it."""
 
 
 @node

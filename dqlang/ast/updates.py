@@ -5,14 +5,14 @@ from dqlang.ast.base import Expr, Node, node
 
 @node
 class Ref(Node):
-    """A use of the name of a queue, a slicing or a class."""
+    """A use of the name of a queue, a slicing, a class, a table or a column."""
 
     name: str
 
 
 @node
 class Option(Node):
-    """A property of a new message, or an option of an interface."""
+    """A property of a new message, or an option of an interface or a service."""
 
     name: str
     value: Expr

@@ -36,6 +36,9 @@ class Printer:
     def enclosed(self, node: ast.Expr) -> str:
         return "{}" if node == ast.SequenceExpr() else bracketed("{", self.expression(node), "}")
 
+    def declared_type(self, node: ast.SequenceType | None) -> str:
+        return types.declared(node)
+
     def _list(self, opening: str, nodes: Iterable[ast.Expr], closing: str) -> str:
         return bracketed(opening, lines(map(self.single, nodes), ","), closing)
 
@@ -193,7 +196,7 @@ class Printer:
     def _branching(self, node: ast.Expr) -> list[str]:
         match node:
             case ast.Flwor(clauses, result):
-                return [*map(self._clause, clauses), self._then("return", result)]
+                return [*map(self.clause, clauses), self._then("return", result)]
             case ast.Quantified(quantifier, bindings, condition):
                 bound = (f"{types.variable(each.variable)} in {self.single(each.source)}" for each in bindings)
                 return [f"{quantifier} {', '.join(bound)}", self._then("satisfies", condition)]
@@ -218,7 +221,7 @@ class Printer:
         head = words("case", variable, variable and "as", matched) if matched else words("default", variable)
         return self._then(f"{head} return", case.result)
 
-    def _clause(self, clause: ast.Clause) -> str:
+    def clause(self, clause: ast.Clause) -> str:
         match clause:
             case ast.ForClause(variable, source, at, allowing_empty):
                 head = words("for", types.variable(variable), allowing_empty and "allowing empty", _named("at", at))

@@ -176,7 +176,7 @@ def _sort_key(declaration: ast.Declaration) -> tuple[VariableKey, int]:
             return declaration.name.expanded, len(declaration.parameters)
         case ast.VariableDecl() | ast.OptionDecl():
             return declaration.name.expanded, -1
-        case ast.QueueDecl() | ast.SlicingDecl() | ast.ClassDecl():
+        case ast.QueueDecl() | ast.SlicingDecl() | ast.ClassDecl() | ast.RelationDecl() | ast.ViewDecl():
             return ("", declaration.name), -1
     return ("", ""), -1
 

@@ -23,12 +23,16 @@ _BINDERS = frozenset(
         ast.FunctionDecl,
         ast.TypeCase,
         ast.Catch,
+        ast.ViewDecl,
     ]
 )
 
 
 def bound_by(node: ast.Node) -> list[ast.Name]:
-    """The variables that a clause or a part of one binds, or that a function, a case or a `catch` binds inside."""
+    """The variables that a clause or a part of one binds, or that a function, a case or a `catch` binds inside.
+
+    A view binds the variables that stand alone in its positive atoms, in all of its atoms and behind them.
+    """
     names: list[ast.Name | None] = []
     match node:
         case ast.ForClause(variable, at=at):
@@ -45,6 +49,12 @@ def bound_by(node: ast.Node) -> list[ast.Name]:
             names = [name for key in keys for name in bound_by(key)]
         case ast.InlineFunction(parameters) | ast.FunctionDecl(_, parameters):
             names = [parameter.name for parameter in parameters]
+        case ast.ViewDecl(_, atoms):
+            arguments = (argument for atom in atoms if not atom.is_negated for argument in atom.arguments)
+            first: dict[VariableKey, ast.Name] = {}
+            for name in filter(None, (argument.variable for argument in arguments)):
+                first.setdefault(name.expanded, name)
+            return list(first.values())
         case ast.Catch():
             return _ERROR_VARIABLES
     return [name for name in names if name]
@@ -52,10 +62,10 @@ def bound_by(node: ast.Node) -> list[ast.Name]:
 
 def scoped_children(parent: ast.Node) -> Iterator[tuple[ast.Node, list[ast.Name]]]:
     """Each child, with the variables that come into scope at it and stay in scope to the end of the parent."""
-    previous: list[ast.Name] = []
+    previous = bound_by(parent) if isinstance(parent, ast.ViewDecl) else []
     for child in ast.children(parent):
         match parent:
-            case ast.Flwor() | ast.Quantified() | ast.GroupByClause():
+            case ast.Flwor() | ast.Quantified() | ast.GroupByClause() | ast.ViewDecl():
                 yield child, previous
                 previous = [] if isinstance(child, ast.Expr) else bound_by(child)
             case ast.WindowClause() if isinstance(child, ast.WindowCondition):

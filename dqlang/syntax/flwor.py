@@ -32,7 +32,7 @@ def _clauses(p: Parser, start: int) -> tuple[ast.Clause, ...]:
         case "for":
             return p.separated(lambda: _for(p))
         case "let":
-            return p.separated(lambda: _let(p))
+            return p.separated(lambda: let_binding(p))
         case "where":
             return (ast.WhereClause(p.single(), position=p.span(start)),)
         case "count":
@@ -53,7 +53,7 @@ def _for(p: Parser) -> ast.ForClause:
     return ast.ForClause(variable, p.single(), at, allowing_empty, position=p.span(start))
 
 
-def _let(p: Parser) -> ast.LetClause:
+def let_binding(p: Parser) -> ast.LetClause:
     start, variable = p.offset(), types.variable(p)
     p.expect(":=")
     return ast.LetClause(variable, p.single(), position=p.span(start))

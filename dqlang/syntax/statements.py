@@ -1,25 +1,20 @@
 """The syntax of the `create` statements: for each kind, the function that parses it and the one that prints it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from dqlang import ast
-from dqlang.syntax import paths
+from dqlang.syntax import settings, tables
 from dqlang.syntax.layout import hanging, indented, lines, quoted, words
 from dqlang.syntax.parser import Parser
-from dqlang.syntax.scanner import NAME_PATTERN, TokenKind
+from dqlang.syntax.scanner import NAME_PATTERN
+from dqlang.syntax.settings import ExpressionPrinter, print_options, print_setting
 from dqlang.syntax.updates import reference
 
-_QUEUE_CLAUSES = ("kind", "mode", "class", "schema", "retain", "errorqueue", "response", "interface", "copy", "unpack")
-
-
-class ExpressionPrinter(Protocol):
-    """Prints the expressions within a statement."""
-
-    def expression(self, node: ast.Expr, /) -> str: ...
-
-    def single(self, node: ast.Expr, /) -> str:
-        """Prints an `ExprSingle`, which needs parentheses around a sequence."""
+_QUEUE_CLAUSES = (
+    *("kind", "mode", "class", "schema", "retain", "errorqueue", "response", "interface"),
+    *("copy", "unpack", "changes"),
+)
 
 
 class StatementSyntax(NamedTuple):
@@ -64,33 +59,19 @@ def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
         case "class":
             return {"queue_class": reference(p, "a class")}
         case "schema" | "retain":
-            return {clause: _setting(p)}
+            return {clause: settings.setting(p)}
         case "interface":
-            return {"interface": p.string('an interface in quotes, such as "http"'), "options": _options(p)}
+            interface = p.string('an interface in quotes, such as "http"')
+            return {"interface": interface, "options": settings.options(p, _QUEUE_CLAUSES)}
         case "copy":
             p.expect("of")
             return {"original": reference(p, "a queue")}
+        case "changes":
+            p.expect("of")
+            return {"changes_of": reference(p, "a relation or a view")}
         case "unpack":
             return {"unpacks": p.separated(lambda: reference(p, "a slicing"))}
     return {clause: reference(p, "a queue")}
-
-
-def _options(p: Parser) -> tuple[ast.Option, ...]:
-    options = []
-    while p.peek().kind is TokenKind.NAME and p.peek().text not in (*_QUEUE_CLAUSES, "create", "declare"):
-        start = p.offset()
-        options.append(ast.Option(p.ncname(), _setting(p), position=p.span(start)))
-    return tuple(options)
-
-
-def _setting(p: Parser) -> ast.Expr:
-    if p.sees("$"):
-        return paths.variable_reference(p)
-    if p.sees("("):
-        return p.between("(", ")")
-    if p.peek().kind not in (TokenKind.STRING, TokenKind.NUMBER):
-        raise p.expected("a literal, a variable or an expression in parentheses")
-    return p.literal()
 
 
 def _is_persistent(p: Parser) -> bool:
@@ -98,20 +79,17 @@ def _is_persistent(p: Parser) -> bool:
 
 
 def _print_queue(printer: ExpressionPrinter, queue: ast.QueueDecl) -> str:
-    def setting(value: ast.Expr) -> str:
-        text = printer.expression(value)
-        return text if isinstance(value, ast.Literal | ast.VariableRef) else f"({text})"
-
     clauses = words(
         _clause("copy of", queue.original),
         f"unpack {_names(queue.unpacks)}" if queue.unpacks else "",
+        _clause("changes of", queue.changes_of),
         _clause("class", queue.queue_class),
-        queue.schema and f"schema {setting(queue.schema)}",
-        queue.retain and f"retain {setting(queue.retain)}",
+        queue.schema and f"schema {print_setting(printer, queue.schema)}",
+        queue.retain and f"retain {print_setting(printer, queue.retain)}",
         _clause("errorqueue", queue.errorqueue),
         _clause("response", queue.response),
         queue.interface is not None and f"interface {quoted(queue.interface)}",
-        *(f"{option.name} {setting(option.value)}" for option in queue.options),
+        *print_options(printer, queue.options),
     )
     head = f"create queue {queue.name} kind {queue.kind} {_mode(queue.persistent)}"
     return hanging(head, clauses) if clauses else head
@@ -209,4 +187,7 @@ STATEMENTS = {
     ast.ClassDecl.keyword: StatementSyntax(_class, _print_class),
     ast.RouteDecl.keyword: StatementSyntax(_route, _print_route),
     ast.BroadcastDecl.keyword: StatementSyntax(_broadcast, _print_broadcast),
+    ast.RelationDecl.keyword: StatementSyntax(tables.relation, tables.print_relation),
+    ast.ViewDecl.keyword: StatementSyntax(tables.view, tables.print_view),
+    ast.ServiceDecl.keyword: StatementSyntax(tables.service, tables.print_service),
 }
