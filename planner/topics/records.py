@@ -55,7 +55,7 @@ def with_topic_records(
     durable, inputs = wanted.durable_topics(), set(wanted.topics.inputs(compiled).values())
     found = cluster.describe([*durable, *inputs])
     earlier = current.known_topics if current else {}
-    keeping = {wanted.topics.state(group.name) for group in wanted.plan.groups}
+    keeping = {wanted.topics.rows, *(wanted.topics.state(group.name) for group in wanted.plan.groups)}
     keeping.update(wanted.topics.history(queue) for queue in wanted.histories if not expires_in_kafka(queue, compiled))
     known = {}
     for topic in sorted(durable.keys() & found.keys()):

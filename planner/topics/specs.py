@@ -95,6 +95,8 @@ def _own(compiled: CompiledApplication, deployment: Deployment, limits: Limits) 
         yield spec(topics.replies, 1, {POLICY: "delete"}, {"retention.ms": str(_DAY_MS)})
     if any(queue.has_outbox for queue in application.queues.values()):
         yield spec(topics.deliveries, 1, _COMPACTED)
+    if deployment.plan.home:
+        yield spec(topics.rows, 1, _COMPACTED)
     for group in deployment.plan.groups:
         yield spec(topics.inbox(group.name), group.partitions, TRIMMED)
         yield spec(topics.state(group.name), group.partitions, _COMPACTED)

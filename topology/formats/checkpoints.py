@@ -1,6 +1,9 @@
-"""The checkpoint that a worker keeps in each task's store."""
+"""The checkpoint that a worker keeps in each task's store, and the record that ends a transaction in the rows topic."""
 
 import msgspec
+
+ROWS_COMMIT_KEY = b"commit"
+"""The key of each `RowsCommit`. It has no NUL, so it is no row's key."""
 
 
 class Checkpoint(msgspec.Struct):
@@ -15,3 +18,14 @@ class Checkpoint(msgspec.Struct):
     """The store holds all that was committed before this time."""
     origin: str = ""
     """The first incarnation of the deployment."""
+
+
+class RowsCommit(msgspec.Struct, array_like=True, frozen=True):
+    """A rows commit ends a transaction in the rows topic, and lets a replica tell whether it has read all of it."""
+
+    previous: int
+    """The offset behind the commit record before it."""
+    rows: int
+    """The number of records that the transaction has written before this one."""
+    end: int
+    """The end of the topic that the transaction's progress states. A migration says 0."""

@@ -38,12 +38,13 @@ class Codec:
     def __init__(self, epoch: str | None = None) -> None:
         self._epoch = bytes.fromhex(epoch or "0" * EPOCH_DIGITS)
         self._reads_any_layout = not epoch
-        self._header = bytes([FORMAT_VERSION]) + self._epoch
-        self._expected = self._header if epoch else self._header[:1]
+        self.header = bytes([FORMAT_VERSION]) + self._epoch
+        """The bytes that stand before each value that it writes."""
+        self._expected = self.header if epoch else self.header[:1]
         self._encode = msgpack.Encoder().encode
 
     def encode(self, value: object) -> bytes:
-        return self._header + self._encode(value)
+        return self.header + self._encode(value)
 
     def message(self, data: bytes) -> Message:
         return self._decode(data, _MESSAGE, Stored.MESSAGE)
@@ -70,6 +71,10 @@ class Codec:
 
     def time(self, data: bytes) -> int | None:
         return self._decode(data, _TIME, Stored.STATE)
+
+    def payload(self, data: bytes) -> bytes | None:
+        """The MessagePack behind the header of a value that no format has changed, or `None` for a stray."""
+        return data[_HEADER_BYTES:] if data.startswith(self.header) or self.owns(data) else None
 
     def owns(self, data: bytes) -> bool:
         """Whether a value starts with a header that this codec reads. Raises `LaterFormat`."""

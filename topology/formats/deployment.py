@@ -67,6 +67,8 @@ class DeploymentRecord(msgspec.Struct, frozen=True):
     replication: Replication = Replication()
     epoch_alias: str = ""
     """The epoch that plans of another format give this same layout, once such a plan has been applied."""
+    generation: int = 0
+    """The number of migrations that have led to this layout; see `topology.formats.tables.position_of`."""
 
 
 def at_stage(record: bytes, stage: Stage, obsolete: tuple[str, ...]) -> bytes:

@@ -42,13 +42,16 @@ class Deployment(DeploymentRecord, frozen=True):
         """The topics that come and go with the layout."""
         topics, groups = self.topics, [group.name for group in self.plan.groups]
         histories = map(topics.history, (*self.histories, *self.former_histories))
-        return (*map(topics.inbox, groups), *map(topics.state, groups), *histories)
+        rows = [topics.rows] if self.plan.home else []
+        return (*map(topics.inbox, groups), *map(topics.state, groups), *histories, *rows)
 
     def durable_topics(self, groups: Collection[str] | None = None) -> dict[str, str | None]:
         """The topics of these groups, or of all, that must lose no record. Histories and outboxes have a queue."""
         topics, placements = self.topics, self.plan.placements
         groups = [group.name for group in self.plan.groups] if groups is None else groups
         found: dict[str, str | None] = dict.fromkeys([*map(topics.inbox, groups), *map(topics.state, groups)])
+        if self.plan.home and self.plan.home.group in groups:
+            found[topics.rows] = None
         for queue, traits in self.fingerprint.queues.items():
             if placements[queue].group in groups:
                 if queue in self.histories:

@@ -14,6 +14,7 @@ from topology.kafka.decoding import history_change, last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import position_key, read_position
 from topology.kafka.reading import Reader
+from topology.kafka.rows import commit_in
 from topology.model.compiled import CompiledApplication
 
 _SECOND_LOOK_SECONDS = 1.0
@@ -104,9 +105,10 @@ class IntegrityCheck:
         """Compaction leaves the first offset of a partition where it is."""
         expected = {}
         for task in self._tasks:
-            for topic in (self._topics.state(task.group), *self._histories(task)):
-                if topic in intact and (start := self._first_offset((topic, task.partition))) is not None:
-                    expected[topic, task.partition] = start
+            own = [(topic, task.partition) for topic in (self._topics.state(task.group), *self._histories(task))]
+            for partition in (*own, *self._rows(task)):
+                if partition[0] in intact and (start := self._first_offset(partition)) is not None:
+                    expected[partition] = start
         for (topic, number), start in self._cluster.starts(expected).items():
             if start > expected[topic, number]:
                 yield topic, f"has lost the records below offset {start} of partition {number}"
@@ -131,14 +133,15 @@ class IntegrityCheck:
         starts = cluster.starts([inbox] if inbox[0] in intact else [])
         progress = last_progress(reader, self._codec, state, cluster.stable_ends([state])[state])
         histories = [(topic, number) for topic in self._histories(task) if topic in intact]
-        if self._is_behind(reader, state, progress, histories):
+        rows = [partition for partition in self._rows(task) if partition[0] in intact]
+        if self._is_behind(reader, state, progress, histories) or self._is_behind_rows(reader, state, rows):
             yield state[0], f"has lost the newest records of partition {number}"
             return
         progress = progress or Progress()
         if starts.get(inbox, 0) > progress.inbox:
             yield inbox[0], f"has lost the unprocessed records below offset {starts[inbox]} of partition {number}"
         outboxes = [(topic, 0) for topic in self._outboxes() if topic in intact]
-        written = {where: progress.ends.get(where[0], 0) for where in (*histories, *outboxes)}
+        written = {where: progress.ends.get(where[0], 0) for where in (*histories, *outboxes, *rows)}
         written.update(dict.fromkeys(starts, progress.inbox))
         for (topic, partition), end in cluster.ends(written).items():
             if end < written[topic, partition]:
@@ -152,13 +155,26 @@ class IntegrityCheck:
         seqno = self._newer_seqno(reader, {where: at for where, at in starts.items() if at is not None}, progress)
         if seqno is None:
             return False
-        # The transaction of that message has written its progress too, which therefore lies below the high watermark.
+        latest = self._newest_progress(reader, state)
+        return latest is not None and latest.seqno < seqno
+
+    def _is_behind_rows(self, reader: Reader, state: Partition, rows: list[Partition]) -> bool:
+        """Whether the rows topic holds a transaction that is newer than all that the task's state knows of."""
+        for partition, end in self._cluster.stable_ends(rows).items():
+            record = reader.last(partition, end, lambda record: commit_in(record, self._codec) is not None)
+            if record and (commit := commit_in(record, self._codec)):
+                latest = self._newest_progress(reader, state)
+                return latest is not None and latest.ends.get(record.topic, 0) < commit.end
+        return False
+
+    def _newest_progress(self, reader: Reader, state: Partition) -> Progress | None:
+        """A progress that no transaction seen before the call is ahead of. Gives `None` if asked to stop."""
+        # Such a transaction has written its progress too, which therefore lies below the high watermark.
         end = self._cluster.ends([state])[state]
         while self._cluster.stable_ends([state])[state] < end:  # Another program's transaction may stay open for long.
             if self._stopping.wait(_OPEN_TRANSACTION_SECONDS):
-                return False
-        latest = last_progress(reader, self._codec, state, end)
-        return latest is None or latest.seqno < seqno
+                return None
+        return last_progress(reader, self._codec, state, end) or Progress()
 
     def _newer_seqno(self, reader: Reader, starts: Mapping[Partition, int], progress: Progress | None) -> int | None:
         latest = progress.seqno if progress else 0
@@ -181,6 +197,9 @@ class IntegrityCheck:
     def _histories(self, task: Address) -> list[str]:
         placements = self._deployment.plan.placements
         return [self._topics.history(q) for q in self._deployment.histories if placements[q].group == task.group]
+
+    def _rows(self, task: Address) -> list[Partition]:
+        return [(self._topics.rows, 0)] if task == self._deployment.plan.home else []
 
     def _outboxes(self) -> dict[str, str]:
         return {topic: queue for topic, queue in self._queues.items() if queue and topic == self._topics.outbox(queue)}

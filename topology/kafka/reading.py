@@ -39,7 +39,7 @@ class Fetched(msgspec.Struct, frozen=True, gc=False):
 
 def size_of(records: Iterable[Fetched]) -> int:
     """The approximate number of bytes that the records take in memory."""
-    return sum([len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in records])
+    return sum([len(record.key or b"") + len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in records])
 
 
 class Reader:

@@ -34,6 +34,10 @@ class Topics:
         return self._name(f"{queue}.outbox")
 
     @property
+    def rows(self) -> str:
+        return self._name("demaq.rows") + self.suffix
+
+    @property
     def replies(self) -> str:
         return self._name("demaq.replies")
 

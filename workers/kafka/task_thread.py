@@ -173,9 +173,9 @@ class TaskThread(threading.Thread):
                 self.idle_mark = IdleMark(monotonic(), reached)
 
     def _rolled_partitions(self) -> set[Partition]:
-        """The task's inputs, and its partition of each topic of its group. The first task rolls the outboxes."""
+        """The task's inputs and changelog, and its partition of each topic of its group. The first rolls outboxes."""
         deployment, number = self._worker.deployment, self.address.partition
-        topics = self._metadata.segment_seconds.keys() - self._worker.input_topics.keys()
+        topics = self._metadata.segment_seconds.keys() - self._worker.input_topics.keys() - {deployment.topics.rows}
         if number:
             topics &= set(deployment.layout_topics())
-        return {*self.committed, *((topic, number) for topic in topics)}
+        return {*self.committed, *self._worker.changelog(self.address), *((topic, number) for topic in topics)}
