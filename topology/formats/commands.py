@@ -3,8 +3,11 @@
 Every command tells the `queue` that it concerns, and its `size`: roughly the bytes that it carries.
 """
 
+from collections.abc import Iterable
+
 from dqlang.tables.schema import Row
 from topology.formats.messages import DYNAMIC, Message, Package, Tagged
+from topology.formats.plan import Address
 
 _ID_BYTES = 32
 _OVERHEAD_BYTES = 300
@@ -160,7 +163,7 @@ class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
 
 
 class TableCommand(Tagged, frozen=True):
-    """A command about relations and views. All but `FillRelation` are for the home task."""
+    """A command about relations and views, for the home task."""
 
     @property
     def queue(self) -> None:
@@ -193,6 +196,54 @@ class ChangeRows(TableCommand, tag=30, frozen=True):
         return sum(len(cell or "") + 1 for row in rows for cell in row)
 
 
+MessageRows = tuple[str, int, int, list[Row] | None]
+"""A history relation, the seqno of a message, and a numbered portion of its rows. `None` removes all its rows."""
+
+
+def size_of_rows(rows: Iterable[Row]) -> int:
+    return sum([sum(map(len, row)) + len(row) for row in rows])
+
+
+class HistoryCommand(TableCommand, frozen=True):
+    """A command from a task that holds the history under a relation. A migration drops it, and starts anew."""
+
+    source: Address
+
+
+class HistoryStep(HistoryCommand, tag=33, frozen=True):
+    """Applies a step of the source's history to its relations. A large step has several parts, in one batch."""
+
+    changes: list[MessageRows]
+    fills: dict[str, int]
+    """For each of the relations, the fill that the changes continue."""
+    trigger: Message | None = None
+    """The message whose turn it was, without its body. What the step leads to stems from it."""
+    is_last: bool = True
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES + sum([size_of_rows(rows) for *_, rows in self.changes if rows])
+
+
+class FillRelation(HistoryCommand, tag=34, frozen=True):
+    """Gives a relation the rows of older messages. The first command of a fill voids what the source sent before."""
+
+    relation: str
+    digest: str
+    """The definition by which the source makes the rows. It is empty if the source makes none any more."""
+    fill: int
+    """The time at which the fill began, which identifies it."""
+    changes: list[MessageRows]
+    errors: list[Message]
+    """The errors about rows that could not be made. The home knows whether an earlier fill has reported them."""
+    is_last: bool
+
+    @property
+    def size(self) -> int:
+        rows = sum(size_of_rows(rows) for *_, rows in self.changes if rows)
+        return _OVERHEAD_BYTES + rows + sum(len(error.body) for error in self.errors)
+
+
 class RecomputeView(TableCommand, tag=31, frozen=True):
     """Recomputes a view that has failed, and the views above it."""
 
@@ -216,6 +267,8 @@ Command = (
     | ForgetRetries
     | ForgetRetriesEverywhere
     | ChangeRows
+    | HistoryStep
+    | FillRelation
     | RecomputeView
     | BeginGeneration
 )

@@ -34,6 +34,8 @@ class Progress(msgspec.Struct):
     """For the task's histories and outboxes: an offset that the topic reaches, unless it has lost records."""
     written: dict[str, int] | None = None
     """The number of records that this transaction has written to each history that rules read, just below its end."""
+    is_filling: bool = False
+    """The task has relations or views to fill, or a `changes of` queue to bring up to date."""
 
 
 class StateKind:
@@ -47,6 +49,8 @@ class StateKind:
     SEEN = b"o"  # id: nothing
     FORGET = b"f"  # time, and an id or the key of a retry mark: nothing
     RETRIED = b"r"  # id of an error: when it was retried, or nothing
+    SOURCE = b"s"  # nothing: a SourceFill by relation
+    HOME = b"h"  # nothing: HomeState
 
 
 def ordered(number: int) -> bytes:

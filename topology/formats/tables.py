@@ -1,22 +1,26 @@
 """What the home task stores beside the rows of relations and views: their catalog, and their version.
 
 A stored table has an id. That of a relation or a view is `NAME/NUMBER`, where the number counts its definitions, and
-that of one of its private tables is `NAME/NUMBER/PART`.
+that of one of its private tables is `NAME/NUMBER/PART`. The rows that a task has made for a history relation are
+kept by message in `NAME@TASK/FILL`.
 """
 
 import enum
 import re
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
 from dqlang.errors import Error
-from dqlang.tables.schema import Column, TableKind
+from dqlang.tables.schema import Column, Row, TableKind
 
 CATALOG = "/catalog"
 """The id of the table that maps `(name,)` to the `TableEntry` of each relation and view."""
 VERSION = "/version"
 """The id of the table that maps `("",)` to the `Version` of all tables."""
+
+BOOKMARKS = "/bookmarks"
+"""The id of the table that maps `("",)` to the home's `Bookmarks`."""
 
 _OFFSET_BITS = 48
 _VERSION_TEXT = re.compile(r"([0-9a-f]{1,16})-([0-9a-f]{1,16})")
@@ -67,3 +71,56 @@ class TableEntry(msgspec.Struct, array_like=True, frozen=True):
     status: TableStatus
     error: str = ""
     """Why it has failed."""
+
+
+class StoredTable(NamedTuple):
+    """A stored table is one definition of a relation or a view."""
+
+    id: str
+    columns: tuple[Column, ...]
+
+
+class Feed(msgspec.Struct, array_like=True):
+    """A feed says which rows a `changes of` queue has been told of."""
+
+    table: str
+    told: StoredTable
+    """The queue knows these rows, apart from the difference to `target` that the cursor has passed."""
+    target: StoredTable | None = None
+    """A later definition, while the difference is being sent: first the removed rows, and then the added ones."""
+    is_adding: bool = False
+    cursor: Row | None = None
+
+
+class Bookmarks(msgspec.Struct, array_like=True):
+    """Bookmarks say how far the home has come with its long jobs. A migration carries them with the tables."""
+
+    last_number: int = 0
+    """The number in the newest table id."""
+    cursors: dict[str, Any] = {}
+    """The cursor of each fill that has begun, by the id of its first table."""
+    feeds: dict[str, Feed] = {}
+    """By queue."""
+    reported: dict[str, str] = {}
+    """For each table, the digest of the definition whose failed rows and matches have been reported."""
+
+
+class SourceFill(msgspec.Struct, array_like=True):
+    """A source's fill says by which definition a task makes the rows of a history relation, and how far it has come."""
+
+    digest: str
+    fill: int
+    is_complete: bool = False
+    last_seqno: int = 0
+    """The fill covers the messages up to this one. Later ones send their rows as they arrive."""
+    cursors: dict[str, int] = {}
+    """The last seqno that the fill has taken from each queue."""
+
+
+class HomeState(msgspec.Struct, array_like=True):
+    """The home's state holds what is true of one layout only, so a migration drops it."""
+
+    generation: int | None
+    """`None` while the inbox holds what a migration has carried."""
+    sources: dict[str, dict[str, SourceFill]] = {}
+    """What each task has last said of each history relation, by relation and task."""

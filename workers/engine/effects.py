@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +12,7 @@ from topology.formats.commands import Command
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.requests import RequestReport
+from topology.formats.tables import TableStatus
 from topology.messages.batches import Hop
 from workers.store.history import Change
 
@@ -34,6 +36,15 @@ class Timing:
     seconds: float = 0.0
 
 
+class TableReport(NamedTuple):
+    """A table report describes the relations and views after a transaction of the home task."""
+
+    steps: int
+    """The steps in the transaction."""
+    sizes: dict[str, int]
+    statuses: dict[str, TableStatus]
+
+
 @dataclass(slots=True)
 class TaskEffects:
     """The effects of one transaction of a task. They must become durable together, or not at all."""
@@ -53,6 +64,9 @@ class TaskEffects:
     """The reports on the requests of HTTP callers."""
     queue_times: defaultdict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
     rule_times: defaultdict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
+    view_times: defaultdict[str, Timing] = field(default_factory=lambda: defaultdict(Timing))
+    """Views that are recursive together count under the first one's name."""
+    tables: TableReport | None = None
     size: int = 0
     """Roughly the bytes of the messages that have been admitted or sent."""
 
