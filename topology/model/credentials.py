@@ -30,12 +30,13 @@ _ORIGIN = re.compile(r"^\s*\w+://[^/?#]*")
 _PARAMETER = re.compile(r"[?&;]([^=&;#?]+)=([^&;#]*)")
 
 _Bindings = Mapping[VariableKey, list[str]]
+OptionOwner = ast.QueueDecl | ast.ServiceDecl
 
 
 class SecretOption(NamedTuple):
-    """An option of a queue whose value may hold a secret."""
+    """An option of a queue or a service whose value may hold a secret."""
 
-    queue: ast.QueueDecl
+    owner: OptionOwner
     option: ast.Option
     texts: list[str]
     """The secrets that it may hold while no variable is set."""
@@ -46,16 +47,16 @@ class SecretOption(NamedTuple):
 
 
 def secret_options(program: ast.Program) -> Iterator[SecretOption]:
-    queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
-    options = [(queue, option) for queue in queues for option in queue.options if secrecy_of(option)]
+    owners = (found for found in program.declarations if isinstance(found, OptionOwner))
+    options = [(owner, option) for owner in owners for option in owner.options if secrecy_of(option)]
     if not options:
         return
     as_written, configured = _Texts(program), _Texts(_without_defaults(program))
-    for queue, option in options:
+    for owner, option in options:
         given = configured.secrets(option)
         if secrets := as_written.secrets(option) or given:
             is_literal = any(_random_words(text) if _GIVEN in text else text for text in given)
-            yield SecretOption(queue, option, secrets, is_literal, list(_bystanders(program, option)))
+            yield SecretOption(owner, option, secrets, is_literal, list(_bystanders(program, option)))
 
 
 def named_secrets(program: ast.Program) -> list[ast.VariableDecl]:

@@ -13,7 +13,7 @@ from dqlang.errors.codes import BAD_SETTING
 from dqlang.semantics.symbols import SymbolTable
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
-from topology.model.credentials import SecretOption, named_secrets, secret_options
+from topology.model.credentials import OptionOwner, SecretOption, named_secrets, secret_options
 from topology.plans.folder import PlanFolder
 
 _Value = TypeVar("_Value")
@@ -27,7 +27,7 @@ def without_secrets(program: ast.Program) -> ast.Program:
     """Gives the program as a plan may hold it.
 
     It lacks the defaults that feed a secret, and the definitions that only these use. A literal secret counts as the
-    default of a variable `QUEUE-OPTION`.
+    default of a variable `NAME-OPTION`, after its queue or service.
     """
     secrets = list(secret_options(program))
     if not (secrets or named_secrets(program)):
@@ -67,9 +67,9 @@ def secrets_to_set(program: ast.Program, roots: Iterable[ast.Node] | None = None
 
 
 def require_secrets(compiled: CompiledApplication, *, runs_rules: bool) -> None:
-    """Stops a process whose keys, cuts or rules read a withheld variable that it lacks: each message would fail."""
+    """Stops a process whose keys, rules or views read a withheld variable that it lacks: each message would fail."""
     program = compiled.application.program
-    kinds = (ast.SlicingDecl, ast.RouteDecl, *([ast.RuleDecl] if runs_rules else []))
+    kinds = (ast.SlicingDecl, ast.RouteDecl, *([ast.RuleDecl, ast.RelationDecl, ast.ViewDecl] if runs_rules else []))
     given = {name.replace("}", ":").rpartition(":")[2] for name in compiled.configuration}
     for variable in secrets_to_set(program, (found for found in program.declarations if isinstance(found, kinds))):
         if (name := variable.name.local) not in given:
@@ -98,21 +98,22 @@ def with_secrets(variables: Mapping[str, _Value] | None, folder: PlanFolder, app
 
 
 def _with_literals_as_defaults(program: ast.Program, secrets: Collection[SecretOption]) -> ast.Program:
-    """Each new variable stands in its queue's file, whose prefixes its value may use."""
+    """Each new variable stands in the file of its queue or service, whose prefixes its value may use."""
     taken = {found.name.local for found in program.declarations if isinstance(found, ast.VariableDecl)}
 
-    def lifted(queue: ast.Declaration) -> Iterator[ast.Declaration]:
-        if not isinstance(queue, ast.QueueDecl):
-            yield queue
+    def lifted(owner: ast.Declaration) -> Iterator[ast.Declaration]:
+        if not isinstance(owner, OptionOwner):
+            yield owner
             return
-        options = list(queue.options)
-        for option in (secret.option for secret in secrets if secret.is_literal and secret.queue is queue):
-            name = ast.Name("", f"{queue.name}-{option.name}")
+        options = list(owner.options)
+        for option in (secret.option for secret in secrets if secret.is_literal and secret.owner is owner):
+            name = ast.Name("", f"{owner.name}-{option.name}")
             while name.local in taken:
                 name = ast.Name("", f"{name.local}_")
+            taken.add(name.local)  # A queue and a service may have one name.
             yield ast.VariableDecl(name, None, option.value, external=True, position=option.position)
             options[options.index(option)] = replace(option, value=ast.VariableRef(name, position=option.position))
-        yield replace(queue, options=tuple(options))
+        yield replace(owner, options=tuple(options))
 
     modules = (
         replace(m, declarations=tuple(chain.from_iterable(map(lifted, m.declarations)))) for m in program.modules
@@ -123,12 +124,12 @@ def _with_literals_as_defaults(program: ast.Program, secrets: Collection[SecretO
 def _secret_variables(program: ast.Program, secrets: Iterable[SecretOption]) -> list[ast.VariableDecl]:
     """The external variables that feed the secrets. One whose default is just another of them needs no value."""
     symbols = SymbolTable(program)
-    queues = (found for found in program.declarations if isinstance(found, ast.QueueDecl))
-    options = {(queue.name, option.name): option for queue in queues for option in queue.options}
+    owners = (found for found in program.declarations if isinstance(found, OptionOwner))
+    options = {(owner.keyword, owner.name, option.name): option for owner in owners for option in owner.options}
     used = (
         found
         for secret in secrets
-        for found in symbols.definitions(options[secret.queue.name, secret.option.name])
+        for found in symbols.definitions(options[secret.owner.keyword, secret.owner.name, secret.option.name])
         if found not in secret.bystanders
     )
     external = {found.name.expanded: found for found in used if isinstance(found, ast.VariableDecl) and found.external}
