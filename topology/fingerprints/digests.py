@@ -108,6 +108,7 @@ def layout_epoch(application: Application, plan: Plan) -> str:
         sorted((key.name, key.queue) for key in key_expressions(application)),
         digests.keys,
         digests.cuts,
+        *([str(plan.home)] if plan.home else []),
     )[:EPOCH_DIGITS]
 
 

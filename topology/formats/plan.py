@@ -49,7 +49,7 @@ class Placement(msgspec.Struct, frozen=True, omit_defaults=True):
     partition: int = 0
 
 
-class Plan(msgspec.Struct, frozen=True):
+class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
     """A plan assigns the messages of every queue to tasks."""
 
     version: int
@@ -76,6 +76,8 @@ class Plan(msgspec.Struct, frozen=True):
         for queue, placement in self.placements.items():
             if not 0 <= placement.partition < partitions.get(placement.group, 0):
                 raise ValueError(f"{queue} is placed on {placement.group}.{placement.partition}, which is no task")
+        if self.home and not 0 <= self.home.partition < partitions.get(self.home.group, 0):
+            raise ValueError(f"the home is {self.home}, which is no task")
 
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)

@@ -4,19 +4,29 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from dqlang import ast
 from dqlang.semantics.canonical import program_digest
 from topology.analysis.answering import answering_queues
 from topology.fingerprints.digests import layout_epoch
-from topology.formats.plan import Group, Placement, Plan
+from topology.formats.plan import Address, Group, Placement, Plan
 from topology.formats.records import EPOCH_DIGITS
 from topology.formats.versions import FORMAT_VERSION
 from topology.model.application import Application
 
 
 def make_plan(
-    application: Application, groups: Sequence[Group], placements: Mapping[str, Placement], intake: str, source: str
+    application: Application,
+    groups: Sequence[Group],
+    placements: Mapping[str, Placement],
+    intake: str,
+    source: str,
+    home: Address | None = None,
 ) -> Plan:
-    """The plan that lays out `application`, which is the one with the digest `source` or a rewritten form of it."""
+    """The plan that lays out `application`, which is the one with the digest `source` or a rewritten form of it.
+
+    Relations and views are in the task `home`, or by default in the first one.
+    """
+    has_tables = any(isinstance(found, ast.TableDecl) for found in application.program.declarations)
     plan = Plan(
         version=FORMAT_VERSION,
         application=application.name,
@@ -27,6 +37,7 @@ def make_plan(
         intake=intake,
         reply_queues=tuple(sorted(application.reply_queues)),
         answering_queues=tuple(sorted(answering_queues(application))),
+        home=(home or Address(groups[0].name, 0)) if has_tables else None,
     )
     return replace(plan, epoch=layout_epoch(application, plan))
 
