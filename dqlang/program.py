@@ -35,6 +35,7 @@ from dqlang.runtime.variables import items_of, passed_for
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.model import SemanticModel, checked_model
 from dqlang.semantics.symbols import SymbolTable
+from dqlang.views.interface import Stratum
 from dqlang.xdm.atomic import Untyped
 from dqlang.xdm.items import Item
 from dqlang.xdm.shapes import Shapes
@@ -63,6 +64,8 @@ class CompiledProgram:
     """By queue."""
     reads: dict[str, list[SourceRead]] = field(default_factory=dict)
     """By rule."""
+    strata: list[Stratum] = field(default_factory=list)
+    """The views. Each stratum comes after those that it reads."""
     source: str = ""
 
     def setting(self, expression: ast.Expr) -> str:
