@@ -10,7 +10,7 @@ from typing import TypeVar
 import msgspec
 
 from topology.formats.codec import ANY_LAYOUT, Codec
-from topology.formats.commands import BatchPart, InboxRecord, MessageCommand
+from topology.formats.commands import BatchPart, InboxRecord, MessageCommand, TableCommand
 from topology.formats.messages import Message
 from topology.formats.requests import Reports
 from topology.formats.state import Progress, StateKind
@@ -33,11 +33,15 @@ def reply_in(record: Fetched, queues: Collection[str]) -> Message | Reports | No
     return None if isinstance(found, Message) and not _belongs(found, queues) else found
 
 
-def inbox_record_in(record: Fetched, codec: Codec, queues: Collection[str]) -> InboxRecord | None:
-    """Like `message_in`, for the inbox of a group that has these queues."""
+def inbox_record_in(
+    record: Fetched, codec: Codec, queues: Collection[str], *, is_home: bool = True
+) -> InboxRecord | None:
+    """Like `message_in`, for the inbox of a group that has these queues. Only the home task takes table commands."""
     found = _decoded(record, codec.inbox_record)
     command = found.command if isinstance(found, BatchPart) else found
-    return None if isinstance(command, MessageCommand) and not _belongs(command.message, queues) else found
+    if isinstance(command, MessageCommand):
+        return found if _belongs(command.message, queues) else None
+    return found if is_home or not isinstance(command, TableCommand) else None
 
 
 def _decoded(record: Fetched, decode: Callable[[bytes], _Value]) -> _Value | None:

@@ -99,12 +99,16 @@ class ProgressMonitor:
             cursor = cursors[partition]
             if cursor is None or not (cursor.offset == OLDEST or start <= cursor.offset <= ends[partition]):
                 return ends, f"{partition[0]} has lost records, which no worker has reported yet"
+        if (home := self._deployment.plan.home) and progress[home] == Progress():
+            return ends, f"task {home} has not set up the relations and views"
         now = time.time_ns() // 1000
         for address, found in progress.items():
             if found.waiting:
                 return ends, f"task {address} has {found.waiting} messages waiting"
             if found.next_due is not None and found.next_due <= now:
                 return ends, f"task {address} has a timer due"
+            if found.is_filling:
+                return ends, f"task {address} is filling relations or views"
         for (topic, number), stable in self._cluster.stable_ends(ends).items():
             if stable != ends[topic, number]:
                 return ends, f"{topic} is being written"

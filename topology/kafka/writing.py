@@ -64,11 +64,17 @@ class Sender:
         self._producer = cluster.producer(limits)
         self._failure: tuple[float, str] | None = None
 
-    def send(self, records: Iterable[Record]) -> None:
-        """Returns when Kafka has acknowledged all of them. After an error, any of them may have been written."""
-        producer, errors = self._producer, []
+    def send(self, records: Iterable[Record]) -> int | None:
+        """Returns when Kafka has acknowledged all of them. After an error, any of them may have been written.
 
-        def note(error: KafkaError | None, _: Message) -> None:
+        Gives the offset of the last to be acknowledged, unless the broker has left it out, as it may for a repeat.
+        """
+        producer, errors = self._producer, []
+        last: Message | None = None
+
+        def note(error: KafkaError | None, message: Message) -> None:
+            nonlocal last
+            last = message
             if error:
                 errors.append(error)
 
@@ -85,6 +91,8 @@ class Sender:
                     self._producer = self._cluster.producer(self._limits)
                 raise
         self._failure = None
+        offset = None if last is None else last.offset()
+        return offset if offset is not None and offset >= 0 else None
 
     def trouble(self) -> str | None:
         """The reason for a recent failed write. It expires, since an unready process gets no write to clear it."""

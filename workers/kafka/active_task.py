@@ -35,6 +35,7 @@ class ActiveTask:
         self._worker = worker
         self._changelogged = restored
         self._address = restored.task.address
+        self._is_home = self._address == worker.context.plan.home
         self._inbox = worker.deployment.topics.inbox(worker.group)
         self._queues = frozenset(worker.context.plan.group(worker.group).queues)
         input_topics = {} if metadata.is_draining else worker.input_topics
@@ -60,6 +61,8 @@ class ActiveTask:
         self._partitions.wait(self._time_to_spare(task, timeout))
         with self._worker.rule_lock:
             has_read = self._consume(task)
+            if has_read and self._is_home:  # Fresh reads wait for its version to pass the markers too.
+                self._pass_markers()
             task.punctuate()
         return has_read or task.has_effects or self._pass_markers() or self._changelogged.lacks_ends
 
@@ -99,7 +102,7 @@ class ActiveTask:
 
     def _receive(self, record: Fetched, task: Task) -> None:
         task.progress.inbox = record.offset + 1
-        if found := inbox_record_in(record, self._worker.context.codec, self._queues):
+        if found := inbox_record_in(record, self._worker.context.codec, self._queues, is_home=self._is_home):
             task.receive(found)
         else:
             self._report_stray(record, task)

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import msgspec
 
+from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.formats.plan import Address
@@ -13,6 +14,7 @@ from topology.formats.records import Record, history_key
 from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
+from topology.kafka.rows import RowChange, commit_record, row_records
 from topology.messages.deliveries import undelivered
 from topology.messages.validator import Checked
 from workers.engine.effects import TaskEffects
@@ -51,10 +53,11 @@ def restore(
 
 
 def _tracked_partitions(worker: WorkerContext, address: Address) -> list[Partition]:
-    """The histories and outboxes, whose ends the task's progress states."""
+    """The histories, the outboxes and the rows topic, whose ends the task's progress states."""
     topics, context = worker.deployment.topics, worker.context
     histories = [(topics.history(queue), address.partition) for queue in sorted(context.histories(address.group))]
-    return histories + [(topics.outbox(q.name), 0) for q in context.application.queues.values() if q.has_outbox]
+    outboxes = [(topics.outbox(q.name), 0) for q in context.application.queues.values() if q.has_outbox]
+    return histories + outboxes + ([(rows, 0)] if (rows := worker.rows_topic(address)) else [])
 
 
 class ChangeloggedTask:
@@ -82,13 +85,16 @@ class ChangeloggedTask:
         self._history_topics = {queue: topics.history(queue) for queue in context.histories(address.group)}
         self._unread_histories = {q: topic for q, topic in self._history_topics.items() if q not in stored}
         self._state_topic = worker.state_topic
+        self._rows_topic = worker.rows_topic(address)
+        self._followed = [topic for topic, _ in worker.changelog(address) if topic != self._state_topic]
+        """The topics in which a changelog reader has to find the records of a transaction."""
         self._inboxes = {group.name: topics.inbox(group.name) for group in context.plan.groups}
         self._outboxes = {q.name: topics.outbox(q.name) for q in context.application.queues.values() if q.has_outbox}
         self._outgoing = {*worker.output_topics, *self._outboxes}
         self._replies, self._reply_queues = topics.replies, context.plan.reply_queues
         self._ends = self.task.progress.ends
         self._next_offsets = {topic: ends[topic, number] for topic, number in _tracked_partitions(worker, address)}
-        """The task's next record in each history and outbox gets this offset, or a higher one."""
+        """The task's next record in each of these topics gets this offset, or a higher one."""
 
     @property
     def lacks_ends(self) -> bool:
@@ -120,7 +126,7 @@ class ChangeloggedTask:
             topic: at + counts[topic] if counts[topic] else max(self._ends.get(topic, at), at - 1)
             for topic, at in self._next_offsets.items()
         }
-        written = {topic: counts[topic] for topic in self._worker.stored_histories if counts[topic]}
+        written = {topic: counts[topic] for topic in self._followed if counts[topic]}
         progress = msgspec.structs.replace(self.task.progress, ends=self._ends, written=written)
         records[-1].value = self._context.codec.encode(progress)
         self._store.rows.overlay[RowKind.STATE + StateKind.PROGRESS] = records[-1].value
@@ -146,7 +152,15 @@ class ChangeloggedTask:
             records += outcome_records(
                 self._worker.deployment, replies, self._posted_errors.take_reports() + effects.reports
             )
+        if effects.rows:
+            records += self._row_records(effects.rows)
         return records + [Record(self._state_topic, partition, key, value) for key, value in effects.state.items()]
+
+    def _row_records(self, rows: list[RowChange]) -> list[Record]:
+        topic, codec = self._rows_topic, self._context.codec
+        assert topic, "only the home task has tables"
+        commit = RowsCommit(self._store.offsets[topic], len(rows), end=self._next_offsets[topic] + len(rows) + 1)
+        return [*row_records(topic, codec, rows), commit_record(topic, codec, commit)]
 
     def _delivery(self, message: Message) -> Sequence[Record]:
         """A record that its topic would refuse becomes an error message, or it would fail every retry of the commit."""

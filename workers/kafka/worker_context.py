@@ -66,6 +66,11 @@ class WorkerContext:
         queues = sorted(self.context.accessed_histories(self.group))
         return {self.deployment.topics.history(queue): queue for queue in queues}
 
+    def rows_topic(self, task: Address) -> str | None:
+        """Only the home task has one."""
+        return self.deployment.topics.rows if task == self.context.plan.home else None
+
     def changelog(self, task: Address) -> list[Partition]:
         """The partitions from which a task's store can be rebuilt."""
-        return [(topic, task.partition) for topic in (*self.stored_histories, self.state_topic)]
+        own = [(topic, task.partition) for topic in (*self.stored_histories, self.state_topic)]
+        return [*own, (rows, 0)] if (rows := self.rows_topic(task)) else own
