@@ -43,7 +43,7 @@ class OptionType:
     empty_is_absent: bool = True
     """Whether an empty text selects the default, if there is one."""
     default_for: Callable[[str], object] | None = None
-    """Computes the default from the queue's name."""
+    """Computes the default from the name of the queue or service."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,12 @@ class Constraint:
 
 @dataclass(frozen=True, eq=False)
 class UniqueAddress:
-    """A uniqueness constraint keeps two queues, of whichever interfaces declare it, from sharing an address."""
+    """A uniqueness constraint keeps the queues and services that declare it from sharing an address."""
 
     inputs: tuple[str, ...]
     """The options that form the address. A violation is reported at the first."""
     problem: str
-    """A template in which `{other}` is the queue that has the address already."""
+    """A template in which `{other}` is the one that has the address already."""
 
     def address(self, values: Mapping[str, Hashable]) -> Hashable:
         return self, *(values[name] for name in self.inputs)

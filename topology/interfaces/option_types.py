@@ -67,6 +67,14 @@ def route_path(text: str) -> str:
     return "/" + text.strip("/")
 
 
+def _service_path(text: str) -> str:
+    """Clients resolve URLs against a service's path, and would drop such segments."""
+    path = route_path(text)
+    if path != "/" and not {"", ".", ".."}.isdisjoint(path[1:].split("/")):
+        raise BadValue('has a segment that is empty, "." or ".."')
+    return path
+
+
 def _topic(text: str) -> str:
     if ILLEGAL_IN_TOPICS.search(text):
         raise BadValue(f'may hold only letters, digits, ".", "_" and "-", unlike "{text}"')
@@ -111,6 +119,8 @@ Token = Annotated[str | None, OptionType(_token, secrecy=Secrecy.WHOLE, empty_is
 """An empty token is an error: a secret that failed to load must not turn authentication off."""
 WebAddress = Annotated["URL", OptionType(_url, secrecy=Secrecy.CREDENTIALS)]
 RoutePath = Annotated[str, OptionType(route_path, default_for=lambda queue: f"/queues/{queue}")]
+ServicePath = Annotated[str, OptionType(_service_path, default_for=lambda service: f"/odata/{service}")]
+YesOrNo = Annotated[bool, one_of({"yes": True, "no": False})]
 TopicName = Annotated[str | None, OptionType(_topic, resource=Resource.TOPIC)]
 Folder = Annotated[Path, OptionType(_folder, resource=Resource.FOLDER)]
 WsdlFile = Annotated[Path | None, OptionType(_wsdl, resource=Resource.FILE, empty_is_absent=False)]

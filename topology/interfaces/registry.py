@@ -37,6 +37,9 @@ KAFKA_IN = register(Interface(_IN, "kafka", TopicOptions, has_topic=True))
 KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOptions, has_topic=True))
 
 
+UNIQUE_PATH = UniqueAddress(("path",), "is also that of {other}")
+
+
 class HttpInOptions(Options):
     """The options of an incoming `http` queue."""
 
@@ -45,7 +48,7 @@ class HttpInOptions(Options):
     """How long a caller waits for its reply."""
     token: types.Token = None
 
-    constraints = (UniqueAddress(("path",), "is also that of {other}"),)
+    constraints = (UNIQUE_PATH,)
 
 
 def is_loopback(host: str) -> bool:
@@ -161,8 +164,28 @@ INTERNAL = Interface(ast.QueueKind.BASIC, None, NoOptions)
 """Has no trait. It is the interface of basic and echo queues, and of a queue that names an unknown one."""
 
 
-def interface_of(queue: ast.QueueDecl) -> Interface[Options]:
-    return INTERFACES.get((queue.kind, queue.interface), INTERNAL)
+class ServiceOptions(Options):
+    """The options of a service."""
+
+    path: types.ServicePath
+    token: types.Token = None
+    public: types.YesOrNo = False
+    """Whether it is served beyond loopback even without a token."""
+
+    constraints = (UNIQUE_PATH,)
+
+
+ODATA = Interface(_IN, "odata", ServiceOptions)
+"""The interface of every service. It is not registered, since no queue can name it."""
+
+Configured = ast.QueueDecl | ast.ServiceDecl
+"""A declaration that has options."""
+
+
+def interface_of(declaration: Configured) -> Interface[Options]:
+    if isinstance(declaration, ast.ServiceDecl):
+        return ODATA
+    return INTERFACES.get((declaration.kind, declaration.interface), INTERNAL)
 
 
 def options_naming(resource: Resource, queue: ast.QueueDecl) -> Iterator[ast.Option]:
@@ -179,7 +202,7 @@ def secrecy_by_option() -> dict[str, Secrecy]:
 
 def secrecy_of(option: ast.Option) -> Secrecy | None:
     """A misspelt option is as secret as the one that it resembles, since the error about it would quote its line."""
-    names = {name for interface in INTERFACES.values() for name in interface.options}
+    names = {name for interface in (*INTERFACES.values(), ODATA) for name in interface.options}
     meant = [option.name] if option.name in names else get_close_matches(option.name, names, n=1)
     return secrecy_by_option().get(meant[0]) if meant else None
 

@@ -1,4 +1,4 @@
-"""Checks a queue against the description of its interface, and reads its options into a typed record."""
+"""Checks a queue or a service against the description of its interface, and reads its options into a typed record."""
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
@@ -16,19 +16,24 @@ from topology.interfaces.description import (
     Resource,
     Secrecy,
 )
-from topology.interfaces.registry import INTERFACES, INTERNAL, interface_of, secrecy_by_option
+from topology.interfaces.identifiers import odata_identifiers
+from topology.interfaces.registry import INTERFACES, INTERNAL, UNIQUE_PATH, Configured, interface_of, secrecy_by_option
 
 
 def check_interface(queue: ast.QueueDecl, diagnostics: Diagnostics) -> None:
     """Reports an unknown interface, and options that are unknown, repeated or missing. It evaluates nothing."""
     if queue.interface is None:
         return
-    if (interface := interface_of(queue)) is INTERNAL:
+    if interface_of(queue) is INTERNAL:
         _report_unknown(queue, queue.interface, diagnostics)
-        return
-    subject, known = f"an {queue.kind} {queue.interface} queue", interface.options
+    else:
+        check_option_names(queue, f"an {queue.kind} {queue.interface} queue", diagnostics)
+
+
+def check_option_names(declaration: Configured, subject: str, diagnostics: Diagnostics) -> None:
+    known = interface_of(declaration).options
     given: set[str] = set()
-    for option in queue.options:
+    for option in declaration.options:
         if option.name not in known:
             offer = f", only {', '.join(known)}{suggestion(option.name, known)}" if known else ""
             diagnostics.error(codes.BAD_SETTING, f"{subject} has no option {option.name}{offer}", option.position)
@@ -37,7 +42,7 @@ def check_interface(queue: ast.QueueDecl, diagnostics: Diagnostics) -> None:
         given.add(option.name)
     for name, spec in known.items():
         if spec.is_required and name not in given and not suggestion(name, given - known.keys()):  # Not if misspelt.
-            diagnostics.error(codes.BAD_SETTING, f"{subject} needs the option {name}", queue.position)
+            diagnostics.error(codes.BAD_SETTING, f"{subject} needs the option {name}", declaration.position)
 
 
 def _report_unknown(queue: ast.QueueDecl, name: str, diagnostics: Diagnostics) -> None:
@@ -52,21 +57,21 @@ def _report_unknown(queue: ast.QueueDecl, name: str, diagnostics: Diagnostics) -
 
 def warn_of_literal_secrets(program: ast.Program, diagnostics: Diagnostics) -> None:
     secrecy = secrecy_by_option()
-    for queue in program.declarations:
-        for option in queue.options if isinstance(queue, ast.QueueDecl) else ():
+    for declaration in program.declarations:
+        for option in declaration.options if isinstance(declaration, Configured) else ():
             if secrecy.get(option.name) is Secrecy.WHOLE and isinstance(option.value, ast.Literal):
                 problem = f"this {option.name} stands in the source; use an external variable"
                 diagnostics.warning(codes.LITERAL_SECRET, problem, _without_excerpt(option.position))
 
 
-def bad_option(queue: ast.QueueDecl, name: str, problem: str) -> XQueryError:
-    """The error about an option's value. It points at the option or, for a default, at the queue."""
-    position = next((option for option in queue.options if option.name == name), queue).position
-    return XQueryError(codes.BAD_SETTING, f"the {name} of {queue.name} {problem}", position)
+def bad_option(declaration: Configured, name: str, problem: str) -> XQueryError:
+    """The error about an option's value. It points at the option or, for a default, at the declaration."""
+    position = next((option for option in declaration.options if option.name == name), declaration).position
+    return XQueryError(codes.BAD_SETTING, f"the {name} of {declaration.name} {problem}", position)
 
 
 class OptionReader:
-    """Evaluates the options of queues, and reports each bad one. The queues of one reader cannot share an address."""
+    """Evaluates the options of queues and services, and reports each bad one. No two of them can share an address."""
 
     def __init__(
         self, evaluate: Callable[[ast.Expr], str], locate: Callable[[ast.Expr], Path], diagnostics: Diagnostics
@@ -75,58 +80,77 @@ class OptionReader:
         self._evaluate = evaluate
         self._locate = locate
         self._diagnostics = diagnostics
-        self._addresses: dict[Hashable, ast.QueueDecl] = {}
+        self._addresses: dict[Hashable, Configured] = {}
 
-    def check(self, queue: ast.QueueDecl) -> None:
+    def check(self, declaration: Configured) -> None:
         """Skips the options that wait for an external variable, and the constraints on them."""
-        for error in self._errors(queue, {}):
+        for error in self._errors(declaration, {}):
             if error.code != codes.UNSET_VARIABLE:
                 self._diagnostics.report(error)
 
-    def read(self, queue: ast.QueueDecl, interface: Interface[OptionsT]) -> OptionsT | None:
-        """The options of a queue that has this interface, or `None` if it has reported an error."""
+    def read(self, declaration: Configured, interface: Interface[OptionsT]) -> OptionsT | None:
+        """The options of a declaration that has this interface, or `None` if it has reported an error."""
         values: dict[str, Any] = {}
-        errors = list(self._errors(queue, values))
+        errors = list(self._errors(declaration, values))
         for error in errors:
             self._diagnostics.report(error)
         if errors:
             return None
         return interface.record(**{spec.attribute: values[name] for name, spec in interface.options.items()})
 
-    def _errors(self, queue: ast.QueueDecl, values: dict[str, Any]) -> Iterator[XQueryError]:
+    def _errors(self, declaration: Configured, values: dict[str, Any]) -> Iterator[XQueryError]:
         """Puts each good value into `values`. A constraint is checked only if all its inputs are good."""
-        interface, given = interface_of(queue), {option.name: option for option in reversed(queue.options)}
+        interface, given = interface_of(declaration), {option.name: option for option in reversed(declaration.options)}
         for name, spec in interface.options.items():
             try:
                 if name in given:
-                    values[name] = self._value(queue, given[name], spec)
+                    values[name] = self._value(declaration, given[name], spec)
                 elif not spec.is_required:
-                    values[name] = spec.default_for(queue.name)
+                    values[name] = spec.default_for(declaration.name)
             except BadValue as problem:
-                yield bad_option(queue, name, str(problem))
+                yield bad_option(declaration, name, str(problem))
             except XQueryError as error:
-                yield _concealed(error, queue, name) if spec.type.secrecy else error
+                yield _concealed(error, declaration, name) if spec.type.secrecy else error
         for constraint in (each for each in interface.record.constraints if values.keys() >= {*each.inputs}):
             if isinstance(constraint, Constraint):
                 if violation := constraint.check(*(values[name] for name in constraint.inputs)):
-                    yield bad_option(queue, constraint.option, violation)
-            elif (first := self._addresses.setdefault(constraint.address(values), queue)) is not queue:
-                blamed, other = (queue, first) if queue.options or not first.options else (first, queue)
+                    yield bad_option(declaration, constraint.option, violation)
+            elif (first := self._addresses.setdefault(constraint.address(values), declaration)) is not declaration:
+                blamed, other = _blame(declaration, first)
                 yield bad_option(blamed, constraint.inputs[0], constraint.problem.format(other=other.name))
+        for path in _paths_below(declaration, values["path"]) if "path" in values else ():
+            first = self._addresses.setdefault(UNIQUE_PATH.address({"path": path}), declaration)
+            if first is not declaration:
+                blamed, other = _blame(declaration, first)
+                yield bad_option(blamed, "path", f"clashes with that of {other.name}, since both serve {path}")
 
-    def _value(self, queue: ast.QueueDecl, option: ast.Option, spec: OptionSpec) -> object:
+    def _value(self, declaration: Configured, option: ast.Option, spec: OptionSpec) -> object:
         is_file = spec.type.resource is Resource.FILE
         text = str(self._locate(option.value)) if is_file else self._evaluate(option.value)
         if not text and spec.type.empty_is_absent and not spec.is_required:
-            return spec.default_for(queue.name)
+            return spec.default_for(declaration.name)
         return spec.type.parse(text)
 
 
-def _concealed(error: XQueryError, queue: ast.QueueDecl, option: str) -> XQueryError:
+def _blame(later: Configured, first: Configured) -> tuple[Configured, Configured]:
+    """The one at which a clash is reported, and the other. One without options has nothing to point at."""
+    return (later, first) if later.options or not first.options else (first, later)
+
+
+def _paths_below(declaration: Configured, path: str) -> list[str]:
+    """The paths of a service's resources. Any other path below its own is free for a queue or another service."""
+    if not isinstance(declaration, ast.ServiceDecl):
+        return []
+    names = odata_identifiers([served.table.name for served in declaration.tables])
+    return [f"{path.rstrip('/')}/{name}" for name in dict.fromkeys(["$metadata", "$batch", *names, *names.values()])]
+
+
+def _concealed(error: XQueryError, declaration: Configured, option: str) -> XQueryError:
     """The error of a secret's expression without its description, which may quote the value."""
     if error.code == codes.UNSET_VARIABLE:
         return error
-    problem = f"the {option} of {queue.name} cannot be evaluated; the cause is withheld, since it may quote a secret"
+    reason = "the cause is withheld, since it may quote a secret"
+    problem = f"the {option} of {declaration.name} cannot be evaluated; {reason}"
     return XQueryError(error.code, problem, _without_excerpt(error.position))
 
 
