@@ -12,6 +12,7 @@ from dqlang import host
 from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
 from dqlang.limits.time_limit import CpuBudget
+from dqlang.tables.schema import Column
 from dqlang.xdm import documents
 from dqlang.xdm.atomic import ATOMIC_TYPES, EXACT_NUMERIC, QName, SimpleType
 from dqlang.xdm.casting import NumberParser, parse_double, parse_exact
@@ -24,6 +25,8 @@ from dqlang.xdm.trees import label_message
 
 UntypedNumbers = Literal["decimal", "double"]
 """The type in which untyped text that is written as a decimal computes. The standard's is xs:double."""
+TableColumns = Mapping[str, tuple[Column, ...]]
+"""The columns of each relation and view."""
 _Value = TypeVar("_Value")
 
 
@@ -51,6 +54,7 @@ class StaticContext:
     find_function: FunctionFinder | None = None
     """The built-in, constructor or declared function of a name and arity, for `fn:function-lookup`."""
     untyped_numbers: UntypedNumbers = "double"
+    tables: TableColumns = field(default_factory=dict)
 
     @property
     def parse_number(self) -> NumberParser:
@@ -92,6 +96,8 @@ class Evaluation:
     """The target of the running rule, if that is a slicing."""
     variables: dict[object, object] | None = None
     """The global variables and the loop invariants that the running rule has evaluated."""
+    tables: host.HostTables | None = None
+    """What `qs:rows` reads. The engine sets it for the rules that need it."""
     suffix: Sequence[host.HostMessage] | None = None
     """What `qs:history` gives, while a `require` condition runs."""
     suffix_states: dict[object, tuple[int, object]]

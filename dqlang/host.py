@@ -6,6 +6,7 @@ from typing import Protocol
 import msgspec
 
 from dqlang.errors import Position
+from dqlang.tables.schema import Row
 
 
 class HostMessage(Protocol):
@@ -51,6 +52,13 @@ class HostHistory(Protocol):
     def dynamic_queue(self, name: str) -> Sequence[HostMessage]: ...
 
     def with_seqnos(self, seqnos: Iterable[int]) -> Sequence[HostMessage]: ...
+
+
+class HostTables(Protocol):
+    """The relations and views, as they are once the trigger's own rows are in."""
+
+    def rows(self, name: str, columns: tuple[int, ...], key: Row) -> Iterable[Row]:
+        """The rows that have these cells in these columns, each once, in any order. The columns ascend."""
 
 
 class EnqueueUpdate(msgspec.Struct):

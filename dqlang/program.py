@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import time_ns
-from typing import Any
+from typing import Any, TypeVar
 
 from dqlang import ast, host
 from dqlang.compiler import module
@@ -20,6 +20,7 @@ from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.core.unit import Global, Unit
 from dqlang.compiler.history.reads import SourceRead, reads_of
 from dqlang.compiler.history.requirements import required_count
+from dqlang.compiler.messages.relations import TableLookup, relation_rows, static_lookups
 from dqlang.compiler.messages.summaries import with_count
 from dqlang.compiler.messages.trigger import on_trigger
 from dqlang.compiler.python.code import Code, Identifier, py
@@ -28,6 +29,7 @@ from dqlang.compiler.values.forms import ITEM, TEXT, sequence
 from dqlang.context import Evaluation
 from dqlang.errors import Diagnostics
 from dqlang.runtime.entry import entered
+from dqlang.runtime.relations import RowMaker, without_raising
 from dqlang.runtime.requirements import Condition, Keeper, back_to_last_match, fixed_length, shortest_suffix
 from dqlang.runtime.summaries import Derived, Last
 from dqlang.runtime.updates import one_key
@@ -42,7 +44,7 @@ from dqlang.xdm.shapes import Shapes
 
 Rule = Callable[[Evaluation], Sequence[host.Update]]
 Key = Callable[[Evaluation], str | None]
-_Write = Callable[[Scope, ast.Expr], Code]
+_Node = TypeVar("_Node", bound=ast.Node)
 
 
 @dataclass
@@ -64,12 +66,15 @@ class CompiledProgram:
     """By queue."""
     reads: dict[str, list[SourceRead]] = field(default_factory=dict)
     """By rule."""
+    relations: dict[str, RowMaker] = field(default_factory=dict)
+    """For those that follow a history."""
+    lookups: list[TableLookup] = field(default_factory=list)
     strata: list[Stratum] = field(default_factory=list)
     """The views. Each stratum comes after those that it reads."""
     source: str = ""
 
     def setting(self, expression: ast.Expr) -> str:
-        """Evaluates one of a queue's settings."""
+        """Evaluates a setting of a queue or a service."""
         return self.settings[id(expression)](Evaluation(None, None, time_ns() // 1000))
 
 
@@ -114,6 +119,8 @@ class _Linker:
         function_named = module.load(unit)
         for table, key, name, slicing in self._unloaded:
             table[key] = entered(function_named(name), self._seconds, slicing)
+        program.relations = {name: without_raising(make, name) for name, make in program.relations.items()}
+        program.lookups = static_lookups(unit.model)
         by_digest: dict[int, Derived] = {}
         for derived, _, _ in unit.parts.values():
             derived.code = entered(derived.code, self._seconds)
@@ -143,7 +150,10 @@ class _Linker:
                     self._compile_requirement(replace(scope, slicing=name), declaration, requirement)
             case ast.RouteDecl(queue, value):
                 self._add(program.routes, queue.name, scope, history.plan(value, declaration), _key)
-            case ast.QueueDecl():
+            case ast.RelationDecl(name, source=ast.Ref(source)):
+                slicing = source if source in self._slicings else None
+                self._add(program.relations, name, replace(scope, slicing=slicing), declaration, relation_rows)
+            case ast.QueueDecl() | ast.ServiceDecl():
                 for setting in _settings(declaration):
                     self._add(program.settings, id(setting), scope, history.plan(setting, declaration), _setting)
 
@@ -155,7 +165,9 @@ class _Linker:
         elif scope.optimize and (part := history.required_match(requirement, scope.prolog)):
             self._last_matches[name] = with_count(scope, Last(name), part)
 
-    def _add(self, table: dict[Any, Any], key: object, scope: Scope, node: ast.Expr, write: _Write) -> None:
+    def _add(
+        self, table: dict[Any, Any], key: object, scope: Scope, node: _Node, write: Callable[[Scope, _Node], Code]
+    ) -> None:
         w = scope.w
         with w.at(node.position), w.function() as function:
             w.add(Return(write(on_trigger(scope), node)))
@@ -194,9 +206,10 @@ def _setting(scope: Scope, node: ast.Expr) -> Code:
     return text_or_empty(scope.w, present(scope.w, single_atomic(scope.focused(None), node, "a setting"), "a setting"))
 
 
-def _settings(queue: ast.QueueDecl) -> Iterator[ast.Expr]:
-    yield from filter(None, (queue.schema, queue.retain))
-    yield from (option.value for option in queue.options)
+def _settings(declaration: ast.QueueDecl | ast.ServiceDecl) -> Iterator[ast.Expr]:
+    if isinstance(declaration, ast.QueueDecl):
+        yield from filter(None, (declaration.schema, declaration.retain))
+    yield from (option.value for option in declaration.options)
 
 
 def _configured(declaration: Global, variables: Mapping[str, object]) -> Sequence[Item] | None:

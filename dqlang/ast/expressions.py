@@ -146,6 +146,13 @@ class Step(Expr):
     predicates: tuple[Expr, ...] = ()
 
 
+def bare_name(node: Node) -> str | None:
+    """The name, if the node is a step that consists of a name alone."""
+    if isinstance(node, Step) and node.axis == "child" and isinstance(node.test, NameTest):
+        return None if node.predicates or node.test.prefix else node.test.local
+    return None
+
+
 @node
 class Path(Expr):
     """A path `left/right`, nested to the left. `a//b` is `a/descendant-or-self::node()/b`."""

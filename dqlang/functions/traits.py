@@ -20,6 +20,8 @@ class Dependency(enum.Flag):
     """The stored messages of a queue or a slice."""
     SUFFIX = enum.auto()
     """The newest messages of a slice, which a `require` condition judges."""
+    TABLES = enum.auto()
+    """The rows of a relation or a view. It comes with `HISTORY`, since histories may lie under them."""
     CLOCK = enum.auto()
     RANDOM = enum.auto()
     NODE_IDENTITY = enum.auto()
@@ -33,7 +35,9 @@ class Dependency(enum.Flag):
 
     MESSAGE = BODY | ID | PROPERTIES
     """All that a message has before its queue has admitted it."""
-    EVALUATION = MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
+    EVALUATION = (
+        MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | TABLES | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
+    )
     """All that may differ between two evaluations of one expression."""
     PROLOG = BASE_URI | PREFIXES | DECIMAL_FORMATS
     """All that may differ between two files of one program."""

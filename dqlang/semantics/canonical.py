@@ -63,16 +63,16 @@ def encode(value: object) -> bytes:
     return " ".join(tokens).encode()
 
 
-def closure(symbols: SymbolTable, expression: ast.Expr, module: ast.Module) -> object:
-    """Returns, for `digest`, an expression of the module with all the source that its value depends on.
+def closure(symbols: SymbolTable, root: ast.Node, module: ast.Module) -> object:
+    """Returns, for `digest`, an expression or a table of the module with all the source that its value depends on.
 
     That is the functions and global variables that it uses, the settings of their files and, where they can matter,
     the namespace prefixes and the option `qs:untyped-numbers`. The values of external variables are not included.
     """
-    definitions = sorted(symbols.definitions(expression), key=_sort_key)
-    nodes = list(symbols.reachable_nodes(expression))
+    definitions = sorted(symbols.definitions(root), key=_sort_key)
+    nodes = list(symbols.reachable_nodes(root))
     kinds = (*_SETTINGS, *(_NAMESPACES if any(map(_resolves_prefixes, nodes)) else ()))
-    parts = [(expression, module), *((definition, symbols.module_of(definition)) for definition in definitions)]
+    parts = [(root, module), *((definition, symbols.module_of(definition)) for definition in definitions)]
     settings = (found for file in symbols.modules for found in symbols.settings(file))
     return (
         [

@@ -17,7 +17,7 @@ from dqlang.semantics.components import components
 from dqlang.semantics.symbols import Definition, SymbolTable
 
 Names = frozenset[str | None]
-"""Names of queues or of slicings. `None` stands for any name that is computed at run time."""
+"""Names of queues, of slicings or of tables. `None` stands for any name that is computed at run time."""
 _COMPUTED: Names = frozenset([None])
 
 
@@ -36,6 +36,8 @@ class Effects:
     deletes: bool = False
     makes_function_items: bool = False
     """A function item is tied to the evaluation that has made it."""
+    tables_read: Names = frozenset()
+    """The relations and views that it reads with `qs:rows`."""
 
     def __or__(self, other: "Effects") -> "Effects":
         if self is PURE or other is PURE or self is other:
@@ -48,6 +50,7 @@ class Effects:
             self.queues_written | other.queues_written,
             self.deletes or other.deletes,
             self.makes_function_items or other.makes_function_items,
+            self.tables_read | other.tables_read,
         )
 
     @property
@@ -87,9 +90,16 @@ class BuiltinUse(NamedTuple):
         return _string(self.name_argument)
 
     @property
+    def table(self) -> str | None:
+        """The relation or the view, if a string literal names it."""
+        return _string(self._argument(0)) if Dependency.TABLES in self.builtin.depends else None
+
+    @property
     def effects(self) -> Effects:
         """The effects of the function itself, without those of the arguments."""
         effects = _builtin_effects(self.builtin, self.name)
+        if Dependency.TABLES in self.builtin.depends:
+            return replace(effects, tables_read=frozenset([self.table]))
         if _has_no_prefix(self._argument(self.builtin.qname_place)):
             return replace(effects, depends=effects.depends & ~Dependency.PREFIXES)
         return effects
@@ -204,7 +214,7 @@ def _builtin_effects(builtin: Builtin, name: str | None) -> Effects:
     if not builtin.depends:
         return PURE
     if Dependency.FUNCTION_LOOKUP in builtin.depends:
-        return Effects(~Dependency.NONE, _COMPUTED, _COMPUTED, makes_function_items=True)
+        return Effects(~Dependency.NONE, _COMPUTED, _COMPUTED, makes_function_items=True, tables_read=_COMPUTED)
     effects = Effects(builtin.depends)
     if builtin.names is None or Dependency.HISTORY not in builtin.depends:
         return effects

@@ -13,6 +13,8 @@ from dqlang.semantics.placement import check_placement
 from dqlang.semantics.prolog import Prolog, prolog_of
 from dqlang.semantics.resolution import resolve
 from dqlang.semantics.symbols import SymbolTable
+from dqlang.semantics.table_analysis import analyze_tables
+from dqlang.semantics.tables import TableModel
 from dqlang.semantics.validation import check_context_item, validate
 
 
@@ -24,6 +26,7 @@ class SemanticModel:
     effects: EffectAnalysis
     prologs: Mapping[int, Prolog]
     """By the identity of a declaration, or of a query's body."""
+    tables: TableModel
 
     def prolog(self, root: ast.Node) -> Prolog:
         return self.prologs[id(root)]
@@ -41,12 +44,14 @@ def analyze(effects: EffectAnalysis, diagnostics: Diagnostics, numbers: UntypedN
     resolve(symbols, diagnostics)
     check_placement(symbols, diagnostics)
     check_context_item(tree, diagnostics)
+    tables = analyze_tables(effects, diagnostics)
+    columns = {name: table.columns for name, table in tables.tables.items()}
     for module in symbols.modules:
-        prolog = prolog_of(module, numbers, diagnostics)
+        prolog = prolog_of(module, numbers, columns, diagnostics)
         for root in module.declarations if isinstance(tree, ast.Program) else symbols.roots:
             prologs[id(root)] = prolog
             validate(root, prolog, diagnostics)
-    return SemanticModel(symbols, effects, prologs)
+    return SemanticModel(symbols, effects, prologs, tables)
 
 
 def checked_model(effects: EffectAnalysis, numbers: UntypedNumbers = "decimal") -> SemanticModel:

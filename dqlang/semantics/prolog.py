@@ -4,7 +4,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from dqlang import ast
-from dqlang.context import StaticContext, UntypedNumbers
+from dqlang.context import StaticContext, TableColumns, UntypedNumbers
 from dqlang.errors import Diagnostics, XQueryError
 from dqlang.functions.format_number import DecimalFormat
 from dqlang.xdm.collations import CODEPOINT_URI, Collation, find_collation
@@ -38,7 +38,7 @@ class Prolog:
         return found
 
 
-def prolog_of(module: ast.Module, numbers: UntypedNumbers, diagnostics: Diagnostics) -> Prolog:
+def prolog_of(module: ast.Module, numbers: UntypedNumbers, tables: TableColumns, diagnostics: Diagnostics) -> Prolog:
     """Reads the settings of a file. One that is in error is reported, and keeps its default."""
     namespaces = dict(ast.PREDECLARED_NAMESPACES)
     setters: dict[str, ast.Setter] = {}
@@ -61,7 +61,7 @@ def prolog_of(module: ast.Module, numbers: UntypedNumbers, diagnostics: Diagnost
         diagnostics.error("XQST0038", f"there is no collation {collation}", setters["default collation"].position)
         collation = CODEPOINT_URI
     bound = {prefix: uri for prefix, uri in namespaces.items() if uri}
-    static = StaticContext(bound, base_uri, collation, formats, untyped_numbers=numbers)
+    static = StaticContext(bound, base_uri, collation, formats, untyped_numbers=numbers, tables=tables)
     preserve, inherit = settings.get("copy-namespaces", ("preserve", "inherit"))
     mode = Mode(preserve == "preserve", inherit == "inherit", base_uri)
     return Prolog(module, static, mode, settings.get("default order") == ("greatest",))

@@ -33,7 +33,7 @@ class _NameChecker:
     def check(self, root: ast.Node) -> None:
         if unknown := {id(node) for node, symbol in self._symbols.references(root) if symbol is None}:
             for node, bindings in walk_scoped(root):
-                if id(node) in unknown:
+                if id(node) in unknown and not _is_checked_with_clause(node, root):
                     self._report_unknown(node, bindings)
         for node in ast.walk(root):
             match node:
@@ -103,6 +103,15 @@ class _NameChecker:
         if name.local in functions.names(ast.QS) or name.local in CONSTRUCTORS:
             known = [f"{'xs' if name.local in CONSTRUCTORS else 'qs'}:{name.local}"]
         return f"there is no function {name}{suggestion(str(name), known)}"
+
+
+def _is_checked_with_clause(node: ast.Node, root: ast.Node) -> bool:
+    """In a view, an unknown variable is an unsafe one, and the head may call `count()` without an argument."""
+    if not isinstance(root, ast.ViewDecl):
+        return False
+    if ast.is_call(node, ast.FN, "count", arity=0):
+        return any(node is part for column in root.columns for part in ast.walk(column))
+    return isinstance(node, ast.VariableRef)
 
 
 def _repeated(names: Iterable[ast.Name]) -> list[ast.Name]:

@@ -116,6 +116,10 @@ class SymbolTable:
     def _modules(self) -> dict[int, ast.Module]:
         return {id(found): module for module in self.modules for found in module.declarations}
 
+    @cached_property
+    def slicings(self) -> dict[str, ast.SlicingDecl]:
+        return {found.name: found for found in self.declarations[::-1] if isinstance(found, ast.SlicingDecl)}
+
     @property
     def roots(self) -> tuple[ast.Node, ...]:
         """The declarations, and the body of a query."""

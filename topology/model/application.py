@@ -9,6 +9,7 @@ from dqlang.ast import QueueKind
 from dqlang.errors import Error, suggestion
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.symbols import SymbolTable
+from dqlang.semantics.tables import Table, ViewGroup
 from topology.formats.messages import DYNAMIC
 from topology.interfaces.description import Interface, Options
 from topology.interfaces.registry import interface_of
@@ -28,13 +29,16 @@ class Rule:
     queue_class: str | None
     slicings_read: frozenset[str]
     queues_read: frozenset[str]
-    """Every queue whose history it reads, whole or through a slicing. Like `slicings_read`, without `at_hand`."""
+    """Every queue whose history it reads, whole, through a slicing or under a table. Like `slicings_read`, without
+    `at_hand`."""
     queues_fed: frozenset[str]
     deletes: bool
     at_hand: frozenset[str] = frozenset()
     """The slicings and queues that it can read in any task: packed into its trigger, or broadcast for it."""
     mirrors_read: frozenset[str] = frozenset()
     """The queues that are broadcast for it."""
+    tables_read: frozenset[str] = frozenset()
+    """The relations and views that it names in `qs:rows`, or all of them if it computes a name."""
 
     @cached_property
     def name(self) -> str:
@@ -71,9 +75,9 @@ class Queue:
     rules: tuple[Rule, ...]
     """The rules for the queue, its class and its slicings, in source order."""
     is_read: bool
-    """Whether some rule or `require` reads its history, or that of a copy."""
+    """Whether some rule, `require` or relation reads its history, or that of a copy."""
     is_accessed: bool
-    """Whether a rule or a `require` reads its history or takes messages out of it."""
+    """Whether a rule, a `require` or a relation reads its history or takes messages out of it."""
     original: str | None = None
     """The queue that it is a copy of."""
     copies: tuple[str, ...] = ()
@@ -130,6 +134,21 @@ class Broadcast:
 
 
 @dataclass(frozen=True)
+class Service:
+    """A service offers relations and views to HTTP clients."""
+
+    declaration: ast.ServiceDecl
+    reads: tuple[str, ...]
+    """The tables behind `read`."""
+    writes: tuple[str, ...]
+    """The relations behind `write`."""
+
+    @property
+    def name(self) -> str:
+        return self.declaration.name
+
+
+@dataclass(frozen=True)
 class Application:
     """An application is a program that has been checked, with its declarations resolved by name."""
 
@@ -143,6 +162,11 @@ class Application:
     rules: Mapping[str, Rule]
     limits: Limits
     broadcasts: tuple[Broadcast, ...] = ()
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    """The relations and views."""
+    strata: tuple[ViewGroup, ...] = ()
+    """The views, each group after those that it reads."""
+    services: Mapping[str, Service] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         assert self.effects.symbols.tree is self.program, "use with_program to edit the program"
@@ -157,6 +181,11 @@ class Application:
         incoming = (queue for queue in self.queues.values() if queue.kind is QueueKind.INCOMING)
         replies = {queue.response for queue in incoming if queue.response}
         return frozenset(replies | {ERRORS} if replies else ())
+
+    @cached_property
+    def changes_queues(self) -> dict[str, str]:
+        """The queues with `changes of`, each with its table."""
+        return {name: table.name for name, queue in self.queues.items() if (table := queue.declaration.changes_of)}
 
     @property
     def symbols(self) -> SymbolTable:
@@ -175,6 +204,12 @@ class Application:
         if name not in self.queues:
             raise _no_queue(self.name, name, self.queues)
         return self.queues[name]
+
+    def table(self, name: str) -> Table:
+        """The relation or the view that a user named."""
+        if name not in self.tables:
+            raise Error(f"{self.name} has no relation or view {name}{suggestion(name, self.tables)}")
+        return self.tables[name]
 
     def holder_of(self, name: str) -> Queue:
         """The queue that holds the messages of the declared or dynamic queue that a user named."""

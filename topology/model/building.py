@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from dqlang import ast
 from topology.formats.messages import DYNAMIC
-from topology.model.application import Application, Broadcast, Queue, Rule, Slicing
+from topology.model.application import Application, Broadcast, Queue, Rule, Service, Slicing
 from topology.model.declarations import Declarations
 from topology.model.limits import Limits
 
@@ -31,8 +31,23 @@ def build_application(declared: Declarations, limits: Limits) -> Application:
     queues = _queues(rules.values(), declared)
     _link_copies(queues)
     return Application(
-        declared.program, declared.effects, queues, slicings, declared.classes, rules, limits, broadcasts
+        declared.program,
+        declared.effects,
+        queues,
+        slicings,
+        declared.classes,
+        rules,
+        limits,
+        broadcasts,
+        tables=declared.table_model.tables,
+        strata=declared.table_model.strata,
+        services={name: _service(found) for name, found in declared.of_kind(ast.ServiceDecl).items()},
     )
+
+
+def _service(service: ast.ServiceDecl) -> Service:
+    reads = _names(served.table for served in service.tables if not served.is_writable)
+    return Service(service, reads, _names(served.table for served in service.tables if served.is_writable))
 
 
 def _rule(rule: ast.RuleDecl, class_members: list[str], mirrors: frozenset[str], declared: Declarations) -> Rule:
@@ -44,17 +59,24 @@ def _rule(rule: ast.RuleDecl, class_members: list[str], mirrors: frozenset[str],
     slicings_read = frozenset(declared.slicings if None in named else filter(None, named))
     slicings_read = frozenset(name for name in slicings_read - at_hand if name in declared.slicings)
     sliced = (declared.slicings[name].queues for name in slicings_read)
+    tables = declared.table_model.tables
+    tables_read = frozenset(
+        tables if None in effects.tables_read else filter(tables.__contains__, filter(None, effects.tables_read))
+    )
     return Rule(
         rule,
         queues=slicing.queues if slicing else (*class_members, DYNAMIC) if queue_class else (target,),
         slicing=target if slicing else None,
         queue_class=target if queue_class else None,
         slicings_read=slicings_read,
-        queues_read=(_holders(effects.queues_read) - at_hand).union(*sliced),
+        queues_read=(_holders(effects.queues_read) - at_hand).union(
+            *sliced, *(tables[name].queues for name in tables_read)
+        ),
         queues_fed=_holders(effects.queues_written),
         deletes=effects.deletes,
         at_hand=at_hand,
         mirrors_read=mirrors,
+        tables_read=tables_read,
     )
 
 
@@ -72,6 +94,7 @@ def _queues(rules: Collection[Rule], declared: Declarations) -> dict[str, Queue]
         declarations[DYNAMIC] = ast.QueueDecl(DYNAMIC, ast.QueueKind.BASIC, persistent=True)
     read = set(declared.broadcast_queues).union(*(rule.queues_read for rule in rules))
     read.update(*(slicing.queues for slicing in declared.slicings.values() if slicing.require))
+    read.update(*(table.queues for table in declared.table_model.tables.values() if table.source))
     accessed = read.union(*(rule.queues for rule in rules if rule.deletes))
     rules_of = defaultdict(list)
     for rule in rules:

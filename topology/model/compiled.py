@@ -15,6 +15,7 @@ from topology.interfaces.validation import OptionReader
 from topology.model.application import Application, Queue
 from topology.model.retention import Retention
 from topology.model.schemas import Schema
+from topology.model.table_digests import table_digests
 
 _ENVIRONMENT_PREFIX = "DEMAQ_VAR_"
 
@@ -64,7 +65,7 @@ class CompiledApplication:
         return self._folders[id(expression)] / self.code.setting(expression)
 
     def check_settings(self, diagnostics: Diagnostics) -> None:
-        """Reports each bad `schema`, `retain` and interface option, unless it waits for an external variable."""
+        """Reports each bad `schema`, `retain` and option, unless it waits for an external variable."""
         reader = self.option_reader(diagnostics)
         for queue in _queues(self.application.program.declarations):
             reader.check(queue)
@@ -75,6 +76,14 @@ class CompiledApplication:
                 except XQueryError as error:
                     if error.code != codes.UNSET_VARIABLE:
                         diagnostics.report(error)
+        for service in self.application.program.declarations:
+            if isinstance(service, ast.ServiceDecl):
+                reader.check(service)
+
+    @cached_property
+    def table_digests(self) -> dict[str, str]:
+        """Identifies the definition of each table. Raises `XQueryError` if one uses a variable that has no value."""
+        return table_digests(self.application, self.configuration)
 
     @cached_property
     def retentions(self) -> dict[str, Retention]:

@@ -10,6 +10,8 @@ from dqlang import ast
 from dqlang.errors import Diagnostics, alternatives, suggestion
 from dqlang.errors.codes import BAD_SETTING, DUPLICATE_NAME, UNKNOWN_NAME
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.table_analysis import analyze_tables, resolve_table
+from dqlang.semantics.tables import Table
 from topology.model.application import ERRORS
 
 _MAX_NAME_LENGTH = 100
@@ -20,10 +22,10 @@ _Kind = type[ast.NamedStatement]
 
 
 class Declarations:
-    """Resolves the names of queues, slicings, classes and rules, and reports those that are unknown or taken.
+    """Resolves the names of queues, slicings, classes, rules and tables, and reports those that are unknown or taken.
 
-    Rules have a namespace of their own, and all other kinds share one. A name that is declared twice has its first
-    declaration of each kind, so that its uses cause no further errors.
+    Rules, services and tables each have a namespace of their own, and all other kinds share one. A name that is
+    declared twice has its first declaration of each kind, so that its uses cause no further errors.
     """
 
     def __init__(self, program: ast.Program, effects: EffectAnalysis, diagnostics: Diagnostics) -> None:
@@ -41,6 +43,7 @@ class Declarations:
         self.slicings = self.of_kind(ast.SlicingDecl)
         self.classes = self.of_kind(ast.ClassDecl)
         self.rules = self.of_kind(ast.RuleDecl)
+        self.table_model = analyze_tables(effects, diagnostics)
 
     def of_kind(self, kind: type[_Named]) -> Mapping[str, _Named]:
         return cast(Mapping[str, _Named], self._by_kind[kind])
@@ -55,11 +58,18 @@ class Declarations:
             wanted = alternatives(kind.keyword for kind in kinds)
             if name in self._shared and ast.RuleDecl not in kinds:
                 problem = f"{name} is a {self._shared[name].keyword}, not a {wanted}"
+            elif name in self.table_model.tables and ast.RuleDecl not in kinds:
+                problem = f"{name} is a {self.table_model.tables[name].declarations[0].keyword}, not a {wanted}"
             else:
                 known = (known for kind in kinds for known in self._by_kind[kind])
                 problem = f"there is no {wanted} {name}{suggestion(name, known)}"
             self.error(UNKNOWN_NAME, problem, reference)
         return None
+
+    def resolve_table(self, reference: ast.Ref) -> Table | None:
+        """The relation or the view of a name, or `None` once an error has been reported."""
+        resolve_table(reference, self.table_model.tables, self.program, self.diagnostics)
+        return self.table_model.tables.get(reference.name)
 
     def error(self, code: str, problem: str, node: ast.Node) -> None:
         self.diagnostics.error(code, problem, node.position)
@@ -86,14 +96,14 @@ class Declarations:
         return memberships
 
     def _declare(self, declaration: ast.NamedStatement) -> None:
-        name, is_rule = declaration.name, isinstance(declaration, ast.RuleDecl)
+        name, is_shared = declaration.name, not isinstance(declaration, ast.RuleDecl | ast.ServiceDecl | ast.TableDecl)
         first_of_kind = self._by_kind[type(declaration)].setdefault(name, declaration)
-        first = first_of_kind if is_rule else self._shared.setdefault(name, declaration)
-        if name == ERRORS and not is_rule and not isinstance(declaration, ast.QueueDecl):
+        first = self._shared.setdefault(name, declaration) if is_shared else first_of_kind
+        if name == ERRORS and is_shared and not isinstance(declaration, ast.QueueDecl):
             self.error(DUPLICATE_NAME, f"{ERRORS} is the name of the error queue", declaration)
-        elif first is not declaration:
+        elif first is not declaration and not isinstance(declaration, ast.TableDecl):  # Their analysis reports it.
             self.error(DUPLICATE_NAME, f"there is already a {first.keyword} named {name}", declaration)
-        elif not is_rule and _RESERVED.fullmatch(name):
+        elif is_shared and _RESERVED.fullmatch(name):
             self.error(DUPLICATE_NAME, "demaq and names that start with demaq. are taken", declaration)
         elif len(name) > _MAX_NAME_LENGTH:
             self.error(BAD_SETTING, f"a name has at most {_MAX_NAME_LENGTH} characters", declaration)

@@ -1,12 +1,13 @@
-"""Checks the queues, slicings and classes that expressions name, wherever the expressions stand."""
+"""Checks the queues, slicings, classes and tables that expressions name, wherever the expressions stand."""
 
 from dqlang import ast
 from dqlang.ast import QueueKind
 from dqlang.errors.codes import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME
-from dqlang.functions.traits import NameArgument
+from dqlang.functions.traits import Dependency, NameArgument
 from dqlang.semantics.effects import builtin_use
 from topology.interfaces.registry import interface_of
 from topology.model.declarations import Declarations
+from topology.model.table_checks import check_lookup
 
 
 def check_expressions(root: ast.Node, declared: Declarations) -> None:
@@ -16,8 +17,11 @@ def check_expressions(root: ast.Node, declared: Declarations) -> None:
             _check_target(node, declared)
         elif isinstance(node, ast.CreateQueueExpr):
             declared.resolve(node.queue_class, ast.ClassDecl)
-        elif isinstance(node, ast.FunctionCall) and (use := builtin_use(node)) and use.builtin.names:
-            _check_name_argument(node, use.builtin.names, declared)
+        elif isinstance(node, ast.FunctionCall) and (use := builtin_use(node)):
+            if use.builtin.names:
+                _check_name_argument(node, use.builtin.names, declared)
+            elif Dependency.TABLES in use.builtin.depends:
+                check_lookup(node, declared)
 
 
 def _check_name_argument(call: ast.FunctionCall, names: NameArgument, declared: Declarations) -> None:
@@ -27,7 +31,7 @@ def _check_name_argument(call: ast.FunctionCall, names: NameArgument, declared: 
     argument, known = call.arguments[names.place], declared.of_kind(kind)
     name = _string(argument)
     key = None if names.key_place is None else _string(call.arguments[names.key_place])
-    if (bare := _bare_name(argument)) in known:
+    if (bare := ast.bare_name(argument)) in known:
         problem = f'{bare} selects an element here; write "{bare}" for the {names.kind}, or ./{bare} for the element'
         declared.error(UNKNOWN_NAME, problem, argument)
     elif name not in known and key in known:
@@ -64,10 +68,3 @@ def _check_target(update: ast.EnqueueExpr, declared: Declarations) -> None:
 
 def _string(node: ast.Expr) -> str | None:
     return node.value if isinstance(node, ast.Literal) and isinstance(node.value, str) else None
-
-
-def _bare_name(node: ast.Expr) -> str | None:
-    """The name, if the expression is a step that consists of a name alone."""
-    if isinstance(node, ast.Step) and node.axis == "child" and isinstance(node.test, ast.NameTest):
-        return None if node.predicates or node.test.prefix else node.test.local
-    return None

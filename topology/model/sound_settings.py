@@ -35,10 +35,12 @@ class _Pruner:
 
     def program(self) -> ast.Program:
         program = self._application.program
-        queues = {id(queue.declaration): self._queue(queue.declaration) for queue in self._application.queues.values()}
+        queues, services = self._application.queues.values(), self._application.services.values()
+        sound: dict[int, ast.Declaration] = {id(queue.declaration): self._queue(queue.declaration) for queue in queues}
+        sound |= {id(service.declaration): self._service(service.declaration) for service in services}
 
         def pruned(module: ast.Module) -> ast.Module:
-            kept = (queues.get(id(one), one) for one in module.declarations if id(one) in queues or self._stays(one))
+            kept = (sound.get(id(one), one) for one in module.declarations if id(one) in sound or self._stays(one))
             return replace(module, declarations=tuple(kept))
 
         return replace(program, modules=tuple(map(pruned, program.modules)))
@@ -51,6 +53,9 @@ class _Pruner:
     def _queue(self, queue: ast.QueueDecl) -> ast.QueueDecl:
         options = tuple(option for option in queue.options if self._kept(option.value))
         return replace(queue, schema=self._kept(queue.schema), retain=self._kept(queue.retain), options=options)
+
+    def _service(self, service: ast.ServiceDecl) -> ast.ServiceDecl:
+        return replace(service, options=tuple(option for option in service.options if self._kept(option.value)))
 
     def _kept(self, setting: ast.Expr | None) -> ast.Expr | None:
         """The setting, if it is sound. Its definitions then stay too."""

@@ -1,5 +1,6 @@
 """Checks each kind of `create` statement against the other declarations."""
 
+from dataclasses import replace
 from functools import singledispatch
 
 from dqlang import ast
@@ -7,9 +8,10 @@ from dqlang.ast import QueueKind
 from dqlang.errors.codes import DUPLICATE_NAME, MISPLACED
 from dqlang.functions.traits import OWN_SLICING, Dependency
 from topology.interfaces.registry import interface_of
-from topology.interfaces.validation import check_interface
+from topology.interfaces.validation import check_interface, check_option_names
 from topology.model.application import ERRORS, Rule
 from topology.model.declarations import Declarations
+from topology.model.table_checks import check_changes, check_served_tables, check_source
 
 _OF_MESSAGES = Dependency.MESSAGE | Dependency.KEYS | Dependency.TIMESTAMP | Dependency.HISTORY | Dependency.SUFFIX
 """The dependencies that the `qs:` functions bring."""
@@ -36,6 +38,8 @@ def _check_queue(queue: ast.QueueDecl, declared: Declarations) -> None:
         declared.error(MISPLACED, f"the echo queue {queue.name} needs `response QUEUE`", queue)
     check_interface(queue, declared.diagnostics)
     _allow_only(Dependency.NONE, queue, "a queue's setting", declared)
+    if queue.changes_of:
+        check_changes(queue, queue.changes_of, declared)
     if queue.original or queue.unpacks:
         is_basic = queue.kind is QueueKind.BASIC or interface_of(queue).is_remote
         if not is_basic or queue.schema or queue.queue_class or (queue.original and queue.unpacks):
@@ -128,6 +132,23 @@ def _check_broadcast(broadcast: ast.BroadcastDecl, declared: Declarations) -> No
             declared.error(MISPLACED, problem, broadcast)
     for reader in broadcast.readers:
         declared.resolve(reader, ast.RuleDecl)
+
+
+@check_statement.register
+def _check_relation(relation: ast.RelationDecl, declared: Declarations) -> None:
+    if relation.source:
+        check_source(relation.source, declared)
+
+
+@check_statement.register
+def _check_service(service: ast.ServiceDecl, declared: Declarations) -> None:
+    check_served_tables(service, declared)
+    for option in service.options:
+        if option.name == "callers":
+            declared.error(MISPLACED, "`callers` is not supported: a service has one `token` for all callers", option)
+    others = tuple(option for option in service.options if option.name != "callers")
+    check_option_names(replace(service, options=others), "a service", declared.diagnostics)
+    _allow_only(Dependency.NONE, service, "a service's option", declared)
 
 
 def _check_plain_target(reference: ast.Ref, role: str, declared: Declarations) -> None:

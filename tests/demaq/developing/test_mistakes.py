@@ -7,7 +7,7 @@ from tests.support.commands import run
 
 STATEMENTS = [
     ("▸CREATE QUEUE q;", "XPST0003", "did you mean create?"),
-    ("create ▸que q;", "XPST0003", "`route` or `broadcast`, but found `que`; did you mean queue?"),
+    ("create ▸que q;", "XPST0003", "`view` or `service`, but found `que`; did you mean queue?"),
     ("▸// a comment\n", "XPST0003", "(: like this :)"),
     ("▸(: a comment", "XPST0003", "never closed"),
     ("▸create queue q kind basic;", "XPST0003", "needs `mode persistent|transient`"),

@@ -1,0 +1,51 @@
+"""Identifies the definition of each relation and view, so that a process can tell which stored rows are out of date."""
+
+from collections.abc import Mapping
+
+from dqlang import ast
+from dqlang.runtime import failures
+from dqlang.runtime.variables import external, items_of, passed_for
+from dqlang.semantics.canonical import closure, digest
+from dqlang.semantics.declared_types import sequence_type
+from dqlang.semantics.tables import Table
+from dqlang.serialization.methods import serialize
+from dqlang.serialization.parameters import Parameters
+from topology.model.application import Application
+
+
+def table_digests(application: Application, configuration: Mapping[str, object]) -> dict[str, str]:
+    """Each digest covers a table's clauses, their functions and variables, and the digests of the tables under it.
+
+    Raises `XQueryError` if a table uses an external variable that has no value.
+    """
+    symbols, tables, values = application.symbols, application.tables, dict[int, str]()
+
+    def value_of(variable: ast.VariableDecl) -> str:
+        if id(variable) not in values:
+            values[id(variable)] = digest(variable.name.expanded, _given_value(variable, configuration))
+        return values[id(variable)]
+
+    def own_digest(table: Table) -> str:
+        clauses = (digest(closure(symbols, found, symbols.module_of(found))) for found in table.declarations)
+        used = symbols.definitions(*table.declarations)
+        externals = (value_of(found) for found in used if isinstance(found, ast.VariableDecl) and found.external)
+        return digest(table.columns, sorted(clauses), sorted(externals))
+
+    digests = {name: own_digest(table) for name, table in tables.items()}
+    for stratum in application.strata:
+        shared = digest({name: digests[name] for name in (*stratum.names, *stratum.inputs)})
+        digests.update((name, digest(name, shared)) for name in stratum.names)
+    return digests
+
+
+def _given_value(variable: ast.VariableDecl, configuration: Mapping[str, object]) -> str | None:
+    """The value as rules see it, so that the text `5` and the number 5 are one for a variable of a numeric type."""
+    role = f"the variable ${variable.name}"
+    if (key := passed_for(variable.name, configuration)) is not None:
+        items = external(items_of(configuration[key]), sequence_type(variable.type), role)
+        return serialize(items, Parameters(method="adaptive"))
+    if variable.value is None:
+        error = failures.not_given(role)
+        error.position = variable.position
+        raise error
+    return None
