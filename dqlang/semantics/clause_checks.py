@@ -11,6 +11,7 @@ from dqlang.semantics.scopes import bound_by, focus_use
 from dqlang.semantics.tables import AggregateFunction
 from dqlang.tables.schema import Column, ColumnType
 from dqlang.xdm.atomic import ATOMIC_TYPES
+from dqlang.xdm.collations import CODEPOINT_URI
 
 MAX_COLUMNS = 1000
 MAX_ATOMS = 100
@@ -67,14 +68,27 @@ class ClauseChecker:
         self._check_safety(view)
         for column in view.columns:
             self._check_aggregates(column, view, is_alone=is_alone)
-        for expression in filter(focus_use, _expressions(view)):
-            name = ast.bare_name(expression)
-            advice = f'; write ${name} for a variable, or "{name}" for a string' if name else ""
-            self._error(MISPLACED, f"a view has no context item{advice}", expression)
-        for builtin, node in self._effects.builtin_uses(view, Dependency.EVALUATION):
+        self._check_inputs(view)
+
+    def _check_inputs(self, view: ast.ViewDecl) -> None:
+        """A view depends on nothing but its atoms and global variables."""
+        uses = list(self._effects.builtin_uses(view, Dependency.EVALUATION))
+        for builtin, node in uses:
             problem = f"{builtin.name} cannot be used in the view {view.name}, which depends on its atoms alone"
             advice = "; join a relation that holds the time" if Dependency.CLOCK in builtin.depends else ""
             self._error(MISPLACED, problem + advice, node)
+        for expression in () if uses else filter(focus_use, _expressions(view)):
+            name = ast.bare_name(expression)
+            advice = f'; write ${name} for a variable, or "{name}" for a string' if name else ""
+            self._error(MISPLACED, f"a view has no context item{advice}", expression)
+        for setting in self._symbols.settings(self._symbols.module_of(view)):
+            if (
+                isinstance(setting, ast.Setter)
+                and setting.name == "default collation"
+                and setting.values != (CODEPOINT_URI,)
+            ):
+                problem = "views compare strings by code points; declare them in a file without a default collation"
+                self._error(MISPLACED, problem, setting)
 
     def _check_columns(self, table: ast.TableDecl, *, names_count: bool) -> None:
         if len(table.columns) > MAX_COLUMNS:

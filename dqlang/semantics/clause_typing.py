@@ -9,7 +9,7 @@ from dqlang.errors import Diagnostics, counted, suggestion
 from dqlang.errors.codes import DUPLICATE_NAME, TYPE_MISMATCH, UNKNOWN_NAME
 from dqlang.semantics.clause_checks import aggregate_of
 from dqlang.semantics.expression_types import NOTHING, NUMBERS, PENDING, InferredType, TypeInference, can_compare
-from dqlang.semantics.scopes import VariableKey, bound_by, free_variables
+from dqlang.semantics.scopes import VariableKey, bound_by, focus_use, free_variables
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.semantics.tables import AggregateFunction, BodyAtom, ClauseVariable, Comparand, HeadTerm, Term, ViewClause
 from dqlang.tables.schema import Column, ColumnType
@@ -62,7 +62,9 @@ class ClauseTyping:
         self._diagnostics = diagnostics
         self._mismatches: list[tuple[str, ast.Node]] = []
         self._inference = TypeInference(symbols, view, lambda *found: self._mismatches.append(found), global_types)
-        self._is_resolved = all(symbol or aggregate_of(node) for node, symbol in symbols.references(view))
+        self._is_resolved = not focus_use(view) and all(
+            symbol or aggregate_of(node) is AggregateFunction.COUNT for node, symbol in symbols.references(view)
+        )
         self._names = {name.expanded: name for name in bound_by(view)}
         self._arguments = [placed for atom in view.atoms for placed in self._placed(atom)]
         self._variables: dict[VariableKey, InferredType] = {}

@@ -186,7 +186,7 @@ class TypeInference:
             case Builtin():
                 self._check_arguments(call, arguments, list(map(_signature_type, function.parameter_types(call.arity))))
                 return _builtin_result(function, arguments)
-        return PENDING
+        return InferredType(ColumnType.INTEGER) if ast.is_call(call, ast.FN, "count") else PENDING
 
     def _check_arguments(self, call: ast.FunctionCall, given: list[InferredType], wanted: list[InferredType]) -> None:
         for number, (node, argument, parameter) in enumerate(zip(call.arguments, given, wanted, strict=True), 1):

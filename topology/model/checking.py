@@ -7,6 +7,7 @@ from dqlang import ast, syntax
 from dqlang.ast import QueueKind
 from dqlang.errors import Diagnostics, XQueryError, codes
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.merged_rows import warn_of_merged_rows
 from dqlang.semantics.model import analyze
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.validation import warn_of_literal_secrets
@@ -61,6 +62,8 @@ def diagnose(
             diagnostics.report(error)
         return None
     warn_of_unfed_queues(application, diagnostics)
+    if model.tables.strata:
+        warn_of_merged_rows(model.tables, application.symbols.slicings, diagnostics)
     return None if diagnostics.has_errors else compiled
 
 

@@ -11,6 +11,7 @@ from demaq.cli.output.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
 from dqlang.errors import Diagnostics, Error
+from dqlang.tables.schema import TableKind
 from topology.model.checking import diagnose
 from topology.model.explaining import readings, warn_of_scans
 from topology.plans.folder import PlanFolder
@@ -42,6 +43,9 @@ def check(
     application = compiled.application
     queues = sum(queue.declaration.position is not None for queue in application.queues.values())
     counts = {"queue": queues, "slicing": len(application.slicings), "rule": len(application.rules)}
+    views = sum(table.kind is TableKind.VIEW for table in application.tables.values())
+    of_tables = {"relation": len(application.tables) - views, "view": views, "service": len(application.services)}
+    counts |= {noun: count for noun, count in of_tables.items() if count}
     echo(f"{app}: ok ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})")
 
 
