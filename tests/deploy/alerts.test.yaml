@@ -206,3 +206,49 @@ tests:
           - exp_labels: {severity: critical, application: shop}
             exp_annotations:
               summary: The gateway of shop turns callers away.
+  - name: DemaqViewFailed
+    interval: 1m
+    input_series:
+      - series: 'demaq_table_failed{application="shop", job="demaq", instance="a", table="Paths"}'
+        values: 0x5 1x5
+      - series: 'demaq_table_failed{application="shop", job="demaq", instance="a", table="Retried"}'
+        values: 1x5 0x5
+    alert_rule_test:
+      - alertname: DemaqViewFailed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, application: shop, table: Paths}
+            exp_annotations:
+              summary: The view Paths of shop has failed; see `demaq status`.
+  - name: DemaqFillSlow, also where the home task moves to another worker
+    interval: 1m
+    input_series:
+      - series: 'demaq_table_filling{application="shop", job="demaq", instance="a", table="Open"}'
+        values: 1x20 stale
+      - series: 'demaq_table_filling{application="shop", job="demaq", instance="b", table="Open"}'
+        values: _x20 1x20
+      - series: 'demaq_table_filling{application="shop", job="demaq", instance="b", table="New"}'
+        values: 0x20 1x20
+    alert_rule_test:
+      - alertname: DemaqFillSlow
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, application: shop, table: Open}
+            exp_annotations:
+              summary: The table Open of shop is still being filled, and cannot be read.
+  - name: DemaqReplicaLagging
+    interval: 1m
+    input_series:
+      - series: 'demaq_replica_lag_records{application="shop", job="demaq", instance="behind"}'
+        values: 2000+100x30
+      - series: 'demaq_replica_lag_records{application="shop", job="demaq", instance="loading"}'
+        values: 900000-10000x30
+      - series: 'demaq_replica_lag_records{application="shop", job="demaq", instance="current"}'
+        values: 20x30
+    alert_rule_test:
+      - alertname: DemaqReplicaLagging
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, application: shop, job: demaq, instance: behind}
+            exp_annotations:
+              summary: The replica in a gateway of shop is behind and not catching up.

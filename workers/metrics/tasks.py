@@ -3,7 +3,7 @@
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.engine.effects import TaskEffects, Timing
 from workers.kafka.plain_records import is_lost_input
+from workers.metrics.tables import TableMetrics
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, INF)
 
@@ -56,8 +57,11 @@ class TaskMetrics(Collector):
         )
         self._losses = Counter({q.name: 0 for q in queues if q.kind is QueueKind.INCOMING and q.has_plain_topic})
         self._commits = 0
+        self._tables = TableMetrics(application) if application.tables else None
+        self.holds: Callable[[Address], bool] = lambda _: True
+        """Whether a task still runs in this process. One that has lost the home knows nothing of the tables."""
 
-    def __call__(self, _: Address, effects: TaskEffects) -> None:
+    def __call__(self, address: Address, effects: TaskEffects) -> None:
         now, ends = self._clock(), self._latencies
         latencies, errors, losses = defaultdict(list), [], []
         for message in effects.admitted:
@@ -75,6 +79,8 @@ class TaskMetrics(Collector):
             _add(self._rules, effects.rule_times)
             for queue, microseconds in latencies.items():
                 ends[queue].add(microseconds)
+            if self._tables:
+                self._tables.add(address, effects)
 
     def collect(self) -> list[Metric]:
         with self._lock:
@@ -103,6 +109,10 @@ class TaskMetrics(Collector):
             buckets = zip(map(floatToGoString, _LATENCY_BOUNDS), found.at_most, strict=True)
             latency.add_metric([queue], list(buckets), found.seconds)
         yield from (messages, busy, rules, errors, losses, latency)
+        if tables := self._tables:
+            yield from tables.counters()
+            if tables.home and self.holds(tables.home):
+                yield from tables.gauges()
 
 
 def task_gauge(name: str, documentation: str, values: Mapping[Address, float]) -> Metric:

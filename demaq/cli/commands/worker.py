@@ -57,6 +57,7 @@ def worker(
         cluster = cluster_of(folder.plan.application, bootstrap, kafka_config)
         process = Worker(folder, group, data, cluster, variables, observers, stall_seconds=stall_seconds)
         on_termination(process.stop)
+        tasks.holds = lambda task: task.partition in process.threads
         collectors = [tasks, WorkerMetrics(process, data)]
         with serve_metrics(folder.plan.application, host, metrics_port, lambda: process.is_ready, collectors):
             process.run()

@@ -82,3 +82,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The gateway of {{ $labels.application }} turns callers away.
+      - alert: DemaqViewFailed
+        expr: max by (application, table) (demaq_table_failed{job="demaq"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The view {{ $labels.table }} of {{ $labels.application }} has failed; see `demaq status`.
+      - alert: DemaqFillSlow
+        expr: max by (application, table) (demaq_table_filling{job="demaq"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The table {{ $labels.table }} of {{ $labels.application }} is still being filled, and cannot be read.
+      - alert: DemaqReplicaLagging
+        expr: >-
+          demaq_replica_lag_records{job="demaq"} > 1000 and deriv(demaq_replica_lag_records{job="demaq"}[10m]) >= 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The replica in a gateway of {{ $labels.application }} is behind and not catching up.
