@@ -8,7 +8,7 @@ from pathlib import Path
 from dqlang.errors import Error
 from dqlang.semantics.model import checked_model
 from planner.allocation import MAX_HOSTS, MAX_PARTITIONS_PER_HOST, Strategy
-from planner.allocation.estimate import estimate
+from planner.allocation.estimate import estimate, estimate_home
 from planner.allocation.layout import Layout, lay_out
 from planner.packaging.folder import write_folder
 from planner.rewrites import Rewritten, rewrite
@@ -17,6 +17,7 @@ from topology.formats.profile import Profile
 from topology.model.application import Application
 from topology.model.checking import check, load_application
 from topology.model.graph import OUTSIDE
+from topology.model.home import HOME
 from topology.plans.plan import make_plan, source_digest
 from topology.plans.profile import read_profiles
 from topology.plans.secrets import without_secrets
@@ -66,7 +67,7 @@ def plan_application(
     layout = lay_out(form.application, form.profile, hosts, Strategy(strategy), partitions_per_host=partitions_per_host)
     routed = [name for name, placement in layout.placements.items() if placement.spread == "route"]
     application = check(layout.fragmentation.with_routes(routed)) if routed else form.application
-    plan = make_plan(application, layout.groups, layout.placements, layout.intake, source_digest(written))
+    plan = make_plan(application, layout.groups, layout.placements, layout.intake, source_digest(written), layout.home)
     baseline = lay_out(written, profile, 1).single if form.applied else layout.single
     return Planned(application, plan, layout, hosts, form, not profiles, baseline)
 
@@ -106,11 +107,15 @@ def _profile(application: Application, files: Sequence[Path]) -> Profile:
     if not files:
         return estimate(application)
     profile = read_profiles(files, application.name)
-    if not any(usage.count for name, usage in profile.queues.items() if name in application.queues):
+    has_steps = application.tables and profile.home and profile.home.count
+    if not (has_steps or any(usage.count for name, usage in profile.queues.items() if name in application.queues)):
         raise Error(f"{files[0]} has no message of {application.name}; record a profile while it is under load")
     profiled = {*profile.queues, *(name for edge in profile.edges for name in (edge.source, edge.target))}
-    if unknown := ", ".join(sorted(profiled - {OUTSIDE, *application.queues})):
+    if unknown := ", ".join(sorted(profiled - {OUTSIDE, HOME, *application.queues})):
         _log.warning(
             "the plan ignores the profiled load of queues that %s does not have: %s", application.name, unknown
         )
+    if application.tables and not profile.home:
+        _log.warning("no profile has seen the home task, so the load of the relations and views is an estimate")
+        profile.home = estimate_home(application, profile, batches=0)
     return profile

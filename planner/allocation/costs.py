@@ -14,9 +14,11 @@ class Costs:
     intake: float = 35e-6
     """Consuming an input record, checking it and finding its task."""
     record: float = 12e-6
-    """Producing a history record or an outgoing one."""
+    """Producing a history record, an outgoing one, or a row for the rows topic."""
     mirror: float = 20e-6
     """Storing a broadcast message in one more task."""
+    step: float = 30e-6
+    """Applying a step to the relations in the home task, without the views."""
     byte: float = 4e-9
     """Added to each of the above for each byte of the message."""
 

@@ -4,11 +4,13 @@ from collections import defaultdict
 
 from dqlang.ast import QueueKind
 from planner.allocation.costs import Costs
+from planner.allocation.estimate import step_edges
 from planner.allocation.model import Graph, Traffic, Vertex
 from topology.analysis.fragments import Fragment, Fragmentation
-from topology.formats.profile import ROUTE, Edge, Profile, QueueUsage
+from topology.formats.profile import ROUTE, Edge, HomeUsage, Profile, QueueUsage
 from topology.model.application import Queue
 from topology.model.graph import OUTSIDE, MessageFlow
+from topology.model.home import HOME
 
 _UNUSED = QueueUsage()
 
@@ -22,9 +24,11 @@ class GraphBuilder:
         self._profile = profile
         self._costs = costs
         fragments = fragmentation.fragments
-        self._vertex_of = {name: place for place, fragment in enumerate(fragments) for name in fragment.queues}
+        self._vertex_of = {name: place for place, fragment in enumerate(fragments) for name in fragment.members}
         self._vertex_of[OUTSIDE] = len(fragments)
         known = [edge for edge in profile.edges if edge.target in self._queues and edge.source in self._vertex_of]
+        self._steps = step_edges(fragmentation.application, profile)
+        known += self._steps
         self.edges = [edge for edge in known if edge.count and self._is_link(edge)]
         self._arrivals: defaultdict[str, float] = defaultdict(float)
         """By queue, the cost of receiving what gateways put into its inbox."""
@@ -41,6 +45,8 @@ class GraphBuilder:
         """Whether a task sends these messages, and not a gateway."""
         if edge.source == OUTSIDE:
             return self._queues[edge.target].has_plain_topic
+        if HOME in (edge.source, edge.target):
+            return True
         source = self._queues[edge.source]
         return bool(edge.rule) or source.kind is not QueueKind.OUTGOING or edge.target in source.copies
 
@@ -71,12 +77,19 @@ class GraphBuilder:
         }
         mirrored = [self._usage(name) for name in fragment.broadcast]
         return Vertex(
-            max(0, sum(work.values())),
+            max(0, sum(work.values())) + (self._home_work() if fragment.is_home else 0),
             fragment.is_local,
             self._skew(fragment, work),
             is_tied=fragment.is_tied,
             mirroring=sum(self._costs.of(self._costs.mirror, usage.count, usage.bytes) for usage in mirrored),
         )
+
+    def _home_work(self) -> float:
+        """The cost of all steps, with their views and their records. Those that no message makes are batches."""
+        costs, home = self._costs, self._profile.home or HomeUsage()
+        batches = max(0, home.count - sum(edge.count for edge in self._steps))
+        records = costs.of(costs.record, home.rows, home.bytes)
+        return home.seconds + home.count * costs.step + batches * costs.receive + records
 
     def _skew(self, fragment: Fragment, work: dict[str, float]) -> dict[int, float]:
         skew: defaultdict[int, float] = defaultdict(float)

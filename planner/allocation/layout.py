@@ -12,9 +12,10 @@ from planner.allocation.graph_builder import GraphBuilder
 from planner.allocation.model import Allocation, Graph, LoadModel, Slot
 from planner.allocation.strategies import allocate
 from topology.analysis.fragments import Fragment, Fragmentation
-from topology.formats.plan import Group, Placement
+from topology.formats.plan import Address, Group, Placement
 from topology.formats.profile import Edge, Profile
 from topology.model.application import Application
+from topology.model.home import HOME
 
 _MAX_NAME_LENGTH = 20
 _TAKEN_NAMES = ("apply", "gateway")
@@ -43,10 +44,16 @@ class Layout:
     single: float
     """The CPU seconds of one worker that runs it all."""
     hops: Sequence[Hops]
+    home: Address | None
 
     @property
     def fragments(self) -> tuple[Fragment, ...]:
         return self.fragmentation.fragments
+
+    def placement_of(self, fragment: Fragment) -> Placement:
+        if fragment.is_home and self.home:
+            return Placement(self.home.group, "fixed", partition=self.home.partition)
+        return self.placements[fragment.name]
 
     @property
     def busiest(self) -> float:
@@ -72,6 +79,7 @@ def lay_out(
     groups = _groups(fragmentation, slots, partitions, workers)
     model = LoadModel(graph, partitions)
     places = [model.index(slot) for slot in slots]
+    home = next((slot for fragment, slot in zip(fragments, slots, strict=False) if fragment.is_home), None)
     return Layout(
         fragmentation,
         groups,
@@ -88,6 +96,7 @@ def lay_out(
             Hops(edge, model.hop_share(link, places[link.source], places[link.target]))
             for edge, link in zip(builder.edges, graph.links, strict=True)
         ],
+        home=home and Address(groups[home.group].name, home.partition or 0),
     )
 
 
@@ -120,11 +129,12 @@ def _groups(
 ) -> tuple[Group, ...]:
     queues = fragmentation.application.queues
     pairs = zip(fragmentation.fragments, slots, strict=False)
-    group_of = {name: slot.group for fragment, slot in pairs for name in fragment.queues}
+    group_of = {name: slot.group for fragment, slot in pairs for name in fragment.members}
     groups: list[Group] = []
     for number, size in enumerate(partitions):
         held = tuple(name for name in queues if group_of[name] == number)
-        namesake = next((name for name in held if queues[name].rules), held[0] if held else "intake")
+        role = "home" if group_of.get(HOME) == number else "intake"
+        namesake = next((name for name in held if queues[name].rules), held[0] if held else role)
         name = "main" if len(partitions) == 1 else _group_name(namesake, [group.name for group in groups])
         groups.append(Group(name, size, workers[number], held))
     return tuple(groups)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from dqlang.errors import counted
+from planner.output.home import home_section
 from planner.output.text import applied_rewrites, headline, page, paragraph, percent, relaxations, table
 from planner.planning import Planned
 from planner.rewrites import advise
@@ -18,12 +19,14 @@ _HOT_SHARE = 0.1
 
 def explanation(planned: Planned) -> str:
     fragments = sorted(planned.layout.fragments, key=lambda fragment: -planned.layout.work[fragment.name])
-    whole = [_obstacles(planned, fragment) for fragment in fragments if not fragment.is_local]
+    whole = [_obstacles(planned, fragment) for fragment in fragments if fragment.queues and not fragment.is_local]
+    other = "other fragment" if planned.plan.home else "fragment"
     return page(
         [
             headline(planned),
             paragraph(_bottleneck(planned)),
-            *(["These fragments cannot be partitioned:", *whole] if whole else ["Every fragment can be partitioned."]),
+            home_section(planned),
+            *(["These fragments cannot be partitioned:", *whole] if whole else [f"Every {other} can be partitioned."]),
             _keys(planned, [fragment for fragment in fragments if fragment.keys]),
             _races([fragment for fragment in fragments if fragment.races]),
             *map(paragraph, _hot_keys(planned)),
@@ -40,15 +43,16 @@ def _bottleneck(planned: Planned) -> str:
     worker = layout.loads[group.name].index(layout.busiest)
 
     def load_there(fragment: Fragment) -> float:
-        placement = layout.placements[fragment.name]
+        placement = layout.placement_of(fragment)
         is_there = (placement.partition % group.workers == worker) if placement.spread == "fixed" else 1 / group.workers
         return layout.work[fragment.name] * is_there * (placement.group == group.name)
 
     heaviest = max(layout.fragments, key=load_there)
     work = layout.work[heaviest.name]
+    part = "the home task" if heaviest.is_home else f"the fragment {heaviest.name}"
     text = (
         f"Bottleneck: a worker of the group {group.name}, with {percent(layout.busiest, planned.baseline)} of one "
-        f"worker's load. Its largest part is the fragment {heaviest.name}{_costliest_rule(planned, heaviest)}."
+        f"worker's load. Its largest part is {part}{_costliest_rule(planned, heaviest)}."
     )
     if not heaviest.is_local and work:
         ceiling = planned.baseline / work
@@ -77,6 +81,8 @@ def _obstacles(planned: Planned, fragment: Fragment) -> str:
     in_order = sorted(
         fragment.obstacles, key=lambda found: (at.file, at.line, at.column) if (at := found.position) else ()
     )
+    if fragment.is_home and fragment.races:
+        in_order.append(Obstacle("chains of rules that would race must share the home task, as shown below", "", None))
     return "\n".join([paragraph(heading), *(paragraph(_sentence(found), "  ") for found in in_order)])
 
 

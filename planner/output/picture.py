@@ -7,19 +7,23 @@ import graphviz
 
 from dqlang.ast import QueueKind
 from dqlang.errors import Error, counted
+from dqlang.tables.schema import TableKind
 from planner.output.report import placed_by
 from planner.output.text import percent
 from planner.planning import Planned
 from topology.formats.plan import Group
 from topology.messages.failures import printable
-from topology.model.application import Queue
+from topology.model.application import Application, Queue
 from topology.model.graph import OUTSIDE, accesses, flows
+from topology.model.home import HOME, source_queues
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
 _ACCESS = {"style": "dashed", "color": "#c62828"}
 _MAX_ARROWS_OUT = 4
 """An outgoing queue with more sources gets no arrows, which would hide the rest. Each source names it instead."""
 _FILLS = {"incoming": "#d6e9fb", "outgoing": "#d9f0d3", "echo": "#fdeec0", "basic": "white"}
+_TABLE_SHAPES = {TableKind.CLIENT: "cylinder", TableKind.HISTORY: "cylinder", TableKind.VIEW: "hexagon"}
+_ROWS = {"color": "#6a1b9a"}
 _MAX_KEY_CHARACTERS = 36
 _MAX_SPLINED_QUEUES = 150
 """Graphviz's layered layout takes minutes for a dense graph much beyond this."""
@@ -38,7 +42,7 @@ def as_svg(planned: Planned) -> str:
 
 def drawing(planned: Planned) -> graphviz.Digraph:
     application = planned.application
-    moves = dict.fromkeys((flow.source, flow.target) for flow in flows(application) if flow.source != OUTSIDE)
+    moves = dict.fromkeys((source, target) for source, target, _ in flows(application) if source not in (OUTSIDE, HOME))
     mirrored = (
         (name, read)
         for rule in application.rules.values()
@@ -48,7 +52,8 @@ def drawing(planned: Planned) -> graphviz.Digraph:
     reads = dict.fromkeys(
         (source, target) for source, target in (*accesses(application), *mirrored) if source != target
     )
-    linked = {name for pair in (*moves, *reads) for name in pair}
+    linked = {name for pair in (*moves, *reads) for name in pair} | source_queues(application)
+    linked.update(name for rule in application.rules.values() if rule.tables_read for name in rule.queues)
     arrows = Counter(target for _, target in moves if application.queues[target].kind is QueueKind.OUTGOING)
     named = [move for move in moves if arrows[move[1]] > _MAX_ARROWS_OUT]
     # Numbers for names: Graphviz gives some characters of a node's name a meaning.
@@ -63,7 +68,7 @@ def drawing(planned: Planned) -> graphviz.Digraph:
         | {"nodesep": "0.25", "ranksep": "0.3"},
         node_attr={**_FONT, "shape": "box", "style": "rounded,filled", "fontsize": "12", "margin": "0.1,0.04"},
         edge_attr={"color": "#37474f", "arrowsize": "0.7"},
-        engine="dot" if len(nodes) <= _MAX_SPLINED_QUEUES else "osage",
+        engine="dot" if len(nodes) + len(application.tables) <= _MAX_SPLINED_QUEUES else "osage",
     )
     for number, group in enumerate(planned.plan.groups):
         graph.subgraph(_box(planned, group, f"cluster_{number}", nodes, named))
@@ -75,7 +80,41 @@ def drawing(planned: Planned) -> graphviz.Digraph:
             graph.edge(nodes[source], nodes[target], **_ACCESS)
         elif source < target:
             graph.edge(nodes[source], nodes[target], dir="both", **_ACCESS)
+    _link_tables(graph, application, nodes)
     return graph
+
+
+def _table_nodes(application: Application) -> dict[str, str]:
+    return {name: f"t{number}" for number, name in enumerate(application.tables)}
+
+
+def _link_tables(graph: graphviz.Digraph, application: Application, queues: dict[str, str]) -> None:
+    """Draws the way of the rows: from queues and services to tables, and on to views, queues and services."""
+    tables = _table_nodes(application)
+    for table in application.tables.values():
+        for queue in sorted(table.queues) if table.source else ():
+            graph.edge(queues[queue], tables[table.name], **_ROWS)
+        for name in table.inputs:
+            graph.edge(tables[name], tables[table.name], **_ROWS)
+    for queue, name in application.changes_queues.items():
+        graph.edge(tables[name], queues[queue], **_ROWS)
+    rules = application.rules.values()
+    for queue, name in sorted({(queue, name) for rule in rules for queue in rule.queues for name in rule.tables_read}):
+        graph.edge(queues[queue], tables[name], **_ACCESS)
+    for number, service in enumerate(application.services.values()):
+        node = f"s{number}"
+        graph.node(node, f"<service {_text(service.name)}>", shape="component", style="filled", fillcolor="white")
+        for name in dict.fromkeys(served.table.name for served in service.declaration.tables):
+            graph.edge(tables[name], node, dir="both" if name in service.writes else "forward", **_ROWS)
+
+
+def _home_box(planned: Planned, partition: int) -> graphviz.Digraph:
+    label = f"<<b>home task</b><br/>partition {partition}, load {percent(planned.layout.work[HOME], planned.baseline)}>"
+    box = graphviz.Digraph("cluster_home", graph_attr={"label": label, "fillcolor": "#f3e9f7", **_ROWS})
+    for name, node in _table_nodes(planned.application).items():
+        shape = _TABLE_SHAPES[planned.application.tables[name].kind]
+        box.node(node, f"<{_text(name)}>", shape=shape, style="filled", fillcolor="white", tooltip=name)
+    return box
 
 
 def _box(
@@ -92,6 +131,8 @@ def _box(
         box.node(
             nodes[queue.name], _label(planned, queue, group, answers), fillcolor=_FILLS[queue.kind], tooltip=queue.name
         )
+    if (home := planned.plan.home) and home.group == group.name:
+        box.subgraph(_home_box(planned, home.partition))
     return box
 
 
@@ -107,10 +148,11 @@ def _label(planned: Planned, queue: Queue, group: Group, answers: list[str]) -> 
 
 def _caption(planned: Planned) -> str:
     speedup = f"{'estimated' if planned.is_estimated else 'predicted'} speed-up {planned.speedup:.2f}"
+    tables = f'<br/><font color="{_ROWS["color"]}">purple: rows</font>; cylinder: relation; hexagon: view'
     return (
         f'<<font point-size="18"><b>{_text(planned.plan.application)}</b>: {speedup}</font>'
         f'<br/>solid: message flow; <font color="{_ACCESS["color"]}">dashed: history access</font>; '
-        "blue: incoming; green: outgoing; yellow: timer<br/> >"
+        f"blue: incoming; green: outgoing; yellow: timer{tables if planned.plan.home else ''}<br/> >"
     )
 
 

@@ -5,15 +5,18 @@ from collections.abc import Iterator
 
 import msgspec
 
+from planner.output.home import home_section, unreachable_services
 from planner.output.text import applied_rewrites, headline, page, paragraph, percent, table
 from planner.planning import Planned
 from topology.analysis.locality import describe
 from topology.formats.json_files import json_text
 from topology.formats.plan import Group
 from topology.model.graph import OUTSIDE
+from topology.model.home import HOME
 from topology.plans.topics import Topics
 
 _SHOWN_FLOWS = 10
+_ROLES = {OUTSIDE: "(intake)", HOME: "(home)"}
 
 
 def as_text(planned: Planned) -> str:
@@ -22,6 +25,7 @@ def as_text(planned: Planned) -> str:
             headline(planned),
             _groups(planned),
             _queues(planned),
+            home_section(planned),
             _cut(planned),
             applied_rewrites(planned),
             *map(paragraph, _notes(planned)),
@@ -41,6 +45,9 @@ def as_json(planned: Planned) -> str:
         "hops": round(sum(edge.count * share for edge, share in layout.hops)),
         "hop_bytes": round(sum(edge.bytes * share for edge, share in layout.hops)),
     }
+    if home := planned.plan.home and planned.profile.home:
+        prediction["home"] = {"seconds": round(layout.work[HOME], 6), "steps": round(home.count)}
+        prediction["rows_topic"] = {"records": round(home.rows), "bytes": round(home.bytes)}
     return json_text(msgspec.to_builtins(planned.plan) | {"prediction": prediction})
 
 
@@ -56,7 +63,9 @@ def _groups(planned: Planned) -> str:
 
     def row(group: Group) -> list[str]:
         loads = " ".join(percent(load, planned.baseline) for load in planned.layout.loads[group.name])
-        name = f"{group.name} (intake)" if group.name == planned.plan.intake else group.name
+        groups = {"intake": planned.plan.intake, "home": planned.plan.home and planned.plan.home.group}
+        roles = ", ".join(role for role, name in groups.items() if name == group.name)
+        name = f"{group.name} ({roles})" if roles else group.name
         return [
             name,
             str(group.workers),
@@ -74,9 +83,10 @@ def _queues(planned: Planned) -> str:
     topics, queues, used = Topics(planned.plan.application), planned.application.queues, planned.profile.queues
     order = {group.name: place for place, group in enumerate(planned.plan.groups)}
     rows = []
-    placements, work, last_group = planned.plan.placements, planned.layout.work, None
-    for fragment in sorted(planned.layout.fragments, key=lambda f: (order[placements[f.name].group], -work[f.name])):
-        group = placements[fragment.name].group
+    placed, work, last_group = planned.layout.placement_of, planned.layout.work, None
+    fragments = (fragment for fragment in planned.layout.fragments if fragment.queues)
+    for fragment in sorted(fragments, key=lambda found: (order[placed(found).group], -work[found.name])):
+        group = placed(fragment).group
         heading = ["" if group == last_group else group, percent(work[fragment.name], planned.baseline)]
         last_group = group
         for name in fragment.queues:
@@ -98,13 +108,14 @@ def _cut(planned: Planned) -> str:
     if not messages:
         return "Cut traffic: none. No message takes a hop through Kafka."
     hops, total = sum(messages.values()), sum(usage.count for usage in planned.profile.queues.values())
+    total += sum(edge.count for edge, _ in planned.layout.hops if edge.target == HOME)
     heaviest = sorted(messages, key=lambda flow: -messages[flow])[:_SHOWN_FLOWS]
     rows = (
-        ["(intake)" if flow[0] == OUTSIDE else flow[0], flow[1], f"{messages[flow]:,.0f}", f"{size[flow]:,.0f}"]
-        for flow in heaviest
+        [*(_ROLES.get(end, end) for end in flow), f"{messages[flow]:,.0f}", f"{size[flow]:,.0f}"] for flow in heaviest
     )
+    what = "messages and steps" if planned.plan.home else "messages"
     summary = (
-        f"Cut traffic: {hops:,.0f} of {total:,.0f} messages ({percent(hops, total)}, {sum(size.values()):,.0f} bytes) "
+        f"Cut traffic: {hops:,.0f} of {total:,.0f} {what} ({percent(hops, total)}, {sum(size.values()):,.0f} bytes) "
         "take a hop through Kafka. The largest flows:"
     )
     return f"{summary}\n\n{table(['From', 'To', '>Messages', '>Bytes'], rows)}"
@@ -120,5 +131,6 @@ def _notes(planned: Planned) -> Iterator[str]:
     unseen = [name for name in placements if name not in used and not planned.application.queues[name].is_built_in]
     if unseen and not planned.is_estimated:
         yield f"The profile has no message for these queues, so they count as idle: {', '.join(unseen)}."
-    if planned.hosts > 1 and not all(fragment.is_local for fragment in planned.layout.fragments):
+    if planned.hosts > 1 and any(fragment.queues and not fragment.is_local for fragment in planned.layout.fragments):
         yield "Some fragments cannot be partitioned. `planner explain` says why, and what would help."
+    yield from unreachable_services(planned)

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from dqlang.errors import counted
-from planner.allocation.estimate import ASSUMPTIONS
+from planner.allocation.estimate import ASSUMPTIONS, HOME_ASSUMPTIONS
 from planner.planning import Planned
 from planner.rewrites.sites import Rewrite
 
@@ -51,9 +51,8 @@ def headline(planned: Planned) -> str:
     workers = sum(group.workers for group in planned.plan.groups)
     unused = f" ({planned.hosts} were allowed, but more would not help)" if workers < planned.hosts else ""
     if planned.is_estimated:
-        basis = (
-            f"No profile was given, so the loads are an estimate: {ASSUMPTIONS}. Record one with `demaq run --profile`."
-        )
+        assumed = f"{ASSUMPTIONS}. {HOME_ASSUMPTIONS}" if planned.plan.home else ASSUMPTIONS
+        basis = f"No profile was given, so the loads are an estimate: {assumed}. Record one with `demaq run --profile`."
     else:
         basis = (
             f"The loads come from a profile of {sum(u.count for u in planned.profile.queues.values()):,.0f} messages."

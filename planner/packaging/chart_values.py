@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -28,8 +28,14 @@ _Dumper.add_representer(
 )
 
 
-def write_values(folder: Path, plan: Plan, secrets: Sequence[str] = ()) -> None:
-    """Adds the values to a plan's folder, which must be complete otherwise. `secrets` names its withheld variables."""
+def write_values(
+    folder: Path, plan: Plan, secrets: Sequence[str] = (), services: Mapping[str, bool] | None = None
+) -> None:
+    """Adds the values to a plan's folder, which must be complete otherwise.
+
+    `secrets` names its withheld variables. `services` says of each service whether it is served on loopback only.
+    """
+    listed = [{"name": name, "loopbackOnly": is_local} for name, is_local in (services or {}).items()]
     programs = (folder / f"{group.name}.dq" for group in plan.groups)
     paths = sorted([folder / PLAN_FILE, *programs, *(folder / APP_FOLDER).rglob("*")])
     contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if path.is_file()}
@@ -40,6 +46,7 @@ def write_values(folder: Path, plan: Plan, secrets: Sequence[str] = ()) -> None:
             "digest": hashlib.sha256(repr(contents).encode()).hexdigest()[:12],
             "groups": [{"name": group.name, "replicas": group.workers} for group in plan.groups],
             "secrets": list(secrets),
+            **({"home": plan.home.group, "services": listed} if plan.home else {}),
             "files": [_carried(path, content) for path, content in contents.items()] if fits else [],
         }
     }

@@ -15,6 +15,7 @@ from dqlang.printer import print_module
 from planner.packaging.chart_values import VALUES_FILE, write_values
 from planner.packaging.host_programs import host_program
 from planner.packaging.resources import Resources
+from planner.packaging.services import loopback_services
 from topology.formats.json_files import json_text
 from topology.formats.plan import APP_FOLDER, PLAN_FILE, POSITIONS_FILE, Plan, Positions
 from topology.formats.versions import FORMAT_VERSION
@@ -43,7 +44,9 @@ def write_folder(out: Path, application: Application, plan: Plan) -> None:
     for path, content in files.items():
         (out / path).parent.mkdir(parents=True, exist_ok=True)
         (out / path).write_bytes(content)
-    write_values(out, plan, [variable.name.local for variable in secrets_to_set(application.program)])
+    secrets = [variable.name.local for variable in secrets_to_set(application.program)]
+    on_loopback = loopback_services(application)
+    write_values(out, plan, secrets, {name: name in on_loopback for name in application.services})
 
 
 class _Contents:

@@ -8,12 +8,13 @@ from planner.rewrites.forecast import Forecast
 from planner.rewrites.safety import Safety, require_named_reads
 from planner.rewrites.sites import Refused, Rewrite, queue_at
 from topology.model.application import Application
+from topology.model.graph import accessed_queues
 
 
 def _places(application: Application) -> Iterator[tuple[str, str]]:
-    covered: set[str] = set()
+    covered, accessed = set[str](), accessed_queues(application)
     for queue in application.queues.values():
-        if queue.is_read and not queue.is_dynamic and queue.name not in covered:
+        if queue.is_read and queue.name in accessed and not queue.is_dynamic and queue.name not in covered:
             covered.update(_sliced_with(application, queue.name))
             yield queue.name, queue.name
 

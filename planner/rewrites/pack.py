@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dqlang import ast
 from planner.rewrites.forecast import Forecast
 from planner.rewrites.packages import Packing
-from planner.rewrites.safety import Safety, require_named_reads
+from planner.rewrites.safety import Safety, require_named_reads, require_no_tables
 from planner.rewrites.sites import Refused, Rewrite, listed, rule_at
 from topology.model.application import Application, Rule
 
@@ -28,6 +28,7 @@ def _own_history(application: Application, rule: Rule) -> set[str]:
 
 def _apply(application: Application, place: str, forecast: Forecast) -> ast.Program:
     rule = rule_at(application, place)
+    require_no_tables(rule)
     require_named_reads(application, rule)
     own = _own_history(application, rule)
     if not own:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dqlang import ast
 from planner.rewrites.editing import Editor
 from planner.rewrites.forecast import Forecast
-from planner.rewrites.safety import Safety, require_named_reads
+from planner.rewrites.safety import Safety, require_named_reads, require_no_tables
 from planner.rewrites.sites import Refused, Rewrite, listed, queue_at
 from topology.model.application import Application, Queue, Rule, Slicing
 
@@ -24,6 +24,7 @@ def _accessed_slicings(application: Application, queue: Queue) -> list[str]:
 
 def _apply(application: Application, place: str, forecast: Forecast) -> ast.Program:
     queue, slicing = _site(application, place)
+    _require_same_steps(application, slicing)
     readers = [rule for rule in application.rules.values() if queue.name in rule.queues_read]
     for rule in (*readers, *queue.rules):
         if rule.deletes:
@@ -73,10 +74,23 @@ def _site(application: Application, place: str) -> tuple[Queue, Slicing]:
     return queue, application.slicings[slicing]
 
 
+def _require_same_steps(application: Application, slicing: Slicing) -> None:
+    """Checks that no relation would change in the copy's turn, which is another step than the original's."""
+    for table in application.tables.values():
+        if table.source == slicing.name:
+            raise Refused(f"the relation {table.name} follows {slicing.name}, and would lag behind its messages")
+        if table.source in slicing.queues and slicing.declaration.require:
+            raise Refused(
+                f"the relation {table.name} follows {table.source}, and would lose what the require of {slicing.name} "
+                "cuts in a later step"
+            )
+
+
 def _require_movable(application: Application, safety: Safety, rule: Rule, queue: Queue, slicing: Slicing) -> None:
     """Checks that the copy can trigger the rule in place of the original."""
     if rule.slicing not in (None, slicing.name):
         raise Refused(f"{rule.name} is for {rule.slicing}, but reads {slicing.name}")
+    require_no_tables(rule)
     _require_one_side(application, rule, queue, slicing)
     safety.require_may_wait(rule, settled=[queue.name])
 

@@ -22,6 +22,11 @@ def require_named_reads(application: Application, rule: Rule) -> None:
         raise Refused(f"{rule.name} deletes messages, which must be the originals")
 
 
+def require_no_tables(rule: Rule) -> None:
+    if rule.tables_read:
+        raise Refused(f"{rule.name} reads {listed(rule.tables_read)} by qs:rows, so it runs in the home task")
+
+
 def require_no_feedback(rule: Rule, history: Collection[str]) -> None:
     if fed := rule.queues_fed.intersection(history):
         raise Refused(f"{rule.name} enqueues into {listed(fed)}, which it reads, so it needs the latest state")
@@ -41,6 +46,8 @@ class Safety:
     def require_may_lag(self, rule: Rule, history: Collection[str]) -> None:
         """Checks that the rule may read a copy of `history`, which lags behind its original."""
         require_no_feedback(rule, history)
+        if tables := [name for name in rule.tables_read if self._application.tables[name].queues.intersection(history)]:
+            raise Refused(f"{rule.name} reads {listed(tables)} by qs:rows, whose rows come from the original")
         if own := set(rule.queues).intersection(history):
             raise Refused(f"{rule.name} is triggered by {listed(own)}, and a copy would not hold its trigger yet")
         chains, reads = self._chains, self._footprints.reading(history)
@@ -73,8 +80,8 @@ class Safety:
 
     def require_may_overtake(self, rule: Rule) -> None:
         """Checks that the rule may take its triggers in any order."""
-        queues, steps = self._application.queues, self._chains.steps
-        is_derived = any(step.queue in rule.queues for name in queues for step in steps[name])
+        sources, steps = (*self._application.queues, *self._chains.in_home), self._chains.steps
+        is_derived = any(step.queue in rule.queues for name in sources for step in steps[name])
         consequences = self._consequences(rule)
         if is_derived and (shown := consequences.accesses & consequences.conflicts):
             read = listed(self._footprints.queues(shown))
@@ -125,4 +132,5 @@ class Safety:
     def _sources(self) -> list[str]:
         """Incoming queues come first, since they make the plainest reasons."""
         queues = self._application.queues
-        return [*sorted(queues, key=lambda name: queues[name].kind is not ast.QueueKind.INCOMING), CLOCK]
+        in_order = sorted(queues, key=lambda name: queues[name].kind is not ast.QueueKind.INCOMING)
+        return [*in_order, *self._chains.in_home, CLOCK]

@@ -9,7 +9,7 @@ from dqlang import ast
 from planner.rewrites.editing import sequence
 from planner.rewrites.forecast import KEYS_IN_A_LOOP, Forecast
 from planner.rewrites.packages import Packing
-from planner.rewrites.safety import Safety, require_named_reads, require_no_feedback
+from planner.rewrites.safety import Safety, require_named_reads, require_no_feedback, require_no_tables
 from planner.rewrites.sites import Refused, Rewrite, rule_at
 from topology.keys.prover import KeyProver
 from topology.model.application import Application, Rule
@@ -36,6 +36,7 @@ def _at_hand(prover: KeyProver, rule: Rule) -> set[str]:
 
 def _apply(application: Application, place: str, forecast: Forecast) -> ast.Program:
     rule = rule_at(application, place)
+    require_no_tables(rule)
     require_named_reads(application, rule)
     if application.effects.of(rule.declaration).queues_read:
         raise Refused(f"{rule.name} reads a whole queue")

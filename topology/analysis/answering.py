@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from dqlang import ast
 from topology.formats.messages import DYNAMIC
-from topology.model.application import Application
+from topology.model.application import ERRORS, Application
 from topology.model.graph import OUTSIDE, error_queue, flows
+from topology.model.home import HOME, changes_after_turn, histories_changed, source_queues
 
 KEY_SECONDS = 7 * 86_400
 """How long an idempotency key, and the outcome of its request, are remembered."""
@@ -29,14 +30,17 @@ def may_be_answered_by_others(application: Application, response: str) -> bool:
 
 
 def _leading_to(application: Application, targets: Iterable[str]) -> frozenset[str]:
-    """The targets, and the queues whose messages or errors can reach them."""
-    sources = defaultdict(set)
+    """The targets, and the queues whose messages, errors or changes to tables can reach them."""
+    sources, followed = defaultdict(set), source_queues(application)
     for flow in flows(application):
         sources[flow.target].add(flow.source)
     for queue in application.queues.values():
         for rule in (None, *queue.rules):
             sources[error_queue(queue, rule)].add(queue.name)
+        if followed and not followed.isdisjoint(histories_changed(application, queue)):
+            for target in (ERRORS, *changes_after_turn(application, queue)):  # A view's errors go to `errors`.
+                sources[target].add(queue.name)
     found = list(targets)
     for name in found:
         found += sources.pop(name, ())
-    return frozenset(found) - {OUTSIDE}
+    return frozenset(found) - {OUTSIDE, HOME}

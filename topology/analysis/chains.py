@@ -18,7 +18,12 @@ from topology.keys.prover import KeyProver
 from topology.keys.terms import ROOT_ELEMENT, qs
 from topology.model.application import ERRORS, Application, Queue, Rule, describe_queue
 from topology.model.graph import error_queue, error_queues
+from topology.model.home import HOME, changes_after_batch, changes_after_turn, source_queues
 
+BATCH = "demaq.batch"
+"""A client's batch of rows, as the home task applies it."""
+TURN = "demaq.turn/"
+"""With a queue's name: the change to tables that one of its messages makes, as the home task applies it."""
 CLOCK = "demaq.clock"
 """The cause that the timers of all echo queues have in common, since one moment may find any of them due."""
 _STORED_ERROR = "demaq.stored-error"
@@ -35,6 +40,10 @@ class StepKind(Enum):
     ERROR = auto()
     COPY = auto()
     TIMER = auto()
+    ROWS = auto()
+    """A message changes a relation that lies under a `changes of` queue."""
+    REMOVAL = auto()
+    ADDITION = auto()
 
 
 class ChainStep(NamedTuple):
@@ -45,12 +54,17 @@ class ChainStep(NamedTuple):
     kind: StepKind
     rule: str = ""
     write: Write | None = None
-    """The new message. `None` for a copy and for a timer, which pass the old one on."""
+    """The new message. `None` for a copy and for a timer, which pass the old one on, and for changes to tables."""
+
+    @property
+    def source_queue(self) -> str:
+        """The queue whose placement decides where the step is taken."""
+        return _holder(self.source)
 
     @property
     def queue(self) -> str:
         """The queue whose placement decides where the new message goes."""
-        return {_STORED_ERROR: ERRORS, _QUEUE_CHANGE: DYNAMIC}.get(self.target, self.target)
+        return _holder(self.target)
 
     @property
     def tied_queue(self) -> str:
@@ -67,6 +81,10 @@ class ChainStep(NamedTuple):
             return f"{self.rule} (into {queue})"
         if self.kind is StepKind.ERROR:
             return f"an error of {self.rule}" if self.rule else f"an error in {queue}"
+        if self.kind is StepKind.ROWS:
+            return "its rows"
+        if self.kind in (StepKind.REMOVAL, StepKind.ADDITION):
+            return f"{'a removed' if self.kind is StepKind.REMOVAL else 'an added'} row (into {queue})"
         return f"the copy {queue}" if self.kind is StepKind.COPY else f"a timer of {self.source}"
 
     def facts(self) -> Iterator[Fact]:
@@ -102,6 +120,9 @@ class Chains:
 
     The response of an external service and a failed delivery are new inputs, so no chain leads through them. The
     error about an input that no rule sees is that input's only consequence, so it starts a chain too.
+
+    A chain leads through the home task where a message or a batch changes a table that has a `changes of` queue. The
+    removed and the added rows count as two chains, so that a plan keeps the order of all that one step sends.
     """
 
     def __init__(self, application: Application, prover: KeyProver) -> None:
@@ -109,8 +130,15 @@ class Chains:
         self._prover = prover
         self._error_queues = error_queues(application)
         self._fed = {name for rule in application.rules.values() for name in rule.queues_fed}
+        self._fed |= application.changes_queues.keys()
         self._fed |= {queue.response for queue in application.queues.values() if queue.response}
+        self._followed = source_queues(application)
+        reached = {TURN + name: changes_after_turn(application, queue) for name, queue in application.queues.items()}
+        reached[BATCH] = changes_after_batch(application)
+        self._reached = {source: queues for source, queues in reached.items() if queues}
+        """For each kind of step of the tables, the `changes of` queues that it reaches."""
         self.steps = {name: tuple(self._steps(queue)) for name, queue in application.queues.items()}
+        self.steps |= {source: tuple(_changes(source, queues)) for source, queues in self._reached.items()}
         every = [step for steps in self.steps.values() for step in steps]
         self.steps |= {_STORED_ERROR: (), _QUEUE_CHANGE: (), CLOCK: tuple(s for s in every if s.kind is StepKind.TIMER)}
         self._prompt = {step.target for step in every if self._may_be_due_at_once(step)}
@@ -118,10 +146,16 @@ class Chains:
         self.own = {name: self.footprints.of_processing(name) for name in application.queues}
         """By queue, the footprint of processing one message."""
         self.own |= {_STORED_ERROR: self.footprints.writing([ERRORS]), CLOCK: Footprint()}
+        self.own |= {source: self.footprints.of_step(queues) for source, queues in self._reached.items()}
         self.own[_QUEUE_CHANGE] = self.footprints.of_queue_change() if application.has_dynamic_queues else Footprint()
         self.below = dict.fromkeys(self.steps, Footprint())
         """By queue, the footprint of all consequences of one message."""
         self._propagate()
+
+    @property
+    def in_home(self) -> list[str]:
+        """The sources of chains that are changes to tables."""
+        return list(self._reached)
 
     def behind(self, step: ChainStep) -> Footprint:
         """The footprint of the step's new message and of all its consequences."""
@@ -142,7 +176,8 @@ class Chains:
         Like the parts of a split, the timers of a loop's rounds fire in open order.
         """
         whole, footprints = self.behind(step), self.footprints
-        if not whole.accesses & footprints.processings([step.source]) or whole == footprints.right_away(whole):
+        loops = step.source_queue != HOME and whole.accesses & footprints.processings([step.source])
+        if not loops or whole == footprints.right_away(whole):
             return whole
         found, seen, pending = footprints.right_away(whole), set(), [step]
         while pending:
@@ -178,7 +213,10 @@ class Chains:
     def _steps(self, queue: Queue) -> Iterator[ChainStep]:
         name, application = queue.name, self._application
         yield from (ChainStep(name, copy, StepKind.COPY) for copy in queue.copies)
-        if queue.is_dynamic or any(application.slicings[slicing].declaration.require for slicing in queue.slicings):
+        if TURN + name in self._reached:
+            yield ChainStep(name, TURN + name, StepKind.ROWS)
+        is_cut = any(application.slicings[slicing].declaration.require for slicing in queue.slicings)
+        if queue.is_dynamic or is_cut or name in self._followed:
             yield from self._errors(queue)
         for rule in queue.rules:
             for write in self._prover.trace(rule).writes:
@@ -210,6 +248,16 @@ class Chains:
         ):
             return False
         return least_seconds(step.write.properties.get("delay"), self._application.symbols) < _SHORTEST_WAIT_SECONDS
+
+
+def _holder(node: str) -> str:
+    if node == BATCH or node.startswith(TURN):
+        return HOME
+    return {_STORED_ERROR: ERRORS, _QUEUE_CHANGE: DYNAMIC}.get(node, node)
+
+
+def _changes(source: str, queues: Sequence[str]) -> Iterator[ChainStep]:
+    return (ChainStep(source, queue, kind) for queue in queues for kind in (StepKind.REMOVAL, StepKind.ADDITION))
 
 
 def _is_part(step: ChainStep, *names: str) -> bool:

@@ -12,6 +12,8 @@ from topology.model.application import Application, Rule
 _READ, _WRITE, _PROCESSING = _KINDS = range(3)
 _EXISTENCE = "demaq.existence"
 """A pseudo-queue for the set of dynamic queues that exist."""
+_CHANGES = "the changes of "
+"""With a table's name, a pseudo-queue that each step of the table writes, since their order shows in `changes of`."""
 
 
 class Footprint(NamedTuple):
@@ -42,14 +44,15 @@ class Footprints:
         """The readers of the `unordered` queues do not mind in which order messages arrive."""
         self._application = application
         self._unordered = unordered
-        self._names = [*application.queues, _EXISTENCE]
+        watched = [_CHANGES + table for table in dict.fromkeys(application.changes_queues.values())]
+        self._names = [*application.queues, _EXISTENCE, *watched]
         self._places = {name: place for place, name in enumerate(self._names)}
         self._width = len(_KINDS) * len(self._names)
         self._seen_with: defaultdict[str, int] = defaultdict(int)
         """For a queue, the writes whose order against its own shows to some rule or `require`."""
         views = {rule.queues_read | rule.mirrors_read for rule in application.rules.values()}
         views |= {frozenset(slicing.queues) for slicing in application.slicings.values() if slicing.declaration.require}
-        for view in (*views, {_EXISTENCE}):
+        for view in (*views, {_EXISTENCE}, *({name} for name in watched)):
             writes = self._bits(_WRITE, view)
             for name in view:
                 self._seen_with[name] |= writes
@@ -71,6 +74,10 @@ class Footprints:
     def of_queue_change(self) -> Footprint:
         """The footprint of creating or destroying a dynamic queue."""
         return self.writing([_EXISTENCE, DYNAMIC])
+
+    def of_step(self, changes_queues: Iterable[str]) -> Footprint:
+        """The footprint of a step that reaches these `changes of` queues."""
+        return self.writing([_CHANGES + self._application.changes_queues[name] for name in changes_queues])
 
     def reading(self, queues: Collection[str]) -> Footprint:
         return Footprint(self._bits(_READ, queues), self._bits(_WRITE, queues))

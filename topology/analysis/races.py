@@ -12,16 +12,16 @@ from operator import or_
 from typing import NamedTuple
 
 from dqlang.errors import Position, alternatives
-from topology.analysis.chains import CLOCK, Chains, ChainStep, StepKind, companions
+from topology.analysis.chains import BATCH, CLOCK, TURN, Chains, ChainStep, StepKind, companions
 from topology.analysis.footprints import Footprint
-from topology.formats.messages import DYNAMIC
+from topology.model.application import describe_queue
 
 
 class Race(NamedTuple):
     """A race is a pair of chains from one cause whose accesses to a history conflict."""
 
     source: str
-    """The trigger's queue, or `CLOCK`."""
+    """The trigger's queue, or another source of chains, such as `CLOCK`."""
     first: ChainStep
     second: ChainStep
     histories: tuple[str, ...]
@@ -38,7 +38,8 @@ class Race(NamedTuple):
 
 
 def cause(source: str) -> str:
-    return {CLOCK: "the clock", DYNAMIC: "one message in a dynamic queue"}.get(source, f"one message in {source}")
+    others = {CLOCK: "the clock", BATCH: "one batch of rows"}
+    return others.get(source) or f"one message in {describe_queue(source.removeprefix(TURN))}"
 
 
 @dataclass
@@ -71,7 +72,7 @@ class _Search:
         for race in races:
             found[self._together[race.first.tied_queue]].races.append(race)
         for step in self._steps.values():
-            found[self._together[step.source]].steps.append(step)
+            found[self._together[step.source_queue]].steps.append(step)
         return [tie for tie in found.values() if tie.races]
 
     def _races(self, source: str) -> Iterator[Race]:
@@ -120,7 +121,7 @@ class _Search:
             step, bits = pending.pop()
             self._steps[id(step)], bits = step, chains.beyond(step, bits)
             if step.kind is StepKind.TIMER or chains.below[step.target].accesses & bits:
-                self._together.union(step.source, step.queue)
+                self._together.union(step.source_queue, step.queue)
             pending += self._onward(step.target, bits)
 
     def _onward(self, queue: str, bits: int) -> list[tuple[ChainStep, int]]:

@@ -11,6 +11,7 @@ from topology.keys.projection import certain_key, possible_keys
 from topology.keys.prover import Key, KeyProver
 from topology.keys.terms import TRIGGER, is_same_in_timer, is_single, join_path, plain_steps, varies
 from topology.model.application import Application, describe_queue
+from topology.model.home import HOME
 
 
 class TiedKeys:
@@ -43,6 +44,8 @@ class TiedKeys:
             return None
         source, target = describe_queue(step.source), describe_queue(step.queue)
         text = f"two chains of rules would race, and no key provably stays the same from {source} to {target}"
+        if step.queue == HOME:
+            text = f"two chains of rules would race to a `changes of` queue, and no key keeps {source} with the other"
         return Obstacle(text, "", step.position)
 
     def _follows_sender(self, name: str) -> bool:
@@ -110,7 +113,8 @@ class TiedKeys:
     def _new_key(self, step: ChainStep, key: ast.Expr) -> ast.Expr | None:
         """The value that `key` has for the step's new message, as a term over its cause."""
         if not step.write:
-            return key if step.kind is StepKind.COPY or is_same_in_timer(key) else None
+            is_kept = step.kind is StepKind.COPY or (step.kind is StepKind.TIMER and is_same_in_timer(key))
+            return key if is_kept else None
         term = certain_key(key, step.write)
         term = term and self._prover.settled(term, step.source, exactly=True)
         return term if term and self._prover.is_portable(term) else None

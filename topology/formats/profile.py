@@ -27,11 +27,20 @@ class QueueUsage(Usage):
     """For each slicing, how many messages had each frequent key. A key is known only by its murmur2 hash."""
 
 
+class HomeUsage(Usage):
+    """The usage of the home task counts its steps, and the seconds in its views, which no queue's seconds include."""
+
+    rows: _Count = 0
+    """The changed rows of all tables, private ones too. On Kafka, each is a record of the rows topic."""
+    bytes: _Count = 0
+    views: dict[str, Usage] = {}
+
+
 class Edge(msgspec.Struct):
     """An edge counts the messages that one rule has sent from one queue to another."""
 
     source: str
-    """A queue, or `OUTSIDE`."""
+    """A queue, `OUTSIDE`, or `HOME` for the changes of a table."""
     target: str
     rule: str
     count: _Count = 0
@@ -46,3 +55,4 @@ class Profile(msgspec.Struct):
     queues: dict[str, QueueUsage] = {}
     rules: dict[str, Usage] = {}
     edges: list[Edge] = []
+    home: HomeUsage | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dqlang.ast import QueueKind
 from topology.formats.messages import DYNAMIC
 from topology.model.application import ERRORS, Application, Queue, Rule
+from topology.model.home import HOME
 
 OUTSIDE = ""
 """The source of the messages that no other message of the application has caused."""
@@ -17,7 +18,7 @@ class MessageFlow(NamedTuple):
     source: str
     target: str
     rule: str = ""
-    """Empty for a message from outside, a copy and the response of an external service."""
+    """Empty for a message from outside, a copy, a change of a table and the response of an external service."""
 
 
 class Access(NamedTuple):
@@ -28,12 +29,14 @@ class Access(NamedTuple):
 
 
 def flows(application: Application) -> Iterator[MessageFlow]:
-    """All flows but those of error messages."""
+    """All flows but those of error messages. The messages of a `changes of` queue come from `HOME`."""
     for queue in application.queues.values():
         if queue.kind is QueueKind.INCOMING:
             yield MessageFlow(OUTSIDE, queue.name)
         elif queue.response:
             yield MessageFlow(queue.name, queue.response)
+        if queue.name in application.changes_queues:
+            yield MessageFlow(HOME, queue.name)
         yield from (MessageFlow(queue.name, copy) for copy in queue.copies)
         for rule in queue.rules:
             yield from (MessageFlow(queue.name, target, rule.name) for target in sorted(rule.queues_fed))
@@ -46,6 +49,17 @@ def error_queue(queue: Queue, rule: Rule | None = None) -> str:
 
 def error_queues(application: Application) -> set[str]:
     return {error_queue(queue, rule) for queue in application.queues.values() for rule in (None, *queue.rules)}
+
+
+def accessed_queues(application: Application) -> set[str]:
+    """The queues whose history, or that of a copy, a rule or a `require` reads or shortens. Relations do not count."""
+    rules, slicings = application.rules.values(), application.slicings.values()
+    found = {name for broadcast in application.broadcasts for name in broadcast.queues}.union(
+        *(rule.queues_read for rule in rules),
+        *(rule.queues for rule in rules if rule.deletes),
+        *(slicing.queues for slicing in slicings if slicing.declaration.require),
+    )
+    return found.union(filter(None, [application.queues[name].original for name in found]))
 
 
 def accesses(application: Application) -> Iterator[Access]:

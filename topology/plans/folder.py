@@ -11,6 +11,7 @@ from topology.formats.plan import APP_FOLDER, PLAN_FILE, POSITIONS_FILE, Plan, P
 from topology.formats.upgrades import Stored
 from topology.model.application import Application
 from topology.model.checking import check
+from topology.model.home import queues_in_home
 from topology.plans.positions import restored
 
 
@@ -39,7 +40,18 @@ class PlanFolder:
         program = check(ast.Program(self.plan.application, tuple(map(self._as_written, syntax.load(file).modules))))
         if unplaced := program.queues.keys() - self.plan.placements.keys():
             raise Error(f"{self.path / PLAN_FILE} has no place for {min(unplaced)}; run `{self._writer}` again")
+        if program.tables and not self._has_home_for(program):
+            raise Error(f"{self.path / PLAN_FILE} has no home task that fits the program; run `{self._writer}` again")
         return program
+
+    def _has_home_for(self, program: Application) -> bool:
+        """Whether there is a home, and it holds all that the rules which call `qs:rows` need."""
+        placements = [self.plan.placements[name] for name in queues_in_home(program)]
+        return self.plan.home is not None and all(
+            (found.group, found.partition) == self.plan.home
+            and (found.spread == "fixed" or self.plan.group(found.group).partitions == 1)
+            for found in placements
+        )
 
     def _as_written(self, module: ast.Module) -> ast.Module:
         origins = self._positions.modules.get(Path(os.path.relpath(module.file, self.path)).as_posix())

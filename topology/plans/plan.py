@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from dqlang import ast
 from dqlang.semantics.canonical import program_digest
 from topology.analysis.answering import answering_queues
 from topology.fingerprints.digests import layout_epoch
@@ -26,7 +25,6 @@ def make_plan(
 
     Relations and views are in the task `home`, or by default in the first one.
     """
-    has_tables = any(isinstance(found, ast.TableDecl) for found in application.program.declarations)
     plan = Plan(
         version=FORMAT_VERSION,
         application=application.name,
@@ -37,7 +35,7 @@ def make_plan(
         intake=intake,
         reply_queues=tuple(sorted(application.reply_queues)),
         answering_queues=tuple(sorted(answering_queues(application))),
-        home=(home or Address(groups[0].name, 0)) if has_tables else None,
+        home=(home or Address(groups[0].name, 0)) if application.tables else None,
     )
     return replace(plan, epoch=layout_epoch(application, plan))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dqlang.errors import Error
 from topology.formats.json_files import read_document
-from topology.formats.profile import Profile, QueueUsage, Usage
+from topology.formats.profile import HomeUsage, Profile, QueueUsage, Usage
 from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
 
@@ -23,12 +23,23 @@ def read_profiles(files: Iterable[Path], application: str) -> Profile:
         for name, runs in profile.rules.items():
             _add(total.rules.setdefault(name, Usage()), runs)
         total.edges += profile.edges
+        if profile.home:
+            total.home = total.home or HomeUsage()
+            _add_home(total.home, profile.home)
     return total
 
 
 def _add(total: Usage, usage: Usage) -> None:
     total.count += usage.count
     total.seconds += usage.seconds
+
+
+def _add_home(total: HomeUsage, usage: HomeUsage) -> None:
+    _add(total, usage)
+    total.rows += usage.rows
+    total.bytes += usage.bytes
+    for name, runs in usage.views.items():
+        _add(total.views.setdefault(name, Usage()), runs)
 
 
 def _add_queue(total: QueueUsage, usage: QueueUsage) -> None:

@@ -20,6 +20,12 @@ create slicing byReader queue loans value /loan/@reader require count(qs:history
 """
 BOOK, BOOKS = 'qs:slice(/*/@book, "byId")', '//id/qs:slice(., "byId")'
 LOANS = 'qs:slice(/*/@reader, "byReader")'
+ROWS = 'count(qs:rows("R"))'
+MARKS = "create relation R(id as xs:string);"
+
+
+def relation(source):
+    return f"create relation R(id as xs:string := qs:id()) from {source};"
 
 
 def rule(target, reads, into="out", name="r"):
@@ -57,6 +63,19 @@ def rewritten(folder, source, *choices):
         ("pack:r", rule("loans", f"{BOOK}, {LOANS}", into="loans"), "enqueues into loans, which it reads"),
         ("pack:r", rule("loans", f'qs:slice({BOOK}/*/@by, "byReader")'), "cannot be known beforehand"),
         ("pack:r", rule("shelves", f"{BOOK}, {LOANS}"), "for a class of queues"),
+        ("replicate:books/byId", relation("byId"), "the relation R follows byId"),
+        ("replicate:books/byId", relation("books"), "would lose what the require of byId cuts in a later step"),
+        ("replicate:books/byId", MARKS + rule("byId", ROWS), "r reads R by qs:rows"),
+        ("chain:r", relation("loans") + rule("loans", ROWS), "r reads rows that its own queue makes"),
+        ("chain:r", relation("lookups") + rule("lookups", BOOK), "nothing but r ties lookups"),
+        ("pack:r", MARKS + rule("loans", f"{BOOK}, {LOANS}, {ROWS}"), "r reads R by qs:rows"),
+        ("ship:r", MARKS + rule("lookups", f"{BOOKS}, {ROWS}"), "r reads R by qs:rows"),
+        ("broadcast:books", relation("books") + rule("lookups", ROWS), "whose rows come from the original"),
+        (
+            "broadcast:books",
+            relation("books") + "create queue news kind basic mode transient changes of R;" + rule("news", BOOK),
+            "one message in books can both change books and lead to r",
+        ),
         ("replicate:loans/byReader", "", "loans has no two slicings in use"),
         ("replicate:books", "", "name one, as in books/bySubject"),
         ("replicate:books/byId", rule("lookups", f'{BOOK}, qs:slice(1, "bySubject")'), "both byId and bySubject"),
