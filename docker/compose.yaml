@@ -54,7 +54,8 @@ services:
 
   gateway:
     <<: *demaq
-    # A published port does not reach the container's loopback. On this address, only declared interfaces have routes.
+    # A published port does not reach the container's loopback. On this address, only declared interfaces have routes,
+    # and only a service with a token or `public "yes"` is served. The replica of its tables lies in /tmp.
     command: demaq gateway /plan --host 0.0.0.0 --port 8080 --metrics-port 9464
     ports: ["127.0.0.1:8080:8080"]
     restart: on-failure

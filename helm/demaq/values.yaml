@@ -5,6 +5,9 @@ plan:
   groups: []
   # The variables that the plan holds no value for, since they feed a secret. Give them in variablesSecret.
   secrets: []
+  # The group that has the home task, if the application has relations, and its OData services.
+  home: ""
+  services: []
   files: []
   # The plan's folder in your own image, for a plan whose files do not fit into a ConfigMap.
   imagePath: ""
@@ -37,14 +40,26 @@ workers:
     className: ""
   resources:
     requests: {cpu: "1", memory: 512Mi}
+  # For the workers of the group that has the home task. Any of them may come to hold all relations and views.
+  home:
+    storageSize: ""  # storage.size if empty
+    # Merged over the resources above. The caches of large tables want about {requests: {memory: 1Gi}}.
+    resources: {}
   terminationGracePeriodSeconds: 60
 
-# It has a route for each queue with interface "http" or "soap", and for no other.
+# It has a route for each queue with interface "http" or "soap", and for no other. It also serves the services.
 gateway:
   enabled: true
   replicas: 1
   resources:
     requests: {cpu: 250m, memory: 256Mi}
+  # For services, each pod loads a replica of their tables from Kafka as it starts, and is ready only then.
+  # The replica needs up to 130 MB of memory beyond the rest.
+  tables:
+    # Of the pod's temporary volume. Kubernetes evicts a pod that outgrows it.
+    sizeLimit: 10Gi
+    # A rollout counts as failed if a pod is not ready after this long.
+    loadSeconds: 3600
   service:
     type: ClusterIP
     port: 80

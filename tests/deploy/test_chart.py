@@ -100,6 +100,28 @@ def test_the_chart_holds_no_secret_and_its_notes_ask_for_it(tmp_path):
     assert "a Secret with these keys" not in helm(*install, "--set=variablesSecret=shop").stdout
 
 
+def test_the_home_and_the_replica_get_room_and_the_notes_name_an_unreachable_service(plan):
+    (gateway,) = rendered(plan, BROKERS, kind="Deployment")
+    assert {"name": "tmp", "emptyDir": {}} in gateway["spec"]["template"]["spec"]["volumes"]
+    planned = write_plan(ROOT / "tests" / "planner" / "auction.dq", plan, hosts=3, strategy="first-fit")
+    (gateway,) = rendered(plan, BROKERS, "--set=gateway.tables.sizeLimit=3Gi", kind="Deployment")
+    assert {"name": "tmp", "emptyDir": {"sizeLimit": "3Gi"}} in gateway["spec"]["template"]["spec"]["volumes"]
+    assert gateway["spec"]["progressDeadlineSeconds"] == 3600
+    room = "--set=workers.home.storageSize=50Gi,workers.home.resources.requests.memory=1Gi"
+    sets = rendered(plan, BROKERS, room, kind="StatefulSet")
+    assert len(sets) > 1
+    for group, workers in zip(planned.groups, sets, strict=True):
+        memory, disk = ("1Gi", "50Gi") if group.name == planned.home.group else ("512Mi", "10Gi")
+        (worker,), (claim,) = workers["spec"]["template"]["spec"]["containers"], workers["spec"]["volumeClaimTemplates"]
+        assert worker["resources"] == {"requests": {"cpu": "1", "memory": memory}}
+        assert claim["spec"]["resources"]["requests"]["storage"] == disk
+    install = ("install", "shop", CHART, "--dry-run=client", "-f", plan / "values.yaml", BROKERS)
+    notes = helm(*install).stdout
+    assert "serves auction at /odata/auction" in notes and "The service board is NOT served" in notes
+    assert f"group {planned.home.group} holds all relations" in notes
+    assert "services are NOT served" in helm(*install, "--set=gateway.enabled=false").stdout
+
+
 def test_the_strimzi_manifests_are_of_its_v1_api():
     manifests = list(yaml.safe_load_all((ROOT / "helm/strimzi/kafka.yaml").read_text()))
     assert [found["apiVersion"] for found in manifests] == ["kafka.strimzi.io/v1"] * 3

@@ -52,7 +52,8 @@ envFrom:
 {{- end }}
 {{- end }}
 
-{{/* A process that stalls ends by itself, so to be live is to answer. A worker is ready when it has restored. */}}
+{{/* A process that stalls ends by itself, so to be live is to answer. A worker is ready when it has restored,
+and a gateway when its replica has loaded. */}}
 {{- define "demaq.probes" -}}
 startupProbe:
   httpGet: {path: /healthz, port: metrics}
@@ -80,11 +81,15 @@ readinessProbe:
 {{- end }}
 {{- end }}
 
-{{/* From (list $ CONFIGMAP). */}}
+{{/* From (list $ CONFIGMAP), or (list $ CONFIGMAP SIZE) to limit the temporary volume. */}}
 {{- define "demaq.volumes" -}}
 {{- $values := (index . 0).Values -}}
 - name: tmp
+  {{- with slice . 2 | first }}
+  emptyDir: {sizeLimit: {{ quote . }}}
+  {{- else }}
   emptyDir: {}
+  {{- end }}
 - name: kafka
   {{- if $values.kafka.settingsSecret }}
   secret:

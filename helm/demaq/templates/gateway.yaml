@@ -1,4 +1,5 @@
 {{- if .Values.gateway.enabled }}
+{{- $tables := .Values.plan.services | empty | ternary dict .Values.gateway.tables }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -7,6 +8,9 @@ metadata:
     {{- include "demaq.labels" . | nindent 4 }}
 spec:
   replicas: {{ int .Values.gateway.replicas }}
+  {{- with $tables.loadSeconds }}
+  progressDeadlineSeconds: {{ int . }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "demaq.gatewaySelector" . | nindent 6 }}
@@ -40,7 +44,7 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
-        {{- include "demaq.volumes" (list . (include "demaq.configName" .)) | nindent 8 }}
+        {{- include "demaq.volumes" (list . (include "demaq.configName" .) $tables.sizeLimit) | nindent 8 }}
         {{- range .Values.gateway.volumes }}
         - {{ toJson . }}
         {{- end }}

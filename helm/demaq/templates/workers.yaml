@@ -3,6 +3,7 @@
 {{- $names = append $names $group.name }}
 {{- $name := include "demaq.workerName" (list $ $group) }}
 {{- $selector := include "demaq.workerSelector" (list $ $group) }}
+{{- $home := eq $group.name $.Values.plan.home | ternary $.Values.workers.home dict }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -43,7 +44,7 @@ spec:
           {{- include "demaq.probes" $ | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 9464}
-          resources: {{ toJson $.Values.workers.resources }}
+          resources: {{ mergeOverwrite (deepCopy $.Values.workers.resources) ($home.resources | default dict) | toJson }}
           volumeMounts:
             - {name: data, mountPath: /data}
             {{- include "demaq.mounts" $ | nindent 12 }}
@@ -61,7 +62,7 @@ spec:
         {{- end }}
         resources:
           requests:
-            storage: {{ quote $.Values.workers.storage.size }}
+            storage: {{ $home.storageSize | default $.Values.workers.storage.size | quote }}
 {{- end }}
 {{- range $name, $_ := .Values.workers.replicas }}
 {{- if not (has $name $names) }}
