@@ -6,9 +6,9 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,16 +72,27 @@ class Contender(NamedTuple):
 
 @contextmanager
 def demaq_worker(workload: Workload, testbed: Testbed) -> Iterator[Instance]:
+    with deployed_worker(workload.app_file, testbed) as (_, running):
+        yield running
+
+
+@contextmanager
+def deployed_worker(app_file: Path, testbed: Testbed) -> Iterator[tuple[Deployed, Instance]]:
     cluster, folder = testbed.cluster, testbed.folder / uuid.uuid4().hex
-    with Deployed(workload.app_file, folder, cluster.bootstrap) as deployed:
+    with Deployed(app_file, folder, cluster.bootstrap) as deployed:
         (worker,) = deployed.start_workers()
         with _until_done(
             Instance(deployed.name, worker, cluster, f"{deployed.name}.{deployed.plan.intake}")
         ) as running:
-            yield running
+            yield deployed, running
 
 
 def streams(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
+    return _workload_peer(streams_command(_streams_source(workload).stem, testbed), workload, testbed)
+
+
+def streams_command(main_class: str, testbed: Testbed) -> list[str]:
+    """Compiles the Kafka Streams applications, once in a run, and gives the command that starts one."""
     java, javac = java_program(), java_program("javac")
     if not (java and javac):
         raise Error("the Kafka Streams peer needs a JDK of version 17 or later")
@@ -89,36 +100,48 @@ def streams(workload: Workload, testbed: Testbed) -> AbstractContextManager[Inst
     path = f"{classes}:{fetch_jars(_PEERS / 'streams' / 'pom.xml')}/*"
     if not classes.exists():
         subprocess.run([javac, "-cp", path, "-d", classes, *_PEERS.glob("streams/*.java")], check=True)
-    return _peer([java, *_JAVA_OPTIONS, "-cp", path, _streams_source(workload).stem], workload, testbed)
+    return [java, *_JAVA_OPTIONS, "-cp", path, main_class]
 
 
 def quix(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
     """Quix Streams gets an environment of its own, since it pins another Kafka client."""
-    requirements = _PEERS / "quix" / "requirements.txt"
-    environment = cache_folder() / f"quix-{hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]}"
+    python = python_with(_PEERS / "quix" / "requirements.txt")
+    return _workload_peer([python, str(_quix_source(workload))], workload, testbed)
+
+
+def python_with(requirements: Path) -> str:
+    """Installs the requirements into an environment in the cache, unless they are there, and gives its interpreter."""
+    digest = hashlib.sha256(requirements.read_bytes()).hexdigest()[:12]
+    environment = cache_folder() / f"{requirements.parent.name}-{digest}"
     python, installed = str(environment / "bin" / "python"), environment / "installed"
     if not installed.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--requirement", requirements], check=True)
         installed.touch()
-    return _peer([python, str(_quix_source(workload))], workload, testbed)
-
-
-def floor(workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
-    queues = [workload.outputs[0], workload.input, *workload.reference_data()]
-    return _peer([sys.executable, str(_PEERS / "floor.py"), ",".join(queues)], workload, testbed, only_forwards=True)
+    return python
 
 
 @contextmanager
-def _peer(
-    command: Sequence[str], workload: Workload, testbed: Testbed, only_forwards: bool = False
+def floor(workload: Workload, testbed: Testbed) -> Iterator[Instance]:
+    queues = [workload.outputs[0], workload.input, *workload.reference_data()]
+    with _workload_peer([sys.executable, str(_PEERS / "floor.py"), ",".join(queues)], workload, testbed) as running:
+        yield replace(running, only_forwards=True)
+
+
+def _workload_peer(command: Sequence[str], workload: Workload, testbed: Testbed) -> AbstractContextManager[Instance]:
+    return peer(command, workload.name, (workload.input, *workload.reference_data()), workload.outputs, testbed)
+
+
+@contextmanager
+def peer(
+    command: Sequence[str], title: str, inputs: Iterable[str], outputs: Iterable[str], testbed: Testbed
 ) -> Iterator[Instance]:
-    cluster, name = testbed.cluster, f"{workload.name}-{uuid.uuid4().hex[:8]}"
-    inputs = [f"{name}.{queue}.in" for queue in (workload.input, *workload.reference_data())]
-    outputs = [f"{name}.{queue}.out" for queue in workload.outputs]
-    create_topics(cluster, [TopicSpec(topic, 1, {}) for topic in (*inputs, *outputs)])
+    """Creates the topics of these queues, and starts the command with the brokers, its name and a data folder."""
+    cluster, name = testbed.cluster, f"{title}-{uuid.uuid4().hex[:8]}"
+    topics = [f"{name}.{queue}.in" for queue in inputs] + [f"{name}.{queue}.out" for queue in outputs]
+    create_topics(cluster, [TopicSpec(topic, 1, {}) for topic in topics])
     process = Child([*command, cluster.bootstrap, name, str(testbed.folder / name)])
-    with _until_done(Instance(name, process, cluster, name, only_forwards)) as running:
+    with _until_done(Instance(name, process, cluster, name)) as running:
         yield running
 
 

@@ -32,6 +32,17 @@ def medians(rounds: Iterable[Rates]) -> Rates:
     return Rates(*map(statistics.median, zip(*rounds, strict=True)))
 
 
+def rate_cells(rounds: Sequence[Rates], ours: Rates | None) -> list[str]:
+    """A table's cells for the median per CPU second, its range, Demaq's ratio to it, and the median per second."""
+    median = medians(rounds)
+    return [
+        f"{median.per_cpu_second:,.0f}",
+        f"{min(rounds).per_cpu_second:,.0f} to {max(rounds).per_cpu_second:,.0f}",
+        f"{ours.per_cpu_second / median.per_cpu_second:.2f}" if ours else "",
+        f"{median.per_second:,.0f}",
+    ]
+
+
 class Driver:
     """A driver sends a workload to one contender in rounds, and measures and checks each round."""
 

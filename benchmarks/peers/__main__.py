@@ -8,7 +8,7 @@ import typer
 
 from benchmarks.contenders import CONTENDERS, Contender
 from benchmarks.processes import peak_megabytes
-from benchmarks.rounds import Driver, Rates, medians
+from benchmarks.rounds import Driver, Rates, medians, rate_cells
 from benchmarks.testbed import OwnBroker, Testbed, chosen, new_testbed, print_table
 from benchmarks.workloads import IrregularRouting, Products, Routing, Totals, Workload
 from demaq.cli.command_line import new_command, run_command
@@ -90,17 +90,7 @@ def _measure(
 def _rows(workload: str, results: Mapping[str, Result]) -> Iterator[list[str]]:
     ours = medians(results["demaq"].rounds) if "demaq" in results else None
     for name, (rounds, megabytes, lines) in results.items():
-        median = medians(rounds)
-        yield [
-            workload,
-            CONTENDERS[name].title,
-            f"{median.per_cpu_second:,.0f}",
-            f"{min(rounds).per_cpu_second:,.0f} to {max(rounds).per_cpu_second:,.0f}",
-            f"{ours.per_cpu_second / median.per_cpu_second:.2f}" if ours else "",
-            f"{median.per_second:,.0f}",
-            f"{megabytes:.0f}",
-            str(lines),
-        ]
+        yield [workload, CONTENDERS[name].title, *rate_cells(rounds, ours), f"{megabytes:.0f}", str(lines)]
 
 
 run_command(command)
