@@ -1,0 +1,55 @@
+"""The cost of a change, and the memory, with few rows and with ten times as many."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import typer
+
+from benchmarks.processes import peak_megabytes
+from benchmarks.rounds import medians
+from benchmarks.testbed import print_table
+from benchmarks.views.engines.driving import EngineProcess, start_engine
+from benchmarks.views.method import Sizes, require_equal
+from benchmarks.views.workloads import Auction, size_of
+
+_REPORT_EVERY_BATCHES = 100
+
+
+def measure_growth(folder: Path, sizes: Sizes) -> None:
+    """Two embedded auctions take turns. Their keys are random, so the cache holds a tenth as much of the larger."""
+    counts = sizes.scaled(200_000), sizes.scaled(2_000_000)
+    batches = max(1, sizes.scaled(10_000) // sizes.batch)
+    with ExitStack() as stack:
+        engines = {
+            Auction.of_rows(count): stack.enter_context(start_engine("Demaq", Auction.name, folder)) for count in counts
+        }
+        for auction, engine in engines.items():
+            _load(auction, engine)
+        rounds = []
+        for is_counted in sizes.counted(warm_up=2, rounds=5):
+            rates = [engine.apply(auction.batches(batches, sizes.batch)) for auction, engine in engines.items()]
+            typer.echo(f"µs of CPU a change: {', '.join(f'{1e6 / r.per_cpu_second:.0f}' for r in rates)}", err=True)
+            if is_counted:
+                rounds.append(rates)
+        peaks = [peak_megabytes(engine.child) for engine in engines.values()]  # Before whole views are read.
+        for auction, engine in engines.items():
+            for view, expected in auction.views().items():
+                require_equal(view, engine.rows(view), expected)
+    costs = [1e6 / medians(rates).per_cpu_second for rates in zip(*rounds, strict=True)]
+    print(f"\nThe embedded auction, in batches of {sizes.batch:,} changes:")
+    print_table(
+        ("items and bids", "µs of CPU a change", "ratio", "peak MB"),
+        [
+            (f"{count:,}", f"{cost:.0f}", f"{cost / costs[0]:.2f}", f"{peak:.0f}")
+            for count, cost, peak in zip(counts, costs, peaks, strict=True)
+        ],
+    )
+
+
+def _load(auction: Auction, engine: EngineProcess) -> None:
+    loaded = 0
+    for number, batch in enumerate(auction.initial_batches(), 1):
+        engine.apply([batch])
+        loaded += size_of([batch])
+        if number % _REPORT_EVERY_BATCHES == 0:
+            typer.echo(f"{loaded:,} rows are loaded", err=True)
