@@ -10,11 +10,21 @@ class HostIndex(Protocol):
     """An index finds the rows of a table by the cells of some columns. It sees each write at once."""
 
     def rows(self, key: Row) -> Iterable[Row]:
-        """The rows with these cells, in any order. The table must not change while they are iterated."""
+        """The rows with these cells, in any order. They are read lazily, and the table must not change meanwhile."""
+
+
+class HostOrder(Protocol):
+    """An order is an index whose rows of one key are sorted by the cell of one more column."""
+
+    def rows(self, key: Row, after: str | None = None, reverse: bool = False) -> Iterator[Row]:
+        """The rows with these cells, lazily. With `after`, only those whose further cell is greater."""
 
 
 class HostTable(Protocol):
-    """A table maps rows to values, which are anything that MessagePack holds except `None`."""
+    """A table maps rows to values, which are anything that MessagePack holds except `None`.
+
+    Nobody changes a value in place. A tuple may come back as a list.
+    """
 
     @property
     def size(self) -> int: ...
@@ -36,3 +46,6 @@ class HostTable(Protocol):
 
     def index(self, columns: tuple[int, ...]) -> HostIndex:
         """Asks for an index. If the table has rows, the engine builds a new one before it runs the code that asked."""
+
+    def ordered(self, columns: tuple[int, ...], by: int) -> HostOrder:
+        """Asks, as `index` does, for an index whose rows are sorted by the column `by`, which is not in `columns`."""

@@ -1,6 +1,6 @@
 """The keys and values of the rows in a store. Those that hold messages or a task's state are encoded by the codec."""
 
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 
 from dqlang.runtime.summaries import Memo
 
@@ -15,6 +15,9 @@ class RowKind:
     INBOX = b"i"  # embedded only: position
     OUTBOX = b"o"  # embedded only: queue, NUL, number
     NOTE = b"n"  # embedded only: a key that a gateway chose
+    TABLE = b"t"  # a table's id, and a NUL before each cell of a row
+    TABLE_INDEX = b"u"  # a table's id, and a NUL before the index's number, each leading cell and each cell of a row
+    TABLE_HEAD = b"v"  # a table's id; see TableHead
 
 
 class IndexRow:
@@ -30,6 +33,29 @@ IndexHead = tuple[int, bytes, dict[int, Memo]]
 
 encode_index_head = msgpack.Encoder().encode
 decode_index_head = msgpack.Decoder(IndexHead).decode
+
+
+class StoredIndex(Struct, array_like=True):
+    """A stored index holds a table's rows again, sorted first by the cells of its leading columns."""
+
+    number: int
+    leading: tuple[int, ...]
+    is_on_demand: bool
+    """Whether a look-up asked for it, and not compiled code."""
+    unbuilt_from: bytes | None
+    """The key of the table's row at which its build goes on, or `None` if it is built."""
+
+
+class TableHead(Struct, array_like=True):
+    """A table's head holds what a store knows of it beside its rows. Like the indexes, it is in no changelog."""
+
+    size: int = 0
+    indexes: list[StoredIndex] = []
+    retired: dict[int, bytes] = {}
+    """For the number of each index that is being deleted: the key at which that goes on."""
+
+
+decode_table_head = msgpack.Decoder(TableHead).decode
 
 
 class LedgerRow:

@@ -12,6 +12,7 @@ from dqlang.errors import Error
 from topology.files.syncing import make_folder
 from topology.formats.plan import Address
 from topology.units import MEBIBYTE
+from workers.store.ranges import RangeReader
 
 _SUBFOLDER = "rocksdb"
 
@@ -38,6 +39,7 @@ class Database:
             if "/LOCK:" in str(error):
                 raise StorageError(f"the data folder {folder} is in use; each process needs its own") from None
             raise StorageError(f"cannot open the data folder {folder}: {error}") from None
+        self._ranges = RangeReader(self._rows, may_compact=not read_only)
         self._synced = WriteOptions()
         self._synced.sync = True
 
@@ -47,7 +49,7 @@ class Database:
 
     def store(self, address: Address | None) -> "Store":
         """A task's rows, with no uncommitted writes. `None` gives the rows that belong to no task."""
-        return Store(self._rows, b"\0" if address is None else f"{address}\0".encode())
+        return Store(self._rows, self._ranges, b"\0" if address is None else f"{address}\0".encode())
 
     def commit(self, stores: Iterable["Store"], *, sync: bool = False) -> None:
         """Writes the overlays as one batch. It survives the process; with `sync`, the machine too."""
@@ -68,8 +70,10 @@ class Database:
             self._rows.write(batch, self._synced if sync else None)
         except Exception as error:
             raise StorageError(f"cannot write to the data folder {self.folder}: {error}") from None
+        self._ranges.forget_snapshot()
 
     def close(self) -> None:
+        self._ranges.close()
         with suppress(Exception):  # It repeats the error of a failed write. All that was committed is in the log.
             self._rows.close()
         if self._links:
@@ -79,8 +83,10 @@ class Database:
 class Store:
     """A store holds one task's rows. Writes stay in the overlay, where reads see them, until `Database.commit`."""
 
-    def __init__(self, rows: Rdict, prefix: bytes) -> None:
+    def __init__(self, rows: Rdict, ranges: RangeReader, prefix: bytes) -> None:
         self._rows = rows
+        self.ranges = ranges
+        """Reads the committed rows of all stores, by their whole keys."""
         self.prefix = prefix
         self.overlay: dict[bytes, bytes | None] = {}
         """`None` deletes a row."""

@@ -1,0 +1,168 @@
+"""Reads ranges of committed rows in pages, from the present state of RocksDB or from a snapshot of it."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+from weakref import WeakSet
+
+from rocksdict import Rdict, RdictIter, ReadOptions
+
+from dqlang.errors import Error
+from topology.units import MEBIBYTE
+
+_PAGE_BYTES = MEBIBYTE
+_USUAL_PAGE_SECONDS = 300e-6
+_USUAL_ROW_SECONDS = 3e-6
+_LEAST_COMPACTION_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class SnapshotClosed(Error):
+    """A snapshot was read after it, or its database, had been closed."""
+
+    def __init__(self) -> None:
+        super().__init__("the snapshot is closed")
+
+
+class Page(NamedTuple):
+    """A page holds the first rows of a range, in the order of reading."""
+
+    rows: dict[bytes, bytes]
+    is_last: bool
+
+
+class RangeReader:
+    """A range reader reads one database. A range has the keys from `start` up to, but without, `end`.
+
+    An iterator steps over each deleted row, until a compaction drops the row's tombstone. So the reader adds up the
+    time that this takes, and has the range compacted in the background once that would have been cheaper.
+    """
+
+    def __init__(self, rows: Rdict, *, may_compact: bool) -> None:
+        self._rows = rows
+        self._may_compact = may_compact
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._snapshots: WeakSet[RangeSnapshot] = WeakSet()
+        self._newest: RangeSnapshot | None = None
+        self._lost_seconds = 0.0
+        self._compaction_seconds = _LEAST_COMPACTION_SECONDS
+        self._compaction: threading.Thread | None = None
+
+    def page(self, start: bytes, end: bytes, limit: int) -> Page:
+        # rocksdict does not copy the bound, so the iterator must not outlive `end`.
+        options = ReadOptions()
+        options.set_iterate_upper_bound(end)
+        return self.read(self._rows.iter(options), start, end, limit)
+
+    def last_page(self, start: bytes, end: bytes, limit: int) -> Page:
+        """The range's last rows, backwards."""
+        # rocksdict cannot set a lower bound. The first row takes its place, since tombstones may lie before it.
+        first = next(iter(self.page(start, end, 1).rows), None)
+        if first is None:
+            return Page({}, is_last=True)
+        rows: dict[bytes, bytes] = {}
+        cursor, size = self._rows.iter(), 0
+        cursor.seek_for_prev(end)
+        while (key := cursor.key()) is not None and len(rows) < limit and size < _PAGE_BYTES:
+            if key < end:
+                rows[key] = cursor.value()
+                size += len(key)
+            if key <= first:
+                return Page(rows, is_last=True)
+            cursor.prev()
+        cursor.status()
+        return Page(rows, is_last=False)
+
+    def read(self, cursor: RdictIter, start: bytes, end: bytes, limit: int) -> Page:
+        began, rows, size = time.thread_time(), {}, 0
+        cursor.seek(start)
+        while not (is_last := (key := cursor.key()) is None or key >= end):
+            value = rows[key] = cursor.value()
+            size += len(key) + len(value)
+            if len(rows) >= limit or size >= _PAGE_BYTES:
+                break
+            cursor.next()
+        if key is None:
+            cursor.status()
+        lost = time.thread_time() - began - _USUAL_PAGE_SECONDS - len(rows) * _USUAL_ROW_SECONDS
+        if lost > 0 and size < _PAGE_BYTES and self._may_compact:
+            self._note_slow_read(lost, start, key)
+        return Page(rows, is_last)
+
+    def snapshot(self) -> "RangeSnapshot":
+        """A snapshot of all that is committed. Callers share it until the next commit."""
+        with self._lock:
+            if self._is_closed:
+                raise SnapshotClosed
+            sequence, newest = self._rows.latest_sequence_number(), self._newest
+            if newest is None or newest.sequence != sequence:
+                newest = self._newest = RangeSnapshot(self, self._rows.iter(), sequence)
+                self._snapshots.add(newest)
+            return newest
+
+    def forget_snapshot(self) -> None:
+        """Lets go of the shared snapshot after a commit, since it keeps old files and write buffers alive."""
+        self._newest = None
+
+    def close(self) -> None:
+        """Closes all snapshots, each of which would keep the folder locked."""
+        with self._lock:
+            self._is_closed, snapshots = True, list(self._snapshots)
+        for snapshot in snapshots:
+            snapshot.close()
+        if self._compaction and self._compaction.is_alive():
+            with suppress(Exception):  # The database reports its errors when it is closed.
+                self._rows.cancel_all_background(False)
+            self._compaction.join()
+
+    def _note_slow_read(self, seconds: float, start: bytes, reached: bytes | None) -> None:
+        with self._lock:
+            if self._is_closed or (self._compaction and self._compaction.is_alive()):
+                return
+            self._lost_seconds += seconds
+            if self._lost_seconds > self._compaction_seconds:
+                self._lost_seconds = 0
+                self._compaction = threading.Thread(
+                    target=self._compact, args=(start, reached), name="compaction", daemon=True
+                )
+                self._compaction.start()
+
+    def _compact(self, start: bytes, end: bytes | None) -> None:
+        began = time.monotonic()
+        try:
+            self._rows.compact_range(start, end)
+        except Exception as error:  # rocksdict raises nothing more particular
+            log.debug("a compaction has failed: %s", error)
+        self._compaction_seconds = max(_LEAST_COMPACTION_SECONDS, time.monotonic() - began)
+
+
+class RangeSnapshot:
+    """A range snapshot shows a database as of one moment, to any number of threads, until nobody refers to it.
+
+    It is one iterator, since the iterators of rocksdict's own snapshots see later writes.
+    """
+
+    def __init__(self, reader: RangeReader, cursor: RdictIter, sequence: int) -> None:
+        self._reader = reader
+        self._cursor: RdictIter | None = cursor
+        self._lock = threading.Lock()
+        self.sequence = sequence
+        self.memo: dict[object, Any] = {}
+        """Holds what its readers have decoded from it."""
+
+    def page(self, start: bytes, end: bytes, limit: int) -> Page:
+        with self._lock:
+            if self._cursor is None:
+                raise SnapshotClosed
+            return self._reader.read(self._cursor, start, end, limit)
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.page(key, key + b"\0", 1).rows.get(key)
+
+    def close(self) -> None:
+        with self._lock:
+            self._cursor = None
