@@ -8,10 +8,13 @@ from typing import NamedTuple, Self
 from demaq.client.outbox import Outbox
 from demaq.client.requests import RequestLedger, RequestListener
 from demaq.client.subscription import Subscription
+from demaq.client.tables.reader import TableReader
 from topology.fingerprints.catalog import Catalog
+from topology.formats.commands import ChangeRows
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import Progress
+from topology.formats.tables import Version
 from topology.messages.failures import Failures
 from topology.messages.validator import Checked, Submission, Validator
 from topology.model.application import Application
@@ -49,8 +52,8 @@ class GatewayStatus(NamedTuple):
 class ApplicationClient(ABC):
     """A client sends messages to an application, reads what it has stored, and opens its outboxes and request ledger.
 
-    All calls block, and on Kafka may raise `ClusterError`. Any thread may validate, submit and open at any time. The
-    calls that read or wait are for one thread at a time. The caller closes each object that it has opened.
+    All calls block, and on Kafka may raise `ClusterError`. Any thread may validate, submit, change and open at any
+    time. The calls that read or wait are for one thread at a time. The caller closes each object that it has opened.
     """
 
     def __init__(self, catalog: Catalog, load_context: Callable[[], TaskContext]) -> None:
@@ -100,6 +103,17 @@ class ApplicationClient(ABC):
     @abstractmethod
     def submit(self, messages: Iterable[Submission]) -> None:
         """Enqueues them in order, and returns when they are durable. After an error, any may have been enqueued."""
+
+    def change(self, batch: ChangeRows) -> Version:
+        """Submits a batch that a `BatchBuilder` has made. It is durable on return, and each later fresh read sees it.
+
+        Raises `UnknownVersion` if the batch has observed a version beyond all that the application has taken.
+        """
+        raise NotImplementedError
+
+    def open_tables(self, names: Collection[str] | None = None) -> TableReader:
+        """Opens a reader of these relations and views, or of all."""
+        raise NotImplementedError
 
     @abstractmethod
     def drain(self, timeout: float | None = None) -> None:
