@@ -4,6 +4,7 @@ A stray record is one that another program has written there, and decodes as `No
 stray: it raises `LaterFormat`, since skipping it would lose a message.
 """
 
+import logging
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
@@ -19,6 +20,12 @@ from topology.kafka.offsets import Partition
 from topology.kafka.reading import Fetched, Reader
 
 _Value = TypeVar("_Value")
+
+_log = logging.getLogger("demaq.worker")
+
+
+def warn_of_stray(record: Fetched) -> None:
+    _log.warning("another program has written to %s at offset %d; that record is ignored", record.topic, record.offset)
 
 
 def message_in(record: Fetched, codec: Codec, queues: Collection[str]) -> Message | None:

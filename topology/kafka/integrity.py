@@ -63,8 +63,12 @@ class IntegrityCheck:
         compiled: CompiledApplication,
         tasks: Iterable[Address],
         stopping: threading.Event | None = None,
+        only: Collection[str] | None = None,
     ) -> None:
-        """`compiled` is the application that runs, or is about to. Once `stopping` is set, it may miss damage."""
+        """`compiled` is the application that runs, or is about to. Once `stopping` is set, it may miss damage.
+
+        `only` limits the check to these topics.
+        """
         self._stopping = stopping or threading.Event()
         self._cluster = cluster
         self._deployment = deployment
@@ -72,7 +76,8 @@ class IntegrityCheck:
         self._tasks = list(tasks)
         self._topics = deployment.topics
         self._codec = Codec(deployment.plan.epoch)
-        self._queues = deployment.durable_topics({task.group for task in self._tasks})
+        durable = deployment.durable_topics({task.group for task in self._tasks})
+        self._queues = {topic: queue for topic, queue in durable.items() if only is None or topic in only}
 
     def damage(self, *, reads_records: bool = True) -> list[Damage]:
         """Lists the damaged topics. Without `reads_records` it misses a lost end and lost unprocessed messages."""
@@ -134,7 +139,7 @@ class IntegrityCheck:
         progress = last_progress(reader, self._codec, state, cluster.stable_ends([state])[state])
         histories = [(topic, number) for topic in self._histories(task) if topic in intact]
         rows = [partition for partition in self._rows(task) if partition[0] in intact]
-        if self._is_behind(reader, state, progress, histories) or self._is_behind_rows(reader, state, rows):
+        if self._is_behind(reader, state, progress, histories) or self._is_behind_rows(reader, state, progress, rows):
             yield state[0], f"has lost the newest records of partition {number}"
             return
         progress = progress or Progress()
@@ -158,13 +163,16 @@ class IntegrityCheck:
         latest = self._newest_progress(reader, state)
         return latest is not None and latest.seqno < seqno
 
-    def _is_behind_rows(self, reader: Reader, state: Partition, rows: list[Partition]) -> bool:
+    def _is_behind_rows(
+        self, reader: Reader, state: Partition, progress: Progress | None, rows: list[Partition]
+    ) -> bool:
         """Whether the rows topic holds a transaction that is newer than all that the task's state knows of."""
         for partition, end in self._cluster.stable_ends(rows).items():
             record = reader.last(partition, end, lambda record: commit_in(record, self._codec) is not None)
-            if record and (commit := commit_in(record, self._codec)):
+            commit = commit_in(record, self._codec) if record else None
+            if commit and commit.end > (progress or Progress()).ends.get(partition[0], 0):
                 latest = self._newest_progress(reader, state)
-                return latest is not None and latest.ends.get(record.topic, 0) < commit.end
+                return latest is not None and latest.ends.get(partition[0], 0) < commit.end
         return False
 
     def _newest_progress(self, reader: Reader, state: Partition) -> Progress | None:

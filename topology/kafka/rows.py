@@ -12,13 +12,13 @@ from topology.formats.codec import Codec
 from topology.formats.records import Record
 from topology.kafka.reading import Fetched
 
-RowChange = tuple[bytes, bytes | None]
+_Row = tuple[bytes, bytes | None]
 """The key and the value of a row, as `TableStore.save` gives them and `TableStore.restore` takes them."""
 
 _decode_commit = msgspec.msgpack.Decoder(RowsCommit).decode
 
 
-def row_records(topic: str, codec: Codec, rows: Iterable[RowChange]) -> list[Record]:
+def row_records(topic: str, codec: Codec, rows: Iterable[_Row]) -> list[Record]:
     header = codec.header
     return [Record(topic, 0, key, None if value is None else header + value) for key, value in rows]
 
@@ -27,7 +27,7 @@ def commit_record(topic: str, codec: Codec, commit: RowsCommit) -> Record:
     return Record(topic, 0, ROWS_COMMIT_KEY, codec.encode(commit))
 
 
-def copied_rows(topic: str, codec: Codec, rows: Iterable[RowChange]) -> Iterator[Record]:
+def copied_rows(topic: str, codec: Codec, rows: Iterable[_Row]) -> Iterator[Record]:
     """The records by which a migration fills a new topic. It may write them in any number of transactions."""
     count = 0
     for row in rows:
@@ -36,13 +36,13 @@ def copied_rows(topic: str, codec: Codec, rows: Iterable[RowChange]) -> Iterator
     yield commit_record(topic, codec, RowsCommit(previous=0, rows=count, end=0))
 
 
-def row_in(record: Fetched, codec: Codec) -> RowChange | None:
+def row_in(record: Fetched, codec: Codec) -> _Row | None:
     """Gives `None` for a commit record and for a stray."""
     key, value = record.key, record.value
     if key is None or b"\0" not in key:
         return None
     if value is None:
-        return key, None
+        return (key, None) if key.decode(errors="replace").encode() == key else None
     payload = codec.payload(value)
     return (key, payload) if payload else None
 

@@ -1,24 +1,23 @@
-"""Reads a task's history and state topics into a store. It evaluates no rule, and writes nothing to Kafka."""
+"""Reads a task's changelog into a store. It evaluates no rule, and writes nothing to Kafka."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind
 from topology.kafka.connection import ClusterError, Partition
-from topology.kafka.decoding import history_change, is_state
+from topology.kafka.decoding import history_change, is_state, warn_of_stray
 from topology.kafka.reading import Fetched, size_of
+from topology.kafka.rows import commit_in, row_in
 from topology.units import SECOND
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer
 from workers.kafka.worker_context import WorkerContext
 from workers.store.history import History
+from workers.tables.store import TableStore
 
 _REFRESH_AGE = 3600 * SECOND
 """At this age the checkpoint of an idle task is written again, so that the store never counts as outdated."""
-
-_log = logging.getLogger("demaq.worker")
 
 
 class ChangelogSource(Protocol):
@@ -64,6 +63,8 @@ class ChangelogReader:
         self._codec = worker.context.codec
         self._partitions = worker.changelog(store.address)
         self._history = History(store.rows, self._codec, worker.context.application, worker.stored_histories.values())
+        self._rows_topic = worker.rows_topic(store.address)
+        self._tables = TableStore(store.rows) if self._rows_topic else None
         self._buffer: TransactionBuffer | None = None
 
     def read_to(self, ends: Mapping[Partition, int]) -> Iterator[RestoreStep]:
@@ -101,7 +102,7 @@ class ChangelogReader:
     def _start_following(self) -> TransactionBuffer:
         starts = self._source.starts(self._partitions)
         self._source.assign({partition: max(at, starts[partition]) for partition, at in self._stored_offsets().items()})
-        self._buffer = TransactionBuffer(self._codec, self._worker.stored_histories)
+        self._buffer = TransactionBuffer(self._codec, self._worker.stored_histories, self._rows_topic)
         return self._buffer
 
     def _compare_with_ends(self, buffer: TransactionBuffer, positions: Mapping[Partition, int]) -> None:
@@ -118,10 +119,18 @@ class ChangelogReader:
     def _write(self, records: list[Fetched], complete_at: int | None) -> None:
         """`complete_at` is the time at which the task's state was the resulting one, if it ever was."""
         offsets = self._store.offsets
+        tables, rows_topic = self._tables, self._rows_topic
         for record in records:
-            self._apply(record)
+            if not (tables and record.topic == rows_topic):
+                self._apply(record)
+            elif row := row_in(record, self._codec):
+                tables.restore(*row)
+            elif not commit_in(record, self._codec):
+                warn_of_stray(record)
             offsets[record.topic] = record.offset + 1
         self._history.save()
+        if tables:
+            tables.save()
         self._store.save(complete_at)
         self.last_transaction = None if complete_at is None else self._stored_progress()
 
@@ -136,9 +145,7 @@ class ChangelogReader:
             else:
                 self._history.put(message)
         else:
-            _log.warning(
-                "another program has written to %s at offset %d; that record is ignored", record.topic, record.offset
-            )
+            warn_of_stray(record)
 
     def _stored_progress(self) -> Progress:
         stored = self._store.rows.get(RowKind.STATE + StateKind.PROGRESS)

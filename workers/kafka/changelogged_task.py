@@ -14,7 +14,7 @@ from topology.formats.records import Record, history_key
 from topology.formats.rows import RowKind
 from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
-from topology.kafka.rows import RowChange, commit_record, row_records
+from topology.kafka.rows import commit_record, row_records
 from topology.messages.deliveries import undelivered
 from topology.messages.validator import Checked
 from workers.engine.effects import TaskEffects
@@ -26,6 +26,7 @@ from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker
+from workers.tables.table import RowChange
 
 _FRAMING_BYTES = 160
 """The most that a batch of one output record takes beside its key, its value and its correlation."""

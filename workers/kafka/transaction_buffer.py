@@ -1,8 +1,8 @@
 """Finds the transaction boundaries in the changelog of a task that is running.
 
 Kafka shows a consumer neither where a transaction ends nor whether its records on other topics have arrived. So each
-transaction ends with a `Progress`, which says where its records lie in each history. A transaction is *intact* if it
-follows its predecessor directly, and all its records were read at those places.
+transaction ends with a `Progress`, which says where its records lie in the other topics. A transaction is *intact* if
+it follows its predecessor directly, and all its records were read at those places.
 
 One that is not intact has lost records to compaction, was shifted by aborted or stray records, or comes from a
 release that did not state the places. Compaction drops a record only in favour of a later committed one. So whatever
@@ -18,6 +18,7 @@ from topology.formats.codec import Codec
 from topology.formats.state import Progress
 from topology.kafka.decoding import history_change, is_progress, is_state
 from topology.kafka.reading import Fetched, size_of
+from topology.kafka.rows import commit_in, row_in
 
 _MARKER = 1
 """The offsets that the end of a transaction takes in each partition that it has written."""
@@ -32,19 +33,20 @@ class _Transaction(NamedTuple):
 class TransactionBuffer:
     """A transaction buffer holds changelog records back until they add up to a state that the task has committed."""
 
-    def __init__(self, codec: Codec, histories: Mapping[str, str]) -> None:
-        """`histories` has the queue of each history topic. All other records are those of the state topic."""
+    def __init__(self, codec: Codec, histories: Mapping[str, str], rows_topic: str | None) -> None:
+        """`histories` has the queue of each history topic. Records of no named topic are those of the state topic."""
         self.size = 0
         """The approximate number of bytes held back."""
         self.horizon: int | None = None
         """An offset in the state topic. While it is `None`, the caller has to set it to that topic's present end."""
         self._codec = codec
         self._queues = histories
-        self._histories: dict[str, deque[Fetched]] = {topic: deque() for topic in histories}
+        self._topics = [*histories, rows_topic] if rows_topic else [*histories]
+        self._changes: dict[str, deque[Fetched]] = {topic: deque() for topic in self._topics}
         self._rows: list[Fetched] = []
         """The state records since the last progress."""
         self._unmatched: deque[_Transaction] = deque()
-        """The transactions whose history records may still be on their way."""
+        """The transactions whose other records may still be on their way."""
         self._matched: list[Fetched] = []
         """The records of the transactions before those."""
         self._previous: _Transaction | None = None
@@ -52,8 +54,8 @@ class TransactionBuffer:
     def add(self, records: list[Fetched]) -> None:
         self.size += size_of(records)
         for record in records:
-            if record.topic in self._histories:
-                self._histories[record.topic].append(record)
+            if record.topic in self._changes:
+                self._changes[record.topic].append(record)
                 continue
             self._rows.append(record)
             if record.value and is_progress(record, self._codec):
@@ -66,7 +68,7 @@ class TransactionBuffer:
         while self._unmatched and self._has_arrived(self._unmatched[0], positions):
             transaction = self._unmatched.popleft()
             changes = {
-                topic: self._take_below(topic, transaction.progress.ends.get(topic, 0)) for topic in self._queues
+                topic: self._take_below(topic, transaction.progress.ends.get(topic, 0)) for topic in self._topics
             }
             self._matched += _joined([*changes.values(), transaction.rows])
             if not self._is_intact(transaction, changes):
@@ -81,19 +83,19 @@ class TransactionBuffer:
     def take_all(self, *, is_complete: bool) -> list[Fetched]:
         """Empties the buffer. `is_complete` says that the changelog has no further record, committed or not."""
         rows = (transaction.rows for transaction in self._unmatched)
-        records = _joined([self._matched, *self._histories.values(), *rows, self._rows])
+        records = _joined([self._matched, *self._changes.values(), *rows, self._rows])
         if self._unmatched:
             self._previous = self._unmatched[-1]
-        self._histories = {topic: deque() for topic in self._queues}
+        self._changes = {topic: deque() for topic in self._topics}
         self._matched, self._unmatched, self._rows = [], deque(), []
         self.size, self.horizon = 0, 0 if is_complete else None
         return records
 
     def _has_arrived(self, transaction: _Transaction, positions: Mapping[str, int]) -> bool:
-        return all(positions[topic] >= transaction.progress.ends.get(topic, 0) for topic in self._queues)
+        return all(positions[topic] >= transaction.progress.ends.get(topic, 0) for topic in self._topics)
 
     def _take_below(self, topic: str, end: int) -> list[Fetched]:
-        waiting, taken = self._histories[topic], []
+        waiting, taken = self._changes[topic], []
         while waiting and waiting[0].offset < end:
             taken.append(waiting.popleft())
         return taken
@@ -109,9 +111,14 @@ class TransactionBuffer:
             gap = end - count - previous.progress.ends.get(topic, 0)
             if gap > (_MARKER if count else 0) or [record.offset for record in records] != [*range(end - count, end)]:
                 return False
-            if not all(history_change(record, self._codec, self._queues[topic]) for record in records):
+            if not all(map(self._is_own_change, records)):
                 return False
         return all(is_state(record, self._codec) for record in rows)
+
+    def _is_own_change(self, record: Fetched) -> bool:
+        if queue := self._queues.get(record.topic):
+            return history_change(record, self._codec, queue) is not None
+        return bool(row_in(record, self._codec) or commit_in(record, self._codec))
 
 
 def _joined(parts: Iterable[Iterable[Fetched]]) -> list[Fetched]:
