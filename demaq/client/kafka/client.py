@@ -1,6 +1,7 @@
 """The client of a deployment on Kafka."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from demaq.client.interface import ApplicationClient, ApplicationProgress, GatewayStatus, MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
@@ -10,10 +11,15 @@ from demaq.client.kafka.outbox import KafkaOutbox
 from demaq.client.kafka.progress import ProgressReader
 from demaq.client.kafka.requests import KafkaRequestLedger
 from demaq.client.kafka.subscription import KafkaSubscription
+from demaq.client.kafka.tables import KafkaTableReader
 from demaq.client.requests import RequestListener
+from demaq.client.tables.versions import UnknownVersion
 from topology.fingerprints.catalog import Catalog
 from topology.fingerprints.comparison import require_same_keys
+from topology.formats.commands import ChangeRows
 from topology.formats.messages import Message
+from topology.formats.records import Record
+from topology.formats.tables import Version, position_of
 from topology.kafka.connection import Cluster, ClusterError
 from topology.messages.validator import Submission
 from topology.plans.folder import PlanFolder
@@ -38,8 +44,13 @@ class KafkaClient(ApplicationClient):
         self._membership = GatewayMembership(self._connection)
         self._requests: KafkaRequestLedger | None = None
         self._has_checked_keys = False
+        self._table_readers: set[KafkaTableReader] = set()
+        self._known_position = 0
+        """A position that the home's inbox has reached."""
 
     def close(self) -> None:
+        for reader in self._open_table_readers():
+            reader.close()
         self._membership.close()
         self._connection.close()
 
@@ -51,15 +62,27 @@ class KafkaClient(ApplicationClient):
         if not self._has_checked_keys:  # A client that only reads needs no variables.
             require_same_keys(self.catalog.fingerprint, self.application, self.compiled.configuration)
             self._has_checked_keys = True
-        connection.watch.require_open()
         messages = list(messages)
-        try:
+        with self._while_open():
             connection.sender.send([connection.inbox_record(checked) for checked in messages])
             if connection.deployment.plan.reply_queues and (retries := retries_among(messages)):
                 connection.sender.send(outcome_records(connection.deployment, (), retries))
-        except ClusterError:
-            connection.watch.require_open(fresh=True)
-            raise
+
+    def change(self, batch: ChangeRows) -> Version:
+        """Returns when the home's inbox has the batch, whether or not a worker runs."""
+        connection = self._connection
+        record = Record(*connection.home_inbox, None, connection.context.codec.encode(batch))
+        with self._while_open():
+            if (batch.observed or 0) > self._known_position and (batch.observed or 0) > self._inbox_end():
+                raise UnknownVersion.ahead(self.application.name)
+            offset = connection.sender.send([record])
+            position = self._inbox_end() if offset is None else self._note_position(offset + 1)
+        return Version(position)
+
+    def open_tables(self, names: Collection[str] | None = None) -> KafkaTableReader:
+        reader = KafkaTableReader(self._connection, names)
+        self._table_readers.add(reader)
+        return reader
 
     def drain(self, timeout: float | None = None) -> None:
         self._require_current_layout()
@@ -84,6 +107,8 @@ class KafkaClient(ApplicationClient):
         assigned = self._membership.poll()
         if self._requests:
             self._requests.expire()
+        for reader in self._open_table_readers():
+            reader.require_alive()
         try:
             self._connection.watch.require_open()
             return GatewayStatus(self._progress.backlog(), assigned, trouble=self._trouble())
@@ -100,9 +125,36 @@ class KafkaClient(ApplicationClient):
         self._requests = KafkaRequestLedger(self._connection, listener)
         return self._requests
 
+    @contextmanager
+    def _while_open(self) -> Iterator[None]:
+        """Encloses a write to an inbox. If it fails for a migration, the error says so."""
+        self._connection.watch.require_open()
+        try:
+            yield
+        except ClusterError:
+            self._connection.watch.require_open(fresh=True)
+            raise
+
+    def _inbox_end(self) -> int:
+        inbox = self._connection.home_inbox
+        return self._note_position(self._connection.cluster.ends([inbox], anew=True)[inbox])
+
+    def _note_position(self, offset: int) -> int:
+        position = self._known_position = position_of(self._connection.deployment.generation, offset)
+        return position
+
+    def _open_table_readers(self) -> list[KafkaTableReader]:
+        self._table_readers -= {reader for reader in list(self._table_readers) if reader.is_closed}
+        return list(self._table_readers)
+
     def _require_current_layout(self) -> None:
         self._connection.watch.is_draining(fresh=True)
 
     def _trouble(self) -> str | None:
-        is_loading = self._requests and not self._requests.is_loaded
-        return self._connection.sender.trouble() or ("it is reading the idempotency keys" if is_loading else None)
+        if trouble := self._connection.sender.trouble():
+            return trouble
+        if self._requests and not self._requests.is_loaded:
+            return "it is reading the idempotency keys"
+        if not all(reader.is_loaded for reader in self._open_table_readers()):
+            return "it is loading its replica of the relations and views"
+        return None

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from dqlang.errors import Error
+from topology.formats.plan import Address
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
+from topology.kafka.integrity import IntegrityCheck, refuse_damage
 from topology.kafka.reading import Reader
 from topology.kafka.writing import Sender
 from topology.messages.validator import Submission
@@ -35,6 +38,24 @@ class DeploymentConnection:
     def close(self) -> None:
         self.reader.close()
         self.cluster.release()
+
+    @property
+    def home(self) -> Address:
+        if (home := self.deployment.plan.home) is None:
+            raise Error(f"{self.application.name} has no relations or views")
+        return home
+
+    @property
+    def home_inbox(self) -> Partition:
+        return self._inboxes[self.home.group], self.home.partition
+
+    def require_intact_rows(self) -> None:
+        """Raises `TopicsDamaged` if a replica could show wrong rows, or `Superseded` if that is due to a migration."""
+        topics = (self.topics.rows, self.topics.state(self.home.group), self.home_inbox[0])
+        check = IntegrityCheck(self.cluster, self.watch.latest, self.context.compiled, [self.home], only=topics)
+        if damage := check.damage():
+            self.watch.is_draining(fresh=True)
+            refuse_damage(damage)
 
     def new_reader(self) -> Reader:
         return Reader(self.cluster, self.topics.reader_group)
