@@ -38,7 +38,7 @@ def _measure(form: str, items: int, changes: int, testbed: Testbed, sizes: Sizes
         for driver in drivers.values():
             driver.load(batches)
         rounds: dict[str, list[Round]] = {title: [] for title in drivers}
-        for is_counted in sizes.counted(warm_up=4, rounds=5):
+        for is_counted in sizes.counted(warm_up=7, rounds=5):
             batches, winners = auction.batches(max(1, changes // sizes.batch), sizes.batch), auction.views()["Winners"]
             latest = {title: driver.round(batches, winners) for title, driver in drivers.items()}
             costs = "; ".join(f"{title} {1e6 / done.rates.per_cpu_second:.0f}" for title, done in latest.items())
