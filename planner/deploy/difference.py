@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dqlang.errors import counted
 from planner.migration.reading import foreseen_losses
-from planner.migration.recovery import surviving_topics
+from planner.migration.recovery import surviving_generation, surviving_topics
 from planner.topics.admin import TopicSettings
 from planner.topics.choice import TopicChooser
 from planner.topics.records import own_inputs, with_topic_records
@@ -111,6 +111,8 @@ def difference(
     if current is None:
         suffix, epoch = surviving_topics(cluster, folder, drop)
         wanted = _with_plan(replace(wanted, suffix=suffix, origin=wanted.incarnation), folder.plan, epoch)
+        if suffix:
+            wanted = replace(wanted, generation=surviving_generation(cluster, wanted))
     elif damage or change.rekeys or change.must_discard(losses) or not _has_layout(current, folder):
         wanted = _migrated(current, wanted, change)
     else:

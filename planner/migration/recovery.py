@@ -19,6 +19,7 @@ from topology.kafka.integrity import Damage, TopicsDamaged
 from topology.kafka.outboxes import position_key, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.record_limit import RECORD_LIMIT
+from topology.kafka.rows import last_commit
 from topology.kafka.writing import Sender
 from topology.model.limits import Limits
 from topology.plans.folder import PlanFolder
@@ -96,3 +97,14 @@ def surviving_topics(cluster: Cluster, folder: PlanFolder, drop: Collection[str]
     if topics.deployment not in drop:
         raise TopicsDamaged(f"{problem}. To go on with its other topics, add --drop {topics.deployment}")
     return fitting.pop()
+
+
+def surviving_generation(cluster: Cluster, deployment: Deployment) -> int:
+    """The generation of the surviving topics. With another, the versions of batches would not be the home's."""
+    topics = deployment.topics
+    if topics.rows not in cluster.partition_counts():
+        return 0
+    (end,) = cluster.stable_ends([(topics.rows, 0)]).values()
+    with Reader(cluster, topics.reader_group) as reader:
+        commit = last_commit(reader, Codec(deployment.plan.epoch), topics.rows, end)
+    return commit.generation if commit else 0

@@ -29,3 +29,5 @@ class RowsCommit(msgspec.Struct, array_like=True, frozen=True):
     """The number of records that the transaction has written before this one."""
     end: int
     """The end of the topic that the transaction's progress states. A migration says 0."""
+    generation: int
+    """That of the deployment, in case its record is lost."""

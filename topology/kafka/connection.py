@@ -102,7 +102,13 @@ class Cluster:
         with self.explaining("set up a client"):
             return AdminClient(self._configuration({}, {"error_cb": self._remember}))
 
-    def producer(self, limits: Limits, transactional_id: str | None = None, extra: Settings | None = None) -> Producer:
+    def producer(
+        self,
+        limits: Limits,
+        transactional_id: str | None = None,
+        extra: Settings | None = None,
+        transaction_seconds: int = TRANSACTION_TIMEOUT,
+    ) -> Producer:
         defaults = {
             "linger.ms": 5,
             "queue.buffering.max.kbytes": max(65_536, 2 * limits.max_record_bytes // 1024),
@@ -110,7 +116,7 @@ class Cluster:
         }
         required: dict[str, Any] = {"enable.idempotence": True, "message.max.bytes": limits.max_record_bytes}
         if transactional_id:
-            defaults["transaction.timeout.ms"] = 1000 * TRANSACTION_TIMEOUT
+            defaults["transaction.timeout.ms"] = 1000 * transaction_seconds
             required["transactional.id"] = transactional_id
         else:
             defaults["message.timeout.ms"] = 2000 * int(TIMEOUT)

@@ -14,7 +14,7 @@ from topology.kafka.decoding import history_change, last_progress
 from topology.kafka.deployment import Deployment
 from topology.kafka.outboxes import position_key, read_position
 from topology.kafka.reading import Reader
-from topology.kafka.rows import commit_in
+from topology.kafka.rows import last_commit
 from topology.model.compiled import CompiledApplication
 
 _SECOND_LOOK_SECONDS = 1.0
@@ -168,8 +168,7 @@ class IntegrityCheck:
     ) -> bool:
         """Whether the rows topic holds a transaction that is newer than all that the task's state knows of."""
         for partition, end in self._cluster.stable_ends(rows).items():
-            record = reader.last(partition, end, lambda record: commit_in(record, self._codec) is not None)
-            commit = commit_in(record, self._codec) if record else None
+            commit = last_commit(reader, self._codec, partition[0], end)
             if commit and commit.end > (progress or Progress()).ends.get(partition[0], 0):
                 latest = self._newest_progress(reader, state)
                 return latest is not None and latest.ends.get(partition[0], 0) < commit.end

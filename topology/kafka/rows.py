@@ -10,7 +10,7 @@ import msgspec
 from topology.formats.checkpoints import ROWS_COMMIT_KEY, RowsCommit
 from topology.formats.codec import Codec
 from topology.formats.records import Record
-from topology.kafka.reading import Fetched
+from topology.kafka.reading import Fetched, Reader
 
 _Row = tuple[bytes, bytes | None]
 """The key and the value of a row, as `TableStore.save` gives them and `TableStore.restore` takes them."""
@@ -27,13 +27,13 @@ def commit_record(topic: str, codec: Codec, commit: RowsCommit) -> Record:
     return Record(topic, 0, ROWS_COMMIT_KEY, codec.encode(commit))
 
 
-def copied_rows(topic: str, codec: Codec, rows: Iterable[_Row]) -> Iterator[Record]:
+def copied_rows(topic: str, codec: Codec, rows: Iterable[_Row], generation: int) -> Iterator[Record]:
     """The records by which a migration fills a new topic. It may write them in any number of transactions."""
     count = 0
     for row in rows:
         yield from row_records(topic, codec, (row,))
         count += 1
-    yield commit_record(topic, codec, RowsCommit(previous=0, rows=count, end=0))
+    yield commit_record(topic, codec, RowsCommit(previous=0, rows=count, end=0, generation=generation))
 
 
 def row_in(record: Fetched, codec: Codec) -> _Row | None:
@@ -55,3 +55,9 @@ def commit_in(record: Fetched, codec: Codec) -> RowsCommit | None:
         return _decode_commit(payload)
     except msgspec.DecodeError:
         return None
+
+
+def last_commit(reader: Reader, codec: Codec, topic: str, end: int) -> RowsCommit | None:
+    """The last commit record below `end`."""
+    record = reader.last((topic, 0), end, lambda record: commit_in(record, codec) is not None)
+    return commit_in(record, codec) if record else None

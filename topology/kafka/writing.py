@@ -17,6 +17,9 @@ _CALL_TIMEOUT_SECONDS = 2 * TRANSACTION_TIMEOUT
 The client keeps one result for all phases of a call, so a repeat can take a late answer to one phase for the next's.
 """
 
+_SLOWEST_RECORDS_A_SECOND = 10_000
+_LONGEST_TRANSACTION_SECONDS = 900
+"""The most that brokers allow by default."""
 _TROUBLE_SECONDS = 15.0
 FAULTS_OF_THE_RECORD = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE, KafkaError.INVALID_RECORD)
 
@@ -25,6 +28,11 @@ _OnDelivery = Callable[[KafkaError | None, Message], None]
 
 class Fenced(ClusterError):
     """Another producer has taken over the transactional id."""
+
+
+def transaction_seconds(records: int) -> int:
+    """The time after which Kafka is to abort a transaction of this size."""
+    return min(max(TRANSACTION_TIMEOUT, records // _SLOWEST_RECORDS_A_SECOND), _LONGEST_TRANSACTION_SECONDS)
 
 
 def _produce(producer: Producer, records: Iterable[Record], on_delivery: _OnDelivery | None) -> None:
@@ -108,11 +116,19 @@ class TransactionalWriter:
     """
 
     def __init__(
-        self, cluster: Cluster, limits: Limits, transactional_id: str, settings: Settings | None = None
+        self,
+        cluster: Cluster,
+        limits: Limits,
+        transactional_id: str,
+        settings: Settings | None = None,
+        expected_records: int = 0,
     ) -> None:
+        """Its transactions get the time that `expected_records` take."""
+        self.last_records = 0
+        """The number of records in the last transaction that it has tried to commit."""
         self._cluster = cluster
         self._id = transactional_id
-        self._producer = cluster.producer(limits, transactional_id, settings)
+        self._producer = cluster.producer(limits, transactional_id, settings, transaction_seconds(expected_records))
 
     def fence(self) -> None:
         """Shuts out every earlier writer, and ends its open transaction."""
@@ -132,6 +148,7 @@ class TransactionalWriter:
     def commit(self, records: Sequence[Record], tracked: Collection[str] = ()) -> dict[str, int]:
         """Writes all or nothing. Gives the offset behind the last record of each `tracked` topic that was written."""
         ends: dict[str, int] = {}
+        self.last_records = len(records)
 
         def note(error: KafkaError | None, message: Message) -> None:
             if error is None:

@@ -160,7 +160,8 @@ class ChangeloggedTask:
     def _row_records(self, rows: list[RowChange]) -> list[Record]:
         topic, codec = self._rows_topic, self._context.codec
         assert topic, "only the home task has tables"
-        commit = RowsCommit(self._store.offsets[topic], len(rows), end=self._next_offsets[topic] + len(rows) + 1)
+        end = self._next_offsets[topic] + len(rows) + 1
+        commit = RowsCommit(self._store.offsets[topic], len(rows), end, self._worker.deployment.generation)
         return [*row_records(topic, codec, rows), commit_record(topic, codec, commit)]
 
     def _delivery(self, message: Message) -> Sequence[Record]:

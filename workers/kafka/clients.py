@@ -24,9 +24,9 @@ class RestoreConsumer(Reader):
 
 
 def task_producer(
-    cluster: Cluster, worker: WorkerContext, address: Address, metadata: TopicMetadata
+    cluster: Cluster, worker: WorkerContext, address: Address, metadata: TopicMetadata, expected_records: int = 0
 ) -> TransactionalWriter:
     # A topic's limit holds for a whole batch, and the client does not split one that is refused.
     batching = {"batch.size": min([_BATCH_BYTES, *metadata.max_bytes.values()])}
     transactional_id = worker.deployment.topics.transactional_id(address)
-    return TransactionalWriter(cluster, worker.context.application.limits, transactional_id, batching)
+    return TransactionalWriter(cluster, worker.context.application.limits, transactional_id, batching, expected_records)

@@ -88,6 +88,8 @@ class TaskThread(threading.Thread):
         self._watch = watch
         self._metadata = metadata
         self._roller = SegmentRoller({} if metadata.is_draining else metadata.segment_seconds)
+        self._last_records = 0
+        """The size of the last transaction. A step cannot be split, so one that has failed gets more time next."""
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -133,13 +135,16 @@ class TaskThread(threading.Thread):
         require_intact(cluster, self._watch, worker.context, [self.address], self._stopping, reads_records=True)
         if self._stopping.is_set():
             return
-        producer = task_producer(cluster, worker, self.address, self._metadata)
+        producer = task_producer(cluster, worker, self.address, self._metadata, self._last_records)
         group = worker.deployment.topics.consumer_group(worker.group)
         with RestoreConsumer(cluster, group) as consumer:
             restored = self._restore(producer, consumer)
         if restored and not self._stopping.is_set():
             with Reader(cluster, group, follows=True) as reader:
-                self._process(ActiveTask(worker, restored, self._metadata, cluster, reader), producer)
+                try:
+                    self._process(ActiveTask(worker, restored, self._metadata, cluster, reader), producer)
+                finally:
+                    self._last_records = producer.last_records or self._last_records
 
     def _restore(self, producer: TransactionalWriter, consumer: RestoreConsumer) -> ChangeloggedTask | None:
         """Gives `None` if the thread is asked to stop meanwhile."""
