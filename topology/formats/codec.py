@@ -11,6 +11,7 @@ from topology.formats.messages import Message
 from topology.formats.records import EPOCH_DIGITS
 from topology.formats.requests import Reports
 from topology.formats.state import Progress, Timer
+from topology.formats.tables import HomeState, SourceFill
 from topology.formats.upgrades import Stored, upgrade
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch, LaterFormat
 
@@ -23,6 +24,8 @@ _INBOX_RECORD: msgpack.Decoder[InboxRecord] = msgpack.Decoder(InboxRecord)
 _TIMER = msgpack.Decoder(Timer)
 _REPLY: msgpack.Decoder[Message | Reports] = msgpack.Decoder(Message | Reports)
 _PROGRESS = msgpack.Decoder(Progress)
+_HOME_STATE = msgpack.Decoder(HomeState)
+_SOURCE_FILLS = msgpack.Decoder(dict[str, SourceFill])
 _TEXT = msgpack.Decoder(str)
 _TIME: msgpack.Decoder[int | None] = msgpack.Decoder(int | None)
 _ANY_TAGGED = msgpack.Decoder(Message | InboxRecord | Timer | Reports)
@@ -65,6 +68,12 @@ class Codec:
 
     def progress(self, data: bytes) -> Progress:
         return self._decode(data, _PROGRESS, Stored.STATE)
+
+    def home_state(self, data: bytes) -> HomeState:
+        return self._decode(data, _HOME_STATE, Stored.STATE)
+
+    def source_fills(self, data: bytes) -> dict[str, SourceFill]:
+        return self._decode(data, _SOURCE_FILLS, Stored.STATE)
 
     def text(self, data: bytes) -> str:
         return self._decode(data, _TEXT, Stored.STATE)

@@ -248,6 +248,8 @@ class RecomputeView(TableCommand, tag=31, frozen=True):
     """Recomputes a view that has failed, and the views above it."""
 
     name: str
+    error_id: str
+    """The error that told of the failure. The home applies the first command for it, and drops the rest."""
 
 
 class BeginGeneration(TableCommand, tag=32, frozen=True):

@@ -3,6 +3,7 @@
 import msgspec
 
 from topology.formats.messages import Message, Tagged
+from topology.formats.tables import TableStatus
 
 
 class Timer(Tagged, tag=24, frozen=True):
@@ -36,6 +37,8 @@ class Progress(msgspec.Struct):
     """The number of records that this transaction has written to each history that rules read, just below its end."""
     is_filling: bool = False
     """The task has relations or views to fill, or a `changes of` queue to bring up to date."""
+    tables: dict[str, tuple[TableStatus, int]] = {}
+    """In the home task: the status and the number of rows of each relation and view."""
 
 
 class StateKind:

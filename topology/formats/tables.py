@@ -1,8 +1,7 @@
 """What the home task stores beside the rows of relations and views: their catalog, and their version.
 
-A stored table has an id. That of a relation or a view is `NAME/NUMBER`, where the number counts its definitions, and
-that of one of its private tables is `NAME/NUMBER/PART`. The rows that a task has made for a history relation are
-kept by message in `NAME@TASK/FILL`.
+A stored table has an id. That of a relation or a view is `NAME/NUMBER`, with a new number for each definition, and that
+of one of its private tables is `NAME/NUMBER/PART`. The origins of a history relation have ids like the first.
 """
 
 import enum
@@ -73,8 +72,8 @@ class TableEntry(msgspec.Struct, array_like=True, frozen=True):
     """Why it has failed."""
 
 
-class StoredTable(NamedTuple):
-    """A stored table is one definition of a relation or a view."""
+class TableDefinition(NamedTuple):
+    """A table definition names the stored table of a relation or a view as it once was defined."""
 
     id: str
     columns: tuple[Column, ...]
@@ -84,9 +83,9 @@ class Feed(msgspec.Struct, array_like=True):
     """A feed says which rows a `changes of` queue has been told of."""
 
     table: str
-    told: StoredTable
+    told: TableDefinition
     """The queue knows these rows, apart from the difference to `target` that the cursor has passed."""
-    target: StoredTable | None = None
+    target: TableDefinition | None = None
     """A later definition, while the difference is being sent: first the removed rows, and then the added ones."""
     is_adding: bool = False
     cursor: Row | None = None
@@ -117,10 +116,19 @@ class SourceFill(msgspec.Struct, array_like=True):
     """The last seqno that the fill has taken from each queue."""
 
 
+class RowOrigins(msgspec.Struct, array_like=True):
+    """Row origins are the rows that one source has sent for a history relation since it began a fill, by message."""
+
+    id: str
+    digest: str
+    fill: int
+    is_complete: bool = False
+
+
 class HomeState(msgspec.Struct, array_like=True):
     """The home's state holds what is true of one layout only, so a migration drops it."""
 
     generation: int | None
     """`None` while the inbox holds what a migration has carried."""
-    sources: dict[str, dict[str, SourceFill]] = {}
-    """What each task has last said of each history relation, by relation and task."""
+    origins: dict[str, dict[str, RowOrigins]] = {}
+    """By relation and source."""

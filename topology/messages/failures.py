@@ -35,13 +35,29 @@ class Failures:
 
     def report_step(self, step: FailedStep, problem: Problem, rule: Rule | None = None, label: str = "") -> Checked:
         """The error about any step. `rule` is the rule that failed; `label` tells apart a message's other failures."""
-        failed, name = step.message, rule.name if rule else ""
+        failed = step.message
         attempt = failed.lineage.attempt
         retry = failed.retry or (attempt.error if attempt else "")
-        body = self._body(step, problem, name)
+        body = self._body(step, problem, rule.name if rule else "")
         kept = remembered(step, body, self._application.limits.max_error_bytes)
+        return Checked(self._error_about(failed, body, kept, rule, label + retry), None)
+
+    def report_relation(self, relation: str, problem: XQueryError, message: Message, label: str) -> Message:
+        """The error about a row that a message should have given. The message is in the history, and so not in here."""
+        attributes = {"relation": relation, "queue": message.queue, "message-id": message.id}
+        return self._error_about(message, _error_element(problem, attributes), None, None, f"{relation} {label}")
+
+    def report_view(self, view: str, problem: XQueryError, blank: Message) -> Message:
+        """The error about a view or one of its matches. It takes its id and its lineage from `blank`."""
+        body = _error_element(problem, {"view": view})
+        return self._with_keys(replace(blank, queue=ERRORS, body=body, error=ErrorDetails(None)))
+
+    def _error_about(
+        self, failed: Message, body: bytes, step: FailedStep | None, rule: Rule | None, label: str
+    ) -> Message:
+        name = rule.name if rule else ""
         error = Message(
-            id=derived_id(f"{failed.id} {name} error {label}{retry}"),
+            id=derived_id(f"{failed.id} {name} error {label}"),
             queue=ERRORS if failed.is_error else error_queue(self._application.queues[failed.queue], rule),
             body=body,
             properties={"correlation": failed.properties["correlation"][:1000]},
@@ -49,25 +65,24 @@ class Failures:
             cause=failed.cause,
             sent=failed.sent,
             lineage=Lineage(failed.id, failed.queue, name, failed.onward_visited_queues(), failed.lineage.loop_count),
-            error=ErrorDetails(kept, is_secondary=failed.is_error),
+            error=ErrorDetails(step, is_secondary=failed.is_error),
         )
+        return self._with_keys(error)
+
+    def _with_keys(self, error: Message) -> Message:
         try:
             self._validator.assign_keys(error)
         except InvalidMessage:
             # Not finding a key for an error is an error met while handling one.
-            error = replace(error, queue=ERRORS, keys={}, error=ErrorDetails(kept, is_secondary=True))
-        return Checked(error, None)
+            return replace(error, queue=ERRORS, keys={}, error=ErrorDetails(error.failed_step, is_secondary=True))
+        return error
 
     def _body(self, step: FailedStep, problem: Problem, rule: str) -> bytes:
         failed, sender_at = step.message, step.rule_at if isinstance(step, FailedEnqueue) else ""
-        position = problem.position.short if problem.position else sender_at
         queue = failed.properties.get("queue", failed.queue)
-        attributes = {"code": problem.code, "rule": rule, "queue": queue, "at": position}
-        error = etree.Element("error", {name: printable(value) for name, value in attributes.items()})
-        error.set("message-id", failed.id)
-        etree.SubElement(error, "description").text = printable(problem.description[:_MAX_DESCRIPTION_CHARACTERS])
+        error = _error_element(problem, {"rule": rule, "queue": queue, "at": sender_at, "message-id": failed.id})
         # Joined as text, since moving the failed message into this tree would drop prefixes that only values use.
-        return etree.tostring(error, encoding="utf-8").removesuffix(b"</error>") + self._content(failed) + b"</error>"
+        return error.removesuffix(b"</error>") + self._content(failed) + b"</error>"
 
     def _content(self, failed: Message) -> bytes:
         limits = self._application.limits
@@ -84,6 +99,13 @@ class Failures:
         if len(failed.body) * 4 // 3 <= room:
             return b'<message encoding="base64">%b</message>' % base64.b64encode(failed.body)
         return b'<message omitted-bytes="%d"/>' % len(failed.body)
+
+
+def _error_element(problem: Problem, attributes: dict[str, str]) -> bytes:
+    attributes = {"code": problem.code, **attributes} | ({"at": problem.position.short} if problem.position else {})
+    error = etree.Element("error", {name: printable(value) for name, value in attributes.items()})
+    etree.SubElement(error, "description").text = printable(problem.description[:_MAX_DESCRIPTION_CHARACTERS])
+    return etree.tostring(error, encoding="utf-8")
 
 
 class Admission(Protocol):
@@ -113,6 +135,7 @@ def printable(text: str) -> str:
 def describe_error(message: Message) -> str:
     """An error message in one line, for logs."""
     error = documents.parse(message.body)
-    where = f"rule {error.get('rule')}" if error.get("rule") else f"queue {error.get('queue')}"
+    kind = next(filter(error.get, ("rule", "view", "relation")), "queue")
+    where = f"{kind} {error.get(kind)}"
     at = f" at {error.get('at')}" if error.get("at") else ""
     return f"{error.get('code')} from {where}{at}: {' '.join((error.findtext('description') or '').split())[:300]}"

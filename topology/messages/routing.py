@@ -7,7 +7,7 @@ from confluent_kafka import murmur2
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
-from topology.formats.commands import Command, MessageCommand, QueueCommand
+from topology.formats.commands import Command, MessageCommand, QueueCommand, TableCommand
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address, Plan
 from topology.messages.validator import Checked, Submission
@@ -38,6 +38,7 @@ class Router:
             for group in plan.groups
         }
         self._first = next(iter(plan.addresses()))
+        self._home = plan.home
         self.fixed = {
             queue: self._tasks[placement.group][placement.partition]
             for queue, placement in plan.placements.items()
@@ -46,13 +47,16 @@ class Router:
         """The queues whose messages all go to one task."""
 
     def route(self, submission: Submission, near: Address | None = None) -> tuple[Address, Command]:
-        """The command for what is submitted, with its task. One that names no message or queue may go to any."""
+        """The command for what is submitted, with its task. One that names no message, queue or table may go to any."""
         if isinstance(submission, Checked):
             return self.address(submission.message, submission.content, near), submission.command
         if isinstance(submission, MessageCommand):
             return self.address(submission.message, None, near), submission
         if isinstance(submission, QueueCommand):
             return self.dynamic_queue(submission.name), submission
+        if isinstance(submission, TableCommand):
+            assert self._home, "the application has relations"
+            return self._home, submission
         return self._first, submission
 
     def dynamic_queue(self, name: str) -> Address:

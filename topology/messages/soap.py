@@ -20,7 +20,7 @@ HEADER_PROPERTY = "soap-header"
 FaultCode = Literal["Sender", "Receiver", "MustUnderstand", "VersionMismatch"]
 
 
-class Version(NamedTuple):
+class SoapVersion(NamedTuple):
     """A version of SOAP, with the names in which it differs from the other."""
 
     name: str
@@ -34,8 +34,8 @@ class Version(NamedTuple):
 
 
 _NS_11, _NS_12 = "http://schemas.xmlsoap.org/soap/envelope/", "http://www.w3.org/2003/05/soap-envelope"
-SOAP_11 = Version("1.1", _NS_11, "text/xml", "actor", ("", "http://schemas.xmlsoap.org/soap/actor/next"))
-SOAP_12 = Version(
+SOAP_11 = SoapVersion("1.1", _NS_11, "text/xml", "actor", ("", "http://schemas.xmlsoap.org/soap/actor/next"))
+SOAP_12 = SoapVersion(
     "1.2", _NS_12, "application/soap+xml", "role", ("", f"{_NS_12}/role/next", f"{_NS_12}/role/ultimateReceiver")
 )
 VERSIONS = {version.name: version for version in (SOAP_11, SOAP_12)}
@@ -52,7 +52,7 @@ _FAULT_CODES: dict[str, FaultCode] = {
 class Opened(NamedTuple):
     """An envelope, taken apart."""
 
-    version: Version
+    version: SoapVersion
     header: etree._Element | None
     children: list[etree._Element]
     """The children of the Body."""
@@ -84,10 +84,10 @@ class Fault(NamedTuple):
     reason: str
     detail: bytes = b""
 
-    def status(self, version: Version) -> int:
+    def status(self, version: SoapVersion) -> int:
         return 400 if version is SOAP_12 and self.code == "Sender" else 500
 
-    def element(self, version: Version) -> bytes:
+    def element(self, version: SoapVersion) -> bytes:
         """The Fault element for `wrap`, which binds its prefix."""
         if version is SOAP_11:
             code, detail = _CODES_11.get(self.code, self.code), b"<detail>%b</detail>"
@@ -128,7 +128,7 @@ def read_fault(element: etree._Element) -> Fault | None:
     )
 
 
-def wrap(version: Version, payload: bytes, header: str = "") -> bytes:
+def wrap(version: SoapVersion, payload: bytes, header: str = "") -> bytes:
     """`payload` is UTF-8 markup, and `header` a Header element or its blocks. Raises `InvalidMessage`."""
     blocks = b"<soap:Header>%b</soap:Header>" % _blocks(header) if header else b""
     start = f'<?xml version="1.0" encoding="UTF-8"?>\n<soap:Envelope xmlns:soap="{version.namespace}">'

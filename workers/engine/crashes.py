@@ -30,7 +30,7 @@ _SUSPECT_SECONDS = 300
 _MAX_SUSPECTS = 16
 _FILE = "running"
 
-REQUIRE_STEP, SUMMARY_STEP = "(require)", "(summaries)"
+REQUIRE_STEP, ROWS_STEP, SUMMARY_STEP = "(require)", "(rows)", "(summaries)"
 """The steps that run the application's code for a message before its rules."""
 
 _log = logging.getLogger("demaq.worker")

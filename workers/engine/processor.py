@@ -21,11 +21,12 @@ from workers.engine.components.expiry import Expiry
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
-from workers.engine.crashes import REQUIRE_STEP, SUMMARY_STEP
+from workers.engine.crashes import REQUIRE_STEP, ROWS_STEP, SUMMARY_STEP
 from workers.engine.effects import PendingCommand
 from workers.engine.rules.packages import PackedHistory
 from workers.engine.rules.requirements import Requirements
 from workers.engine.rules.runner import RuleRunner
+from workers.engine.views.coordinator import StepCoordinator
 from workers.store.history import History
 from workers.store.retry_view import Prefixes, RetryView
 
@@ -44,6 +45,7 @@ class MessageProcessor:
         timers: Timers,
         expiry: Expiry,
         fan_out: Mapping[str, int],
+        steps: StepCoordinator | None,
     ) -> None:
         """`fan_out` says for each broadcast queue how many tasks get a mirror of each of its messages."""
         self._application = context.application
@@ -54,6 +56,7 @@ class MessageProcessor:
         self._timers = timers
         self._expiry = expiry
         self._fan_out = fan_out
+        self._steps = steps
         self.rules = RuleRunner(context, history)
         self._requirements = Requirements(context.compiled, history)
         self._prefixes: Prefixes = {}
@@ -97,6 +100,8 @@ class MessageProcessor:
             self._timers.schedule(Timer(message, command.due))
         if message.error and message.error.is_secondary:
             return
+        if self._steps and queue in self._steps.reader_queues:
+            self._steps.show_step(evaluation)
         if outputs := self.rules.run(message, evaluation, queue_class, command.package):
             forwarder.forward(outputs, message)
 
@@ -117,6 +122,8 @@ class MessageProcessor:
             view = RetryView(self._history, self._application, trigger, rule, class_of, self._prefixes)
             trigger = view.trigger
         evaluation = Evaluation(trigger, view, now, content)
+        if self._steps and rule.tables_read:
+            self._steps.show_step(evaluation)
         self._forwarder.forward(self.rules.run(trigger, evaluation, queue_class, command.package, rule), trigger)
 
     def redeliver(self, command: Redeliver) -> None:
@@ -130,6 +137,8 @@ class MessageProcessor:
             self._forwarder.effects.size += len(message.body) * self._fan_out[queue]
         if queue in self._expiry.retentions:
             self._expiry.note(message)
+        if self._steps and queue in self._steps.source_queues:
+            self._add_rows(self._steps, message, evaluation)
         if queue in self._requirements.queues:
             self._enforce_requirements(message, evaluation)
         if queue in history.digested:
@@ -139,6 +148,15 @@ class MessageProcessor:
             with suppress(XQueryError):  # The rule that asks for a summary then makes it, and is blamed.
                 self.rules.before_step(message, SUMMARY_STEP)
                 history.digest(message, evaluation)
+
+    def _add_rows(self, steps: StepCoordinator, message: Message, evaluation: Evaluation) -> None:
+        try:
+            if self.rules.before_step:
+                self.rules.before_step(message, ROWS_STEP)
+        except XQueryError as blame:
+            steps.refuse_rows(message, blame)
+        else:
+            steps.add_rows(message, evaluation)
 
     def _enforce_requirements(self, message: Message, evaluation: Evaluation) -> None:
         try:

@@ -43,10 +43,14 @@ from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_COMMITS, CrashMarks
 from workers.engine.effects import PendingCommand, TaskEffects, Timing
 from workers.engine.processor import MessageProcessor
+from workers.engine.views.coordinator import StepCoordinator
+from workers.engine.views.home import Home
+from workers.engine.views.sources import RowSource
 from workers.store.database import Store
 from workers.store.history import History
 from workers.store.state import StateStore
 from workers.store.summaries import FormerIndexes
+from workers.tables.store import TableStore
 
 TRANSACTION_SECONDS = 0.1
 TRANSACTION_BYTES = 8 * MEBIBYTE
@@ -88,11 +92,23 @@ class Task:
         self._batches = BatchAssembler(state, codec, progress)
         self._forwarder = forwarder = Forwarder(context, address, self._pending, progress)
         self._dynamic_queues = DynamicQueues(application, state, codec, history)
-        self._expiry = Expiry(context.compiled, history, progress)
+        self._expiry = Expiry(context.compiled, history, progress, self._end_expiry)
         self.deduplicator = Deduplicator(context, state)
         timers = Timers(context, address, state, progress, forwarder)
         mirrors = MirrorPublisher(context, address, progress)
+        self.home = Home(context, TableStore(store), state, forwarder) if address == context.plan.home else None
+        self._steps = context.plan.home and StepCoordinator(
+            context,
+            address,
+            RowSource(context, address, history, state, progress),
+            self.home,
+            pending=self._pending,
+            forwarder=forwarder,
+            deduplicator=self.deduplicator,
+            progress=progress,
+        )
         self._components: tuple[Component, ...] = (
+            *filter(None, [self._steps]),
             self._pending,
             self._batches,
             self._dynamic_queues,
@@ -113,22 +129,31 @@ class Task:
             timers=timers,
             expiry=self._expiry,
             fan_out=mirrors.fan_out,
+            steps=self._steps,
         )
 
     @property
     def next_due(self) -> int | None:
         """When `punctuate` next has work."""
+        if self._steps:
+            self._steps.note_readers()
         return min((each.next_due for each in self._components if each.next_due is not None), default=None)
 
     @property
     def is_busy(self) -> bool:
-        """Whether commands are pending. They go before the next record of the inbox."""
-        return bool(self._pending.size)
+        """Whether pending commands can be applied. They go before the next record of the inbox."""
+        return bool(self._pending.size) and not (self._steps and self._steps.is_waiting)
+
+    @property
+    def is_filling(self) -> bool:
+        """Whether it has relations or views to fill, or has yet to find that out."""
+        return bool(self._steps and self._steps.is_filling)
 
     @property
     def has_effects(self) -> bool:
         """Whether a commit would change anything."""
         has_written = bool(self._store.overlay or self._forwarder.effects.hops or self._pending.has_unsaved)
+        has_written |= bool(self.home and self.home.has_unsaved)
         return has_written or self._codec.encode(self.progress) != self._committed_progress
 
     def receive(self, record: InboxRecord) -> None:
@@ -139,6 +164,8 @@ class Task:
             self._forwarder.effects.size += record.size
             for command in self._batches.add(record):
                 self._pending.append(PendingCommand(command, command.size))
+        elif self._steps and isinstance(record, TableCommand):
+            self._steps.receive(record)
         else:
             self._pending.append(PendingCommand(record, record.size))
 
@@ -153,7 +180,11 @@ class Task:
         """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size."""
         pending, forwarder, expiry, history = self._pending, self._forwarder, self._expiry, self.history
         effects, limit, started = forwarder.effects, max_bytes + self._committed_cut_bytes, perf_counter()
+        if (steps := self._steps) and not steps.is_started:
+            steps.punctuate(self._clock())
         while started <= deadline and effects.size + history.cut_bytes <= limit:
+            if steps and not steps.can_go_on():
+                return steps.wants_input and pending.unsaved_bytes <= max_bytes
             if not pending.size:
                 return True
             now = self._clock()
@@ -163,6 +194,9 @@ class Task:
                     break
             entry = pending.take()
             command = entry.command
+            if steps and steps.must_wait(command):
+                pending.prepend(entry)
+                continue
             try:
                 if not self._is_watched:
                     self._apply(command, entry.content, now)
@@ -172,6 +206,8 @@ class Task:
                 if self._crash_marks:
                     self._crash_marks.abandon()
                 raise
+            if steps:
+                steps.end_step(command.message if isinstance(command, MessageCommand) else None, now)
             if forwarder.outgoing:
                 forwarder.send_batches()
             ended = perf_counter()
@@ -190,6 +226,25 @@ class Task:
         for component in self._components:
             if component.next_due is not None and component.next_due <= now:
                 component.punctuate(now)
+
+    def fill(self) -> None:
+        """Does one chunk of the fills. It runs no rule and fires no timer."""
+        if self._steps:
+            self._steps.punctuate(self._clock())
+
+    def apply_steps(self) -> None:
+        """Applies the pending steps ahead of the pending messages, for a folder in which no rule may run."""
+        assert self._steps and self.home and not self.is_filling, "the tables are ready"
+        messages = []
+        while self._pending.size:
+            if isinstance((entry := self._pending.take()).command, TableCommand):
+                self._apply(entry.command, None, self._clock())
+            else:
+                messages.append(entry)
+        self._forwarder.send_batches()
+        self._steps.note_position()
+        for entry in messages:
+            self._pending.append(entry)
 
     def take_effects(self) -> TaskEffects:
         """Closes the transaction. The store's overlay then holds all of it."""
@@ -244,9 +299,16 @@ class Task:
                 for address, announcement in self.deduplicator.announcements(error_ids):
                     self._forwarder.send(address, announcement)
             case TableCommand():
-                raise NotImplementedError
+                assert self._steps, "the application has relations"
+                self._steps.apply(command, now)
             case _:
                 assert_never(command)
+
+    def _end_expiry(self, now: int) -> None:
+        if self._steps:
+            self._steps.end_step(None, now)
+            if self._forwarder.outgoing:
+                self._forwarder.send_batches()
 
     def _apply_watched(self, command: Command, content: Content | None, now: int) -> bool:
         """Marks each step if the last run ended uncleanly. Tells whether the command needs a transaction of its own."""

@@ -7,7 +7,7 @@ message has been processed. From then on, a failure is known to stay unanswered.
 import re
 from collections.abc import Iterable, Sequence
 
-from topology.formats.commands import Command, Enqueue, QueueCommand, RetryCommand
+from topology.formats.commands import Command, Enqueue, HistoryStep, QueueCommand, RetryCommand
 from topology.formats.messages import Message
 from topology.formats.plan import Plan
 from topology.formats.requests import MAX_FAILURES, RequestFailure, RequestReport
@@ -73,6 +73,8 @@ class Tracker:
             self._count(command.message, change)
         elif isinstance(command, QueueCommand):
             self._count(command, change)
+        elif isinstance(command, HistoryStep) and command.trigger:
+            self._count(command.trigger, change)
 
     def _count(self, work: Message | QueueCommand, change: int) -> None:
         if work.queue in self._counted and (report := self._report(work.correlation)):

@@ -18,7 +18,7 @@ from topology.messages.validator import Checked
 from topology.model.schemas import INVALID
 
 MUST_UNDERSTAND = "DQGW0004"
-_VERSION = web.RequestKey("soap-version", soap.Version)
+_VERSION = web.RequestKey("soap-version", soap.SoapVersion)
 _PROTOCOL_FAULTS: dict[str, soap.FaultCode] = {
     MUST_UNDERSTAND: "MustUnderstand",
     soap.VERSION_MISMATCH: "VersionMismatch",
@@ -82,7 +82,7 @@ class SoapEndpoint(HttpEndpoint):
         return _response(version, status, soap.wrap(version, fault.element(version), header), refusal.headers)
 
 
-def _version(request: web.BaseRequest) -> soap.Version:
+def _version(request: web.BaseRequest) -> soap.SoapVersion:
     """The version of the envelope or, until that has been read, of the media type."""
     is_12 = media_type(request.headers).name == soap.SOAP_12.media_type
     return request.get(_VERSION) or (soap.SOAP_12 if is_12 else soap.SOAP_11)
@@ -94,6 +94,6 @@ def _action(request: web.BaseRequest) -> str:
 
 
 def _response(
-    version: soap.Version, status: int, envelope: bytes, headers: Mapping[str, str] | None = None
+    version: soap.SoapVersion, status: int, envelope: bytes, headers: Mapping[str, str] | None = None
 ) -> web.Response:
     return web.Response(status=status, body=envelope, content_type=version.media_type, charset="utf-8", headers=headers)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from topology.formats.commands import ForgetRetries
+from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import StateKind
 from topology.units import SECOND
@@ -68,12 +69,17 @@ class Deduplicator(Component):
         self.next_due = self._expiries.next_due
 
     def flush(self, effects: TaskEffects) -> None:
-        gone = [message.id for message, record in effects.history if record is None and message.failed]
+        gone = [message.id for message, record in effects.history if record is None and _may_be_retried(message)]
         effects.hops[:0] = self.announcements(gone)
 
     def _expire_at(self, due: int, name: bytes) -> None:
         self._expiries.add(due, name, self._empty)
         self.next_due = self._expiries.next_due
+
+
+def _may_be_retried(message: Message) -> bool:
+    """The error about a failed view names no message, and so has no failed step."""
+    return message.is_error and not message.is_mirror
 
 
 def in_portions(error_ids: Collection[str]) -> Iterator[tuple[str, ...]]:

@@ -1,5 +1,7 @@
 """Removes from the history what `retain` does not keep any longer."""
 
+from collections.abc import Callable
+
 from topology.formats.messages import Message
 from topology.formats.state import Progress
 from topology.model.compiled import CompiledApplication
@@ -10,7 +12,11 @@ from workers.store.history import History
 class Expiry(Component):
     """Expiry enforces the `retain` periods of the queues. No message expires before `next_due`."""
 
-    def __init__(self, compiled: CompiledApplication, history: History, progress: Progress) -> None:
+    def __init__(
+        self, compiled: CompiledApplication, history: History, progress: Progress, end_step: Callable[[int], None]
+    ) -> None:
+        """`end_step` is called with the time after each message, whose expiry is a step for relations."""
+        self._end_step = end_step
         self._history = history
         self._progress = progress
         self.retentions = {queue: period for queue, period in compiled.retentions.items() if queue in history.stored}
@@ -32,6 +38,7 @@ class Expiry(Component):
                     self._expect(expiry)
                     break
                 self._history.remove(oldest.seqno)
+                self._end_step(now)
 
     def _expect(self, expiry: int) -> None:
         if self.next_due is None or expiry < self.next_due:

@@ -1,5 +1,7 @@
 """Sends new commands to the task's own pending queue, or to the inboxes of other tasks."""
 
+from collections.abc import Sequence
+
 from topology.formats.commands import Command, Enqueue
 from topology.formats.messages import FailedStep, Message
 from topology.formats.plan import Address
@@ -55,8 +57,10 @@ class Forwarder(Component):
 
     def report(self, step: FailedStep, problem: Problem, label: str = "") -> None:
         """Forwards the error message for a failure that is no rule's."""
-        error = self._failures.report_step(step, problem, label=label).message
-        self.forward([PendingCommand(Enqueue(error), len(error.body))], step.message)
+        self.forward_error(self._failures.report_step(step, problem, label=label).message)
+
+    def forward_error(self, error: Message) -> None:
+        self.forward([PendingCommand(Enqueue(error), len(error.body))], error)
 
     def resume(self, command: Command) -> None:
         """Has a command that is not finished go on before any other, perhaps in the next transaction."""
@@ -68,6 +72,14 @@ class Forwarder(Component):
         """Sends a command to the tail of an inbox, which may be the task's own. It is part of no batch."""
         self.effects.hops.append((address, command))
         self.effects.size += command.size
+
+    def send_first(self, address: Address, commands: Sequence[Command]) -> None:
+        """Puts commands for another task before all that is `outgoing`."""
+        for command in commands:
+            if self.requests:
+                self.requests.issued(command)
+            self.effects.size += command.size
+        self.outgoing[:0] = [(address, command) for command in commands]
 
     def send_batches(self) -> None:
         """Sends what is `outgoing`, as one batch for each task."""
