@@ -68,8 +68,18 @@ def _of_relation(table: Table, slicings: Mapping[str, ast.SlicingDecl]) -> _Iden
             is_slice_key = slice_keys and (part in slice_keys or ast.is_call(part, ast.QS, "slicekey"))
             messages += [place] if is_slice_key or ast.is_call(part, ast.QS, "id") else []
             positions += [place] if ast.is_call(part, ast.FN, "position") else []
-    keys = [frozenset([message, *positions[:1]]) for message in messages if positions or not relation.each]
+    keys = [frozenset([message, *positions[:1]]) for message in messages if positions or _is_one_item(relation.each)]
     return _Identity((*keys, everything) if messages or slice_keys else ())
+
+
+def _is_one_item(each: ast.Expr | None) -> bool:
+    """Whether `each` gives at most one item, as `/order[@total gt 0]` does, which only filters the messages."""
+    match each:
+        case ast.Filter(base):
+            return _is_one_item(base)
+        case ast.Path(ast.Root() | ast.ContextItem(), ast.Step("child")) | ast.Step("child"):
+            return True
+    return each is None or isinstance(each, ast.Root | ast.ContextItem)
 
 
 def _shown(node: ast.Expr | None) -> Iterator[ast.Expr]:

@@ -21,7 +21,7 @@ from dqlang.tables.schema import Column, ColumnType, TableKind
 def analyze_tables(effects: EffectAnalysis, diagnostics: Diagnostics) -> TableModel:
     """Passes over what is unknown, so that a program with errors has a model too, which further checks can use."""
     declarations = [found for found in effects.symbols.declarations if isinstance(found, ast.TableDecl)]
-    return _TableAnalysis(effects, diagnostics).model(declarations) if declarations else TableModel()
+    return _TableAnalysis(effects, diagnostics).model(declarations) if declarations else TableModel({}, ())
 
 
 def resolve_table(reference: ast.Ref, known: Collection[str], program: ast.Program, diagnostics: Diagnostics) -> None:

@@ -2,15 +2,14 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dqlang import ast
 from dqlang.semantics.scopes import VariableKey
 from dqlang.tables.schema import Column, ColumnType, TableKind
 
 
-@dataclass(frozen=True, slots=True)
-class ClauseVariable:
+class ClauseVariable(NamedTuple):
     """A clause variable stands alone in one or more positive atoms."""
 
     name: ast.Name
@@ -20,8 +19,7 @@ class ClauseVariable:
     """Whether it can be empty, which it can only if it joins nothing: its one column in a positive atom is optional."""
 
 
-@dataclass(frozen=True, slots=True)
-class Comparand:
+class Comparand(NamedTuple):
     """A comparand is an argument that is compared with its column as by `eq`.
 
     A variable is one too, where only one of it and the column is an xs:double, since their cells then differ.
@@ -38,8 +36,7 @@ Term = ClauseVariable | Comparand | None
 """What an atom has for a column. `None` matches any value."""
 
 
-@dataclass(frozen=True, slots=True)
-class BodyAtom:
+class BodyAtom(NamedTuple):
     """A body atom has one term for each column of its table, in their order."""
 
     table: str
@@ -58,8 +55,7 @@ class AggregateFunction(enum.StrEnum):
     AVG = "avg"
 
 
-@dataclass(frozen=True, slots=True)
-class HeadTerm:
+class HeadTerm(NamedTuple):
     """A head term gives a column its value, or gives an aggregate function the value of one match."""
 
     value: ast.Expr | None
@@ -70,8 +66,7 @@ class HeadTerm:
     node: ast.ColumnDecl
 
 
-@dataclass(frozen=True, slots=True)
-class ViewClause:
+class ViewClause(NamedTuple):
     """A view clause is one `create view` statement, with its names resolved and its types inferred."""
 
     declaration: ast.ViewDecl
@@ -90,8 +85,7 @@ class ViewClause:
         return any(term.aggregate for term in self.head)
 
 
-@dataclass(frozen=True, slots=True)
-class Table:
+class Table(NamedTuple):
     """A table is a relation or a view."""
 
     name: str
@@ -107,8 +101,7 @@ class Table:
     clauses: tuple[ViewClause, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class ViewGroup:
+class ViewGroup(NamedTuple):
     """A view group is a stratum: one view, or all the views that use each other."""
 
     names: tuple[str, ...]
@@ -117,11 +110,10 @@ class ViewGroup:
     is_recursive: bool
 
 
-@dataclass(frozen=True, slots=True)
-class TableModel:
+class TableModel(NamedTuple):
     """A table model holds the relations and views of a program. It is complete only if they have no error."""
 
-    tables: Mapping[str, Table] = field(default_factory=dict)
+    tables: Mapping[str, Table]
     """In the order of their first declarations."""
-    strata: tuple[ViewGroup, ...] = ()
+    strata: tuple[ViewGroup, ...]
     """Each comes after those that it reads."""

@@ -218,6 +218,8 @@ create relation Latest(user as xs:string := /bid/@user, amount as xs:decimal := 
 create relation Lines(
   id as xs:string := qs:id(), n as xs:integer := position(), amount as xs:decimal := ., text as xs:string := .)
   from bids each /bid/line;
+create relation Large(id as xs:string := qs:id(), amount as xs:decimal := @amount, user as xs:string := @user)
+  from bids each /bid[@amount > 100];
 create view Valid($id, $user, $item, $amount) :-
   Items(id: $item, ends: $ends), Bids($user, $item, $amount, $at, $id) where $at lt $ends;
 create view Merged($user, $item, $amount) :-
@@ -251,6 +253,7 @@ WARNED_SUM = SUM.replace("sum", "▸sum")
         f"create view V($i, $a) :- Rates($i, $a, $s) where $s eq 'bank'; {SUM}",
         f"create view V($i, $a) :- Rates($i, $a, _); {WARNED_SUM}",
         f"create view V($u, $a) :- Latest($u, $a, _); {SUM}",
+        f"create view V($id, $a) :- Large($id, $a, _); {SUM}",
         f"create view V($id, $n, $a) :- Lines($id, $n, $a, _); {SUM}",
         f"create view V($id, $a) :- Lines($id, _, $a, _); {WARNED_SUM}",
         f"create view V($i, a := max($x)) :- Merged(item: $i, amount: $x); {SUM}",
