@@ -7,6 +7,7 @@ from dqlang.errors import Diagnostics, alternatives, suggestion
 from dqlang.errors.codes import BAD_SETTING, DUPLICATE_NAME, MISPLACED, TYPE_MISMATCH, UNSAFE_VARIABLE
 from dqlang.functions.traits import Dependency
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.results import is_partial
 from dqlang.semantics.scopes import bound_by, focus_use
 from dqlang.semantics.tables import AggregateFunction
 from dqlang.tables.schema import Column, ColumnType
@@ -30,7 +31,9 @@ def declared_column(node: ast.ColumnDecl) -> Column | None:
 
 def aggregate_of(node: ast.Node | None) -> AggregateFunction | None:
     """The function that a node calls, if that is one which aggregates in a head."""
-    return AggregateFunction(node.name.local) if node and ast.is_call(node, ast.FN, *AggregateFunction) else None
+    if node and ast.is_call(node, ast.FN, *AggregateFunction) and not is_partial(node):
+        return AggregateFunction(node.name.local)
+    return None
 
 
 class ClauseChecker:
@@ -80,6 +83,7 @@ class ClauseChecker:
         for expression in () if uses else filter(focus_use, _expressions(view)):
             name = ast.bare_name(expression)
             advice = f'; write ${name} for a variable, or "{name}" for a string' if name else ""
+            advice = "; count() counts the matches" if aggregate_of(expression) is AggregateFunction.COUNT else advice
             self._error(MISPLACED, f"a view has no context item{advice}", expression)
         for setting in self._symbols.settings(self._symbols.module_of(view)):
             if (

@@ -70,6 +70,8 @@ def view(p: Parser, start: int) -> ast.ViewDecl:
             conditions += p.separated(lambda: flwor.let_binding(p))
         else:
             conditions.append(ast.WhereClause(p.single(), position=p.span(at)))
+    if p.sees("and"):
+        raise p.error("atoms are separated by commas")
     if p.sees(","):
         raise p.error("atoms stand before `let` and `where`, and conditions are joined with `and`")
     return ast.ViewDecl(name, atoms, tuple(conditions), head, position=p.span(start))
@@ -92,6 +94,8 @@ def _atom(p: Parser) -> ast.Atom:
     start = p.offset()
     if p.sees("$"):
         raise p.error("expected the name of a relation or a view; a condition is written `where …`, without a comma")
+    if p.sees("!") or (p.sees("not", "(") and _is_table_call(p, 2)):
+        raise p.error("an atom is negated as in `not NAME(…)`, without parentheses around it")
     is_negated = p.peek(1).text != "(" and p.accept("not")
     table = reference(p, "a relation or a view")
     arguments = p.listed(lambda: _argument(p))
@@ -102,11 +106,18 @@ def _atom(p: Parser) -> ast.Atom:
     return ast.Atom(table, arguments, is_negated, position=p.span(start))
 
 
+def _is_table_call(p: Parser, ahead: int) -> bool:
+    """Whether a name and `(` stand there that are no call of a built-in function, which is in lower case."""
+    return p.peek(ahead).text[:1].isupper() and p.peek(ahead + 1).text == "(" and ":" not in p.peek(ahead).text
+
+
 def _argument(p: Parser) -> ast.AtomArgument:
     first, column = p.peek(), None
     if NAME_PATTERN.fullmatch(first.text) and p.peek(1).text == ":":
         column = p.take().text
         p.take()
+    elif first.kind is TokenKind.NAME and p.peek(1).text in ("=", ":="):
+        raise p.error(f"an argument names its column with a colon: `{first.text}: …`", p.peek(1).start)
     elif first.kind is TokenKind.NAME and ":" in first.text and p.peek(1).text in _ARGUMENT_ENDS:
         raise p.error(f"white space follows the colon behind a column: `{first.text.replace(':', ': ')}`")
     if p.sees("_") and p.peek(1).text in _ARGUMENT_ENDS:

@@ -91,6 +91,7 @@ TYPES = [
     ("create view V(x := ▸local:none($a)) :- N($a, _);", "XPST0017", "there is no function"),
 ]
 AGGREGATES = [
+    ("create view V(x := ▸count(*)) :- N(_, _);", "DQST0003", "count() counts the matches"),
     ("create view V(x := 1 + ▸sum($a)) :- N($a, _);", "DQST0003", "only as the whole value of a column"),
     ("create view V(x := ▸count() * 2) :- N(_, _);", "DQST0003", "only as the whole value of a column"),
     ("create view V(x := sum(▸max(($a, 0)))) :- N($a, _);", "DQST0003", "use `let` for the max within one match"),

@@ -84,6 +84,9 @@ def test_a_prefixed_function_is_no_column():
         ("create view V($x) :- R(a:_);", "white space follows the colon behind a column: `a: _`", "a:_"),
         ("create view V($x) :- R($x), $x gt 1;", "a condition is written `where", "$x gt"),
         ("create view V($x) :- R($x) where $x, S($x);", "atoms stand before", ", S"),
+        ("create view V($x) :- R($x) and S($x);", "separated by commas", "and"),
+        ("create view V($x) :- R($x), not(S($x));", "negated as in `not NAME(…)`", "not"),
+        ("create view V($x) :- R(a = $x);", "names its column with a colon: `a: …`", "="),
         ("create service s token $t;", "`read` or `write`", "token"),
     ],
 )
