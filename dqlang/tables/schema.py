@@ -6,6 +6,9 @@ from typing import NamedTuple
 Row = tuple[str, ...]
 """A row has one cell for each column; see `dqlang.tables.cells`. Rows sort as their values do."""
 
+MAX_ROW_CHARACTERS = 256 * 1024
+"""The limit on the cells of one row together. A row is the key of a Kafka record."""
+
 
 class ColumnType(enum.StrEnum):
     """A column type is one of the atomic types that a column may have."""

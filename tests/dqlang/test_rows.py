@@ -11,6 +11,7 @@ from lxml import etree
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.tables.cells import column_converter
+from dqlang.tables.schema import MAX_ROW_CHARACTERS
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 
@@ -79,6 +80,14 @@ def test_each_item_gives_a_row_or_one_error_that_names_the_column(rows_of):
 
 def test_equal_items_give_equal_rows(rows_of):
     assert rows_of("create relation R(a as xs:string := .) from q each tokenize(/o);", "<o>a a</o>")[0] == [("a",)] * 2
+
+
+def test_a_row_that_is_too_long_is_left_out(rows_of):
+    text = "create relation R(a as xs:string := 'a', b as xs:string := ., c as xs:string := 'c') from q each /o/*;"
+    longest = "x" * (MAX_ROW_CHARACTERS - 2)
+    rows, (error,) = rows_of(text, f"<o><b>{longest}x</b><b>{longest}</b></o>")
+    assert rows == [("a", longest, "c")]
+    assert error.startswith("1 DQLM0003 the column b of R cannot be made: its row would have more than 262,144")
 
 
 def test_a_failing_each_gives_no_row(rows_of):

@@ -7,17 +7,17 @@ from dqlang.compiler.core.conversions import present, single_atomic
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.paths.predicates import focused_loop
 from dqlang.compiler.python.code import EV, Code, commas, py
-from dqlang.compiler.python.statements import Assign, Except, Try
+from dqlang.compiler.python.statements import Assign, Except, If, Raise, Try
 from dqlang.compiler.values.flows import append
 from dqlang.compiler.values.forms import TEXT, spelled
 from dqlang.errors import XQueryError
 from dqlang.functions.traits import FocusUse
-from dqlang.runtime.relations import row_error
+from dqlang.runtime.relations import longest_place, row_error, row_too_long
 from dqlang.semantics.effects import builtin_use
 from dqlang.semantics.model import SemanticModel
 from dqlang.semantics.scopes import focus_use
 from dqlang.tables.cells import column_converter
-from dqlang.tables.schema import Column
+from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column
 from dqlang.xdm.atomic import Untyped
 
 TableLookup = tuple[str, tuple[int, ...]]
@@ -50,7 +50,11 @@ def _add_row(scope: Scope, relation: ast.RelationDecl, rows: Code, errors: Code)
             with w.at(node.position):
                 w.add(Assign(place, own_place))
                 cells.append(_cell(scope, node.value, column))
-        append(w, rows, py("({},)", commas(cells)))
+        row = w.let(py("({},)", commas(cells)))
+        with w.block(If(py("sum(map(len, {})) > {}", row, MAX_ROW_CHARACTERS))):
+            w.add(Assign(place, w.call(longest_place, row, py("({},)", commas(places)))))
+            w.add(Raise(w.call(row_too_long)))
+        append(w, rows, row)
     with w.block(Except(w.helper(XQueryError), error)):
         append(w, errors, w.call(row_error, EV, error, place))
 
