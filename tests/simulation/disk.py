@@ -1,36 +1,50 @@
 """A data folder in memory, which can be copied and lost at no cost."""
 
+from bisect import bisect_left, bisect_right
+
 from workers.store.database import Database
+from workers.store.ranges import RangeReader
 
 
 class Rows(dict):
     """The part of `rocksdict.Rdict` that a `Store` reads."""
 
-    def iter(self):
+    def iter(self, options=None):
         return Cursor(self)
+
+    def latest_sequence_number(self):
+        """Equals no earlier one, so that no snapshot is reused."""
+        return object()
 
 
 class Cursor:
-    """A cursor iterates over rows as RocksDB's does."""
+    """A cursor iterates over rows as RocksDB's does, which shows them as they were when it was made."""
 
     def __init__(self, rows):
-        self._rows = rows
-        self._ahead = []
+        self._rows = dict(rows)
+        self._keys = sorted(rows)
+        self._place = -1
 
     def seek(self, first):
-        self._ahead = sorted((row for row in self._rows.items() if row[0] >= first), reverse=True)
+        self._place = bisect_left(self._keys, first)
+
+    def seek_for_prev(self, last):
+        self._place = bisect_right(self._keys, last) - 1
 
     def valid(self):
-        return bool(self._ahead)
+        return 0 <= self._place < len(self._keys)
 
     def key(self):
-        return self._ahead[-1][0]
+        return self._keys[self._place] if self.valid() else None
 
     def value(self):
-        return self._ahead[-1][1]
+        return self._rows[self.key()]
 
     def next(self):
-        self._ahead.pop()
+        self._place += 1
+
+    def prev(self):
+        self._place -= 1
 
     def status(self):
         """Memory has no read errors."""
@@ -43,6 +57,7 @@ class Disk(Database):
 
     def __init__(self, rows, step):
         self._rows = rows
+        self._ranges = RangeReader(rows, may_compact=False)
         self._step = step
 
     def commit(self, stores, *, sync=False):
