@@ -48,7 +48,8 @@ class Version(NamedTuple):
         return cls(int(match[1], 16), int(match[2], 16))
 
     def covers(self, other: "Version") -> bool:
-        return self.position >= other.position and self.steps >= other.steps
+        """The position comes first, since the steps start again at 0 if a migration removes all tables."""
+        return self >= other
 
 
 class TableStatus(enum.StrEnum):

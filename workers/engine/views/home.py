@@ -44,7 +44,7 @@ class Home:
         """As of the last commit."""
         self._position, self._steps = self.version
         self._saved_state = saved = state.get(StateKind.HOME)
-        self._state = context.codec.home_state(saved) if saved else HomeState(None if catalog.entries else 0)
+        self._state = context.codec.home_state(saved) if saved else HomeState(generation=0)
         self._relations = HistoryRelations(context, store, catalog, self._state)
         self._strata = Strata(context.compiled, catalog)
         self._feeds = Feeds(context.application.changes_queues, store, catalog)
