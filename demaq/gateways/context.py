@@ -12,7 +12,8 @@ from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.web.server import WebServer
 from dqlang.errors import Diagnostics
 from topology.interfaces.description import Interface, OptionsT
-from topology.model.application import Queue
+from topology.interfaces.registry import ODATA, ServiceOptions
+from topology.model.application import Queue, Service
 
 
 class Watcher(Protocol):
@@ -51,3 +52,9 @@ class GatewayContext:
             for interface in wanted:
                 if queue.interface is interface and (options := self._reader.read(queue.declaration, interface)):
                     yield queue, options
+
+    def services(self) -> Iterator[tuple[Service, ServiceOptions]]:
+        """The services with their options. Those with bad ones are reported instead."""
+        for service in self.client.application.services.values():
+            if options := self._reader.read(service.declaration, ODATA):
+                yield service, options

@@ -15,7 +15,7 @@ from demaq.gateways.core.config import GatewayConfig
 from demaq.gateways.core.dispatcher import Dispatcher
 from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import start_counting
-from topology.interfaces.registry import INTERFACES
+from topology.interfaces.registry import INTERFACES, ODATA
 
 _GRACE_SECONDS = 5.0
 _STOP_POLL_SECONDS = 0.02
@@ -23,7 +23,8 @@ _STOP_POLL_SECONDS = 0.02
 
 def _connect(context: GatewayContext) -> None:
     """Calls `demaq.gateways.NAME.connector.connect` for each interface. Raises the errors of all options together."""
-    for name in dict.fromkeys(each.name for each in INTERFACES.values() if each.name and not each.is_remote):
+    interfaces = [*INTERFACES.values(), *([ODATA] if context.client.application.services else [])]
+    for name in dict.fromkeys(each.name for each in interfaces if each.name and not each.is_remote):
         with context.diagnostics.recovering():
             import_module(f"demaq.gateways.{name}.connector").connect(context)
     context.diagnostics.raise_errors()

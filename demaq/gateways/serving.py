@@ -76,3 +76,5 @@ def _warn_of_unconnected_queues(application: Application, config: GatewayConfig)
             log.warning("%s is not connected to Kafka, since there is no --bootstrap", queue.name)
         elif queue.interface.takes_posts and not config.port:
             log.warning("%s is not served, since there is no --port", queue.name)
+    for service in () if config.port else application.services:
+        log.warning("%s is not served, since there is no --port", service)

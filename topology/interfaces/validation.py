@@ -118,11 +118,17 @@ class OptionReader:
             elif (first := self._addresses.setdefault(constraint.address(values), declaration)) is not declaration:
                 blamed, other = _blame(declaration, first)
                 yield bad_option(blamed, constraint.inputs[0], constraint.problem.format(other=other.name))
-        for path in _paths_below(declaration, values["path"]) if "path" in values else ():
-            first = self._addresses.setdefault(UNIQUE_PATH.address({"path": path}), declaration)
-            if first is not declaration:
-                blamed, other = _blame(declaration, first)
+            elif isinstance(declaration, ast.ServiceDecl):
+                yield from self._clash_below(declaration, values["path"])
+
+    def _clash_below(self, service: ast.ServiceDecl, root: str) -> Iterator[XQueryError]:
+        """A service takes the paths of its resources. Any other below its own is free for a queue or a service."""
+        tables = odata_identifiers([served.table.name for served in service.tables])
+        for path in (f"{root.rstrip('/')}/{name}" for name in ("$metadata", "$batch", *tables, *tables.values())):
+            if (first := self._addresses.setdefault(UNIQUE_PATH.address({"path": path}), service)) is not service:
+                blamed, other = _blame(service, first)
                 yield bad_option(blamed, "path", f"clashes with that of {other.name}, since both serve {path}")
+                return
 
     def _value(self, declaration: Configured, option: ast.Option, spec: OptionSpec) -> object:
         is_file = spec.type.resource is Resource.FILE
@@ -135,14 +141,6 @@ class OptionReader:
 def _blame(later: Configured, first: Configured) -> tuple[Configured, Configured]:
     """The one at which a clash is reported, and the other. One without options has nothing to point at."""
     return (later, first) if later.options or not first.options else (first, later)
-
-
-def _paths_below(declaration: Configured, path: str) -> list[str]:
-    """The paths of a service's resources. Any other path below its own is free for a queue or another service."""
-    if not isinstance(declaration, ast.ServiceDecl):
-        return []
-    names = odata_identifiers([served.table.name for served in declaration.tables])
-    return [f"{path.rstrip('/')}/{name}" for name in dict.fromkeys(["$metadata", "$batch", *names, *names.values()])]
 
 
 def _concealed(error: XQueryError, declaration: Configured, option: str) -> XQueryError:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Generic, TypeVar, TypeVarTuple
 
 _Item = TypeVar("_Item")
@@ -11,7 +12,14 @@ _Arguments = TypeVarTuple("_Arguments")
 
 async def in_thread(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
     """Makes a blocking call. It waits for that even when cancelled, so that nothing is closed while it is in use."""
-    call = asyncio.get_running_loop().run_in_executor(None, function, *arguments)
+    return await in_executor(None, function, *arguments)
+
+
+async def in_executor(
+    executor: Executor | None, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
+) -> _Result:
+    """The same in threads of the caller's own, so that it cannot use up those that all gateways share."""
+    call = asyncio.get_running_loop().run_in_executor(executor, function, *arguments)
     try:
         return await asyncio.shield(call)
     except asyncio.CancelledError:

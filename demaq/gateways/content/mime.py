@@ -1,8 +1,9 @@
-"""Parses a mail or an MTOM package within limits. Python's parser has none, and some of its costs are quadratic."""
+"""Parses a mail, an MTOM package or a `$batch` within limits. Python's parser has none, and some quadratic costs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email import policy
+from email.errors import CloseBoundaryNotFoundDefect
 from email.message import Message
 from email.parser import BytesFeedParser
 from typing import Any, cast
@@ -14,7 +15,7 @@ from topology.units import MEBIBYTE
 MAX_PARTS = 2000
 MAX_DEPTH = 20
 MAX_HEADER_BYTES = MEBIBYTE
-"""The limit on the headers of all parts together."""
+"""The limit on the headers of all parts together. It grows with the limit on parts."""
 MAX_FIELD_BYTES = 16 * 1024
 """The limit on each of the fields that are interpreted."""
 MAX_LINES = 1_000_000
@@ -26,6 +27,7 @@ _CHUNK_BYTES = 64 * 1024
 
 class _Part(Message):
     depth = 0
+    is_cut_short = False
 
     def attach(self, payload: Any) -> None:
         payload.depth = self.depth + 1
@@ -37,22 +39,24 @@ class _Part(Message):
 class _Tally:
     """Counts the parts and header bytes of one parse against their limits."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_parts: int) -> None:
+        self._max_parts = max_parts
+        self._max_header_bytes = MAX_HEADER_BYTES * max_parts // MAX_PARTS
         self._parts = 0
         self._header_bytes = 0
 
     def new_part(self, policy: policy.Policy) -> Message:
         self._parts += 1
-        if self._parts > MAX_PARTS:
-            raise InvalidMessage(TOO_LARGE, f"there are more than {MAX_PARTS:,} MIME parts")
+        if self._parts > self._max_parts:
+            raise InvalidMessage(TOO_LARGE, f"there are more than {self._max_parts:,} MIME parts")
         return _Part(policy)
 
     def add_field(self, name: str, size: int) -> None:
         self._header_bytes += size
         if size > MAX_FIELD_BYTES and name.lower() in _INTERPRETED:
             raise InvalidMessage(TOO_LARGE, f"the header {name} has {size:,} bytes; the limit is {MAX_FIELD_BYTES:,}")
-        if self._header_bytes > MAX_HEADER_BYTES:
-            raise InvalidMessage(TOO_LARGE, f"the headers have more than {MAX_HEADER_BYTES:,} bytes")
+        if self._header_bytes > self._max_header_bytes:
+            raise InvalidMessage(TOO_LARGE, f"the headers have more than {self._max_header_bytes:,} bytes")
 
 
 class _Policy(policy.EmailPolicy):
@@ -70,15 +74,17 @@ class _Policy(policy.EmailPolicy):
         return unfolded.encode(errors="surrogateescape").decode(errors="replace")
 
     def register_defect(self, obj: Message, defect: Exception) -> None:
-        """Nobody reads defects, and each line may be one."""
+        """Keeps no list of defects, since each line may be one."""
+        if isinstance(obj, _Part) and isinstance(defect, CloseBoundaryNotFoundDefect):
+            obj.is_cut_short = True
 
 
-def parse(content: bytes) -> Message:
+def parse(content: bytes, max_parts: int = MAX_PARTS) -> Message:
     """Raises `InvalidMessage` beyond the limits."""
     lines = content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
     if lines > (limit := max(MAX_LINES, len(content) // _USUAL_LINE_BYTES)):
         raise InvalidMessage(TOO_LARGE, f"there are {lines:,} lines; the limit is {limit:,}")
-    tally = _Tally()
+    tally = _Tally(max_parts)
     options: dict[str, Any] = {"tally": tally, "message_factory": tally.new_part}
     parser = BytesFeedParser(policy=_Policy(linesep="\r\n", refold_source="none", utf8=True, **options))
     for start in range(0, len(content), _CHUNK_BYTES):
@@ -93,6 +99,11 @@ def refusing_malformed() -> Iterator[None]:
         yield
     except (TypeError, ValueError):
         raise InvalidMessage(MALFORMED, "a MIME header is malformed") from None
+
+
+def is_complete_multipart(entity: Message) -> bool:
+    """Whether it has parts, and its closing boundary."""
+    return entity.is_multipart() and not (isinstance(entity, _Part) and entity.is_cut_short)
 
 
 def leaves(entity: Message) -> Iterator[Message]:

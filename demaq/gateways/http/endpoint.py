@@ -1,6 +1,5 @@
 """An incoming `http` queue: one message for each POST."""
 
-import hmac
 import re
 from contextlib import ExitStack, suppress
 
@@ -11,6 +10,7 @@ from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
+from demaq.gateways.web.callers import has_bearer_token
 from demaq.gateways.web.refusals import (
     ID_HEADER,
     KEY_REUSED,
@@ -115,7 +115,7 @@ class HttpEndpoint:
     def _check_head(self, request: web.BaseRequest) -> None:
         if request.method != hdrs.METH_POST:
             raise Refusal(405, f"{self._options.path} takes messages by POST")
-        if (token := self._options.token) and not _has_bearer_token(request, token):
+        if (token := self._options.token) and not has_bearer_token(request, token):
             raise Refusal(401, "this queue needs the header `Authorization: Bearer TOKEN`, with its token")
         if not _MEDIA_TYPES.fullmatch(given := media_type(request.headers).name):
             raise Refusal(415, f"a message is XML, such as application/xml, and not {given}")
@@ -141,8 +141,3 @@ class HttpEndpoint:
             raise failed(result.code, caller.request)
         problem = f"no reply within {self._options.timeout:g} s; the message is enqueued, and its processing goes on"
         raise Refusal(504, problem, NO_REPLY, caller.request)
-
-
-def _has_bearer_token(request: web.BaseRequest, token: str) -> bool:
-    scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())

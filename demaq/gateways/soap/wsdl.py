@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import hdrs, web
 from lxml import etree
 
+from demaq.gateways.web.callers import origin_of
 from demaq.gateways.web.refusals import Refusal, xml_response
 from demaq.gateways.web.routing import ignore_expectation
 from topology.files.definitions import WSDL, read_definitions, referenced_files, references
@@ -35,9 +36,7 @@ class Wsdl:
         file = self._numbered.get(request.query.get("wsdl", ""))
         if file is None:
             return Refusal(404, "the WSDL has no such import").response()
-        scheme = "https" if request.headers.get("X-Forwarded-Proto") == "https" else request.scheme
-        origin = f"{scheme}://{quote(request.host, safe=':[]', errors='replace')}"
-        root = read_definitions(file)
+        origin, root = origin_of(request), read_definitions(file)
         for element, attribute, target in references(root, file):
             element.set(attribute, f"{origin}{quote(self._path)}?wsdl={self._files.index(target) or ''}")
         for address in root.iter(*_ADDRESSES):

@@ -1,1 +1,1 @@
-"""The aiohttp application that the `http` and `soap` queues share, with its limits and its replies."""
+"""The aiohttp application that services and the `http` and `soap` queues share, with its limits and its replies."""

@@ -76,13 +76,19 @@ class Replies:
 
     async def claim(self, message: Message) -> Claim | None:
         """The claim on the key that is the message's id, or nothing if another body holds it. Raises `Unavailable`."""
-        key = KeyRequest(message.id, digest_of(message))
+        claim = await self.claim_key(message.id, digest := digest_of(message))
+        return claim if claim.digest == digest else None
+
+    async def claim_key(self, key: str, digest: bytes) -> Claim:
+        """The claim that holds the key, which may be an earlier one with another digest. Raises `Unavailable`."""
+        request = KeyRequest(key, digest)
         try:
-            await self._claims.put([key])
+            await self._claims.put([request])
         except Error as error:
             log.warning("cannot claim an idempotency key: %s", error)
             raise Unavailable("the key could not be stored safely; try again later") from None
-        return key.holder if key.holder and key.holder.digest == key.digest else None
+        assert request.holder
+        return request.holder
 
     @contextmanager
     def awaiting(self, request: str, response: str) -> Iterator[Caller]:

@@ -1,6 +1,9 @@
 """Routes whose paths are users' text, which is never read as a pattern."""
 
+from collections.abc import Awaitable, Callable
+
 from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
 from yarl import URL
 
 from demaq.gateways.web.refusals import Refusal
@@ -19,6 +22,19 @@ def add_literal_resource(router: web.UrlDispatcher, path: str) -> web.Resource:
 def with_path(request: web.BaseRequest) -> web.BaseRequest:
     """Makes `POST http://host` a request for `/`, since the router tries no resource at all for an empty path."""
     return request if request.path else request.clone(rel_url=request.rel_url.with_path("/", keep_query=True))
+
+
+class SubtreeResource(web.PlainResource):
+    """Takes each request at or below a path. The router tries resources with longer paths first."""
+
+    def __init__(self, path: str, handler: Handler, expect: Callable[[web.Request], Awaitable[None]]) -> None:
+        super().__init__(URL.build(path=path).path_safe)
+        self._prefix = self.canonical.rstrip("/") + "/"
+        self._route = self.add_route(hdrs.METH_ANY, handler, expect_handler=expect)
+
+    async def resolve(self, request: web.Request) -> tuple[web.UrlMappingMatchInfo | None, set[str]]:
+        is_below = f"{request.rel_url.path_safe}/".startswith(self._prefix)
+        return web.UrlMappingMatchInfo({}, self._route) if is_below else None, set()
 
 
 class FallbackResource(web.PlainResource):

@@ -1,0 +1,1 @@
+"""The OData service, which serves relations and views over HTTP."""
