@@ -3,6 +3,7 @@
 from msgspec import Struct, msgpack
 
 from dqlang.runtime.summaries import Memo
+from dqlang.tables.schema import Row
 
 
 class RowKind:
@@ -33,6 +34,19 @@ IndexHead = tuple[int, bytes, dict[int, Memo]]
 
 encode_index_head = msgpack.Encoder().encode
 decode_index_head = msgpack.Decoder(IndexHead).decode
+
+
+RowChange = tuple[bytes, bytes | None]
+"""The key of a row, which is its table's id and a NUL before each cell, and its value as MessagePack or `None`."""
+
+
+def row_key(table_id: str, row: Row) -> bytes:
+    return "\0".join((table_id, *row)).encode()
+
+
+def split_row_key(key: bytes) -> tuple[str, Row]:
+    table_id, *cells = key.decode().split("\0")
+    return table_id, tuple(cells)
 
 
 class StoredIndex(Struct, array_like=True):

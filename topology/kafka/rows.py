@@ -10,15 +10,13 @@ import msgspec
 from topology.formats.checkpoints import ROWS_COMMIT_KEY, RowsCommit
 from topology.formats.codec import Codec
 from topology.formats.records import Record
+from topology.formats.rows import RowChange
 from topology.kafka.reading import Fetched, Reader
-
-_Row = tuple[bytes, bytes | None]
-"""The key and the value of a row, as `TableStore.save` gives them and `TableStore.restore` takes them."""
 
 _decode_commit = msgspec.msgpack.Decoder(RowsCommit).decode
 
 
-def row_records(topic: str, codec: Codec, rows: Iterable[_Row]) -> list[Record]:
+def row_records(topic: str, codec: Codec, rows: Iterable[RowChange]) -> list[Record]:
     header = codec.header
     return [Record(topic, 0, key, None if value is None else header + value) for key, value in rows]
 
@@ -27,7 +25,7 @@ def commit_record(topic: str, codec: Codec, commit: RowsCommit) -> Record:
     return Record(topic, 0, ROWS_COMMIT_KEY, codec.encode(commit))
 
 
-def copied_rows(topic: str, codec: Codec, rows: Iterable[_Row], generation: int) -> Iterator[Record]:
+def copied_rows(topic: str, codec: Codec, rows: Iterable[RowChange], generation: int) -> Iterator[Record]:
     """The records by which a migration fills a new topic. It may write them in any number of transactions."""
     count = 0
     for row in rows:
@@ -36,7 +34,7 @@ def copied_rows(topic: str, codec: Codec, rows: Iterable[_Row], generation: int)
     yield commit_record(topic, codec, RowsCommit(previous=0, rows=count, end=0, generation=generation))
 
 
-def row_in(record: Fetched, codec: Codec) -> _Row | None:
+def row_in(record: Fetched, codec: Codec) -> RowChange | None:
     """Gives `None` for a commit record and for a stray."""
     key, value = record.key, record.value
     if key is None or b"\0" not in key:

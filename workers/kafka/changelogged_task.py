@@ -11,7 +11,7 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.records import Record, history_key
-from topology.formats.rows import RowKind
+from topology.formats.rows import RowChange, RowKind
 from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.rows import commit_record, row_records
@@ -26,7 +26,6 @@ from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker
-from workers.tables.table import RowChange
 
 _FRAMING_BYTES = 160
 """The most that a batch of one output record takes beside its key, its value and its correlation."""

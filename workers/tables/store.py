@@ -1,12 +1,12 @@
 """The tables of the home task, or of a replica."""
 
-from topology.formats.rows import RowKind, TableHead, decode_table_head
+from topology.formats.rows import RowChange, RowKind, TableHead, decode_table_head, split_row_key
 from topology.formats.tables import VERSION
 from workers.store.database import Store
 from workers.tables.cache import CACHE_BYTES, TableCache
 from workers.tables.demand import IndexDemand
 from workers.tables.snapshot import TableSnapshot
-from workers.tables.table import RowChange, StoredTable
+from workers.tables.table import StoredTable
 
 
 class TableStore:
@@ -58,8 +58,8 @@ class TableStore:
 
     def restore(self, key: bytes, value: bytes | None) -> None:
         """Applies a change that another store has saved. It reaches the overlay with the next `save`."""
-        table_id, *cells = key.decode().split("\0")
-        self.table(table_id).restore(tuple(cells), value)
+        table_id, row = split_row_key(key)
+        self.table(table_id).restore(row, value)
 
     def drop(self, table_id: str, max_rows: int) -> bool:
         """Deletes a chunk of a table and its indexes, and tells whether nothing is left. `save` gives the deletions."""

@@ -8,16 +8,13 @@ from typing import Any
 from msgspec import msgpack
 
 from dqlang.tables.schema import Row
-from topology.formats.rows import RowKind, TableHead
+from topology.formats.rows import RowChange, RowKind, TableHead
 from workers.store.database import Store
 from workers.tables.cache import CacheSegment, TableCache, row_bytes
 from workers.tables.demand import IndexDemand
 from workers.tables.index import TableIndex, TableOrder
 from workers.tables.index_set import IndexSet
 from workers.tables.ordering import key_after, range_end
-
-RowChange = tuple[bytes, bytes | None]
-"""The key of a row, which is its table's id and a NUL before each cell, and its value as MessagePack or `None`."""
 
 _ENTRY_BYTES = 200
 _VALUE_GROWTH = 8
