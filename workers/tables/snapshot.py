@@ -52,6 +52,8 @@ class _Table(NamedTuple):
     entry: TableEntry
     size: int
     orderings: list[KeyOrdering]
+    serving: dict[tuple[int, ...], KeyOrdering]
+    """By the columns of earlier look-ups, the ordering in which their rows are one range."""
 
 
 class TableSnapshot:
@@ -118,7 +120,9 @@ class TableSnapshot:
 
     def indexed(self, name: str, where: Mapping[int, str]) -> dict[int, str]:
         """The part of `where` for which `rows` passes over few rows or none. It asks for an index for the rest."""
-        ordering, few = self._choose(self._readable(name), where)
+        if tuple(where) in (table := self._readable(name)).serving:
+            return dict(where)
+        ordering, few = self._choose(table, where)
         return dict(where) if few is not None else {column: where[column] for column in ordering.fixed(where)}
 
     @property
@@ -129,13 +133,15 @@ class TableSnapshot:
 
     def _choose(self, table: _Table, where: Mapping[int, str]) -> tuple[KeyOrdering, list[Row] | None]:
         """The best ordering that gives the rows in order. If that has other rows too: all candidates, if few."""
-        own = table.orderings[0]
-        if max(where, default=-1) < len(where):
-            return own, None
-        ordering = narrowest((each for each in table.orderings if all(map(where.__contains__, each.leading))), where)
+        if (ordering := known := table.serving.get(tuple(where))) is None:
+            if max(where, default=-1) < len(where):
+                return table.orderings[0], None
+            usable = (each for each in table.orderings if all(map(where.__contains__, each.leading)))
+            ordering = narrowest(usable, where)
         if self._demand and ordering.index:
             self._demand.note_use(table.entry.id, ordering.leading)
-        if ordering.serves(where):
+        if known or ordering.serves(where):
+            table.serving[tuple(where)] = ordering
             return ordering, None
         unsorted = narrowest(table.orderings, where)
         prefix = self._prefix + unsorted.prefix(where[column] for column in unsorted.fixed(where))
@@ -173,5 +179,5 @@ class TableSnapshot:
         stored = ranges.get(self._prefix + RowKind.TABLE_HEAD + entry.id.encode())
         head = decode_table_head(stored) if stored else TableHead()
         orderings = [KeyOrdering(entry.id, index) for index in (None, *head.indexes)]
-        table = self._tables[name] = _Table(entry, head.size, orderings)
+        table = self._tables[name] = _Table(entry, head.size, orderings, {})
         return table
