@@ -70,7 +70,7 @@ class ServiceResources:
             version = await self.writes.apply(self.model.service, request, [checked], self.observed(request))
             return checked.answer(self.reads.snapshots.text_of(version))
         is_stale = request.preferences.is_stale
-        lease = await self.reads.lease(is_stale, checked.at_least, checked.cursor and checked.cursor.version)
+        lease = await self.reads.lease([checked], is_stale, checked.at_least)
         try:
             answer = await self.reads.answer(checked, lease)
         except Refusal as refusal:

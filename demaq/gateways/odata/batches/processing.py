@@ -184,7 +184,7 @@ class CheckedBatch:
             lease.release()
 
     async def _lease(self, written: Version | None) -> SnapshotLease:
-        reads = self._reads.values()
+        reads = list(self._reads.values())
         linked = {read.cursor and read.cursor.version for read in reads}
         if len(linked) > 1 or (written and linked != {None}):
             raise bad_query("the reads of a $batch are of one version, so next links go only with others of theirs")
@@ -192,7 +192,7 @@ class CheckedBatch:
         at_least = Version(*map(max, zip(*needed, strict=True))) if needed else None
         may_be_stale = self._request.preferences.is_stale or all(read.request.preferences.is_stale for read in reads)
         self._is_stale = may_be_stale and not written
-        return await self._resources.reads.lease(self._is_stale, at_least, linked.pop())
+        return await self._resources.reads.lease(reads, self._is_stale, at_least)
 
     async def _read_all(self, lease: SnapshotLease) -> None:
         goes_on = self._is_json or self._request.preferences.continues_on_error or not self._reads_come_first

@@ -1,7 +1,8 @@
 """Checks each GET, and answers it from a snapshot."""
 
+import asyncio
 from binascii import crc32
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -29,6 +30,9 @@ MAX_PAGE_ROWS = 100_000
 """The limit on a page whose size the caller has chosen, by `$top` or `odata.maxpagesize`."""
 MAX_SCANS = 64
 MAX_EXPORTS = 16
+FILL_POLLS = 20
+"""A fresh read waits about a second for a view that is being filled, as all are when an application first starts."""
+_FILL_POLL_SECONDS = 0.05
 _LIGHT_WEIGHT = 500
 """A query with longer expressions does not start on the event loop."""
 ROW_OPTIONS = frozenset(("$select", "$format"))
@@ -85,10 +89,20 @@ class TableReads:
         at_least = self.snapshots.version_in(AT_LEAST_HEADER, headers.get(AT_LEAST_HEADER))
         return CheckedRead(request, resource, options, query, form, at_least, cursor, now)
 
-    async def lease(self, is_stale: bool, at_least: Version | None, linked: Version | None) -> SnapshotLease:
-        """The snapshot for a read. `linked` is the version of a next link."""
-        if linked is None:
-            return await self.snapshots.take(is_stale, at_least)
+    async def lease(self, reads: Sequence[CheckedRead], is_stale: bool, at_least: Version | None) -> SnapshotLease:
+        """The snapshot for these reads. Either none of them is a next link, or all are links of one version."""
+        if cursor := reads[0].cursor:
+            return await self._linked_lease(cursor.version, is_stale, at_least)
+        lease = await self.snapshots.take(is_stale, at_least)
+        for _ in range(0 if is_stale else FILL_POLLS):
+            if not _is_filling(lease, reads):
+                break
+            lease.release()
+            await asyncio.sleep(_FILL_POLL_SECONDS)
+            lease = await self.snapshots.take(is_stale, at_least)
+        return lease
+
+    async def _linked_lease(self, linked: Version, is_stale: bool, at_least: Version | None) -> SnapshotLease:
         if at_least and not linked.covers(at_least):
             raise links.expired()
         if lease := self.targets.lease(linked):
@@ -167,6 +181,15 @@ class TableReads:
                     yield piece
         finally:
             lease.release()
+
+
+def _is_filling(lease: SnapshotLease, reads: Sequence[CheckedRead]) -> bool:
+    try:
+        for read in reads:
+            lease.snapshot.entry(read.query.entities.table)
+    except (TableNotReady, TableFailed) as error:
+        return isinstance(error, TableNotReady)
+    return False
 
 
 def ready_entry(lease: SnapshotLease, entities: EntitySet) -> TableEntry:
