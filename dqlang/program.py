@@ -116,7 +116,7 @@ class _Linker:
         unit, program = self._unit, self._program
         for declaration in self._declarations:
             self._compile(Scope(unit, unit.prolog(declaration)), declaration)
-        function_named = module.load(unit)
+        function_named = self._load_with_views() if unit.model.tables.strata else module.load(unit)
         for table, key, name, slicing in self._unloaded:
             table[key] = entered(function_named(name), self._seconds, slicing)
         program.relations = {name: without_raising(make, name) for name, make in program.relations.items()}
@@ -132,6 +132,14 @@ class _Linker:
             program.keepers.setdefault(slicing, partial(_search_in_time, search, self._seconds))
         program.derived, program.shapes, program.source = list(by_digest.values()), unit.shapes, unit.writer.source
         return program
+
+    def _load_with_views(self) -> Callable[[Identifier], Any]:
+        from dqlang.compiler.views.strata import ViewCompiler  # An application without views starts without it.
+
+        views = ViewCompiler(self._unit, self._seconds)
+        function_named = module.load(self._unit)
+        self._program.strata += views.linked(function_named)
+        return function_named
 
     def _compile(self, scope: Scope, declaration: ast.Declaration) -> None:
         program, history = self._program, self._unit.history

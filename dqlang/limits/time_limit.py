@@ -26,6 +26,13 @@ class CpuBudget(Struct, gc=False):
     """On the thread's clock. The watchdog sets it when it first sees the budget, so a quick rule never has one."""
     is_spent: bool = False
 
+    def is_overdue(self, now: float) -> bool:
+        """Starts the budget, or checks it. Only the watchdog calls this."""
+        ends_at = self.ends_at
+        if ends_at is None:
+            self.ends_at = now + self.seconds
+        return ends_at is not None and now > ends_at
+
 
 class WatchedThread:
     """A thread that runs rules, with its CPU clock and the budget of its running rule."""
@@ -63,11 +70,7 @@ class WatchedThread:
     def enforce(self) -> None:
         """Starts or checks the running rule's budget. Only the watchdog calls this."""
         budget, now = self.budget, self._now()
-        if budget is None or budget is not self.budget:
-            return
-        if budget.ends_at is None:
-            budget.ends_at = now + budget.seconds
-        elif now > budget.ends_at:
+        if budget is not None and budget is self.budget and budget.is_overdue(now):
             budget.is_spent = True
             interrupt(self._id, lambda: self.budget is budget)
 

@@ -45,5 +45,9 @@ class Stratum(Protocol):
     def inputs(self) -> tuple[str, ...]:
         """The tables outside the stratum that it reads."""
 
+    @property
+    def plan(self) -> tuple[str, ...]:
+        """The lines that `demaq check --explain` prints."""
+
     def open(self, table: TableOpener, report: ErrorReporter, max_rows: int, cursor: Cursor) -> Maintainer:
         """Asks for all tables and indexes that it needs. `max_rows` is the limit for one step."""

@@ -1,4 +1,4 @@
-"""Prints how compiled rules read the history, and warns of scans."""
+"""Prints how compiled rules read the history and how views are maintained, and warns of scans."""
 
 from collections.abc import Iterator
 
@@ -11,9 +11,16 @@ from topology.model.compiled import CompiledApplication
 def readings(compiled: CompiledApplication) -> Iterator[str]:
     """Yields the lines of `demaq check --explain`."""
     for rule, reads in compiled.code.reads.items():
-        yield f"rule {rule} reads{'' if reads else ' only its message'}"
+        tables = sorted(compiled.application.rules[rule].tables_read)
+        yield f"rule {rule} reads{'' if reads or tables else ' only its message'}"
         for read in reads:
             yield f"  {read.position}: {_source(read)}: {', '.join(sorted(set(map(_described, read.accesses))))}"
+        yield from (f"  the rows of {name}" for name in tables)
+    for name, places in compiled.code.lookups:
+        columns = compiled.application.tables[name].columns
+        yield f"qs:rows looks up {name} by an index on ({', '.join(columns[place].name for place in places)})"
+    for stratum in compiled.code.strata:
+        yield from stratum.plan
 
 
 def warn_of_scans(compiled: CompiledApplication, diagnostics: Diagnostics) -> None:

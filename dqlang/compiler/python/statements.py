@@ -47,6 +47,14 @@ class Assign(Simple):
             self.uses, self.definitions = value.uses, target.uses
 
 
+class Unpack(Simple):
+    """An assignment of the members of a tuple to local variables."""
+
+    def __init__(self, targets: Sequence[Code], value: Code) -> None:
+        super().__init__(py("{}, = {}", commas(targets), value))
+        self.uses, self.definitions = value.uses, commas(targets).uses
+
+
 class Increment(Simple):
     """An addition to a variable or an attribute that has a value already."""
 
@@ -73,6 +81,13 @@ class Break(Simple):
 
     def __init__(self) -> None:
         super().__init__(py("break"))
+
+
+class Continue(Simple):
+    """A `continue` with the next round of the innermost loop."""
+
+    def __init__(self) -> None:
+        super().__init__(py("continue"))
 
 
 class Block(PythonStatement):
@@ -182,6 +197,13 @@ class Except(Compound):
 
     def header(self) -> Code:
         return py("except {} as {}", self.error_class, self.error)
+
+
+class Finally(Compound):
+    """A `finally` clause."""
+
+    def header(self) -> Code:
+        return py("finally")
 
 
 class FunctionDef(Compound):

@@ -1,0 +1,61 @@
+"""Describes the plan of a view, for `demaq check --explain`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from dqlang.compiler.views.bodies import JoinAtom, JoinBody
+from dqlang.compiler.views.delta_rules import negation_path
+from dqlang.compiler.views.join_order import JoinStep
+from dqlang.semantics.tables import Table, ViewGroup
+from dqlang.views.access import VALUE, AccessPath
+from dqlang.views.aggregates import GroupPlan
+
+
+def heading(stratum: ViewGroup, groups: GroupPlan | None) -> str:
+    names = ", ".join(stratum.names)
+    if stratum.is_recursive:
+        subject = f"view {names} is" if len(stratum.names) == 1 else f"views {names} are"
+        return f"{subject} recursive: delete and rederive, with ranks and counts of matches"
+    if not groups:
+        return f"view {names} counts the matches of each row"
+    aggregated = {aggregate.column for aggregate in groups.aggregates}
+    keys = [column.name for place, column in enumerate(groups.columns) if place not in aggregated]
+    return f"view {names} aggregates {'by ' + ', '.join(keys) if keys else 'all its matches'}"
+
+
+def rule_line(body: JoinBody, driver: int, order: Sequence[JoinStep]) -> str:
+    parts = [_look_up(step.atom, step.path) for step in order]
+    negated = (atom for number, atom in enumerate(body.atoms) if atom.is_negated and number != driver)
+    parts += [f"not {_look_up(atom, negation_path(atom))}" for atom in negated]
+    changed = body.atoms[driver]
+    return f"on {'not ' * changed.is_negated}{changed.table.name}: {', then '.join(parts) or 'no look-up'}"
+
+
+def aggregate_lines(groups: GroupPlan, source: Table) -> Iterator[str]:
+    """`source` is the table of the first atom."""
+    for aggregate in groups.aggregates:
+        how = f"a running {'count' if aggregate.function == 'matches' else aggregate.function}"
+        if aggregate.input_column is not None:
+            how += f", and an ordered index on {_columns(source, (*groups.input_columns, aggregate.input_column))}"
+        elif aggregate.function in ("min", "max"):
+            how += ", and an ordered table of the values"
+        yield f"{groups.columns[aggregate.column].name}: {how}"
+
+
+def index_lines(paths: Iterable[tuple[Table, AccessPath]]) -> list[str]:
+    """A whole row is found by the table's own order, and so are all rows."""
+    indexes = {
+        _columns(table, path.columns)
+        for table, path in paths
+        if path != VALUE and (path.doubles or 0 < len(path.columns) < len(table.columns))
+    }
+    return [f"indexes: {', '.join(sorted(indexes))}"] if indexes else []
+
+
+def _look_up(atom: JoinAtom, path: AccessPath) -> str:
+    if not path.columns:
+        return f"{'any row' if atom.is_negated else 'every row'} of {atom.table.name}"
+    return f"{atom.table.name} by ({', '.join(atom.columns[place].name for place in path.columns)})"
+
+
+def _columns(table: Table, places: Iterable[int]) -> str:
+    return f"{table.name}({', '.join(table.columns[place].name for place in places)})"

@@ -1,0 +1,151 @@
+"""What all maintainers share: steps within their limits, and fills."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from dqlang.errors import XQueryError
+from dqlang.limits.interruption import Interrupt
+from dqlang.limits.time_limit import WATCHDOG
+from dqlang.runtime.failures import placed
+from dqlang.tables.schema import Row
+from dqlang.views.clauses import CompiledClause, Matches, OpenClause
+from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
+from dqlang.views.steps import TOO_MANY_ROWS, StepOverflow, ViewStep
+
+_CHUNK_FAN_OUT = 16
+"""A chunk of a fill shrinks if it touches more than so many times the rows that were asked for."""
+_SHRINKING = 8
+_Work = TypeVar("_Work")
+
+
+class ViewMaintainer(ABC):
+    """A view maintainer runs each step in two phases: one that may fail and can be undone, and one that cannot fail.
+
+    A fill takes the clauses without recursion in turn, and reads the rows of each one's largest input in their order.
+    Its cursor is the number of the clause, that of the atom, and the last row that was read.
+    """
+
+    def __init__(
+        self,
+        clauses: Sequence[CompiledClause],
+        table: TableOpener,
+        report: ErrorReporter,
+        step: ViewStep,
+        cursor: Cursor,
+    ) -> None:
+        self._step = step
+        self._report = report
+        self._clauses = [OpenClause(clause, table, step) for clause in clauses]
+        self._filled = [clause for clause in self._clauses if not clause.is_recursive]
+        self._chunk_rows = step.max_rows
+        self.cursor = cursor
+        self._move(cursor)
+
+    def apply(self, changes: Changes) -> None:
+        try:
+            self._attempt(self._follow, changes, self._step.max_rows)
+        except StepOverflow:
+            raise self._too_many_rows() from None
+        self._finish(changes)
+        if self._step.failures:
+            self._step.report_to(self._report)
+
+    def fill(self, max_rows: int) -> bool:
+        left = max_rows
+        while self.cursor is not None and left > 0:
+            size = min(left, self._chunk_rows)
+            room = self._step.max_rows if size == 1 else min(self._step.max_rows, _CHUNK_FAN_OUT * max_rows)
+            try:
+                taken = self._fill_chunk(size, room)
+            except StepOverflow:
+                if size == 1:
+                    raise self._too_many_rows() from None
+                self._chunk_rows = max(size // _SHRINKING, 1)
+                continue
+            touched = room - self._step.room
+            left -= max(taken, touched // _CHUNK_FAN_OUT)
+            if touched * 4 <= min(room, _CHUNK_FAN_OUT * max_rows):
+                self._chunk_rows = max(self._chunk_rows, 2 * size)
+        return self.cursor is None
+
+    @abstractmethod
+    def _follow(self, changes: Changes) -> None:
+        """Works out what the changes of the inputs bring about."""
+
+    @abstractmethod
+    def _add(self, clause: OpenClause, matches: Matches) -> None:
+        """Works out what a chunk of a fill brings about."""
+
+    @abstractmethod
+    def _finish(self, changes: Changes) -> None:
+        """Completes the step's writes, and adds the changes of the views."""
+
+    @abstractmethod
+    def _undo(self) -> None:
+        """Forgets the step, and takes back its writes."""
+
+    def _attempt(self, work: Callable[[_Work], None], argument: _Work, room: int) -> None:
+        step, thread = self._step, WATCHDOG.local.thread
+        outer, budget = thread.budget, step.budget
+        step.room, budget.ends_at = room, None
+        try:
+            try:
+                thread.budget = budget
+                if WATCHDOG.is_asleep:
+                    WATCHDOG.wake()
+                work(argument)
+                if budget.is_spent:
+                    step.check_time()
+            finally:
+                thread.budget = outer
+        except (StepOverflow, XQueryError, MemoryError, Interrupt) as cause:
+            self._undo()
+            step.abandon()
+            if isinstance(cause, StepOverflow):
+                raise
+            raise (self._out_of_time(cause) if budget.is_spent else placed(cause)) from None
+
+    def _fill_chunk(self, size: int, room: int) -> int:
+        """Returns the number of rows that it has read."""
+        number, atom, last = self.cursor
+        self._step.room = room
+        if number == len(self._filled):  # Each clause is recursive, so the views stay empty.
+            self._move(None)
+            return 0
+        clause = self._filled[number]
+        positive = [place for place, each in enumerate(clause.atoms) if not each.negation]
+        driver: list[tuple[Row, int]] = [((), 1)]
+        if positive:
+            atom = max(positive, key=lambda place: clause.tables[place].size) if last is None else atom
+            rows = islice(clause.tables[atom].scan(None if last is None else tuple(last)), size)
+            driver = [(row, value if clause.atoms[atom].is_weighted else 1) for row, value in rows]
+        matches = clause.run(atom if positive else len(clause.atoms), driver)
+        self._attempt(lambda found: self._add(clause, found), matches, room)
+        self._finish({})
+        if positive and len(driver) == size:
+            self._move((number, atom, driver[-1][0]))
+        else:
+            self._move((number + 1, 0, None) if number + 1 < len(self._filled) else None)
+        self._step.report_to(self._report)
+        return len(driver)
+
+    def _move(self, cursor: Cursor) -> None:
+        self.cursor = cursor
+        number, atom, last = cursor or (len(self._filled), 0, None)
+        for place, clause in enumerate(self._filled):
+            clause.window = (atom, tuple(last)) if place == number and last is not None else None
+            clause.is_active = place < number or clause.window is not None
+
+    def _names(self) -> str:
+        return ", ".join(dict.fromkeys(clause.view for clause in self._clauses))
+
+    def _too_many_rows(self) -> XQueryError:
+        hint = "" if len(self._filled) == len(self._clauses) else "; is its recursion endless?"
+        problem = f"one step touches more than {self._step.max_rows:,} rows of the view {self._names()}{hint}"
+        return XQueryError(TOO_MANY_ROWS, problem)
+
+    def _out_of_time(self, cause: BaseException) -> XQueryError:
+        problem = f"the view {self._names()} has used up its limit of CPU time"
+        return XQueryError("DQLM0001", problem, placed(cause).position)
