@@ -133,7 +133,8 @@ class TableSnapshot:
 
     def _choose(self, table: _Table, where: Mapping[int, str]) -> tuple[KeyOrdering, list[Row] | None]:
         """The best ordering that gives the rows in order. If that has other rows too: all candidates, if few."""
-        if (ordering := known := table.serving.get(tuple(where))) is None:
+        ordering = known = table.serving.get(tuple(where))
+        if ordering is None:
             if max(where, default=-1) < len(where):
                 return table.orderings[0], None
             usable = (each for each in table.orderings if all(map(where.__contains__, each.leading)))
