@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from dqlang.tables import spelling
 from dqlang.tables.cells import EMPTY
+from dqlang.tables.keys import NO_CELL, promoted
 from dqlang.tables.schema import Row
 from dqlang.tables.storage import HostOrder, HostTable
-from dqlang.tables.keys import NO_CELL, promoted
 
 Reader: TypeAlias = Callable[[Row], Any]
 """Gives the rows for a key or, on the path `VALUE`, the value of a row."""

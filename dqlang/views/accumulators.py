@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 from dqlang.tables import spelling
 from dqlang.tables.cells import EMPTY, NAN, converter
+from dqlang.tables.keys import cell_maker, cell_type
 from dqlang.tables.schema import Column, ColumnType, Row
 from dqlang.tables.storage import HostOrder, HostTable
-from dqlang.tables.keys import cell_maker, cell_type
 from dqlang.xdm import arithmetic
 from dqlang.xdm.numbers import ROUNDING, as_double
 from dqlang.xdm.temporal import DayTimeDuration

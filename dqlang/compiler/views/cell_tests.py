@@ -10,8 +10,8 @@ from dqlang.compiler.views.operands import EXACT, Variables, constant_of, total_
 from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.tables import ClauseVariable
 from dqlang.tables.cells import EMPTY, NAN
-from dqlang.tables.schema import ColumnType
 from dqlang.tables.keys import NO_CELL, cell_type, key_maker
+from dqlang.tables.schema import ColumnType
 
 Cells = Mapping[VariableKey, Code]
 

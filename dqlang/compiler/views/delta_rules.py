@@ -12,8 +12,8 @@ from dqlang.compiler.views.join_order import JoinStep
 from dqlang.compiler.views.operands import Operand, variable_of
 from dqlang.errors import XQueryError
 from dqlang.semantics.scopes import VariableKey
-from dqlang.tables.schema import ColumnType, TableKind
 from dqlang.tables import keys
+from dqlang.tables.schema import ColumnType, TableKind
 from dqlang.views import steps
 from dqlang.views.access import VALUE, AccessPath
 

@@ -24,9 +24,9 @@ from dqlang.semantics.declared_types import sequence_type
 from dqlang.semantics.scopes import VariableKey, free_variables
 from dqlang.semantics.tables import ClauseVariable
 from dqlang.tables.cells import converter
+from dqlang.tables.keys import cell_maker, cell_type, key_maker, total_key
 from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, ColumnType
 from dqlang.views import steps
-from dqlang.tables.keys import cell_maker, cell_type, key_maker, total_key
 from dqlang.xdm.atomic import ATOMIC_TYPES
 from dqlang.xdm.collations import CODEPOINT
 

@@ -66,7 +66,7 @@ class Views:
         return self.step({name: Counter(rows)})
 
     def remove(self, name, *rows):
-        return self.step({name: {row: -1 for row in rows}})
+        return self.step({name: dict.fromkeys(rows, -1)})
 
     def step(self, weights):
         """Gives the changes of all tables."""
