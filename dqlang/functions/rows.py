@@ -1,34 +1,22 @@
 """`qs:rows`, through which rules read relations and views."""
 
 from collections.abc import Callable, Iterable
-from decimal import Decimal
 
 from dqlang.context import Evaluation, StaticContext
 from dqlang.errors import XQueryError, suggestion
-from dqlang.errors.codes import TYPE_MISMATCH, UNKNOWN_NAME
+from dqlang.errors.codes import UNKNOWN_NAME
 from dqlang.functions.registry import function
 from dqlang.functions.traits import Dependency
 from dqlang.limits import check_items
-from dqlang.tables.cells import EMPTY, column_converter, converter
+from dqlang.tables.cells import EMPTY, column_converter
+from dqlang.tables.keys import NO_CELL, key_maker, promoted
 from dqlang.tables.schema import Column, ColumnType, Row
-from dqlang.xdm import casting
-from dqlang.xdm.atomic import ATOMIC_TYPES, NUMERIC_CLASSES, STRING_CLASSES, AnyURI, Atomic, Untyped, excerpt, type_of
+from dqlang.xdm.atomic import Atomic, excerpt
 from dqlang.xdm.items import Map, atomize_optional
-from dqlang.xdm.temporal import Duration
 
 _READS_TABLES = Dependency.HISTORY | Dependency.TABLES
-_EXACT = (ColumnType.INTEGER, ColumnType.DECIMAL)
 _EXACT_DOUBLES = 2.0**53
 """Below this size, one integer at most equals a double."""
-_COMPARABLE = {
-    ColumnType.STRING: STRING_CLASSES | {AnyURI},
-    ColumnType.BOOLEAN: {bool},
-    **dict.fromkeys((*_EXACT, ColumnType.DOUBLE), NUMERIC_CLASSES),
-    ColumnType.DATE: ATOMIC_TYPES["date"].classes,
-    ColumnType.DATE_TIME: ATOMIC_TYPES["dateTime"].classes,
-    ColumnType.DURATION: ATOMIC_TYPES["duration"].classes,
-}
-"""The classes of the values that `eq` compares with a column."""
 _CHECK_TIME_EVERY = 1024
 
 
@@ -42,7 +30,7 @@ def rows(evaluation: Evaluation, static: StaticContext, name: str, where: Map | 
         raise XQueryError(
             UNKNOWN_NAME, f"there is no relation or view {excerpt(name)}{suggestion(name, static.tables)}"
         )
-    cells: dict[int, str | None] = {}
+    cells: dict[int, str] = {}
     doubles: dict[int, float] = {}
     for key, items in where.entries.values() if where else ():
         place = _place(key, name, columns)
@@ -50,12 +38,11 @@ def rows(evaluation: Evaluation, static: StaticContext, name: str, where: Map | 
         if isinstance(value, float) and _may_equal_several(value, columns[place]):
             doubles[place] = value
         else:
-            cells[place] = None if value is None else _key_cell(value, columns[place], name)
+            cells[place] = _key_cell(value, columns[place], name)
     places = tuple(sorted(cells))
-    key_cells = tuple(cell for place in places if (cell := cells[place]) is not None)
-    if len(key_cells) < len(places):
+    if NO_CELL in cells.values():
         return []
-    found = evaluation.tables.rows(name, places, key_cells)
+    found = evaluation.tables.rows(name, places, tuple(map(cells.__getitem__, places)))
     for place, double in doubles.items():
         found = filter(_equals_double(place, double), found)
     return _maps(sorted(_bounded(evaluation, found)), columns)
@@ -75,26 +62,16 @@ def _may_equal_several(value: float, column: Column) -> bool:
 
 
 def _equals_double(place: int, value: float) -> Callable[[Row], bool]:
-    number = converter(ColumnType.DECIMAL).to_atomic
-    return lambda row: row[place] != EMPTY and casting.to_double(number(row[place])) == value
+    cell = key_maker(ColumnType.DOUBLE)(value)
+    return lambda row: promoted(row[place]) == cell
 
 
-def _key_cell(value: Atomic, column: Column, table: str) -> str | None:
-    """The cell that equals a value, or `None` if no cell of the column can."""
-    to_cell = converter(ColumnType.DECIMAL if column.type in _EXACT else column.type).from_atomic
-    if type(value) is Untyped:
-        if column.type is not ColumnType.DOUBLE:
-            return to_cell(value)
-        value = casting.to_double(value)
-    if type(value) not in _COMPARABLE[column.type]:
-        problem = f"the column {column.name} of {table} is an {column.type}, and cannot be compared with an"
-        raise XQueryError(TYPE_MISMATCH, f"{problem} {type_of(value)}")
-    if value != value or (isinstance(value, Duration) and value.months):
-        return None
+def _key_cell(value: Atomic | None, column: Column, table: str) -> str:
     try:
-        return to_cell(Decimal(value) if isinstance(value, float) and column.type in _EXACT else value)
-    except XQueryError:  # The value lies outside the column's range.
-        return None
+        return key_maker(column.type)(value)
+    except XQueryError as error:
+        problem = f"the column {column.name} of {table} cannot be looked up: {error.description}"
+        raise XQueryError(error.code, problem) from None
 
 
 def _bounded(evaluation: Evaluation, found: Iterable[Row]) -> list[Row]:

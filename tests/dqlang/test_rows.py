@@ -183,8 +183,8 @@ def test_a_key_compares_as_by_eq(entries, count):
 @pytest.mark.parametrize(
     ("call", "code", "words"),
     [
-        ("qs:rows('T', map {'n': '9'})", "XPTY0004", "the column n of T is an xs:integer"),
-        ("qs:rows('T', map {'name': 9})", "XPTY0004", "cannot be compared with an xs:integer"),
+        ("qs:rows('T', map {'n': '9'})", "XPTY0004", "the column n of T cannot be looked up"),
+        ("qs:rows('T', map {'name': 9})", "XPTY0004", "xs:integer cannot be compared with a column of type xs:string"),
         ("qs:rows('T', map {'n': (9, 10)})", "XPTY0004", "the value for the column n"),
         ("qs:rows('T', map {'n': /o/@name})", "FORG0001", "b"),
         ("qs:rows('T', map:entry('nam', 1))", "DQST0001", "T has no column nam; did you mean name?"),
