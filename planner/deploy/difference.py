@@ -83,6 +83,7 @@ class Difference:
         for name in sorted(self.change.slicings):
             before, after = name in old.fingerprint.slicings, name in new.fingerprint.slicings
             yield f"{'reindex' if before and after else 'add' if after else 'remove'} slicing {name}"
+        yield from self.change.table_lines()
 
     def _topic_lines(self) -> Iterator[str]:
         yield from (f"create topic {topic.name} ({_shape(topic)})" for topic in self.missing)
@@ -155,7 +156,14 @@ def _migrated(current: Deployment, new: Deployment, change: Change) -> Deploymen
     obsolete = (*current.obsolete, *current.layout_topics(), *closed)
     # No name is used twice, or a client of an earlier layout could write to an inbox that is still being filled.
     suffix = f".{new.incarnation[:8]}"
-    return replace(new, suffix=suffix, obsolete=obsolete, origin=current.origin, inputs=current.inputs)
+    return replace(
+        new,
+        suffix=suffix,
+        obsolete=obsolete,
+        origin=current.origin,
+        inputs=current.inputs,
+        generation=current.generation + 1,
+    )
 
 
 def _updated(current: Deployment, new: Deployment) -> Deployment:

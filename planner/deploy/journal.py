@@ -42,7 +42,7 @@ class Journal:
         batch, size = [], 0
         for record in records:
             batch.append(record)
-            size += len(record.value or b"") + _RECORD_OVERHEAD_BYTES
+            size += len(record.key or b"") + len(record.value or b"") + _RECORD_OVERHEAD_BYTES
             if size > _BATCH_BYTES:
                 self._writer.commit(batch)
                 batch, size = [], 0

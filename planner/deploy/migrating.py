@@ -22,6 +22,7 @@ from topology.kafka.deployment import NOTICE_SECONDS, Deployment
 from topology.kafka.integrity import IntegrityCheck, refuse_damage
 from topology.kafka.progress import NotDrained, ProgressMonitor
 from topology.kafka.reading import Reader
+from topology.kafka.rows import copied_rows
 from topology.kafka.writing import Fenced
 from topology.migration.losses import require_consent
 from topology.migration.migration import Migration
@@ -79,9 +80,10 @@ def _copy(
     change = changes.change
     with scratch_database() as scratch, OldDeployment(cluster, old) as source:
         report("reading history and state")
-        snapshot = Snapshot(scratch)
+        snapshot = Snapshot(scratch, old.generation)
         source.rule_out_unchanged_retentions(change, changes.compiled)
         source.read_histories(snapshot, (queue for queue in old.histories if not change.was_copy(queue)))
+        source.read_rows(snapshot, changes.damage)
         strays = source.read_inboxes(snapshot, readable_positions(cluster, old, source.read_states(snapshot)))
         if not changes.damage:
             refuse_damage(IntegrityCheck(cluster, old, changes.compiled, old.plan.addresses()).damage())
@@ -94,12 +96,15 @@ def _copy(
 
 
 def _records(migration: Migration, new: Deployment) -> Iterator[Record]:
-    topics, encode = new.topics, Codec(new.plan.epoch).encode
+    topics, codec = new.topics, Codec(new.plan.epoch)
+    encode = codec.encode
     now = time.time_ns() // 1_000_000
     histories = {queue: topics.history(queue) for queue in new.histories}
     for task, message in migration.history():
         key, timestamp = history_key(message), min(message.time // 1000, now)  # Retention goes on from its age.
         yield Record(histories[message.queue], task.partition, key, encode(message), timestamp=timestamp)
+    if new.plan.home:
+        yield from copied_rows(topics.rows, codec, migration.rows(), new.generation)
     for task, record in migration.inboxes():
         yield Record(topics.inbox(task.group), task.partition, None, encode(record))
     for task, key, value in migration.state():

@@ -11,9 +11,11 @@ from topology.formats.plan import Address, Plan
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.decoding import history_change, inbox_record_in, is_progress, is_state
 from topology.kafka.deployment import Deployment
+from topology.kafka.integrity import Damage
 from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Fetched, Reader
+from topology.kafka.rows import row_in
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
@@ -63,14 +65,21 @@ class OldDeployment:
                     latest[task] = record.value
         return {task: ANY_LAYOUT.progress(value).inbox for task, value in latest.items()}
 
+    def read_rows(self, snapshot: Snapshot, damage: Iterable[Damage] = ()) -> None:
+        if home := self._deployment.plan.home:
+            snapshot.lacks_rows = any(found.topic == self._topics.rows for found in damage)
+            for _, record in self._records({(self._topics.rows, 0): home}, {}):
+                if row := row_in(record, self._codec):
+                    snapshot.put_row(*row)
+
     def read_inboxes(self, snapshot: Snapshot, positions: Mapping[Address, int]) -> list[bytes | None]:
         """Gives the stray records, which another program has written there."""
         owners = {(self._topics.inbox(task.group), task.partition): task for task in self._tasks}
         starts = {partition: positions.get(task, 0) for partition, task in owners.items()}
         queues, strays = {group.name: frozenset(group.queues) for group in self._deployment.plan.groups}, []
         for task, record in self._records(owners, starts):
-            if inbox_record_in(record, self._codec, queues[task.group]):
-                snapshot.put_unread(task, record.value or b"")
+            if inbox_record_in(record, self._codec, queues[task.group], is_home=task == self._deployment.plan.home):
+                snapshot.put_unread(task, record.offset, record.value or b"")
             else:
                 strays.append(record.value)
         return strays
@@ -124,7 +133,9 @@ def foreseen_losses(
         ]
         if not (histories or not deployment.runs(plan) or change.closes_topics):
             return source.stranded(change, base)
-        snapshot = Snapshot(scratch)
+        snapshot = Snapshot(scratch, deployment.generation)
+        if change.relations:
+            source.read_rows(snapshot)
         source.read_histories(snapshot, histories)
         source.read_inboxes(snapshot, source.read_states(snapshot))
         migration = Migration(snapshot, change, compiled, plan, scratch, time.time_ns() // 1000)

@@ -31,7 +31,7 @@ def make_readable(cluster: Cluster, old: Deployment, damage: Collection[Damage],
     if not damage:
         return
     needed = {
-        topic: group.partitions if topic in old.layout_topics() else 1
+        topic: group.partitions if topic in old.layout_topics() and topic != old.topics.rows else 1
         for group in old.plan.groups
         for topic in old.durable_topics([group.name])
     }

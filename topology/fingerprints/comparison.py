@@ -28,7 +28,8 @@ def differences(
 def epochs_of(application: Application, plan: Plan) -> Iterator[str]:
     """The plan's epoch, and then the one that a plan of the other format gives the same layout."""
     yield plan.epoch
-    yield (layout_epoch if plan.version == 1 else format_1.layout_epoch)(application, plan)
+    if plan.home is None:  # The epochs of format 1 know nothing of tables.
+        yield (layout_epoch if plan.version == 1 else format_1.layout_epoch)(application, plan)
 
 
 def require_same_keys(

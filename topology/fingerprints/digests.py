@@ -9,7 +9,7 @@ import msgspec
 from dqlang import ast
 from dqlang.semantics.canonical import closure, digest
 from topology.fingerprints.variables import ExternalValues
-from topology.formats.fingerprint import Digests, QueueFingerprint
+from topology.formats.fingerprint import ApplicationFingerprint, Digests, QueueFingerprint, TableFingerprint
 from topology.formats.plan import Plan
 from topology.formats.records import EPOCH_DIGITS
 from topology.model.application import Application
@@ -61,6 +61,10 @@ def queue_fingerprints(application: Application) -> dict[str, QueueFingerprint]:
     }
 
 
+def table_fingerprints(application: Application) -> dict[str, TableFingerprint]:
+    return {name: TableFingerprint(table.kind, table.columns) for name, table in sorted(application.tables.items())}
+
+
 class Digester:
     """A digester computes the digests of an application, with the given values of its external variables."""
 
@@ -98,8 +102,12 @@ class Digester:
 
 
 def layout_epoch(application: Application, plan: Plan) -> str:
-    """Digests all that decides where the plan stores a message, and under which keys. It ignores the plan's epoch."""
+    """Digests all that decides where the plan stores a message, and under which keys. It ignores the plan's epoch.
+
+    Of tables it has the home and the columns of client relations. All others are filled anew without a migration.
+    """
     digests = Digester(application, {}).digests()
+    relations = ApplicationFingerprint(tables=table_fingerprints(application)).client_relations
     return digest(
         {group.name: group.partitions for group in plan.groups},
         msgspec.to_builtins(plan.placements),
@@ -108,7 +116,7 @@ def layout_epoch(application: Application, plan: Plan) -> str:
         sorted((key.name, key.queue) for key in key_expressions(application)),
         digests.keys,
         digests.cuts,
-        *([str(plan.home)] if plan.home else []),
+        *([str(plan.home), msgspec.to_builtins(relations)] if plan.home else []),
     )[:EPOCH_DIGITS]
 
 

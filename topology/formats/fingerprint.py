@@ -2,6 +2,8 @@
 
 import msgspec
 
+from dqlang.tables.schema import Column, TableKind
+
 
 class QueueFingerprint(msgspec.Struct, frozen=True, omit_defaults=True):
     """A queue's fingerprint holds the traits that decide what is stored for it. They are part of a plan's epoch."""
@@ -57,6 +59,13 @@ class StoredSettings(msgspec.Struct, frozen=True):
     """The `folder` of each incoming queue that has one, as it is written."""
 
 
+class TableFingerprint(msgspec.Struct, frozen=True):
+    """A table's fingerprint describes a relation or a view. That of a client relation is part of a plan's epoch."""
+
+    kind: TableKind
+    columns: tuple[Column, ...]
+
+
 class ApplicationFingerprint(msgspec.Struct, frozen=True):
     """An application's fingerprint holds all that stored messages depend on, so that a change needs no old source."""
 
@@ -65,3 +74,8 @@ class ApplicationFingerprint(msgspec.Struct, frozen=True):
     digests: Digests | PrintedDigests = Digests()
     settings: StoredSettings | None = None
     """The first release did not store them."""
+    tables: dict[str, TableFingerprint] = {}
+
+    @property
+    def client_relations(self) -> dict[str, tuple[Column, ...]]:
+        return {name: table.columns for name, table in self.tables.items() if table.kind is TableKind.CLIENT}

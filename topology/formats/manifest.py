@@ -14,6 +14,8 @@ class FolderLayout(msgspec.Struct, frozen=True):
     histories: list[str]
     """The queues that keep a history."""
     fingerprint: ApplicationFingerprint
+    home: Address | None = None
+    """The task that holds the relations and views, if there are any."""
 
 
 class Manifest(msgspec.Struct):
@@ -23,7 +25,7 @@ class Manifest(msgspec.Struct):
     application: str
     layout: FolderLayout
     generation: int = 0
-    """Sets the rows of the layout apart from those of the next, while that is being written."""
+    """Sets the rows of the layout apart from those of the next, while that is being written. Versions count it too."""
     unfinished: list[Address] = []
     """The tasks of the next generation that may have rows."""
     outbox_number: int = 0

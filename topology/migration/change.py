@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dqlang.ast import QueueKind
+from dqlang.tables.schema import TableKind
 from topology.files.claims import claimed_files, release_claims
 from topology.fingerprints.catalog import stored_retentions
 from topology.fingerprints.comparison import differences
 from topology.formats.commands import AdmitCommand, Command, CreateQueue, MessageCommand, QueueCommand, RetryRule
-from topology.formats.fingerprint import ApplicationFingerprint
+from topology.formats.fingerprint import ApplicationFingerprint, TableFingerprint
 from topology.formats.messages import Message
 from topology.formats.state import Timer
 from topology.migration.losses import Loss
@@ -19,6 +20,7 @@ from topology.plans.fingerprint import fingerprint_of
 from topology.plans.topics import Topics
 
 _log = logging.getLogger("demaq.change")
+_TABLE_KINDS = {TableKind.CLIENT: "relation", TableKind.HISTORY: "history relation", TableKind.VIEW: "view"}
 
 
 class Change:
@@ -47,6 +49,9 @@ class Change:
             if _may_end_sooner(period, self._old_retentions.get(queue))
         }
         """The queues whose `retain` may be shorter than it was."""
+        old_relations, new_relations = self.old.client_relations, self.new.client_relations
+        self.relations = {name for name, _ in old_relations.items() - new_relations.items()}
+        """The client relations that the user has removed, or whose columns have changed."""
 
     @property
     def knows_old_settings(self) -> bool:
@@ -60,6 +65,16 @@ class Change:
     def closes_topics(self) -> bool:
         """Whether a queue ceases to write to an output topic."""
         return self._old_settings is not None and not {*self._old_settings.outputs} <= {*self._settings.outputs}
+
+    def table_lines(self) -> Iterator[str]:
+        """Describes the relations and views that come or go, or whose columns change."""
+        old, new = self.old.tables, self.new.tables
+        yield from (f"remove {_described(name, old[name])}" for name in old if name not in new)
+        for name, table in new.items():
+            if name not in old:
+                yield f"add {_described(name, table)}"
+            elif old[name] != table:
+                yield f"change {_described(name, old[name])} -> {_described(name, table)}"
 
     def must_discard(self, losses: Iterable[Loss]) -> bool:
         """Whether the tasks hold something that has no place any more, and that only a migration removes."""
@@ -104,7 +119,10 @@ class Change:
         return not isinstance(work, AdmitCommand | Timer) or work.due is None or queue.kind is QueueKind.ECHO
 
     def is_derived(self, work: Command | Timer) -> bool:
-        """Whether it only keeps a copy, a mirror or a retry mark in step, which a migration makes anew."""
+        """Whether it only keeps a copy, a mirror or a retry mark in step, which a migration makes anew.
+
+        So it is for all commands about tables, which `TableMigration` deals with.
+        """
         if not isinstance(work, MessageCommand | QueueCommand | Timer):
             return True
         return self.was_copy(work.queue) and not self.old.queues[work.queue].copy_rules
@@ -144,6 +162,11 @@ class Change:
 
     def _was_outgoing(self, queue: str) -> bool:
         return self.old.queues[queue].has_outbox or queue in (self._old_settings.outputs if self._old_settings else ())
+
+
+def _described(name: str, table: TableFingerprint) -> str:
+    columns = (f"{column.name} as {column.type}{'?' * column.is_optional}" for column in table.columns)
+    return f"{_TABLE_KINDS[table.kind]} {name}({', '.join(columns)})"
 
 
 def _may_end_sooner(period: Retention, before: Retention | None) -> bool:

@@ -11,10 +11,10 @@ class WouldLoseMessages(Error):
 
 
 class Loss(NamedTuple):
-    """A loss counts the things of one kind, and of one queue or class, that a change would remove or strand."""
+    """A loss counts the things of one kind and one owner that a change would remove or strand."""
 
     name: str
-    """The queue or the class, as `--drop` takes it."""
+    """The queue, the class or the relation, as `--drop` takes it."""
     what: str
     """A noun, with `{}` in the place of its plural ending."""
     number: int

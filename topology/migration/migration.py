@@ -9,16 +9,27 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from topology.formats.codec import ANY_LAYOUT, Codec
-from topology.formats.commands import Command, CreateQueue, DestroyQueue, MessageCommand
+from topology.formats.commands import (
+    BeginGeneration,
+    ChangeRows,
+    Command,
+    CreateQueue,
+    DestroyQueue,
+    MessageCommand,
+    RecomputeView,
+)
 from topology.formats.messages import Message
 from topology.formats.plan import Address, Plan
+from topology.formats.rows import RowChange
 from topology.formats.state import Progress, StateKind, Timer, ordered
+from topology.formats.tables import HomeState
 from topology.messages.batches import Hop, batched, whole_batches
 from topology.migration.change import Change
 from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
 from topology.migration.snapshot import Snapshot
+from topology.migration.tables import TableMigration
 from topology.model.compiled import CompiledApplication
 
 _MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
@@ -33,9 +44,9 @@ class StateRow(NamedTuple):
 
 
 class Migration:
-    """A migration turns a snapshot of the old tasks into the histories, inboxes and states of the new ones.
+    """A migration turns a snapshot of the old tasks into the histories, tables, inboxes and states of the new ones.
 
-    Take `history`, `inboxes` and `state`, each once and in this order. The new inboxes start at position 0.
+    Take `history`, `rows`, `inboxes` and `state`, each once and in this order. The new inboxes start at position 0.
     """
 
     def __init__(
@@ -55,6 +66,7 @@ class Migration:
         self._placer = Placer(compiled, plan, change.slicings)
         self._last_seqnos = dict.fromkeys(plan.addresses(), 0)
         self._history = NewHistory(scratch, compiled, change.slicings)
+        self._tables = TableMigration(snapshot, change, compiled.application.tables, scratch)
         self._progress = {task: Progress() for task in plan.addresses()}
         classes = (ANY_LAYOUT.text(value) for _, value in snapshot.state(StateKind.DYNAMIC_QUEUE))
         orphans = Counter(name for name in classes if not change.keeps_class(name))
@@ -65,6 +77,7 @@ class Migration:
             *losses_of(
                 "unprocessed message{}", self._lost(snapshot.unprocessed()), may_drain=True, takes_migration=True
             ),
+            *self._tables.losses,
         ]
         """All in the snapshot that has no place in the new layout."""
 
@@ -85,10 +98,15 @@ class Migration:
                     self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
                     yield task, replace(message, seqno=self._last_seqnos[task])
 
+    def rows(self) -> Iterator[RowChange]:
+        """Yields the rows of the new home's tables."""
+        return self._tables.rows()
+
     def inboxes(self) -> Iterator[Hop]:
         for number, batch in enumerate(whole_batches(self._snapshot.unread())):
-            placed = [self._placer.place_waiting(command) for command in batch if self._change.keeps(command)]
-            yield from batched(placed, f"migration@{number}")
+            yield from batched(list(self._placed(batch)), f"migration@{number}")
+        if self._plan.home:
+            yield self._plan.home, BeginGeneration(self._snapshot.generation + 1)
 
     def state(self) -> Iterator[StateRow]:
         """The progress of each task comes last."""
@@ -96,7 +114,20 @@ class Migration:
         yield from self._pending_queues()
         yield from self._dynamic_queues()
         yield from self._marks()
+        if self._plan.home:
+            yield StateRow(self._plan.home, StateKind.HOME, self._codec.encode(HomeState(generation=None)))
         yield from self._final_progress()
+
+    def _placed(self, commands: Iterable[Command]) -> Iterator[tuple[Address, Command]]:
+        """The commands that the new tasks still have to apply, each with its task."""
+        home = self._plan.home
+        for command in commands:
+            if self._change.keeps(command):
+                yield self._placer.place_waiting(command)
+            elif home and isinstance(command, ChangeRows):
+                yield home, self._tables.batch(command)
+            elif home and isinstance(command, RecomputeView):
+                yield home, command
 
     def _sort_history(self, now: int) -> list[Loss]:
         change, discarded, expired = self._change, Counter[str](), Counter[str]()
@@ -151,7 +182,7 @@ class Migration:
             yield StateRow(task, key, self._codec.encode(Timer(message, timer.due)))
 
     def _pending_queues(self) -> Iterator[StateRow]:
-        for task, command in map(self._placer.place_waiting, filter(self._change.keeps, self._snapshot.waiting())):
+        for task, command in self._placed(self._snapshot.waiting()):
             progress = self._progress[task]
             yield StateRow(task, StateKind.WAITING + ordered(progress.waiting), self._codec.encode(command))
             progress.waiting += 1

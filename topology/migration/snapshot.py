@@ -3,27 +3,37 @@
 import heapq
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, starmap
 
+from msgspec.structs import replace
+
+from dqlang.tables.schema import Row
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.commands import Command, InboxRecord, MessageCommand, QueueCommand, command_in
+from topology.formats.commands import ChangeRows, Command, InboxRecord, MessageCommand, QueueCommand, command_in
 from topology.formats.messages import Message
 from topology.formats.plan import Address
+from topology.formats.rows import split_row_key
 from topology.formats.state import Progress, StateKind, Timer
+from topology.formats.tables import position_of
 
 _TABLES = """
 CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));
 CREATE TABLE state (key BLOB, task TEXT, value BLOB, UNIQUE (key, task));
-CREATE TABLE inbox (task TEXT, record BLOB);
+CREATE TABLE inbox (task TEXT, record BLOB, position INTEGER);
 CREATE INDEX inbox_by_task ON inbox (task);
+CREATE TABLE rows (table_id TEXT, key BLOB, value BLOB, PRIMARY KEY (table_id, key)) WITHOUT ROWID;
 """
 
 
 class Snapshot:
     """A snapshot takes records as a changelog has them: a later one replaces an earlier one, and `None` deletes."""
 
-    def __init__(self, scratch: sqlite3.Connection) -> None:
+    def __init__(self, scratch: sqlite3.Connection, generation: int) -> None:
         self._scratch = scratch
+        self.generation = generation
+        """The number of migrations that have led to the old layout."""
+        self.lacks_rows = False
+        """Whether rows of tables may have been lost."""
         scratch.executescript(_TABLES)
 
     def put_history(self, task: Address, seqno: int, record: bytes | None) -> None:
@@ -38,9 +48,28 @@ class Snapshot:
         else:
             self._scratch.execute("REPLACE INTO state VALUES (?, ?, ?)", (key, str(task), value))
 
-    def put_unread(self, task: Address, record: bytes) -> None:
+    def put_row(self, key: bytes, value: bytes | None) -> None:
+        """Takes a row of a table."""
+        table_id = key.partition(b"\0")[0].decode()
+        if value is None:
+            self._scratch.execute("DELETE FROM rows WHERE table_id = ? AND key = ?", (table_id, key))
+        else:
+            self._scratch.execute("REPLACE INTO rows VALUES (?, ?, ?)", (table_id, key, value))
+
+    def put_unread(self, task: Address, offset: int, record: bytes) -> None:
         """Appends a record of the task's inbox that it has not read."""
-        self._scratch.execute("INSERT INTO inbox VALUES (?, ?)", (str(task), record))
+        position = position_of(self.generation, offset + 1)
+        self._scratch.execute("INSERT INTO inbox VALUES (?, ?, ?)", (str(task), record, position))
+
+    def table_ids(self) -> list[str]:
+        return [table_id for (table_id,) in self._scratch.execute("SELECT DISTINCT table_id FROM rows")]
+
+    def stored_rows(self, table_id: str) -> Iterator[tuple[bytes, bytes]]:
+        """The keys and values of a table."""
+        return self._scratch.execute("SELECT key, value FROM rows WHERE table_id = ?", (table_id,))
+
+    def rows(self, table_id: str) -> Iterator[tuple[Row, bytes]]:
+        return ((split_row_key(key)[1], value) for key, value in self.stored_rows(table_id))
 
     def history_sizes(self) -> dict[str, int]:
         return dict(self._scratch.execute("SELECT queue, count(*) FROM history GROUP BY queue"))
@@ -69,7 +98,7 @@ class Snapshot:
 
     def waiting(self) -> Iterator[Command]:
         """The pending queues of all tasks as one."""
-        query = "SELECT value FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
+        query = "SELECT value, 0 FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
         bounds = _range_of(StateKind.WAITING)
         tasks = self._scratch.execute("SELECT DISTINCT task FROM state WHERE key >= ? AND key < ?", bounds)
         rows = (self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
@@ -81,7 +110,7 @@ class Snapshot:
     def unread(self) -> Iterator[InboxRecord]:
         """The inboxes of all tasks as one, behind the first parts of the batches that they have begun to read."""
         arriving = (ANY_LAYOUT.inbox_record(value) for _, value in self.state(StateKind.ARRIVING))
-        query = "SELECT record FROM inbox WHERE task = ? ORDER BY rowid"
+        query = "SELECT record, position FROM inbox WHERE task = ? ORDER BY rowid"
         tasks = self._scratch.execute("SELECT DISTINCT task FROM inbox")
         return chain(arriving, _interleaved(self._scratch.execute(query, task) for task in sorted(tasks)))
 
@@ -92,11 +121,17 @@ def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[InboxRecord]:
     That upholds the guarantee of order. All that stands before x was sent before x was acknowledged, and so goes before
     any y whose cause was sent after that.
     """
-    return heapq.merge(*((ANY_LAYOUT.inbox_record(record) for (record,) in rows) for rows in sequences), key=_sent)
+    return heapq.merge(*(starmap(_decoded, rows) for rows in sequences), key=_sent)
+
+
+def _decoded(stored: bytes, position: int) -> InboxRecord:
+    """A client's batch keeps the position that its version names, wherever it stands in the new inbox."""
+    record = ANY_LAYOUT.inbox_record(stored)
+    return replace(record, position=position) if isinstance(record, ChangeRows) and not record.position else record
 
 
 def _sent(record: InboxRecord) -> int:
-    """The commands that have no time are made anew by a migration."""
+    """A command that has no time follows the one before it at once."""
     command = command_in(record)
     if isinstance(command, MessageCommand):
         return command.message.sent

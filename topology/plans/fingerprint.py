@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from dqlang.ast import QueueKind
 from dqlang.errors import XQueryError
-from topology.fingerprints.digests import Digester, queue_fingerprints
+from topology.fingerprints.digests import Digester, queue_fingerprints, table_fingerprints
 from topology.formats.fingerprint import ApplicationFingerprint, StoredSettings
 from topology.interfaces.description import Resource
 from topology.model.application import ERRORS, Queue
@@ -22,7 +22,8 @@ def fingerprint_of(compiled: CompiledApplication, previous: StoredSettings | Non
     application = compiled.application
     digests = Digester(application, compiled.configuration).digests()
     slicings = tuple(sorted(application.slicings))
-    return ApplicationFingerprint(queue_fingerprints(application), slicings, digests, _settings(compiled, previous))
+    queues, tables = queue_fingerprints(application), table_fingerprints(application)
+    return ApplicationFingerprint(queues, slicings, digests, _settings(compiled, previous), tables)
 
 
 def _settings(compiled: CompiledApplication, previous: StoredSettings | None) -> StoredSettings:

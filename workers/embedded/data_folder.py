@@ -33,6 +33,7 @@ from workers.engine.context import TaskContext
 from workers.engine.task import TRANSACTION_BYTES
 from workers.store.database import Database, Store
 from workers.store.history import History
+from workers.tables.store import TableStore
 
 _ROW_OVERHEAD_BYTES = 1000
 
@@ -82,7 +83,7 @@ class FolderChange:
         stored = read_manifest(database, plan.application)
         self._change = Change(stored.layout.fingerprint if stored else None, compiled)
         histories = sorted(name for group, context in setup.group_contexts.items() for name in context.histories(group))
-        self._layout = FolderLayout(plan.epoch, list(plan.addresses()), histories, self._change.new)
+        self._layout = FolderLayout(plan.epoch, list(plan.addresses()), histories, self._change.new, plan.home)
         self._stored_version = stored and stored.version
         self._manifest = stored or Manifest(FORMAT_VERSION, plan.application, self._layout)
 
@@ -97,7 +98,7 @@ class FolderChange:
     def keeps_layout(self) -> bool:
         """Whether the application puts messages into the same tasks as the folder has them in, under the same keys."""
         old, new, context = self._manifest.layout, self._layout, self._setup.context
-        if self._change.rekeys or (old.tasks, old.histories) != (new.tasks, new.histories):
+        if self._change.rekeys or (old.tasks, old.histories, old.home) != (new.tasks, new.histories, new.home):
             return False
         return old.epoch in epochs_of(context.application, context.plan)
 
@@ -107,6 +108,10 @@ class FolderChange:
         change = self._change
         may_lose = change.removes_classes or change.closes_topics or change.shortened or not change.knows_old_settings
         return bool(may_lose) or self._manifest.layout.epoch != self._layout.epoch or not self.keeps_layout
+
+    def lines(self) -> list[str]:
+        """Describes what `apply` would do, apart from its losses."""
+        return [*([f"reindex {self._database.folder}"] if self.reindexes else ()), *self._change.table_lines()]
 
     def losses(self, now: int) -> list[Loss]:
         with self._migration(now) as migration:
@@ -140,7 +145,7 @@ class FolderChange:
             return
         context = self._setup.context
         with scratch_database() as scratch:
-            snapshot = Snapshot(scratch)
+            snapshot = Snapshot(scratch, self._manifest.generation)
             for task, store in task_stores(self._database, self._manifest).items():
                 _read(task, store, snapshot)
             now += self._manifest.clock_offset
@@ -190,8 +195,10 @@ def _read(task: Address, store: Store, snapshot: Snapshot) -> None:
         snapshot.put_history(task, unordered(key), record)
     for key, value in store.scan(RowKind.STATE):
         snapshot.put_state(task, key, value)
-    for _, record in store.scan(RowKind.INBOX):
-        snapshot.put_unread(task, record)
+    for key, record in store.scan(RowKind.INBOX):
+        snapshot.put_unread(task, unordered(key), record)
+    for key, value in store.scan(RowKind.TABLE):
+        snapshot.put_row(key, value)
 
 
 class _NewStores:
@@ -202,12 +209,17 @@ class _NewStores:
         self._stores = stores
         self._context = context
         self._histories: dict[Address, History] = {}
+        self._tables = TableStore(stores[context.plan.home]) if context.plan.home else None
         self._unwritten_bytes = 0
 
     def fill(self, migration: Migration) -> None:
         for task, message in migration.history():
             self._history(task).put(message)
             self._grow(len(message.body))
+        if self._tables:
+            for key, stored in migration.rows():
+                self._tables.restore(key, stored)
+                self._grow(len(key) + len(stored or b""))
         places: defaultdict[Address, int] = defaultdict(int)
         for task, record in migration.inboxes():
             self._put(task, RowKind.INBOX + ordered(places[task]), self._context.codec.encode(record))
@@ -236,5 +248,7 @@ class _NewStores:
     def _write(self) -> None:
         for history in self._histories.values():
             history.save()
+        if self._tables:
+            self._tables.save()
         self._database.commit(self._stores.values())
         self._histories, self._unwritten_bytes = {}, 0
