@@ -1,7 +1,18 @@
 """Declarative XML message processing on Kafka. This package is Demaq's only public Python API."""
 
-from demaq.api import App, EmbeddedApp, Message, connect, open
+from demaq.api import App, AppSnapshot, EmbeddedApp, Message, connect, open
 from dqlang.errors import Error, InvalidMessage, XQueryError
 from dqlang.query import evaluate as xquery
 
-__all__ = ["App", "EmbeddedApp", "Error", "InvalidMessage", "Message", "XQueryError", "connect", "open", "xquery"]
+__all__ = [
+    "App",
+    "AppSnapshot",
+    "EmbeddedApp",
+    "Error",
+    "InvalidMessage",
+    "Message",
+    "XQueryError",
+    "connect",
+    "open",
+    "xquery",
+]

@@ -24,6 +24,8 @@ SUBCOMMANDS = {
     "trace": "operate:trace",
     "retry": "operate:retry",
     "status": "operate:status",
+    "rows": "tables:rows",
+    "change": "tables:change",
     "load": "load:load",
 }
 """The module and function of each. They are named, not imported, so that a start loads only the one that runs."""

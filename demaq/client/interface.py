@@ -104,16 +104,16 @@ class ApplicationClient(ABC):
     def submit(self, messages: Iterable[Submission]) -> None:
         """Enqueues them in order, and returns when they are durable. After an error, any may have been enqueued."""
 
+    @abstractmethod
     def change(self, batch: ChangeRows) -> Version:
         """Submits a batch that a `BatchBuilder` has made. It is durable on return, and each later fresh read sees it.
 
         Raises `UnknownVersion` if the batch has observed a version beyond all that the application has taken.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def open_tables(self, names: Collection[str] | None = None) -> TableReader:
         """Opens a reader of these relations and views, or of all."""
-        raise NotImplementedError
 
     @abstractmethod
     def drain(self, timeout: float | None = None) -> None:

@@ -22,13 +22,13 @@ def find_errors(client: ApplicationClient, condition: MessageFilter = lambda _: 
     found = (
         error
         for queue in client.catalog.error_queues
-        for error in client.messages(queue, condition=lambda message: message.failed is not None and condition(message))
+        for error in client.messages(queue, condition=lambda message: message.is_error and condition(message))
     )
     return sorted(found, key=attrgetter("seqno"))
 
 
 def retried_among(client: ApplicationClient, messages: Iterable[Message]) -> set[str]:
-    ids = {message.id for message in messages if message.failed}
+    ids = {message.id for message in messages if message.is_error}
     return client.retried(ids) if ids else set()
 
 
@@ -47,17 +47,19 @@ def error_view(error: Message, retried: bool) -> ErrorView:
         code=element.get("code", ""),
         description=element.findtext("description", ""),
         rule=element.get("rule") or None,
-        queue=element.get("queue", ""),
+        queue=element.get("queue", error.lineage.source),
         at=element.get("at") or None,
-        message_id=element.get("message-id", ""),
+        message_id=element.get("message-id", error.lineage.parent),
         keys=slice_keys(error.failed),
         retried=retried,
+        view=element.get("view") or None,
+        relation=element.get("relation") or None,
     )
 
 
 def log_errors(_: Address, effects: TaskEffects) -> None:
     """An observer that logs the first few error messages of each commit."""
-    errors = [message for message in effects.admitted if message.failed]
+    errors = [message for message in effects.admitted if message.is_error]
     for error in errors[:_LOGGED_PER_COMMIT]:
         fields = {
             "error_id": error.id,

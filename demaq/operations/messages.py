@@ -47,7 +47,7 @@ def tail(client: ApplicationClient, request: TailRequest) -> Iterator[MessageVie
 
 def history(client: ApplicationClient, request: HistoryRequest) -> Iterator[MessageView]:
     def is_wanted(message: Message) -> bool:
-        if request.failed_only and not message.failed:
+        if request.failed_only and not message.is_error:
             return False
         return request.containing is None or _contains(message, request.containing)
 
@@ -79,7 +79,7 @@ def message_view(message: Message, retried: Collection[str] = ()) -> MessageView
         keys=slice_keys(message),
         properties=message.properties if message.id else {},
         xml=_text(message.body),
-        error=error_view(message, message.id in retried) if message.failed else None,
+        error=error_view(message, message.id in retried) if message.is_error else None,
     )
 
 
@@ -89,7 +89,8 @@ def _contains(message: Message, text: str) -> bool:
 
 
 def _concerns(error: Message, queue: str) -> bool:
-    return any(each.shown_queue == queue for each in (error, error.failed) if each)
+    source = error.failed.shown_queue if error.failed else error.lineage.source
+    return queue in (error.shown_queue, source)
 
 
 def _slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> list[Message]:

@@ -3,12 +3,14 @@
 from collections.abc import Generator
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations import messages
+from demaq.operations import messages, tables
 from demaq.operations.protocol import (
+    ChangeRequest,
     HistoryRequest,
     OperationRequest,
     OperationResult,
     RetryRequest,
+    RowsRequest,
     SendRequest,
     StatusRequest,
     TailRequest,
@@ -33,3 +35,7 @@ def perform(client: ApplicationClient, request: OperationRequest) -> Generator[O
             yield from retry(client, request)
         case StatusRequest():
             yield status(client)
+        case RowsRequest():
+            yield from tables.rows(client, request)
+        case ChangeRequest():
+            yield tables.change(client, request)

@@ -8,6 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from demaq.client.row_files.options import FileOptions
+from dqlang.tables.schema import Column, Row
+from topology.formats.tables import TableStatus
+
 
 class SendRequest(Struct, tag="Send"):
     """A request to enqueue documents into an incoming queue, in order."""
@@ -49,13 +53,52 @@ class RetryRequest(Struct, tag="Retry"):
     queue: str | None = None
     key: str | None = None
     dry_run: bool = False
+    view: str | None = None
 
 
 class StatusRequest(Struct, tag="Status"):
-    """A request for the lag, timers, undelivered messages and open errors."""
+    """A request for the lag, timers, undelivered messages, tables and open errors."""
 
 
-OperationRequest = SendRequest | TailRequest | HistoryRequest | TraceRequest | RetryRequest | StatusRequest
+class RowsRequest(Struct, tag="Rows"):
+    """A request for the rows of a relation or a view and, with `watch`, for their changes until the caller stops."""
+
+    name: str
+    where: dict[str, str] = {}
+    """The value of each column as text. An empty text stands for no value, if the column is optional."""
+    stale: bool = False
+    at_least: str | None = None
+    watch: bool = False
+
+
+class RowsDocument(Struct):
+    """The content of a file with rows for a relation."""
+
+    relation: str
+    file: str
+    content: bytes
+
+
+class ChangeRequest(Struct, tag="Change"):
+    """A request to remove and add the rows of some files, as one batch."""
+
+    removals: list[RowsDocument]
+    additions: list[RowsDocument]
+    options: FileOptions = FileOptions()
+    observed: str | None = None
+    dry_run: bool = False
+
+
+OperationRequest = (
+    SendRequest
+    | TailRequest
+    | HistoryRequest
+    | TraceRequest
+    | RetryRequest
+    | StatusRequest
+    | RowsRequest
+    | ChangeRequest
+)
 
 
 class SendResult(Struct, tag="sent"):
@@ -77,6 +120,10 @@ class ErrorView(Struct):
     message_id: str
     keys: dict[str, str]
     retried: bool
+    view: str | None = None
+    """The view that has failed, or one of whose matches has."""
+    relation: str | None = None
+    """The relation that could not make a row of the message."""
 
 
 class MessageView(Struct, tag="message"):
@@ -136,13 +183,23 @@ class GroupStatus(Struct):
 
 
 class OpenErrors(Struct):
-    """A count of the errors of one queue, rule and code that have not been retried."""
+    """A count of the errors of one queue, rule or table, and code that have not been retried."""
 
     queue: str
     rule: str | None
     code: str
     count: int
     newest: datetime
+    view: str | None = None
+    relation: str | None = None
+
+
+class TableSummary(Struct):
+    """The status and the size of a relation or a view, as of the home task's last commit."""
+
+    name: str
+    status: TableStatus
+    rows: int
 
 
 class ApplicationStatus(Struct, tag="status"):
@@ -154,10 +211,44 @@ class ApplicationStatus(Struct, tag="status"):
     groups: list[GroupStatus]
     outboxes: dict[str, int]
     errors: list[OpenErrors]
+    tables: list[TableSummary] = []
 
 
 class Listening(Struct, tag="listening"):
-    """A sign that a `TailRequest` misses no later message. It is repeated while nothing arrives."""
+    """A sign that a `TailRequest` or a watch misses nothing later. It is repeated while nothing arrives."""
 
 
-OperationResult = SendResult | MessageView | TraceStep | RetryResult | ApplicationStatus | Listening
+class RowsHeading(Struct, tag="heading"):
+    """The first answer to a `RowsRequest`."""
+
+    columns: tuple[Column, ...]
+    version: str
+
+
+class RowsPortion(Struct, tag="rows"):
+    """Some rows of a result, as cells. In a watch, they have joined the result or have left it."""
+
+    rows: list[Row]
+    change: Literal["added", "removed"] = "added"
+
+
+class ChangeResult(Struct, tag="changed"):
+    """The answer to a `ChangeRequest`. It counts the rows in the files, whether or not the relations held them."""
+
+    version: str | None
+    """`None` after a dry run."""
+    removals: int
+    additions: int
+
+
+OperationResult = (
+    SendResult
+    | MessageView
+    | TraceStep
+    | RetryResult
+    | ApplicationStatus
+    | Listening
+    | RowsHeading
+    | RowsPortion
+    | ChangeResult
+)

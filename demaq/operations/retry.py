@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from itertools import islice
 
 from demaq.client.interface import ApplicationClient
+from demaq.client.tables.names import columns_of
 from demaq.operations.errors import error_view, find_errors, origins, retried_among
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.protocol import ErrorView, RetryRequest, RetryResult
 from dqlang.errors import Error, InvalidMessage, suggestion
-from topology.formats.commands import ForgetRetriesEverywhere, RetryCommand
+from topology.formats.commands import ForgetRetriesEverywhere, RecomputeView, RetryCommand
 from topology.formats.messages import Message
 from topology.messages.retries import NotRetriable, retry_of
 from workers.engine.components.deduplication import in_portions
+from workers.engine.views.strata import VIEW_FAILED
 
 _BATCH = 500
 
@@ -38,11 +40,14 @@ def _selected(client: ApplicationClient, request: RetryRequest) -> Iterator[tupl
         raise Error(f"{client.application.name} has no rule {request.rule}{suggestion(request.rule, rules)}")
     if request.queue:
         client.catalog.holder_of(request.queue)
+    if request.view and not any(failure.view == request.view for _, failure in failures):
+        columns_of(client.application, request.view)
     for error, failure in failures:
         if (
             (error.id in named if request.ids else not failure.retried)
             and request.rule in (None, failure.rule)
             and request.queue in (None, failure.queue)
+            and request.view in (None, failure.view)
             and request.key in (None, *failure.keys.values())
         ):
             yield error, failure
@@ -63,13 +68,28 @@ def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
 
 def _prepare(
     client: ApplicationClient, error: Message, failure: ErrorView, dry_run: bool
-) -> tuple[RetryResult, RetryCommand | None]:
+) -> tuple[RetryResult, RetryCommand | RecomputeView | None]:
     if failure.retried:
         return RetryResult(error.id, failure, "already-retried"), None
     try:
-        message = retry_of(error, client.compiled, client.validator, client.now())
+        message = (
+            _recomputation(client, error, failure)
+            if failure.view or failure.relation
+            else retry_of(error, client.compiled, client.validator, client.now())
+        )
     except NotRetriable as reason:
         return RetryResult(error.id, failure, "impossible", str(reason)), None
     except InvalidMessage as refusal:
         return RetryResult(error.id, failure, "impossible", f"it is still refused: {refusal}"), None
     return RetryResult(error.id, failure, "would-enqueue" if dry_run else "enqueued"), message
+
+
+def _recomputation(client: ApplicationClient, error: Message, failure: ErrorView) -> RecomputeView:
+    """Among the errors about tables, only a failed view has a retry. The same input would fail the others again."""
+    if failure.relation:
+        raise NotRetriable("the message gives no row; send a corrected one, or change the relation's definition")
+    if failure.code != VIEW_FAILED:
+        raise NotRetriable("the match gives no row; correct the rows under the view, or change its definition")
+    if failure.view is None or failure.view not in client.application.tables:
+        raise NotRetriable(f"there is no view {failure.view} any more")
+    return RecomputeView(failure.view, error.id)

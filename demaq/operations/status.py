@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import error_view, find_errors, retried_among
-from demaq.operations.protocol import ApplicationStatus, GroupStatus, OpenErrors, TaskStatus
+from demaq.operations.protocol import ApplicationStatus, GroupStatus, OpenErrors, TableSummary, TaskStatus
 from topology.formats.plan import Address
 from topology.formats.state import Progress
 from topology.units import as_datetime
@@ -21,6 +21,11 @@ def status(client: ApplicationClient) -> ApplicationStatus:
         groups=[GroupStatus(group, overall.workers[group], states) for group, states in tasks.items()],
         outboxes=dict(overall.undelivered),
         errors=_open_errors(client),
+        tables=[
+            TableSummary(name, table_status, size)
+            for progress, _ in overall.tasks.values()
+            for name, (table_status, size) in sorted(progress.tables.items())
+        ],
     )
 
 
@@ -42,5 +47,8 @@ def _open_errors(client: ApplicationClient) -> list[OpenErrors]:
     for error in errors:
         if error.id not in retried:
             failure = error_view(error, retried=False)
-            times[failure.queue, failure.rule, failure.code].append(error.time)
-    return [OpenErrors(*kind, len(found), as_datetime(found[-1])) for kind, found in times.items()]
+            times[failure.queue, failure.rule, failure.code, failure.view, failure.relation].append(error.time)
+    return [
+        OpenErrors(queue, rule, code, len(found), as_datetime(found[-1]), view, relation)
+        for (queue, rule, code, view, relation), found in times.items()
+    ]

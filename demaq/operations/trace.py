@@ -1,7 +1,8 @@
 """The tree of messages that led to a message and followed from it.
 
 All messages of a tree name the same cause, and each names its parent. A message that is in no history is still known
-by its children, which give its id and queue, or in full by an error about it.
+by its children, which give its id and queue, or in full by an error about it. The root of what a client's batch, an
+expiry or a fill has led to is that step, which is no message.
 """
 
 from collections import defaultdict
@@ -19,6 +20,9 @@ from dqlang.errors import Error
 from topology.formats.messages import Message
 from topology.messages.retries import failed_message
 from topology.model.application import Application
+
+_STEP = "(step)"
+"""Stands for the queue of a root that is a step."""
 
 
 @dataclass
@@ -81,7 +85,7 @@ def _nodes(family: list[Message], cause: str) -> dict[str, _Node]:
             message.id,
             message.queue,
             message.time or message.sent,
-            message.lineage.parent,
+            message.lineage.parent or ("" if message.id == cause else cause),
             message.lineage.rule,
             message,
         )
@@ -90,7 +94,8 @@ def _nodes(family: list[Message], cause: str) -> dict[str, _Node]:
         if child.message and child.parent not in nodes and child.parent not in ("", cause):
             nodes[child.parent] = _Node(child.parent, child.message.lineage.source, child.time, cause, is_direct=False)
     first_queue = next((message.lineage.visited_queues[0] for message in family if message.lineage.visited_queues), "?")
-    nodes.setdefault(cause, _Node(cause, first_queue, 0, ""))
+    is_step = any(message.id != cause and not message.lineage.parent for message in family)
+    nodes.setdefault(cause, _Node(cause, _STEP if is_step else first_queue, 0, ""))
     return nodes
 
 

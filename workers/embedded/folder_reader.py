@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from topology.formats.codec import ANY_LAYOUT
+from topology.formats.commands import ChangeRows, HistoryStep, command_in
 from topology.formats.manifest import Manifest
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address
@@ -11,10 +12,11 @@ from topology.formats.state import Progress, StateKind, ordered
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.store.database import Database, Store
 from workers.store.seqnos import Lists
+from workers.tables.snapshot import TableSnapshot
 
 
 class FolderReader:
-    """A folder reader shows the histories, retry marks, progress and outboxes of a data folder as of one moment."""
+    """A folder reader shows the histories, tables, retry marks, progress and outboxes of a folder at one moment."""
 
     def __init__(self, database: Database, manifest: Manifest, now: int) -> None:
         self.catalog = catalog_of(manifest)
@@ -46,6 +48,16 @@ class FolderReader:
         declared = (name for name, queue in self.catalog.fingerprint.queues.items() if queue.has_outbox)
         queues = (*declared, *filled_outboxes(self._own))
         return {queue: outbox_size(self._own, queue) for queue in dict.fromkeys(queues)}
+
+    def tables(self) -> TableSnapshot:
+        """The relations and views. Until the home has committed, there are none."""
+        snapshots = [TableSnapshot(store) for store in self._stores.values()]
+        return max(snapshots, key=lambda snapshot: snapshot.version)
+
+    def has_waiting_steps(self) -> bool:
+        """Whether an inbox holds a batch, or a step of a history, that the home has yet to apply."""
+        records = (record for store in self._stores.values() for _, record in store.scan(RowKind.INBOX))
+        return any(isinstance(command_in(ANY_LAYOUT.inbox_record(each)), ChangeRows | HistoryStep) for each in records)
 
     def _members(self, slicing: str, key: str) -> Iterable[Message]:
         return self._held(slicing, key) if key else ()

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -11,59 +11,29 @@ from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.commands import InboxRecord
+from topology.formats.commands import ChangeRows
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
 from topology.formats.state import Progress, ordered, unordered
+from topology.formats.tables import Version, position_of
 from topology.kafka.progress import NotDrained
 from topology.messages.validator import Checked, Submission
 from topology.units import SECOND, Clock, wall_clock
 from workers.embedded.data_folder import Setup, open_folder
-from workers.embedded.folder_reader import FolderReader, progress_and_backlog
+from workers.embedded.folder_reader import FolderReader
 from workers.embedded.manifest import catalog_of, outbox_prefix, read_manifest, save_manifest, task_stores
+from workers.embedded.tasks import EmbeddedTask, HomeProgress
 from workers.engine.components.deduplication import remove_orphaned_marks
-from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.effects import Observer
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Task
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.replies import events_in
 from workers.requests.tracking import retries_among
-from workers.store.database import Database, Store
+from workers.store.database import Database
+from workers.tables.snapshot import TableSnapshot
 
 _READ_AHEAD = 256
-
-
-class _EmbeddedTask:
-    """An embedded task is a task with its store, which also holds its inbox."""
-
-    def __init__(
-        self, context: TaskContext, address: Address, store: Store, clock: Clock, crash_marks: CrashMarks
-    ) -> None:
-        self._codec = context.codec
-        self.store = store
-        self.task = Task(context, address, store, context.histories(address.group), clock, crash_marks)
-        self.inbox_end = self.task.progress.inbox + progress_and_backlog(store)[1]
-
-    @property
-    def backlog(self) -> int:
-        return self.inbox_end - self.task.progress.inbox
-
-    def post(self, record: InboxRecord) -> None:
-        self.store.overlay[RowKind.INBOX + ordered(self.inbox_end)] = self._codec.encode(record)
-        self.inbox_end += 1
-
-    def work(self) -> None:
-        """Does as much as fits into one transaction."""
-        task, progress, deadline = self.task, self.task.progress, time.perf_counter() + TRANSACTION_SECONDS
-        with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
-            while task.work(deadline, TRANSACTION_BYTES) and progress.inbox < self.inbox_end:
-                position, record = next(inbox)
-                self.store.overlay[RowKind.INBOX + position] = None
-                progress.inbox += 1
-                task.receive(self._codec.inbox_record(record))
-        task.punctuate()
 
 
 class Embedded:
@@ -72,8 +42,11 @@ class Embedded:
     Any thread may call it. Messages are processed only inside `step` and `drain`.
     """
 
-    def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock) -> None:
-        """Opens a folder that fits the application, and refuses any other; see `migrate_folder`."""
+    def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock, lent: Database | None = None) -> None:
+        """Opens a folder that fits the application, and refuses any other; see `migrate_folder`.
+
+        A caller that has opened and checked the folder may lend its database, and then closes that itself.
+        """
         self.context = setup.context
         queues = setup.context.application.queues.values()
         self.observers: list[Observer] = []
@@ -86,7 +59,9 @@ class Embedded:
         self._base_clock = clock
         self._lock = threading.RLock()
         self._arrived = threading.Event()
-        self._database: Database | None = open_folder(setup, folder)
+        self._database: Database | None = lent or open_folder(setup, folder)
+        self._owns_database = lent is None
+        self._home_progress: HomeProgress | None = None
         self._crash_marks = CrashMarks(folder)
         self._has_stepped = False
         try:
@@ -101,7 +76,8 @@ class Embedded:
         with self._lock:
             if self._database:
                 self._crash_marks.close()
-                self._database.close()
+                if self._owns_database:
+                    self._database.close()
                 self._database = None
 
     def now(self) -> int:
@@ -114,6 +90,18 @@ class Embedded:
     @property
     def backlog(self) -> int:
         return sum(each.backlog + each.task.progress.waiting for each in self._tasks.values())
+
+    @property
+    def home_progress(self) -> HomeProgress:
+        """How far the tables have come. Each commit replaces it, so reading it waits for no transaction."""
+        self._home()
+        assert self._home_progress, "loading has published it"
+        return self._home_progress
+
+    @property
+    def has_index_work(self) -> bool:
+        """Whether an index is being built, or a look-up has asked for one. It waits for no transaction."""
+        return self.home_progress.has_index_work or bool(self._home().tables.demand.wanted)
 
     def submit(self, messages: Iterable[Submission], notes: Mapping[bytes, bytes | None] | None = None) -> None:
         """Enqueues checked messages durably, in one transaction with the `notes`. `None` removes a note."""
@@ -149,6 +137,36 @@ class Embedded:
             with self._lock:
                 worked |= self._step(address)
         return worked
+
+    def post_batch(self, batch: ChangeRows) -> Version:
+        """Puts a batch into the home's inbox, and gives its version. The home's next transaction syncs it."""
+        with self._transaction(sync=False):
+            home = self._home()
+            home.post(batch)
+            self._arrived.set()
+            return Version(position_of(self._manifest.generation, home.inbox_end))
+
+    def step_home(self) -> bool:
+        """Gives the home one transaction, and each other task one for the fills that the home may be waiting for."""
+        with self._lock:
+            home = self._home()
+            worked = [self._step_tables(each, 0) for each in self._tasks.values() if each is not home]
+            return self._step(home.task.address) or any(worked)
+
+    def step_tables(self, position: int = 0) -> bool:
+        """Gives each task one transaction in which no rule runs and no timer fires. Tells whether any had work.
+
+        The tasks go on with their fills, and the home applies the steps before `position`. Messages that stand before
+        those in its inbox become pending, and keep their order.
+        """
+        with self._lock:
+            home = self._home()
+            worked = [self._step_tables(each, 0) for each in self._tasks.values() if each is not home]
+            return self._step_tables(home, position) or any(worked)
+
+    def snapshot(self) -> TableSnapshot:
+        """The tables as they are committed. It waits for no transaction."""
+        return self._home().tables.snapshot()
 
     def drain(self, timeout: float | None = None) -> None:
         deadline = None if timeout is None else time.monotonic() + timeout
@@ -213,21 +231,41 @@ class Embedded:
     def _step(self, address: Address) -> bool:
         self._require_open()
         embedded = self._tasks[address]
-        due = embedded.task.next_due
-        if not (embedded.backlog or embedded.task.is_busy or (due is not None and due <= self.now())):
+        if not embedded.has_work(self.now):
             return False
+        self._commit(embedded, embedded.work)
+        return True
+
+    def _step_tables(self, embedded: EmbeddedTask, position: int) -> bool:
+        if not embedded.has_table_work(position):
+            return False
+        self._commit(embedded, lambda: embedded.work_on_tables(position))
+        self._arrived.set()
+        return True
+
+    def _commit(self, embedded: EmbeddedTask, work: Callable[[], None]) -> None:
         with self._transaction():
-            embedded.work()
+            work()
             effects = embedded.task.take_effects()
             for target, record in effects.hops:
-                self._tasks[target].post(record)
+                self._tasks[target].post_hop(record)
             if self.context.plan.reply_queues:
                 self._ledger.record(events_in(effects.admitted, effects.reports, self.context.application), self.now())
             if self._kept_queues:
                 self._fill_outboxes([*effects.admitted, *effects.redelivered])
         for observe in self.observers:
-            observe(address, effects)
-        return True
+            observe(embedded.task.address, effects)
+
+    def _home(self) -> EmbeddedTask:
+        self._require_open()
+        if self.context.plan.home is None:
+            raise Error(f"{self.context.application.name} has no relations")
+        return self._tasks[self.context.plan.home]
+
+    def _publish(self) -> None:
+        if self.context.plan.home:
+            is_filling = any(each.task.is_filling for each in self._tasks.values())
+            self._home_progress = self._home().home_progress(is_filling)
 
     def _post(self, submissions: Iterable[Submission]) -> None:
         for address, command in map(self.context.router.route, submissions):
@@ -253,6 +291,7 @@ class Embedded:
             except BaseException:
                 self._load()  # Whatever is in memory may be ahead of the disk.
                 raise
+            self._publish()
 
     def _require_open(self) -> Database:
         if self._database is None:
@@ -266,6 +305,11 @@ class Embedded:
         self._ledger = Ledger(FolderRows(self._own))
         stores = task_stores(database, manifest)
         self._tasks = {
-            task: _EmbeddedTask(self._group_contexts[task.group], task, store, self.now, self._crash_marks)
+            task: EmbeddedTask(
+                self._group_contexts[task.group], task, store, self.now, self._crash_marks, manifest.generation
+            )
             for task, store in stores.items()
         }
+        if self.context.plan.home:
+            self._home().tables.demand.on_request = self._arrived.set
+        self._publish()

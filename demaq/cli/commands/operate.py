@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from demaq.cli.options.common import Assignments, Bootstrap, KafkaConfig, files_at, pairs
+from demaq.cli.options.common import AsJson, Assignments, Bootstrap, KafkaConfig, files_at, pairs
 from demaq.cli.options.target import ApplicationLocator, Data, TargetPath
 from demaq.cli.output.operations import report
 from demaq.cli.output.terminal import echo
@@ -27,8 +27,6 @@ from demaq.operations.protocol import (
 )
 from topology.messages.failures import printable
 from topology.units import MEBIBYTE
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
 _SENT_AT_ONCE_BYTES = 64 * MEBIBYTE
 
@@ -123,6 +121,7 @@ def retry(
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="The errors of this rule.")] = None,
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="The errors about this queue's messages.")] = None,
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="The errors about this slice key.")] = None,
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="The errors of this view.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every error that has not been retried.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be retried.")] = False,
     data: Data = None,
@@ -131,11 +130,11 @@ def retry(
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run failed messages again, through only the rule or the step that failed."""
-    if not (everything or ids or rule or queue or key):
-        raise typer.BadParameter("say what to retry: ids, --rule, --queue, --key or --all")
+    """Run failed messages again, through only the rule or the step that failed, and recompute failed views."""
+    if not (everything or ids or rule or queue or key or view):
+        raise typer.BadParameter("say what to retry: ids, --rule, --queue, --key, --view or --all")
     application, outcomes = ApplicationLocator(target, data, bootstrap, kafka_config, assignments), set()
-    for result in application.ask(RetryRequest(ids or [], rule, queue, key, dry_run)):
+    for result in application.ask(RetryRequest(ids or [], rule, queue, key, dry_run, view)):
         assert isinstance(result, RetryResult)
         report(result, as_json)
         outcomes.add(result.outcome)
@@ -152,7 +151,7 @@ def status(
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print workers, lag, timers, undelivered messages and open errors."""
+    """Print workers, lag, timers, undelivered messages, relations and views, and open errors."""
     _report_all(ApplicationLocator(target, data, bootstrap, kafka_config, assignments).ask(StatusRequest()), as_json)
 
 

@@ -99,7 +99,7 @@ def run(
     with ExitStack() as stack:
         folder = stack.enter_context(data_folder(data, app))
         runtime = stack.enter_context(closing(migrate_and_open(setup, folder, drop=drop or ())))
-        client = EmbeddedClient(runtime)
+        client = EmbeddedClient(runtime, completes_fills=False)
         client.observe(_printer(printed or ()))
         if profile:
             client.observe(profiler := Profiler(application, variables))

@@ -30,6 +30,7 @@ KafkaConfig = Annotated[
     Path | None,
     typer.Option(metavar="FILE", envvar="DEMAQ_KAFKA_CONFIG", help="librdkafka settings, one name=value a line."),
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 ProfileFile = Annotated[
     Path | None, typer.Option("--profile", metavar="FILE", help="Record a profile for `planner plan --profile`.")
 ]

@@ -8,13 +8,16 @@ from demaq.cli.output.tables import table
 from demaq.cli.output.terminal import echo, echo_json
 from demaq.operations.protocol import (
     ApplicationStatus,
+    ChangeResult,
     ErrorView,
     MessageView,
+    OpenErrors,
     OperationResult,
     RetryResult,
     SendResult,
     TraceStep,
 )
+from dqlang.errors import counted
 
 _SHOWN_DIGITS = 12
 _PREVIEW_CHARACTERS = 100
@@ -44,6 +47,10 @@ def report(result: OperationResult, as_json: bool) -> None:
             echo(_retried(result))
         case ApplicationStatus():
             echo(_status(result))
+        case ChangeResult(version=None):
+            echo(f"would remove what matches {counted(result.removals, 'row')}, and add {result.additions:,}")
+        case ChangeResult():
+            echo(f"{result.version}")
 
 
 def _message(message: MessageView) -> str:
@@ -59,7 +66,11 @@ def _failure(failure: ErrorView) -> str:
 
 
 def _culprit(failure: ErrorView) -> str:
-    return f"rule {failure.rule}" if failure.rule else f"queue {failure.queue}"
+    return _failed_table(failure) or (f"rule {failure.rule}" if failure.rule else f"queue {failure.queue}")
+
+
+def _failed_table(failure: ErrorView | OpenErrors) -> str | None:
+    return f"view {failure.view}" if failure.view else failure.relation and f"relation {failure.relation}"
 
 
 def _step(step: TraceStep) -> str:
@@ -77,7 +88,8 @@ def _step(step: TraceStep) -> str:
 
 def _retried(result: RetryResult) -> str:
     failure = result.error
-    what = f"message {_short(failure.message_id)}, {failure.code} in {_culprit(failure)}"
+    message = f"message {_short(failure.message_id)}, " if failure.message_id else ""
+    what = f"{message}{failure.code} in {_culprit(failure)}"
     return f"{_OUTCOMES[result.outcome]} {_short(result.error_id)}: {what}" + (
         f": {result.reason}" if result.reason else ""
     )
@@ -97,11 +109,15 @@ def _status(status: ApplicationStatus) -> str:
         for group in status.groups
         for task in group.tasks
     ]
-    errors = [(kind.count, kind.code, kind.queue, kind.rule or "-", _time(kind.newest)) for kind in status.errors]
+    errors = [
+        (kind.count, kind.code, kind.queue or "-", kind.rule or _failed_table(kind) or "-", _time(kind.newest))
+        for kind in status.errors
+    ]
     parts = [
         f"{status.application}, layout {status.layout}" + (", being migrated" if status.is_migrating else ""),
         table(("TASK", "WORKERS", "LAG", "WAITING", "TIMERS", "NEXT TIMER", "LAST MESSAGE"), tasks),
         table(("OUTBOX", "UNDELIVERED"), status.outboxes.items()),
+        table(("TABLE", "STATE", ">ROWS"), [(each.name, each.status, f"{each.rows:,}") for each in status.tables]),
         table(("OPEN ERRORS", "CODE", "QUEUE", "RULE", "NEWEST"), errors) or "no open errors",
     ]
     return "\n\n".join(filter(None, parts))

@@ -8,8 +8,12 @@ from demaq.client.embedded.outbox import EmbeddedOutbox
 from demaq.client.embedded.requests import EmbeddedRequestLedger
 from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.embedded.subscription import EmbeddedSubscription
+from demaq.client.embedded.tables import EmbeddedTableReader
 from demaq.client.interface import GatewayStatus
 from demaq.client.requests import RequestListener
+from demaq.client.tables.versions import UnknownVersion
+from topology.formats.commands import ChangeRows
+from topology.formats.tables import Version
 from topology.messages.validator import Submission
 from workers.embedded.folder_reader import FolderReader
 from workers.embedded.runtime import Embedded
@@ -18,13 +22,15 @@ from workers.requests.tracking import Tracker
 
 
 class EmbeddedClient(FolderClient):
-    """A client that owns an embedded runtime. Rules run only inside `step` and `drain`, in the calling thread."""
+    """A client that owns an embedded runtime. Rules run only in `step`, `drain` and `change`, in their thread."""
 
     _WORKERS = 1
 
-    def __init__(self, runtime: Embedded) -> None:
+    def __init__(self, runtime: Embedded, *, completes_fills: bool = True) -> None:
+        """Without `completes_fills`, a read leaves fills to the thread that keeps calling `step`."""
         super().__init__(runtime.catalog, lambda: runtime.context)
         self._runtime = runtime
+        self._completes_fills = completes_fills
         self._shared = SharedRuntime(runtime)
         self._requests = EmbeddedRequestLedger(self._shared, self.application, runtime.now)
         self._inherited_below = {
@@ -42,6 +48,21 @@ class EmbeddedClient(FolderClient):
         """The `notes` are stored in the same transaction. A value of `None` removes a note."""
         with self._shared.between_steps() as runtime:
             runtime.submit(messages, notes)
+
+    def change(self, batch: ChangeRows) -> Version:
+        """Returns when the batch has been applied. Batches of other threads may share its transaction."""
+        if batch.observed is not None and batch.observed > self._runtime.home_progress.end:
+            raise UnknownVersion.ahead(self.application.name)
+        with self._shared.between_steps() as runtime:
+            version = runtime.post_batch(batch)
+        while not runtime.home_progress.version.covers(version):
+            with self._shared.between_steps():
+                if not runtime.home_progress.version.covers(version):
+                    runtime.step_home()
+        return version
+
+    def open_tables(self, names: Collection[str] | None = None) -> EmbeddedTableReader:
+        return EmbeddedTableReader(self._runtime, self._shared, completes_fills=self._completes_fills)
 
     def drain(self, timeout: float | None = None) -> None:
         self._runtime.drain(timeout)

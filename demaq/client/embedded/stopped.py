@@ -1,16 +1,21 @@
 """The client of a data folder on which nothing runs. No rule runs here, and nothing is migrated."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing, nullcontext
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack, closing, nullcontext, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NoReturn
 
 from demaq.client.embedded.folder import FolderClient
+from demaq.client.embedded.stopped_tables import StoppedTableReader
+from demaq.client.tables.versions import UnknownVersion
 from dqlang.errors import Error
 from topology.formats.codec import Codec
+from topology.formats.commands import ChangeRows
 from topology.formats.rows import RowKind
 from topology.formats.state import ordered
+from topology.formats.tables import Version
 from topology.formats.versions import FormatMismatch
 from topology.messages.validator import Submission
 from topology.model.application import Application
@@ -20,9 +25,12 @@ from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.folder_reader import FolderReader
 from workers.embedded.manifest import read_manifest, save_manifest, task_stores
 from workers.embedded.opening import set_up
+from workers.embedded.runtime import Embedded
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.tracking import retries_among
 from workers.store.database import Database
+
+_log = logging.getLogger("demaq")
 
 
 class StoppedClient(FolderClient):
@@ -70,6 +78,34 @@ class StoppedClient(FolderClient):
             stores[task].overlay[RowKind.INBOX + ordered(ends[task])] = codec.encode(command)
             ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
+
+    def change(self, batch: ChangeRows) -> Version:
+        """Applies the batch ahead of the messages that wait. Those that it leads to wait for the next run too."""
+        setup, folder = self._setup(), self._database.folder
+        if names := self._redefined_tables():
+            raise FormatMismatch(
+                f"{folder} holds another definition of {names[0]} than {self._app_file} with these variables; use "
+                "the source and the --set that it ran with, or let `demaq run` bring it up to date first"
+            )
+        with closing(Embedded(setup, folder, lent=self._database)) as runtime:
+            if batch.observed is not None and batch.observed > runtime.home_progress.end:
+                raise UnknownVersion.ahead(self.catalog.application)
+            version = runtime.post_batch(batch)
+            while not runtime.home_progress.version.covers(version) or runtime.home_progress.is_filling:
+                runtime.step_tables(version.position)
+        return version
+
+    def open_tables(self, names: Collection[str] | None = None) -> StoppedTableReader:
+        with suppress(Error):  # Reading needs no variables, but comparing does.
+            for name in self._redefined_tables():
+                if names is None or name in names:
+                    _log.warning("the rows are those of another definition of %s, or of other variables", name)
+        return StoppedTableReader(self._folder, self._database.folder)
+
+    def _redefined_tables(self) -> list[str]:
+        digests = self.compiled.table_digests
+        with self._folder.tables() as stored:
+            return [name for name, entry in stored.catalog().items() if entry.digest != digests.get(name)]
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Error(f"no `demaq run` uses {self._database.folder}")

@@ -11,6 +11,9 @@ from dqlang.tables.schema import ColumnType
 
 _DATES = (ColumnType.DATE, ColumnType.DATE_TIME)
 
+_MAX_CHARACTERS = 100
+"""A longer value is nothing that a person or a spreadsheet has spelled."""
+
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "wahr", "vrai"), "true"),
     **dict.fromkeys(("false", "no", "falsch", "faux"), "false"),
@@ -62,6 +65,8 @@ class Spellings:
 
     def standard(self, type: ColumnType, text: str) -> str:
         """The text as a cast takes it, or unchanged if it has no known spelling. Raises `ValueError`."""
+        if len(text) > _MAX_CHARACTERS:
+            return text
         if type in NUMBER_TYPES:
             return text if text.isdigit() else self._number(type, text)
         if type in _DATES:

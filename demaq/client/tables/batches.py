@@ -8,7 +8,7 @@ from msgspec import msgpack
 from demaq.client.tables.names import shown, unknown_column, writable_columns
 from dqlang.errors import Error, XQueryError
 from dqlang.tables.cells import column_converter
-from dqlang.tables.schema import Column, Row
+from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, Row
 from topology.formats.commands import ChangeRows, Pattern
 from topology.formats.tables import Version
 from topology.model.application import Application
@@ -58,6 +58,13 @@ class RowConverter:
         except XQueryError:
             pass
         raise self._refusal(values, place(), needs_all=False)
+
+    def check_length(self, row: Row | Pattern, place: str) -> None:
+        """Refuses a row that is too long, by the name of its longest column."""
+        lengths = [len(cell or "") for cell in row]
+        if sum(lengths) > MAX_ROW_CHARACTERS:
+            problem = f"the row has {sum(lengths):,} characters, but the limit is {MAX_ROW_CHARACTERS:,}"
+            raise BadRow(place, self._columns[lengths.index(max(lengths))].name, problem)
 
     def _refusal(self, values: object, place: str, *, needs_all: bool) -> BadRow:
         if not isinstance(values, Mapping):
@@ -127,7 +134,10 @@ class BatchBuilder:
 
         for number, values in enumerate(rows, 1):
             converted.append(row := convert(values, current_place))
-            self._room -= len(_encode(row))
+            size = len(_encode(row))
+            if size > MAX_ROW_CHARACTERS:
+                self._converters[relation].check_length(row, place(number))
+            self._room -= size
             if self._room < 0:
                 raise BatchTooLarge(
                     f"{place(number)}: the batch is too large with this row; the limit is "

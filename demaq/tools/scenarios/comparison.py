@@ -1,17 +1,21 @@
-"""Compares the messages that a queue gained with those expected.
+"""Compares the messages that a queue gained, or the rows of a table, with those expected.
 
-Prefixes, the order of attributes, comments, and white space between child elements do not count.
+In messages, prefixes, the order of attributes, comments, and white space between child elements do not count.
 """
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from xml.sax.saxutils import escape, quoteattr
 
 from lxml import etree
 
+from dqlang.tables.cells import EMPTY, column_converter
+from dqlang.tables.schema import Column, Row
+
 _WHITE_SPACE = " \t\r\n"
 _ONE_LINE = {"\n": "&#10;", "\r": "&#13;"}
+_SHOWN_ROWS = 50
 
 
 def differences(expected: Iterable[etree._Element], actual: Iterable[etree._Element]) -> list[str]:
@@ -27,6 +31,18 @@ def differences(expected: Iterable[etree._Element], actual: Iterable[etree._Elem
         lines += _diff(missing, closest)
     for message in unexpected:
         lines += _diff((), message)
+    return lines
+
+
+def row_differences(columns: Sequence[Column], expected: set[Row], actual: set[Row]) -> list[str]:
+    """A line for each row that only one side has. They are sorted, so a wrong row stands by the one expected."""
+    differing, lines = sorted(expected ^ actual), []
+    for row in differing[:_SHOWN_ROWS]:
+        cells = [(column, cell) for column, cell in zip(columns, row, strict=True) if cell != EMPTY]
+        text = "".join(f" {column.name}={quoteattr(column_converter(column).to_text(cell))}" for column, cell in cells)
+        lines.append(f"{'-' if row in expected else '+'} <row{''.join(map(_visible, text))}/>")
+    if len(differing) > _SHOWN_ROWS:
+        lines.append(f"... and {len(differing) - _SHOWN_ROWS:,} more")
     return lines
 
 

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,10 +12,23 @@ from demaq.client.embedded.client import EmbeddedClient
 from demaq.client.interface import ApplicationClient
 from demaq.client.kafka.client import KafkaClient
 from demaq.client.subscription import Subscription
-from demaq.tools.scenarios.comparison import differences
-from demaq.tools.scenarios.steps import AdvanceStep, ExpectStep, ReplyStep, ScenarioStep, SendStep, read_scenario
+from demaq.client.tables.batches import BatchBuilder, RowConverter
+from demaq.client.tables.names import columns_of
+from demaq.client.tables.reader import TableReader
+from demaq.tools.scenarios.comparison import differences, row_differences
+from demaq.tools.scenarios.steps import (
+    AddStep,
+    AdvanceStep,
+    ExpectRowsStep,
+    ExpectStep,
+    RemoveStep,
+    ReplyStep,
+    ScenarioStep,
+    SendStep,
+    read_scenario,
+)
 from dqlang.ast import QueueKind
-from dqlang.errors import Error
+from dqlang.errors import Error, counted
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.kafka.connection import Cluster
@@ -56,13 +70,14 @@ def _play(steps: Sequence[ScenarioStep], client: ApplicationClient) -> list[str]
             with suppress(Error):  # An unknown queue is reported by its step.
                 client.catalog.holder_of(step.queue)
                 queues.add(step.queue)
-    with closing(client.subscribe(queues)) as subscription:
-        return _Player(client, subscription).play(steps)
+    with closing(client.subscribe(queues)) as subscription, ExitStack() as resources:
+        return _Player(client, subscription, resources).play(steps)
 
 
 class _Player:
-    def __init__(self, client: ApplicationClient, subscription: Subscription) -> None:
+    def __init__(self, client: ApplicationClient, subscription: Subscription, resources: ExitStack) -> None:
         self._client = client
+        self._resources = resources
         self._subscription = subscription
         self._gained: defaultdict[str, list[Message]] = defaultdict(list)
         self._expected: Counter[str] = Counter()
@@ -75,6 +90,8 @@ class _Player:
             try:
                 if isinstance(step, ExpectStep):
                     failures += self._expect(step)
+                elif isinstance(step, ExpectRowsStep):
+                    failures += self._expect_rows(step)
                 else:
                     self._act(step)
                     self._client.drain()
@@ -86,6 +103,10 @@ class _Player:
         client = self._client
         if isinstance(step, SendStep):
             client.submit([client.validate(step.queue, body) for body in step.bodies])
+        elif isinstance(step, AddStep | RemoveStep):
+            batch = BatchBuilder(client.application)
+            (batch.add if isinstance(step, AddStep) else batch.remove)(step.table, step.rows, step.place)
+            client.change(batch.build())
         elif isinstance(step, ReplyStep):
             self._reply(step)
         elif isinstance(step, AdvanceStep):
@@ -113,14 +134,28 @@ class _Player:
         gained = self._unexpected(step.queue)
         self._expected[step.queue] += len(gained)
         lines = differences(step.messages, [documents.parse(message.body) for message in gained])
+        return self._failure(step, f"{step.queue} gained {len(gained)}, expected {len(step.messages)}", lines)
+
+    def _expect_rows(self, step: ExpectRowsStep) -> list[str]:
+        columns = columns_of(self._client.application, step.table)
+        convert = RowConverter(step.table, columns).row
+        expected = {convert(row, partial(step.place, number)) for number, row in enumerate(step.rows, 1)}
+        self._client.drain()  # Before the first step, the tables may still have to be filled.
+        with self._tables.snapshot() as snapshot:
+            actual = set(snapshot.rows(step.table))
+        summary = f"{step.table} has {counted(len(actual), 'row')}, expected {len(expected):,}"
+        return self._failure(step, summary, row_differences(columns, expected, actual))
+
+    @cached_property
+    def _tables(self) -> TableReader:
+        return self._resources.enter_context(closing(self._client.open_tables()))
+
+    def _failure(self, step: ScenarioStep, summary: str, lines: list[str]) -> list[str]:
+        """The text of a failure, if there are any `lines` of differences."""
         if not lines:
             return []
-        heading = (
-            f"{step.location}: {step.queue} gained {len(gained)}, expected {len(step.messages)} (- expected, + actual)"
-        )
-        for error in self._unexpected(ERRORS)[:_SHOWN_ERRORS]:
-            lines.append(f"note: errors holds {describe_error(error)}")
-        return ["\n  ".join([heading, *lines])]
+        notes = [f"note: errors holds {describe_error(error)}" for error in self._unexpected(ERRORS)[:_SHOWN_ERRORS]]
+        return ["\n  ".join([f"{step.location}: {summary} (- expected, + actual)", *lines, *notes])]
 
     def _unexpected(self, queue: str) -> list[Message]:
         return self._arrivals(queue)[self._expected[queue] :]

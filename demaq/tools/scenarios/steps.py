@@ -8,13 +8,16 @@ from pathlib import Path
 from lxml import etree
 
 from demaq.tools.xml_format import SourceElement, XmlFormat
+from dqlang.errors import Error
 
 _ATTRIBUTES = {
     "scenario": ("app",),
     "set": ("name", "value"),
     "send": ("queue", "files"),
     "advance": ("seconds",),
-    "expect": ("queue",),
+    "expect": ("queue", "view"),
+    "add": ("relation",),
+    "remove": ("relation",),
     "reply": ("queue", "fail"),
 }
 _FORMAT = XmlFormat("scenario", _ATTRIBUTES)
@@ -61,6 +64,31 @@ class ReplyStep(ScenarioStep):
 
 
 @dataclass(frozen=True)
+class RowsStep(ScenarioStep):
+    """A step that holds rows of a relation or a view."""
+
+    table: str
+    rows: list[dict[str, str]]
+    lines: list[int | None]
+
+    def place(self, number: int) -> str:
+        """Where the row with this number stands. Rows count from 1."""
+        return f"row {number} of {self.table} (line {self.lines[number - 1]})"
+
+
+class AddStep(RowsStep):
+    """A step that adds its rows as one batch, and then drains."""
+
+
+class RemoveStep(RowsStep):
+    """A step that removes, as one batch, the rows that match one of its own, and then drains."""
+
+
+class ExpectRowsStep(RowsStep):
+    """A step that lists all rows that a view or a relation must have."""
+
+
+@dataclass(frozen=True)
 class Scenario:
     """An application with its variables, and the steps to run against it."""
 
@@ -80,6 +108,12 @@ def read_scenario(path: Path) -> Scenario:
 def _steps(source: SourceElement) -> list[ScenarioStep]:
     if source.name == "advance":
         return [AdvanceStep(source.location, _seconds(source))]
+    if source.name in ("add", "remove"):
+        return [_rows_step(AddStep if source.name == "add" else RemoveStep, source, source.attribute("relation"))]
+    if source.name == "expect" and "view" in source.element.attrib:
+        if "queue" in source.element.attrib:
+            raise source.error("<expect> names either a queue or a view")
+        return [_rows_step(ExpectRowsStep, source, source.attribute("view"))]
     queue, children = source.attribute("queue"), list(source.element.iterchildren("*"))
     if source.name == "expect":
         return [ExpectStep(source.location, queue, children)]
@@ -90,6 +124,16 @@ def _steps(source: SourceElement) -> list[ScenarioStep]:
         return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"))]
     from_files = [SendStep(f"{source.location}: {file.name}", queue, [file.read_bytes()]) for file in _files(source)]
     return [*from_files, SendStep(source.location, queue, bodies)]
+
+
+def _rows_step(kind: type[RowsStep], source: SourceElement, table: str) -> RowsStep:
+    children = list(source.element.iterchildren("*"))
+    for child in children:
+        if etree.QName(child).localname != "row" or child.xpath("boolean(* | text()[normalize-space()])"):
+            problem = f"<{source.name}> holds only <row/> elements, with an attribute for each column"
+            raise Error(f"{source.path}:{child.sourceline}: {problem}")
+    rows = [dict(child.items()) for child in children]
+    return kind(source.location, table, rows, [child.sourceline for child in children])
 
 
 def _seconds(source: SourceElement) -> float:
