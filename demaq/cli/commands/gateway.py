@@ -36,7 +36,7 @@ def gateway(
     log_format: LogFormat = LogStyle.TEXT,
     assignments: Assignments = None,
 ) -> None:
-    """Connect a deployment on Kafka to HTTP, SOAP, mail and folders, until it is told to stop."""
+    """Connect a deployment on Kafka to HTTP, SOAP, OData, mail and folders, until it is told to stop."""
     from demaq.gateways.service import Gateways
 
     set_up_logging(log_format)

@@ -47,6 +47,10 @@ class BatchRequest:
     """Whether it has failed only because another request has."""
 
     @property
+    def is_read(self) -> bool:
+        return self.method in ("GET", "HEAD")
+
+    @property
     def has_failed(self) -> bool:
         return self.answer is not None and self.answer.status >= 400
 

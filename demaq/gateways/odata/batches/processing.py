@@ -35,6 +35,8 @@ from topology.units import MEBIBYTE
 MAX_READS = 1000
 MAX_READ_BYTES = 64 * MEBIBYTE
 """The limit on the answers to all reads of a batch."""
+MAX_READ_URL_CHARACTERS = MEBIBYTE
+"""The limit on their URLs. A parsed expression takes far more memory than its text."""
 
 
 def require_batch_type(request: ODataRequest) -> None:
@@ -70,7 +72,7 @@ class CheckedBatch:
         self._observed = self._common_observed()
 
     async def process(self) -> ODataAnswer:
-        if all(part.method in ("GET", "HEAD") for part in self._parts):
+        if all(part.is_read for part in self._parts):
             await self._read(None)
         else:
             await self._write_and_read()
@@ -84,6 +86,12 @@ class CheckedBatch:
         return answer
 
     def _check_all(self) -> None:
+        reads = [part for part in self._parts if part.is_read]
+        if len(reads) > MAX_READS or sum(len(part.url) for part in reads) > MAX_READ_URL_CHARACTERS:
+            problem = (
+                f"a $batch has at most {MAX_READS:,} reads, whose URLs have {MAX_READ_URL_CHARACTERS:,} characters"
+            )
+            raise Refusal(413, problem, TOO_LARGE)
         size = 0
         for part in self._parts:
             if part.id is not None and f"${part.id}" in self._references:
@@ -101,13 +109,11 @@ class CheckedBatch:
                 self._reads_come_first = not self._writes
             else:
                 part.answer = checked
-                self._room -= len(checked.body)
+                self._counted(checked.body)
             if part.id is not None:
                 self._references[f"${part.id}"] = self._writes.get(part)
-            if part.has_failed and part.method not in ("GET", "HEAD"):
+            if part.has_failed and not part.is_read:
                 return
-            if len(self._reads) > MAX_READS or self._room < 0:
-                raise _too_much_to_read()
 
     def _inner_request(self, part: BatchRequest) -> ODataRequest:
         """The host of an absolute URL is ignored, since a proxy may know the service by another."""
@@ -222,7 +228,7 @@ class CheckedBatch:
     def _counted(self, piece: bytes) -> bytes:
         self._room -= len(piece)
         if self._room < 0:
-            raise _too_much_to_read()
+            raise Refusal(413, f"the reads of a $batch have answers of at most {MAX_READ_BYTES:,} bytes", TOO_LARGE)
         return piece
 
     def _formatted(self) -> ODataAnswer:
@@ -231,7 +237,3 @@ class CheckedBatch:
         has_changed_rows = any(part.answer and not part.has_failed for part in self._writes)
         wants_all = self._request.preferences.continues_on_error or has_changed_rows
         return multipart_format.write_answers(self._parts, wants_all)
-
-
-def _too_much_to_read() -> Refusal:
-    return Refusal(413, f"a $batch has at most {MAX_READS:,} reads, with {MAX_READ_BYTES:,} bytes in all", TOO_LARGE)

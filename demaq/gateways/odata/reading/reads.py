@@ -23,6 +23,7 @@ from demaq.gateways.odata.reading.snapshots import SnapshotLease, SnapshotSource
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from topology.formats.tables import TableEntry, Version
 from topology.units import Clock
+from workers.store.ranges import SnapshotClosed
 from workers.tables.snapshot import TableFailed, TableNotReady
 
 PAGE_ROWS = 1000
@@ -117,6 +118,13 @@ class TableReads:
         return lease
 
     async def answer(self, read: CheckedRead, lease: SnapshotLease) -> ODataAnswer:
+        try:
+            return await self._answer(read, lease)
+        except SnapshotClosed:
+            problem = "the tables have been closed during the read; try again later"
+            raise links.expired() if read.cursor else Refusal(503, problem, UNAVAILABLE) from None
+
+    async def _answer(self, read: CheckedRead, lease: SnapshotLease) -> ODataAnswer:
         request, query, kind = read.request, read.query, read.resource.kind
         entry = ready_entry(lease, query.entities)
         answer = ODataAnswer(200, {"Content-Type": read.form.content_type, VERSION_HEADER: lease.version_text})
@@ -187,7 +195,7 @@ def _is_filling(lease: SnapshotLease, reads: Sequence[CheckedRead]) -> bool:
     try:
         for read in reads:
             lease.snapshot.entry(read.query.entities.table)
-    except (TableNotReady, TableFailed) as error:
+    except (TableNotReady, TableFailed, SnapshotClosed) as error:
         return isinstance(error, TableNotReady)
     return False
 
