@@ -146,12 +146,11 @@ class Embedded:
             self._arrived.set()
             return Version(position_of(self._manifest.generation, home.inbox_end))
 
-    def step_home(self) -> bool:
+    def step_home(self) -> None:
         """Gives the home one transaction, and each other task one for the fills that the home may be waiting for."""
         with self._lock:
-            home = self._home()
-            worked = [self._step_tables(each, 0) for each in self._tasks.values() if each is not home]
-            return self._step(home.task.address) or any(worked)
+            self._fill_sources()
+            self._step(self._home().task.address)
 
     def step_tables(self, position: int = 0) -> bool:
         """Gives each task one transaction in which no rule runs and no timer fires. Tells whether any had work.
@@ -160,9 +159,8 @@ class Embedded:
         those in its inbox become pending, and keep their order.
         """
         with self._lock:
-            home = self._home()
-            worked = [self._step_tables(each, 0) for each in self._tasks.values() if each is not home]
-            return self._step_tables(home, position) or any(worked)
+            have_filled = self._fill_sources()
+            return self._step_tables(self._home(), position) or have_filled
 
     def snapshot(self) -> TableSnapshot:
         """The tables as they are committed. It waits for no transaction."""
@@ -235,6 +233,11 @@ class Embedded:
             return False
         self._commit(embedded, embedded.work)
         return True
+
+    def _fill_sources(self) -> bool:
+        home = self._home()
+        worked = [self._step_tables(each, 0) for each in self._tasks.values() if each is not home]
+        return any(worked)
 
     def _step_tables(self, embedded: EmbeddedTask, position: int) -> bool:
         if not embedded.has_table_work(position):

@@ -98,14 +98,15 @@ class EmbeddedTask:
     def work_on_tables(self, position: int) -> None:
         """Does one transaction's worth of the fills, the indexes and the steps before the position. No rule runs."""
         task, progress, room = self.task, self.task.progress, TRANSACTION_BYTES
+        if task.home and not self._has_started:
+            task.fill()  # The home adopts the definitions before it takes a record.
+        end = max(position, position_of(self._generation, self._steps_end))
+        with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
+            while room > 0 and position_of(self._generation, progress.inbox) < end:
+                room -= self._receive(*next(inbox))
         task.fill()
-        if task.home:
-            end = max(position, position_of(self._generation, self._steps_end))
-            with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
-                while room > 0 and position_of(self._generation, progress.inbox) < end:
-                    room -= self._receive(*next(inbox))
-            if not task.is_filling and task.home.version.position < end:
-                task.apply_steps()
+        if task.home and not task.is_filling and task.home.version.position < end:
+            task.apply_steps()
         self._has_started = True
 
     def _receive(self, key: bytes, record: bytes) -> int:

@@ -5,15 +5,19 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+import demaq
 from demaq.client.embedded.client import EmbeddedClient
-from demaq.client.embedded.stopped import open_stopped
+from demaq.client.embedded.stopped import StoppedClient, open_stopped
 from demaq.client.kafka.client import KafkaClient
 from demaq.client.requests import KeyRequest
+from demaq.client.tables.versions import version_text
 from demaq.operations.perform import perform
-from demaq.operations.protocol import RetryRequest
+from demaq.operations.protocol import RetryRequest, StatusRequest
 from dqlang.errors import Error, InvalidMessage
+from planner.planning import write_plan
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
+from topology.formats.tables import Version
 from topology.messages.deliveries import answered
 from topology.plans.folder import PlanFolder
 from workers.embedded.opening import open_embedded
@@ -208,3 +212,101 @@ def test_a_stopped_folder_is_read_alike_and_keeps_messages_for_the_next_run(tmp_
     with EmbeddedClient(open_embedded(app, data)) as running:
         running.drain()
         assert len(running.messages("receipts")) == 2
+
+
+TABLES = """
+    create queue bids kind incoming mode persistent;
+    create relation Items(id as xs:string, name as xs:string);
+    create relation Bids(item as xs:string := /bid/@item, amount as xs:integer := /bid/@amount) from bids;
+    create view Names($id, count := count()) :- Items($id, _);
+    create view Highest($item, amount := max($amount)) :- Items(id: $item), Bids($item, $amount);
+"""
+
+
+@pytest.fixture(scope="module", params=["embedded", "planned", "stopped", "kafka"])
+def app(request, tmp_path_factory):
+    """The public API over each kind of client. The tests share it, each with ids of its own."""
+    folder = tmp_path_factory.mktemp("tables")
+    file, data, plan = folder / "app.dq", folder / "data", folder / "plan" if request.param == "planned" else None
+    file.write_text(TABLES)
+    if plan:
+        write_plan(file, plan, partitions_per_host=2)
+    with ExitStack() as stack:
+        if request.param == "kafka":
+            bootstrap = request.getfixturevalue("bootstrap")
+            deployed = stack.enter_context(Deployed(TABLES, folder, bootstrap, partitions_per_host=2))
+            deployed.start_workers()
+            deployed.app.drain()
+            yield deployed.app
+        elif request.param == "stopped":
+            demaq.open(file, data).close()
+            yield stack.enter_context(demaq.App(open_stopped(file, data, {}, writes=True)))
+        else:
+            yield stack.enter_context(demaq.open(file, data, plan=plan))
+
+
+def replace(app, id, name, observed=None):
+    return app.change(remove={"Items": [{"id": id}]}, add={"Items": [{"id": id, "name": name}]}, observed=observed)
+
+
+def names(reader, id, **options):
+    return [item["name"] for item in reader.rows("Items", where={"id": id}, **options)]
+
+
+def test_a_read_sees_each_acknowledged_batch_which_removes_before_it_adds(app):
+    for name in ("Lamp", "Lamp", "Desk"):
+        replace(app, "a", name)
+        assert (names(app, "a"), app.rows("Names", where={"id": "a"})) == ([name], [{"id": "a", "count": 1}])
+
+
+def test_a_stale_read_is_no_older_than_the_version_that_it_names(app):
+    assert names(app, "b", stale=True, at_least=replace(app, "b", "Lamp")) == ["Lamp"]
+
+
+def test_a_snapshot_stays_the_same_while_changes_go_on(app):
+    replace(app, "c", "Lamp")
+    with app.snapshot() as before:
+        app.change(add={"Items": [{"id": "c", "name": "Desk"}]})
+        with app.snapshot(at_least=before.version) as after:
+            assert (names(before, "c"), names(after, "c")) == (["Lamp"], ["Desk", "Lamp"])
+            assert [seen.rows("Names", where={"id": "c"})[0]["count"] for seen in (before, after)] == [1, 2]
+            assert before.version != after.version
+
+
+def test_two_replacements_of_one_observed_row_both_survive(app):
+    acknowledged = replace(app, "d", "Lamp")
+    with app.snapshot() as seen:
+        replace(app, "d", "Desk", observed=seen.version)
+        replace(app, "d", "Chair", observed=acknowledged)
+    assert names(app, "d") == ["Chair", "Desk"]
+
+
+def test_a_version_from_the_future_is_refused(app):
+    future = version_text(Version(1 << 40), app._client.application.name)
+    for call in (lambda: app.rows("Items", at_least=future), lambda: replace(app, "e", "Lamp", observed=future)):
+        with pytest.raises(Error, match="ahead of all"):
+            call()
+    assert names(app, "e") == []
+
+
+def test_a_reader_hears_of_the_next_version(app):
+    replace(app, "f", "Lamp")
+    with closing(app._client.open_tables(["Items"])) as reader, closing(reader.snapshot()) as seen:
+        replace(app, "f", "Desk")
+        assert reader.wait_for_change(seen.version, 60)
+        with closing(eventually(lambda: reader.snapshot_at_once(stale=True))) as later:
+            assert later.version.covers(seen.version) and later.version != seen.version
+
+
+def test_a_drained_application_shows_every_message_and_reports_its_tables(app):
+    if isinstance(app._client, StoppedClient):
+        pytest.skip("no rule runs on a stopped folder")
+    replace(app, "g", "Lamp")
+    for amount in (2, 3, 1):
+        app.send("bids", f'<bid item="g" amount="{amount}"/>')
+    app.drain()
+    assert app.rows("Highest") == [{"item": "g", "amount": 3}]
+    [status] = perform(app._client, StatusRequest())
+    assert {table.name: (table.status, table.rows) for table in status.tables} == {
+        name: ("ready", len(app.rows(name))) for name in ("Items", "Bids", "Names", "Highest")
+    }
