@@ -12,7 +12,7 @@ from topology.formats.commands import Command
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.requests import RequestReport
-from topology.formats.tables import TableStatus
+from topology.formats.tables import TableEntry
 from topology.messages.batches import Hop
 from workers.store.history import Change
 
@@ -42,7 +42,7 @@ class TableReport(NamedTuple):
     steps: int
     """The steps in the transaction."""
     sizes: dict[str, int]
-    statuses: dict[str, TableStatus]
+    entries: dict[str, TableEntry]
 
 
 @dataclass(slots=True)

@@ -20,20 +20,20 @@ class TableMetrics:
         """The home task, once this process has seen it commit."""
         self._latest = TableReport(0, {}, {})
         self._steps = 0
-        self._changed = dict.fromkeys(application.tables, 0)
+        self._changed = Counter(dict.fromkeys(application.tables, 0))
         self._views = {stratum.names[0]: Timing() for stratum in application.strata}
 
     def add(self, address: Address, effects: TaskEffects) -> None:
-        if effects.tables:
-            self.home, self._latest = address, effects.tables
-            self._steps += effects.tables.steps
+        if not effects.tables:
+            return
+        self.home, self._latest = address, effects.tables
+        self._steps += effects.tables.steps
         for view, timing in effects.view_times.items():
             self._views[view].count += timing.count
             self._views[view].seconds += timing.seconds
-        for table_id, count in Counter(key.partition(b"\0")[0] for key, _ in effects.rows).items():
-            name = table_id.decode().rpartition("/")[0]  # The id of a private table gives no table's name.
-            if name in self._changed:
-                self._changed[name] += count
+        changed = Counter(key.partition(b"\0")[0] for key, _ in effects.rows)
+        for name, entry in effects.tables.entries.items():
+            self._changed[name] += changed[entry.id.encode()]
 
     def counters(self) -> Iterator[Metric]:
         yield CounterMetricFamily("demaq_steps", "Steps applied to the relations and views.", self._steps)
@@ -52,7 +52,7 @@ class TableMetrics:
             rows.add_metric([table], size)
         filling = GaugeMetricFamily("demaq_table_filling", "Whether a table is being filled.", labels=["table"])
         failed = GaugeMetricFamily("demaq_table_failed", "Whether a view has failed.", labels=["table"])
-        for table, status in self._latest.statuses.items():
-            filling.add_metric([table], int(status is TableStatus.FILLING))
-            failed.add_metric([table], int(status is TableStatus.FAILED))
+        for table, entry in self._latest.entries.items():
+            filling.add_metric([table], int(entry.status is TableStatus.FILLING))
+            failed.add_metric([table], int(entry.status is TableStatus.FAILED))
         yield from (rows, filling, failed)

@@ -186,7 +186,7 @@ class Home:
             self.version = version
         progress.tables = {name: (entry.status, catalog.table(name).size) for name, entry in catalog.entries.items()}
         sizes = {name: size for name, (_, size) in progress.tables.items()}
-        effects.tables = TableReport(self._step_count, sizes, {n: e.status for n, e in catalog.entries.items()})
+        effects.tables = TableReport(self._step_count, sizes, dict(catalog.entries))
         effects.view_times, self._strata.times = self._strata.times, effects.view_times
         self._step_count = 0
 
