@@ -1,14 +1,14 @@
-"""Reads a table along an access path, as it is or as it was before a step.
+"""Reads a table along an access path.
 
 A delta rule reads through plain functions. Where a table has not changed, they are the store's own methods.
 """
 
-import enum
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from dqlang.tables import spelling
@@ -28,40 +28,63 @@ class AccessPath(NamedTuple):
     doubles: tuple[int, ...] = ()
     """The columns of integers or decimals for which the key has an xs:double."""
 
-    def key_of(self, row: Row) -> Row:
-        if self.doubles:
-            return tuple([promoted(row[column]) if column in self.doubles else row[column] for column in self.columns])
-        return tuple([row[column] for column in self.columns])
-
 
 VALUE = AccessPath((-1,))
 """The path from a whole row to its value, or to `None`. It needs no index."""
 
 
-class TableState(enum.Enum):
-    """A table state is one of the sets of rows that a step defines."""
+class TableAccess:
+    """A table access is an access path into one table. It asks for the index that the path takes."""
 
-    NEW = enum.auto()
-    OLD = enum.auto()
-    KEPT = enum.auto()
-    """The rows that are both old and new."""
-    EITHER = enum.auto()
-    """The rows that are old or new."""
+    __slots__ = ("is_value", "is_weighted", "key_of", "read", "table")
+
+    def __init__(self, table: HostTable, width: int, is_weighted: bool, path: AccessPath) -> None:
+        self.table = table
+        self.is_weighted = is_weighted
+        """Whether the value of a row is its number of copies."""
+        self.is_value = path == VALUE
+        self.key_of = _key_function(path)
+        self.read: Reader = table.get
+        """Reads the table as it is."""
+        if path.doubles:
+            others = tuple(column for column in path.columns if column not in path.doubles)
+            self.read = partial(_rows_by_double, table.ordered(others, path.doubles[0]), path, self.key_of)
+        elif not self.is_value:
+            self.read = partial(_whole_row, table) if len(path.columns) == width else table.index(path.columns).rows
+
+    def has_come_or_gone(self, row: Row, weight: int) -> bool:
+        """Whether a change has added the first copy of a row, or removed the last."""
+        return not self.is_weighted or self.table.get(row) == (weight if weight > 0 else None)
+
+    def flipped_keys(self, changes: dict[Row, int]) -> list[tuple[Row, int]]:
+        """The keys whose last row has gone (1), and those whose first has come (-1): the changes of a negation."""
+        growth: dict[Row, int] = {}
+        for row, weight in changes.items():
+            if not self.is_weighted or self.has_come_or_gone(row, weight):
+                key = self.key_of(row)
+                growth[key] = growth.get(key, 0) + (1 if weight > 0 else -1)
+        flipped = []
+        for key, grown in growth.items():
+            # The rows that were there before are those beyond the growth.
+            if grown and not any(islice(self.read(key), max(grown, 0), None)):
+                flipped.append((key, -1 if grown > 0 else 1))
+        return flipped
 
 
-def open_reader(table: HostTable, width: int, path: AccessPath) -> Reader:
-    """Reads the table as it is, and asks for the index that this takes."""
-    if path == VALUE:
-        return table.get
-    if path.doubles:
-        others = tuple(column for column in path.columns if column not in path.doubles)
-        return partial(_rows_by_double, table.ordered(others, path.doubles[0]), path)
-    if len(path.columns) == width:
-        return lambda row: () if table.get(row) is None else (row,)
-    return table.index(path.columns).rows
+def _key_function(path: AccessPath) -> Callable[[Row], Row]:
+    columns, doubles = path
+    if doubles:
+        return lambda row: tuple([promoted(row[column]) if column in doubles else row[column] for column in columns])
+    if len(columns) > 1:
+        return itemgetter(*columns)
+    return itemgetter(slice(columns[0], columns[0] + 1) if columns else slice(0))
 
 
-def _rows_by_double(order: HostOrder, path: AccessPath, key: Row) -> Iterator[Row]:
+def _whole_row(table: HostTable, row: Row) -> tuple[Row, ...]:
+    return () if table.get(row) is None else (row,)
+
+
+def _rows_by_double(order: HostOrder, path: AccessPath, key_of: Callable[[Row], Row], key: Row) -> Iterator[Row]:
     """Many decimals are promoted to one double. They all lie between its two neighbours."""
     by = path.doubles[0]
     cell = key[path.columns.index(by)]
@@ -73,86 +96,5 @@ def _rows_by_double(order: HostOrder, path: AccessPath, key: Row) -> Iterator[Ro
     for row in order.rows(others, after):
         if promoted(row[by]) > cell:
             return
-        if path.key_of(row) == key:
+        if key_of(row) == key:
             yield row
-
-
-class TableDelta:
-    """A table delta reads the other states of a table that holds its new state, by means of the step's changes."""
-
-    def __init__(self, table: HostTable, changes: dict[Row, int], is_weighted: bool) -> None:
-        """A table `is_weighted` if the value of a row is its number of copies."""
-        self._table = table
-        self._changes = changes
-        self._is_weighted = is_weighted
-        self._readers: dict[tuple[AccessPath, TableState], Reader] = {}
-        self._added = {row for row, weight in changes.items() if weight > 0 and self._was_absent(row, weight)}
-
-    @property
-    def was_empty(self) -> bool:
-        return len(self._added) == len(self._changes) == self._table.size
-
-    def reader(self, path: AccessPath, state: TableState, new: Reader) -> Reader:
-        """`new` reads the table as it is."""
-        if state is TableState.NEW:
-            return new
-        if (path, state) not in self._readers:
-            self._readers[path, state] = self._values(state) if path == VALUE else self._rows(path, state, new)
-        return self._readers[path, state]
-
-    def _was_absent(self, row: Row, weight: int) -> bool:
-        return not self._is_weighted or self._table.get(row) == weight
-
-    def _values(self, state: TableState) -> Reader:
-        get, changes, is_weighted = self._table.get, self._changes, self._is_weighted
-        hides_added, shows_removed = state is not TableState.EITHER, state is not TableState.KEPT
-
-        def value(row: Row) -> Any:
-            weight = changes.get(row)
-            if weight is None or not (hides_added if weight > 0 else shows_removed):
-                return get(row)
-            if is_weighted:
-                return (get(row) or 0) - weight or None
-            return None if weight > 0 else 1
-
-        return value
-
-    def _rows(self, path: AccessPath, state: TableState, new: Reader) -> Reader:
-        reader = new
-        if self._added and state is not TableState.EITHER:
-            reader = _Hiding(new, self._added, path).rows
-        if state is TableState.KEPT:
-            return reader
-        removed: dict[Row, list[Row]] = {}
-        for row, weight in self._changes.items():
-            if weight < 0 and not (self._is_weighted and self._table.get(row)):
-                removed.setdefault(path.key_of(row), []).append(row)
-        return (lambda key: chain(removed[key], reader(key)) if key in removed else reader(key)) if removed else reader
-
-
-class _Hiding:
-    """Reads buckets without the added rows, and does not pass over many of these again for each look-up."""
-
-    def __init__(self, new: Reader, added: set[Row], path: AccessPath) -> None:
-        self._new = new
-        self._added = added
-        self._counts: dict[Row, int] = {}
-        for key in map(path.key_of, added):
-            self._counts[key] = self._counts.get(key, 0) + 1
-        self._heads: dict[Row, dict[Row, None]] = {}
-        """The first rows of a bucket, up to as many as were added to it."""
-
-    def rows(self, key: Row) -> Iterable[Row]:
-        count = self._counts.get(key)
-        if count is None:
-            return self._new(key)  # type: ignore[no-any-return]
-        head = self._heads.get(key)
-        if head is None:
-            head = self._heads[key] = dict.fromkeys(islice(self._rest(key, {}), count))
-        return head if len(head) < count else chain(head, self._rest(key, head))
-
-    def _rest(self, key: Row, head: dict[Row, None]) -> Iterator[Row]:
-        added = self._added
-        for row in self._new(key):
-            if row not in added and row not in head:
-                yield row

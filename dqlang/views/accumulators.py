@@ -86,6 +86,7 @@ class Extreme:
         """`order` sorts rows by their column `by`. They are those of the view's input, or else of the table `own`."""
         self._type = value_type
         self._column_type = column.type
+        self._is_copied = column.type in (value_type, cell_type(value_type))
         self._is_maximum = is_maximum
         self._order = order
         self._by = by
@@ -102,7 +103,7 @@ class Extreme:
         return self._read(group) if is_lost and best == state else best
 
     def result(self, state: Any) -> str:
-        if state == EMPTY or cell_type(self._type) is self._column_type or self._type is self._column_type:
+        if self._is_copied or state == EMPTY:
             return state  # type: ignore[no-any-return]
         return converter(self._column_type).from_atomic(converter(self._type).to_atomic(state))
 

@@ -1,14 +1,16 @@
 """Maintains a view with aggregates. The private table `groups` holds the running values of each group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
 from dqlang.errors import Position, XQueryError
-from dqlang.tables import spelling
-from dqlang.tables.cells import EMPTY, converter
+from dqlang.tables.cells import EMPTY
+from dqlang.tables.keys import cell_maker
 from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, ColumnType, Row
 from dqlang.views.accumulators import Accumulator, ExactSum, Extreme
-from dqlang.views.clauses import CompiledClause, Matches, OpenClause, StepDeltas
+from dqlang.views.clauses import CompiledClause, Matches, OpenClause
 from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep, no_value, row_too_large
@@ -44,20 +46,18 @@ class GroupPlan(NamedTuple):
         return len(self.columns) - len(self.aggregates)
 
 
-class _Group:
-    """The changes of a group during a step."""
+class _Group(Struct, gc=False):
+    """A group during a step."""
 
-    __slots__ = ("matches", "states", "stored", "values")
-
-    def __init__(self, stored: Any, count: int) -> None:
-        self.stored = stored
-        self.matches: int = stored[0] if stored else 0
-        self.states: list[Any] = list(stored[1:]) if stored else [None] * count
-        self.values: list[dict[str, int]] = [{} for _ in range(count)]
+    stored: Any
+    state: list[Any]
+    """The states of the accumulators, and then the number of matches."""
+    values: list[dict[str, int]]
+    """For each accumulator, the cells that it has yet to take in."""
 
 
 class AggregateMaintainer(ViewMaintainer):
-    """An aggregate maintainer stores, for each group, its number of matches and the states of its accumulators.
+    """An aggregate maintainer stores, for each group, the states of its accumulators and its number of matches.
 
     A head of only `min` and `max` needs no such number, so a match that sets no new extreme writes nothing.
     """
@@ -81,6 +81,9 @@ class AggregateMaintainer(ViewMaintainer):
         self._counts_matches = any(each.function not in ("min", "max") for each in plan.aggregates)
         self._is_permanent = not plan.width and all(each.function in ("matches", "sum") for each in plan.aggregates)
         self._reads_input = any(each.input_column is not None for each in valued)
+        self._holds_values = bool(self._sums) or any(self._is_charged)
+        self._no_matches, self._no_values = [*[None] * len(valued), 0], [()] * len(valued)
+        self._results = [self._result(aggregate, valued) for aggregate in plan.aggregates]
         self._touched: dict[Row, _Group] = {}
         self._unfolded = 0
 
@@ -95,10 +98,19 @@ class AggregateMaintainer(ViewMaintainer):
             own, order = None, self._clauses[0].tables[0].ordered(self._plan.input_columns, by)
         return Extreme(aggregate.value_type, column, aggregate.function == "max", order, by, own)
 
+    def _result(
+        self, aggregate: AggregatePlan, valued: list[AggregatePlan]
+    ) -> tuple[AggregatePlan, Column, Callable[[Any], str], int]:
+        """The function that makes the cell of a column, and the place in a group's state from which it does."""
+        column = self._plan.columns[aggregate.column]
+        if aggregate.function == "matches":
+            return aggregate, column, cell_maker(column.type, is_optional=False), -1
+        return aggregate, column, self._accumulators[valued.index(aggregate)].result, valued.index(aggregate)
+
     def _follow(self, changes: Changes) -> None:
         clause = self._clauses[0]
         if clause.is_active:
-            for matches in clause.changed(StepDeltas(changes)):
+            for matches in clause.changed(changes):
                 self._take(matches)
         if clause.window and self._reads_input:
             # The input's index also shows the rows that the fill has yet to reach, so one may be an extreme.
@@ -107,50 +119,56 @@ class AggregateMaintainer(ViewMaintainer):
 
     def _add(self, clause: OpenClause, matches: Matches) -> None:
         if self._is_permanent:
-            self._touched[()] = _Group(self._groups.get(_ONLY_GROUP), len(self._accumulators))
+            self._load(())
         self._take(matches)
 
     def _take(self, matches: Matches) -> None:
         touched, width = self._touched, self._width
         for row, weight in matches:
             key = row[:width]
-            group = touched.get(key)
-            if group is None:
-                self._step.charge(key)
-                group = touched[key] = _Group(self._groups.get(key or _ONLY_GROUP), len(self._accumulators))
-            group.matches += weight
-            for place, values in enumerate(group.values):
-                cell = row[width + place]
+            group = touched.get(key) or self._load(key)
+            group.state[-1] += weight
+            place = width
+            for values in group.values:
+                cell = row[place]
                 if cell in values:
                     values[cell] += weight
-                    continue
-                values[cell] = weight
-                if self._is_charged[place]:
-                    self._step.charge((cell,))
-                elif place in self._sums:
-                    self._unfolded += 1
-            if self._unfolded > _MAX_UNFOLDED + len(touched):
-                self._fold_sums()
+                else:
+                    values[cell] = weight
+                    if self._holds_values:
+                        self._account_for(cell, place - width)
+                place += 1
 
-    def _fold_sums(self) -> None:
-        self._unfolded = 0
-        for key, group in self._touched.items():
-            for place in self._sums:
-                if values := group.values[place]:
-                    group.states[place] = self._accumulators[place].updated(key, group.states[place], values)
-                    values.clear()
+    def _load(self, key: Row) -> _Group:
+        self._step.charge(key)
+        stored = self._groups.get(key or _ONLY_GROUP)
+        group = self._touched[key] = _Group(stored, [*(stored or self._no_matches)], [*map(dict, self._no_values)])
+        return group
+
+    def _account_for(self, cell: str, place: int) -> None:
+        """Bounds the memory of the values. Those of an input's index are no more than the input's changes."""
+        if self._is_charged[place]:
+            self._step.charge((cell,))
+        elif (unfolded := self._unfolded + 1) <= _MAX_UNFOLDED + len(self._touched):
+            self._unfolded = unfolded
+        else:
+            self._unfolded = 0
+            for key, group in self._touched.items():
+                for each in self._sums:
+                    group.state[each] = self._accumulators[each].updated(key, group.state[each], group.values[each])
+                    group.values[each].clear()
 
     def _finish(self, changes: Changes) -> None:
-        if not self._touched:
-            return
-        touched, changed = self._touched, dict[Row, int]()
-        self._undo()
+        touched, self._touched, self._unfolded = self._touched, {}, 0
+        changed: dict[Row, int] = {}
         for key, group in touched.items():
-            states, old = group.states, group.stored
+            state, old = group.state, group.stored
             for place, accumulator in enumerate(self._accumulators):
-                states[place] = accumulator.updated(key, states[place], group.values[place])
-            exists = group.matches or self._is_permanent if self._counts_matches else states[0] is not None
-            new = [group.matches if self._counts_matches else 0, *states] if exists else None
+                state[place] = accumulator.updated(key, state[place], group.values[place])
+            if self._counts_matches:
+                new = state if state[-1] or self._is_permanent else None
+            else:
+                new, state[-1] = None if state[0] is None else state, 0
             if new != old:
                 self._store(key or _ONLY_GROUP, old, new)
                 self._replace(key, old and self._row(key, old), self._row(key, new) if new else None, changed)
@@ -181,15 +199,10 @@ class AggregateMaintainer(ViewMaintainer):
 
     def _row(self, key: Row, state: Sequence[Any]) -> Row | XQueryError:
         """The row of a group, or the reason why it has none."""
-        cells, place = list(key), 0
-        for aggregate in self._plan.aggregates:
-            column = self._plan.columns[aggregate.column]
+        cells = list(key)
+        for aggregate, column, result, place in self._results:
             try:
-                if aggregate.function == "matches":
-                    cell = _count_cell(state[0], column.type)
-                else:
-                    cell = self._accumulators[place].result(state[place + 1])
-                    place += 1
+                cell = result(state[place])
                 if cell == EMPTY and not column.is_optional:
                     raise no_value(column.name)
             except XQueryError as error:
@@ -201,8 +214,3 @@ class AggregateMaintainer(ViewMaintainer):
 
     def _undo(self) -> None:
         self._touched, self._unfolded = {}, 0
-
-
-def _count_cell(count: int, column_type: ColumnType) -> str:
-    is_integer = column_type is ColumnType.INTEGER
-    return spelling.integer_cell(count) if is_integer else converter(column_type).from_atomic(count)

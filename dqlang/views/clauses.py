@@ -8,17 +8,23 @@ as they are (for a match that is gained) or as they were (for one that is lost).
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from dqlang.tables.schema import Row
-from dqlang.views.access import VALUE, AccessPath, Reader, TableDelta, TableState, open_reader
+from dqlang.views.access import AccessPath, Reader, TableAccess
 from dqlang.views.interface import Changes, TableOpener
+from dqlang.views.states import EITHER, KEPT, OLD, TableState, reader_of, was_empty
 from dqlang.views.steps import ViewStep
 
 Matches: TypeAlias = Iterable[Any]
 """The head row and the signed weight of each match. In a recursive stratum, the highest rank of its rows follows."""
 Driver: TypeAlias = Iterable[tuple[Row, int]]
 """Rows with their signed weights. For an atom of the stratum itself, rows with their ranks."""
+Changed: TypeAlias = tuple[dict[Row, int], TableState]
+"""The changes of an atom's table, and the state in which it is read."""
+
+_FEW_COMBINATIONS = 8
 
 
 class CompiledAtom(NamedTuple):
@@ -59,14 +65,6 @@ class CompiledClause(NamedTuple):
         return sorted({*negations, *(read for rule in self.rules for read in rule.reads)})
 
 
-class StepDeltas(dict[str, TableDelta]):
-    """The step deltas are made from the changes when a rule first reads a changed table."""
-
-    def __init__(self, changes: Changes) -> None:
-        super().__init__()
-        self.changes = changes
-
-
 class OpenClause:
     """An open clause is a compiled clause with the tables and indexes that it reads."""
 
@@ -78,68 +76,81 @@ class OpenClause:
         self.window: tuple[int, Row] | None = None
         """During its fill, an atom and the last of its rows that the clause sees."""
         self._step = step
-        self._rules = clause.rules
-        self._inputs = [(number, atom.table) for number, atom in enumerate(clause.atoms) if not atom.is_recursive]
-        self._new = {
-            (number, path): open_reader(self.tables[number], self.atoms[number].width, path)
+        accesses = {
+            (number, path): TableAccess(self.tables[number], atom.width, atom.is_weighted, path)
             for number, path in clause.reads()
+            for atom in [clause.atoms[number]]
         }
-        self._direct = [tuple(self._new[read] for read in rule.reads) for rule in clause.rules]
+        self._rules = [rule.run for rule in clause.rules]
+        self._reads = [[(read[0], accesses[read]) for read in rule.reads] for rule in clause.rules]
+        self._direct = [tuple(access.read for _, access in reads) for reads in self._reads]
+        self._negations = [atom.negation and accesses[number, atom.negation] for number, atom in enumerate(self.atoms)]
+        self._inputs = [(number, atom.table) for number, atom in enumerate(self.atoms) if not atom.is_recursive]
 
     def run(self, atom: int, driver: Driver) -> Matches:
         """Runs a delta rule on the tables as they are."""
-        return self._rules[atom].run(self._step, driver, self._direct[atom])
+        return self._rules[atom](self._step, driver, self._direct[atom])
 
-    def changed(self, deltas: StepDeltas) -> Iterable[Matches]:
-        """The lost and the gained matches, in any order."""
-        changes, sole = deltas.changes, None
+    def changed(self, changes: Changes) -> Iterable[Matches]:
+        """The lost and the gained matches, in any order.
+
+        A small step takes one pass for each changed atom, which reads those before it as they were. That also finds
+        some combinations of old and new rows, once with each sign.
+        """
+        found: list[Matches] = []
+        earlier: dict[int, Changed] = {}
+        combinations = 1
         for number, name in self._inputs:
-            if changes.get(name):
-                if sole is not None or self.window or self.atoms[number].negation:
-                    return (*self.signed(deltas, -1), *self.signed(deltas, 1))
-                sole = number, changes[name]
-        return () if sole is None else (self.run(sole[0], sole[1].items()),)
+            if rows := changes.get(name):
+                combinations *= len(rows)
+                if self.window or (earlier and combinations > _FEW_COMBINATIONS):
+                    return chain(self.signed(changes, -1), self.signed(changes, 1))
+                negation = self._negations[number]
+                driver = negation.flipped_keys(rows) if negation else rows.items()
+                if driver:
+                    readers = self._readers(number, earlier) if earlier else self._direct[number]
+                    found.append(self._rules[number](self._step, driver, readers))
+                    earlier[number] = rows, OLD
+        return found
 
-    def signed(self, deltas: StepDeltas, sign: int) -> Iterator[Matches]:
+    def signed(self, changes: Changes, sign: int) -> Iterator[Matches]:
         """The matches that the changes of the inputs end (-1) or make (1)."""
-        behind = TableState.NEW if sign > 0 else TableState.OLD
-        changed = [number for number, name in self._inputs if deltas.changes.get(name)]
-        for place, number in enumerate(changed):
-            if driver := [change for change in self._driver(number, deltas) if change[1] * sign > 0]:
-                states = dict.fromkeys(changed[:place], TableState.KEPT) | dict.fromkeys(changed[place + 1 :], behind)
-                yield self.run_in(number, driver, states, deltas)
+        changed = [(number, rows) for number, name in self._inputs if (rows := changes.get(name))]
+        states: dict[int, Changed] = {number: (rows, OLD) for number, rows in changed} if sign < 0 else {}
+        for number, rows in changed:
+            if driver := [change for change in self._driver(number, rows) if change[1] * sign > 0]:
+                yield self.run_in(number, driver, states)
+            states[number] = self.kept(number, rows)
 
-    def run_in(self, atom: int, driver: Driver, states: Mapping[int, TableState], deltas: StepDeltas) -> Matches:
+    def kept(self, atom: int, changes: dict[Row, int]) -> Changed:
+        """The state in which an atom holds both before and after its table's changes."""
+        return changes, EITHER if self._negations[atom] else KEPT
+
+    def run_in(self, atom: int, driver: Driver, states: Mapping[int, Changed]) -> Matches:
         """Runs a delta rule with some atoms in other states."""
-        for number, state in states.items():
-            needs_old_rows = state is not TableState.NEW and not self.atoms[number].negation
-            if needs_old_rows and self._delta(number, deltas).was_empty:
+        for number, access in self._reads[atom]:
+            if number in states and not self._negations[number] and was_empty(access, states[number][0]):
                 return ()
-        rule = self._rules[atom]
-        return rule.run(self._step, driver, tuple([self._reader(*read, states, deltas) for read in rule.reads]))
+        return self._rules[atom](self._step, driver, self._readers(atom, states))
 
-    def _reader(self, atom: int, path: AccessPath, states: Mapping[int, TableState], deltas: StepDeltas) -> Reader:
-        reader = self._new[atom, path]
-        if state := states.get(atom):
-            if state is TableState.KEPT and self.atoms[atom].negation:  # It held before and after if neither has a row.
-                state = TableState.EITHER
-            reader = self._delta(atom, deltas).reader(path, state, reader)
-        if self.window and self.window[0] == atom:
-            return partial(_value_up_to if path == VALUE else _rows_up_to, reader, self.window[1])
-        return reader
+    def _readers(self, atom: int, states: Mapping[int, Changed]) -> tuple[Reader, ...]:
+        readers, cache = [], self._step.readers
+        for number, access in self._reads[atom]:
+            reader = access.read
+            if number in states:
+                changes, state = states[number]
+                if self.atoms[number].is_recursive or len(changes) <= _FEW_COMBINATIONS:
+                    reader = reader_of(access, changes, state)
+                else:
+                    reader = cache[access, state] = cache.get((access, state)) or reader_of(access, changes, state)
+            if self.window and self.window[0] == number:
+                reader = partial(_value_up_to if access.is_value else _rows_up_to, reader, self.window[1])
+            readers.append(reader)
+        return tuple(readers)
 
-    def _delta(self, atom: int, deltas: StepDeltas) -> TableDelta:
-        name = self.atoms[atom].table
-        if name not in deltas:
-            deltas[name] = TableDelta(self.tables[atom], deltas.changes[name], self.atoms[atom].is_weighted)
-        return deltas[name]
-
-    def _driver(self, atom: int, deltas: StepDeltas) -> Driver:
-        changes, path = deltas.changes[self.atoms[atom].table], self.atoms[atom].negation
-        if path:
-            new = self._new[atom, path]
-            old = self._delta(atom, deltas).reader(path, TableState.OLD, new)
-            return [(key, any(old(key)) - any(new(key))) for key in dict.fromkeys(map(path.key_of, changes))]
+    def _driver(self, atom: int, changes: dict[Row, int]) -> Driver:
+        if negation := self._negations[atom]:
+            return negation.flipped_keys(changes)
         if self.window and self.window[0] == atom:
             return [change for change in changes.items() if change[0] <= self.window[1]]
         return changes.items()

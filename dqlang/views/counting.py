@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dqlang.tables.schema import Row
-from dqlang.views.clauses import CompiledClause, Matches, OpenClause, StepDeltas
+from dqlang.views.clauses import CompiledClause, Matches, OpenClause
 from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep
@@ -26,10 +26,9 @@ class CountingMaintainer(ViewMaintainer):
         self._pending: dict[Row, int] = {}
 
     def _follow(self, changes: Changes) -> None:
-        deltas = StepDeltas(changes)
         for clause in self._clauses:
             if clause.is_active:
-                for matches in clause.changed(deltas):
+                for matches in clause.changed(changes):
                     self._add(clause, matches)
 
     def _add(self, clause: OpenClause, matches: Matches) -> None:

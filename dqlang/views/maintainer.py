@@ -100,6 +100,8 @@ class ViewMaintainer(ABC):
                     step.check_time()
             finally:
                 thread.budget = outer
+                if step.readers:
+                    step.readers = {}
         except (StepOverflow, XQueryError, MemoryError, Interrupt) as cause:
             self._undo()
             step.abandon()

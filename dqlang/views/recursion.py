@@ -18,8 +18,7 @@ from msgspec import Struct
 
 from dqlang.tables.schema import Row
 from dqlang.tables.storage import HostTable
-from dqlang.views.access import TableState
-from dqlang.views.clauses import CompiledClause, Matches, OpenClause, StepDeltas
+from dqlang.views.clauses import CompiledClause, Matches, OpenClause
 from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep
@@ -160,14 +159,13 @@ class RecursiveMaintainer(ViewMaintainer):
                     self._views[atom.table].readers.append((clause, number, others))
 
     def _follow(self, changes: Changes) -> None:
-        deltas = StepDeltas(changes)
         active = [(clause, self._views[clause.view]) for clause in self._clauses if clause.is_active]
         for clause, view in active:
-            for matches in clause.signed(deltas, -1):
+            for matches in clause.signed(changes, -1):
                 view.lose(matches)
-        self._delete(deltas)
+        self._delete(changes)
         for clause, view in active:
-            for matches in clause.signed(deltas, 1):
+            for matches in clause.signed(changes, 1):
                 view.gain(matches)
         self._insert()
 
@@ -175,14 +173,11 @@ class RecursiveMaintainer(ViewMaintainer):
         self._views[clause.view].gain(matches)
         self._insert()
 
-    def _delete(self, inputs: StepDeltas) -> None:
+    def _delete(self, inputs: Changes) -> None:
         """The matches that go with some rows are those that adding them would make, given the inputs that were kept."""
         views = self._views.values()
         while rows := {view.name: view.take_unsupported() for view in views if view.due}:
-            deltas = StepDeltas(inputs.changes | rows)
-            deltas.update(inputs)
-            self._round(rows, deltas, -1)
-            inputs.update({name: delta for name, delta in deltas.items() if name not in rows})
+            self._round(rows, inputs | rows, -1)
             for name, ranks in rows.items():
                 self._views[name].delete(ranks)
         for view in views:
@@ -191,18 +186,20 @@ class RecursiveMaintainer(ViewMaintainer):
     def _insert(self) -> None:
         views = self._views.values()
         while rows := {view.name: view.insert_due() for view in views if view.due}:
-            self._round(rows, StepDeltas(rows), 1)
+            self._round(rows, rows, 1)
 
-    def _round(self, rows: Changes, deltas: StepDeltas, sign: int) -> None:
-        step, views, changes = self._step, self._views, deltas.changes
+    def _round(self, rows: Changes, changes: Changes, sign: int) -> None:
+        """Starts from `rows`. Of the other tables in `changes`, it reads only the rows that were kept."""
+        step, views = self._step, self._views
         step.check_time()
         step.sign = sign
         for name, ranks in rows.items():
             for clause, atom, others in views[name].readers:
-                if states := others and {place: TableState.KEPT for place, table in others if changes.get(table)}:
-                    matches = clause.run_in(atom, ranks.items(), states, deltas)
-                else:
-                    matches = clause.run(atom, ranks.items())
+                states = {}
+                for place, table in others:
+                    if changed := changes.get(table):
+                        states[place] = clause.kept(place, changed)
+                matches = clause.run_in(atom, ranks.items(), states) if states else clause.run(atom, ranks.items())
                 if sign > 0:
                     views[clause.view].gain(matches)
                 else:

@@ -1,6 +1,7 @@
 """The state of one step of one stratum: its limits of rows and of time, and its failed matches."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 from dqlang.context import Evaluation
 from dqlang.errors import Position, XQueryError
@@ -57,6 +58,8 @@ class ViewStep(Evaluation):
         )
         self.failures: dict[tuple[str, Hashable], tuple[int, XQueryError]] = {}
         """By view and match, the net number of failed matches that the step has brought about."""
+        self.readers: dict[Hashable, Callable[[Row], Any]] = {}
+        """The readers of other states of the inputs that are too costly to make twice."""
 
     def charge(self, row: Row) -> None:
         """Counts a row that the step holds in memory."""
