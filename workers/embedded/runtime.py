@@ -27,6 +27,7 @@ from workers.embedded.tasks import EmbeddedTask, HomeProgress
 from workers.engine.components.deduplication import remove_orphaned_marks
 from workers.engine.crashes import CrashMarks
 from workers.engine.effects import Observer
+from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS
 from workers.requests.ledger import FolderRows, Ledger
 from workers.requests.replies import events_in
 from workers.requests.tracking import retries_among
@@ -231,7 +232,7 @@ class Embedded:
         embedded = self._tasks[address]
         if not embedded.has_work(self.now):
             return False
-        self._commit(embedded, embedded.work)
+        self._commit(embedded, lambda: embedded.work(time.perf_counter() + TRANSACTION_SECONDS, TRANSACTION_BYTES))
         return True
 
     def _fill_sources(self) -> bool:
@@ -242,7 +243,7 @@ class Embedded:
     def _step_tables(self, embedded: EmbeddedTask, position: int) -> bool:
         if not embedded.has_table_work(position):
             return False
-        self._commit(embedded, lambda: embedded.work_on_tables(position))
+        self._commit(embedded, lambda: embedded.work_on_tables(position, TRANSACTION_BYTES))
         self._arrived.set()
         return True
 

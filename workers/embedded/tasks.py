@@ -1,6 +1,5 @@
 """A task of the embedded log, with its inbox."""
 
-import time
 from contextlib import closing
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from topology.units import Clock
 from workers.embedded.folder_reader import progress_and_backlog
 from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
-from workers.engine.task import TRANSACTION_BYTES, TRANSACTION_SECONDS, Task
+from workers.engine.task import Task
 from workers.store.database import Store
 from workers.tables.store import TableStore
 
@@ -86,18 +85,18 @@ class EmbeddedTask:
         if self.task.home and isinstance(record, _FOR_TABLES):
             self._steps_end = self.inbox_end
 
-    def work(self) -> None:
-        """Does as much as fits into one transaction."""
-        task, progress, deadline = self.task, self.task.progress, time.perf_counter() + TRANSACTION_SECONDS
+    def work(self, deadline: float, max_bytes: int) -> None:
+        """Does as much as fits into one transaction, by `perf_counter` and by size."""
+        task, progress = self.task, self.task.progress
         with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
-            while task.work(deadline, TRANSACTION_BYTES) and progress.inbox < self.inbox_end:
+            while task.work(deadline, max_bytes) and progress.inbox < self.inbox_end:
                 self._receive(*next(inbox))
         task.punctuate()
         self._has_started = True
 
-    def work_on_tables(self, position: int) -> None:
+    def work_on_tables(self, position: int, max_bytes: int) -> None:
         """Does one transaction's worth of the fills, the indexes and the steps before the position. No rule runs."""
-        task, progress, room = self.task, self.task.progress, TRANSACTION_BYTES
+        task, progress, room = self.task, self.task.progress, max_bytes
         if task.home and not self._has_started:
             task.fill()  # The home adopts the definitions before it takes a record.
         end = max(position, position_of(self._generation, self._steps_end))

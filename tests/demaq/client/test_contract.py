@@ -7,7 +7,7 @@ import pytest
 
 import demaq
 from demaq.client.embedded.client import EmbeddedClient
-from demaq.client.embedded.stopped import StoppedClient, open_stopped
+from demaq.client.embedded.stopped import open_stopped
 from demaq.client.kafka.client import KafkaClient
 from demaq.client.requests import KeyRequest
 from demaq.client.tables.versions import version_text
@@ -298,9 +298,8 @@ def test_a_reader_hears_of_the_next_version(app):
             assert later.version.covers(seen.version) and later.version != seen.version
 
 
+@pytest.mark.parametrize("app", ["embedded", "planned", "kafka"], indirect=True)
 def test_a_drained_application_shows_every_message_and_reports_its_tables(app):
-    if isinstance(app._client, StoppedClient):
-        pytest.skip("no rule runs on a stopped folder")
     replace(app, "g", "Lamp")
     for amount in (2, 3, 1):
         app.send("bids", f'<bid item="g" amount="{amount}"/>')
