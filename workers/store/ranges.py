@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from rocksdict import Rdict, RdictIter, ReadOptions
+from rocksdict import BottommostLevelCompaction, CompactOptions, Rdict, RdictIter, ReadOptions
 
 from dqlang.errors import Error
 from topology.units import MEBIBYTE
@@ -127,14 +127,16 @@ class RangeReader:
             if self._lost_seconds > self._compaction_seconds:
                 self._lost_seconds = 0
                 self._compaction = threading.Thread(
-                    target=self._compact, args=(start, reached), name="compaction", daemon=True
+                    target=self._compact, args=(start, reached), name="compaction", daemon=False
                 )
                 self._compaction.start()
 
     def _compact(self, start: bytes, end: bytes | None) -> None:
-        began = time.monotonic()
+        began, options = time.monotonic(), CompactOptions()
+        # By default, a file that overlaps no other is only moved, with its tombstones.
+        options.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
         try:
-            self._rows.compact_range(start, end)
+            self._rows.compact_range(start, end, options)
         except Exception as error:  # rocksdict raises nothing more particular
             log.debug("a compaction has failed: %s", error)
         self._compaction_seconds = max(_LEAST_COMPACTION_SECONDS, time.monotonic() - began)

@@ -123,7 +123,7 @@ def _preview(setup: Setup, data: Path | None, drop: Collection[str]) -> None:
     with closing(Database(data, read_only=True)) as database:
         change = FolderChange(database, setup)
         losses = change.losses(wall_clock())
-        lines = [*([f"reindex {data}"] if change.reindexes else ()), *(f"discard {loss}" for loss in losses)]
+        lines = [*change.lines(), *(f"discard {loss}" for loss in losses)]
     echo("\n".join(lines) or f"{data} is up to date")
     require_consent(losses, drop)
 
