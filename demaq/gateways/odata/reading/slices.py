@@ -16,7 +16,8 @@ Job = Generator[None, None, _Result]
 
 LOOP_SECONDS = 0.001
 """The time that a job may take on the event loop before it moves to a thread."""
-SLICE_SECONDS = 0.02
+SLICE_SECONDS = 0.002
+"""A slice is shorter than Python's switch interval, so the event loop does not wait that long for the GIL."""
 ADMISSION_SECONDS = 10
 
 
