@@ -145,7 +145,7 @@ class ViewMaintainer(ABC):
 
     def _too_many_rows(self) -> XQueryError:
         hint = "" if len(self._filled) == len(self._clauses) else "; is its recursion endless?"
-        problem = f"one step touches more than {self._step.max_rows:,} rows of the view {self._names()}{hint}"
+        problem = f"one step touches more than {self._step.max_rows:,} rows of {self._names()} (qs:max-step-rows){hint}"
         return XQueryError(TOO_MANY_ROWS, problem)
 
     def _out_of_time(self, cause: BaseException) -> XQueryError:

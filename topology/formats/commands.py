@@ -3,7 +3,7 @@
 Every command tells the `queue` that it concerns, and its `size`: roughly the bytes that it carries.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dqlang.tables.schema import Row
 from topology.formats.messages import DYNAMIC, Message, Package, Tagged
@@ -233,10 +233,10 @@ class FillRelation(HistoryCommand, tag=34, frozen=True):
     """The definition by which the source makes the rows. It is empty if the source makes none any more."""
     fill: int
     """The time at which the fill began, which identifies it."""
-    changes: list[MessageRows]
-    errors: list[Message]
+    changes: Sequence[MessageRows] = ()
+    errors: Sequence[Message] = ()
     """The errors about rows that could not be made. The home knows whether an earlier fill has reported them."""
-    is_last: bool
+    is_last: bool = False
 
     @property
     def size(self) -> int:

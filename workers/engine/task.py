@@ -45,7 +45,6 @@ from workers.engine.effects import PendingCommand, TaskEffects, Timing
 from workers.engine.processor import MessageProcessor
 from workers.engine.views.coordinator import StepCoordinator
 from workers.engine.views.home import Home
-from workers.engine.views.sources import RowSource
 from workers.store.database import Store
 from workers.store.history import History
 from workers.store.state import StateStore
@@ -100,7 +99,8 @@ class Task:
         self._steps = context.plan.home and StepCoordinator(
             context,
             address,
-            RowSource(context, address, history, state, progress),
+            history,
+            state,
             self.home,
             pending=self._pending,
             forwarder=forwarder,

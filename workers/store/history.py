@@ -60,6 +60,8 @@ class History:
         """Since the last `save`, in order."""
         self.cut_bytes = 0
         """Roughly the size of all messages that have so far left the history or a slice."""
+        self.before_leaving: Callable[[Message, Collection[str] | None], None] | None = None
+        """Is given each message that is about to leave these slicings or, with `None`, the history."""
         self._lists = Lists(store)
         self._index = self._lists.get
         self._summaries = SummaryStore(self._lists, self._load, derived)
@@ -133,6 +135,8 @@ class History:
     def remove(self, seqno: int) -> None:
         """Takes a message out of its queue and all its slices, if it is still there."""
         if (message := self.find(seqno)) is not None:
+            if self.before_leaving:
+                self.before_leaving(message, None)
             for name, key in self._indexes_of(message):
                 self._discard(name, key, message)
             if message.queue in self._searches.by_queue:
@@ -157,6 +161,8 @@ class History:
         if not holding.keys() - {DYNAMIC, *slicings, *message.cut_from}:
             self.remove(message.seqno)
             return
+        if self.before_leaving:
+            self.before_leaving(message, slicings)
         for slicing, key in self.slices_of(message):
             if slicing in slicings:
                 self._discard(slicing, key, message)

@@ -79,11 +79,12 @@ class TableCatalog:
             self._put(name, replace(self.entries[name], status=TableStatus.READY))
             self.bookmarks.reported[name] = self._digests[name]
 
-    def mark_failed(self, names: Iterable[str], error: str) -> None:
+    def mark_failed(self, names: Collection[str], error: str) -> None:
         """The views above them fail too. All keep their rows, from which `changes of` goes on after a retry."""
         for name in sorted(self._with_readers(names)):
             if self.status(name) is not TableStatus.FAILED:
-                self._put(name, replace(self.entries[name], status=TableStatus.FAILED, error=error))
+                reason = error if name in names else f"it depends on {min(names)}, where {error}"
+                self._put(name, replace(self.entries[name], status=TableStatus.FAILED, error=reason))
 
     def failed_under(self, name: str) -> set[str]:
         """The view if it has failed, with the failed views under it."""

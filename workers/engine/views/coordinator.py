@@ -25,6 +25,8 @@ from workers.engine.context import TaskContext
 from workers.engine.effects import PendingCommand, TaskEffects
 from workers.engine.views.home import Home
 from workers.engine.views.sources import RowSource, in_parts
+from workers.store.history import History
+from workers.store.state import StateStore
 
 FILL_ROWS = 2000
 """How many rows a fill takes in for each transaction."""
@@ -37,7 +39,8 @@ class StepCoordinator(Component):
         self,
         context: TaskContext,
         address: Address,
-        source: RowSource,
+        history: History,
+        state: StateStore,
         home: Home | None,
         *,
         pending: PendingQueue,
@@ -50,12 +53,12 @@ class StepCoordinator(Component):
         self._home_address = context.plan.home
         self._address = address
         self._failures = context.failures
-        self._source = source
+        self._source = RowSource(context, address, history, state, progress, self._send_fill)
         self._pending = pending
         self._forwarder = forwarder
         self._deduplicator = deduplicator
         self._progress = progress
-        self.source_queues = frozenset(source.by_queue)
+        self.source_queues = frozenset(self._source.by_queue)
         queues = context.application.queues.values()
         self.reader_queues = frozenset(q.name for q in queues if any(rule.tables_read for rule in q.rules))
         """The queues whose rules call `qs:rows`."""
@@ -103,8 +106,8 @@ class StepCoordinator(Component):
             self.is_started = True
             if self.home:
                 self.home.start()
-            self._send_fills(self._source.start(now))
-        self._send_fills(list(self._source.fill(FILL_ROWS, PUNCTUATION_BYTES)))
+            self._source.start(now)
+        self._source.fill(FILL_ROWS, PUNCTUATION_BYTES)
         if self.home:
             self.home.fill(FILL_ROWS, now)
         if self._forwarder.outgoing:
@@ -217,12 +220,11 @@ class StepCoordinator(Component):
         ]
         self._forwarder.send_first(self._home_address, steps)
 
-    def _send_fills(self, commands: list[FillRelation]) -> None:
-        for command in commands:
-            if self.home:
-                self.home.receive_fill(command)
-            else:
-                self._forwarder.send(self._home_address, command)
+    def _send_fill(self, command: FillRelation) -> None:
+        if self.home:
+            self.home.receive_fill(command)
+        else:
+            self._forwarder.send(self._home_address, command)
 
     def _parts_from(self, first: HistoryStep) -> list[HistoryStep]:
         """The parts of a step have become pending together, and are taken together, so no commit falls between."""

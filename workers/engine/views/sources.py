@@ -1,9 +1,7 @@
 """Turns a task's history into the rows of the relations that follow it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
-
-import msgspec
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
@@ -47,8 +45,16 @@ class RowSource:
     """
 
     def __init__(
-        self, context: TaskContext, address: Address, history: History, state: StateStore, progress: Progress
+        self,
+        context: TaskContext,
+        address: Address,
+        history: History,
+        state: StateStore,
+        progress: Progress,
+        send: Callable[[FillRelation], None],
     ) -> None:
+        """`send` takes the commands of fills to the home."""
+        self._send = send
         self._context = context
         self._address = address
         self._history = history
@@ -75,21 +81,19 @@ class RowSource:
     def is_filling(self) -> bool:
         return not all(fill.is_complete for fill in self._fills.values())
 
-    def start(self, now: int) -> list[FillRelation]:
+    def start(self, now: int) -> None:
         """Begins a fill for each relation whose definition is new to the task, and tells of those that have gone."""
         digests, fills = self._context.compiled.table_digests, self._fills
-        commands = [FillRelation(self._address, name, "", 0, [], [], True) for name in fills - self._relations.keys()]
-        for command in commands:
-            del fills[command.relation]
+        for name in sorted(fills - self._relations.keys()):
+            self._send(FillRelation(self._address, name, "", fills.pop(name).fill))
+            self._save()
         for name in self._relations:
             if name not in fills or fills[name].digest != digests[name]:
                 id = max(now, fills[name].fill + 1) if name in fills else now
                 fills[name] = SourceFill(digests[name], id, last_seqno=self._progress.seqno)
-                commands.append(FillRelation(self._address, name, digests[name], id, [], [], False))
+                self._send(FillRelation(self._address, name, digests[name], id))
+                self._save()
         self.fill_ids = {name: fill.fill for name, fill in fills.items()}
-        if commands:
-            self._save()
-        return commands
 
     def add(self, message: Message, evaluation: Evaluation) -> list[Message]:
         """Notes the rows of a message that has just joined the history. Returns the errors about those that fail."""
@@ -112,8 +116,8 @@ class RowSource:
     def end_transaction(self) -> None:
         self._changes_seen = 0
 
-    def fill(self, max_rows: int, max_bytes: int) -> Iterator[FillRelation]:
-        """The next chunk of the fills, which is bounded by the rows made and the bytes of the messages read."""
+    def fill(self, max_rows: int, max_bytes: int) -> None:
+        """Does the next chunk of the fills, which is bounded by the rows made and the bytes of the messages read."""
         for name, fill in self._fills.items():
             if fill.is_complete or max_rows <= 0 or max_bytes <= 0:
                 continue
@@ -129,11 +133,28 @@ class RowSource:
             else:
                 fill.is_complete, fill.cursors = True, {}
             self._save()
-            command = FillRelation(self._address, name, fill.digest, fill.fill, [], [], False)
-            yield from (msgspec.structs.replace(command, errors=[error]) for error in errors)
-            yield from (msgspec.structs.replace(command, changes=part) for part in in_parts(changes))
-            if fill.is_complete:
-                yield msgspec.structs.replace(command, is_last=True)
+            self._send_filled(name, changes, errors)
+        self._history.before_leaving = self._fill_from if self.is_filling else None
+
+    def _fill_from(self, message: Message, slicings: Collection[str] | None) -> None:
+        """Takes in a message that leaves before its fill has reached it, so that `changes of` tells of its removal."""
+        for relation in self.by_queue.get(message.queue, ()):
+            fill = self._fills[relation.name]
+            is_ahead = not fill.is_complete and fill.cursors.get(message.queue, 0) < message.seqno <= fill.last_seqno
+            if is_ahead and (slicings is None or relation.slicing in slicings):
+                changes: list[MessageRows] = []
+                errors: list[Message] = []
+                self._make_rows(relation, message, Evaluation(message, None, message.time), changes, errors)
+                self._send_filled(relation.name, changes, errors)
+
+    def _send_filled(self, name: str, changes: list[MessageRows], errors: list[Message]) -> None:
+        fill = self._fills[name]
+        for error in errors:
+            self._send(FillRelation(self._address, name, fill.digest, fill.fill, errors=[error]))
+        for part in in_parts(changes):
+            self._send(FillRelation(self._address, name, fill.digest, fill.fill, part))
+        if fill.is_complete:
+            self._send(FillRelation(self._address, name, fill.digest, fill.fill, is_last=True))
 
     def _unfilled(self, relation: _Relation, fill: SourceFill) -> Iterator[Message]:
         for queue in relation.queues:

@@ -49,9 +49,9 @@ class Strata:
         self._maintainers, self._following, self._routes = {}, [], {}
         for stratum in self._strata:
             ids, status = self._ids(stratum), catalog.status(stratum.names[0])
-            failed = (catalog.entries[name] for name in stratum.inputs if catalog.status(name) is TableStatus.FAILED)
+            failed = (name for name in stratum.inputs if catalog.status(name) is TableStatus.FAILED)
             if status is TableStatus.FILLING and (cause := next(failed, None)):
-                catalog.mark_failed(stratum.names, cause.error)
+                catalog.mark_failed([cause], catalog.entries[cause].error)
             elif status is TableStatus.READY or ids[0] in catalog.bookmarks.cursors:
                 maintainer = opened.get(ids) or self._open(stratum, catalog.bookmarks.cursors.get(ids[0]))
                 self._maintainers[ids] = maintainer
@@ -129,7 +129,7 @@ class Strata:
         return self._catalog.status(names[0]) is TableStatus.FAILED
 
     def _fail(self, names: tuple[str, ...], problem: XQueryError) -> None:
-        self._catalog.mark_failed(names, f"in {names[0]}, {problem.description}")
+        self._catalog.mark_failed(names, problem.description)
         self._catalog.bookmarks.reported.pop(names[0], None)  # It misses the matches of later steps.
         advice = str(TableFailed(names[0], problem.description))
         self.failed_views.append((names[0], XQueryError(VIEW_FAILED, advice, problem.position)))
