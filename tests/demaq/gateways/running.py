@@ -58,7 +58,7 @@ class Running:
 @contextmanager
 def embedded(app_file, data, variables=None, host="127.0.0.1"):
     port, is_ready, stopping = free_port(), threading.Event(), threading.Event()
-    with EmbeddedClient(open_embedded(app_file, data, variables)) as client:
+    with EmbeddedClient(open_embedded(app_file, data, variables), completes_fills=False) as client:
         arguments = (client, GatewayConfig(host, port, app_file.parent), is_ready, stopping)
         thread = threading.Thread(target=serve, args=arguments, kwargs={"until_idle": False})
         thread.start()
