@@ -1,0 +1,1 @@
+"""Holds random views under random changes against an oracle that recomputes them, and imports nothing of Demaq's."""
