@@ -148,7 +148,7 @@ def test_indexes_on_demand_are_capped_and_an_idle_one_makes_room(stored, monkeyp
         stored.table.insert(row(n), 1)
     stored.commit()
     *first, last = [*combinations(range(1, 5), 3), *combinations(range(1, 5), 2)][-MAX_ON_DEMAND - 1 :]
-    assert not any([stored.table.prepare_matching(columns) for columns in reversed(first)])
+    assert not any(map(stored.table.prepare_matching, reversed(first)))
     assert stored.table.prepare_matching(last)
     monkeypatch.setattr(index_set, "IDLE_SECONDS", 0)
     assert not stored.table.prepare_matching(last)
