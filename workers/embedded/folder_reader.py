@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.commands import ChangeRows, HistoryStep, command_in
+from topology.formats.commands import HistoryStep, command_in
 from topology.formats.manifest import Manifest
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address
@@ -55,9 +55,9 @@ class FolderReader:
         return max(snapshots, key=lambda snapshot: snapshot.version)
 
     def has_waiting_steps(self) -> bool:
-        """Whether an inbox holds a batch, or a step of a history, that the home has yet to apply."""
+        """Whether the home has yet to apply another task's step. A batch that waits has not been acknowledged."""
         records = (record for store in self._stores.values() for _, record in store.scan(RowKind.INBOX))
-        return any(isinstance(command_in(ANY_LAYOUT.inbox_record(each)), ChangeRows | HistoryStep) for each in records)
+        return any(isinstance(command_in(ANY_LAYOUT.inbox_record(each)), HistoryStep) for each in records)
 
     def _members(self, slicing: str, key: str) -> Iterable[Message]:
         return self._held(slicing, key) if key else ()

@@ -82,9 +82,10 @@ class StoppedClient(FolderClient):
     def change(self, batch: ChangeRows) -> Version:
         """Applies the batch ahead of the messages that wait. Those that it leads to wait for the next run too."""
         setup, folder = self._setup(), self._database.folder
-        if names := self._redefined_tables():
+        if (names := self._redefined_tables()) or not FolderChange(self._database, setup).fits:
+            subject = names[0] if names else "the application"
             raise FormatMismatch(
-                f"{folder} holds another definition of {names[0]} than {self._app_file} with these variables; use "
+                f"{folder} holds another definition of {subject} than {self._app_file} with these variables; use "
                 "the source and the --set that it ran with, or let `demaq run` bring it up to date first"
             )
         with closing(Embedded(setup, folder, lent=self._database)) as runtime:

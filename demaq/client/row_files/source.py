@@ -18,12 +18,13 @@ def text_of(file: str, content: bytes, encoding: str | None) -> str:
     """Decodes a file that is in UTF-8, UTF-16 or UTF-32, unless `encoding` names another."""
     if content.startswith(_WORKBOOKS):
         raise Error(f"{file} is a workbook or an archive; save the sheet as CSV")
+    encoding = encoding or json.detect_encoding(content)
     try:
-        return content.decode(encoding or json.detect_encoding(content)).removeprefix("\ufeff")
+        return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         lines = (error.object[: error.start] + b".").splitlines()
         raise Error(
-            f"{file}, line {len(lines)}, byte {len(lines[-1])}: the text is not {error.encoding.upper()}; "
+            f"{file}, line {len(lines)}, byte {len(lines[-1])}: the text is not {encoding.upper().removesuffix('-SIG')}; "
             "name its encoding, as in --encoding windows-1252, or save it as UTF-8"
         ) from None
     except (LookupError, ValueError):

@@ -22,6 +22,7 @@ _SPECIAL_DOUBLES = {"nan": "NaN", "inf": "INF", "-inf": "-INF", "infinity": "INF
 _MINUS_SIGNS = ("-", "\u2212")
 _SPACERS = re.compile("[ '\u00a0\u2019\u202f]")
 _UNSIGNED = re.compile(r"(?P<digits>[0-9.,][0-9.,\s'\u2019]*)(?P<exponent>[eE][-+]?[0-9]{1,3})?")
+_PLAIN_FRACTION = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _GROUPED = r"[0-9]*|[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+|[1-9][0-9]?(?:{0}[0-9]{{2}})+{0}[0-9]{{3}}"
 _BY_MARK = {
     DecimalMark.POINT: re.compile(rf"({_GROUPED.format('[, ]')})(?:\.([0-9]*))?"),
@@ -49,6 +50,10 @@ _EITHER_ORDER, *_ONE_ORDER = (
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 )
+_IS_PLAIN_DATE = {
+    ColumnType.DATE: re.compile(r"\d{4}-\d\d-\d\d").fullmatch,
+    ColumnType.DATE_TIME: re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z?").fullmatch,
+}
 _IS_SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?").fullmatch
 
 
@@ -68,10 +73,14 @@ class Spellings:
         if len(text) > _MAX_CHARACTERS:
             return text
         if type in NUMBER_TYPES:
-            return text if text.isdigit() else self._number(type, text)
+            is_plain = text.isdigit() or (type is not ColumnType.INTEGER and self._has_plain_fraction(text))
+            return text if is_plain else self._number(type, text)
         if type in _DATES:
-            return self._date(type, text)
+            return text if _IS_PLAIN_DATE[type](text) else self._date(type, text)
         return _BOOLEANS.get(text.lower(), text) if type is ColumnType.BOOLEAN else text
+
+    def _has_plain_fraction(self, text: str) -> bool:
+        return self._options.decimal_mark is not DecimalMark.COMMA and _PLAIN_FRACTION.fullmatch(text) is not None
 
     def _number(self, type: ColumnType, text: str) -> str:
         readings = _readings(text)

@@ -11,6 +11,7 @@ from dqlang.tables.cells import column_converter
 from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, Row
 from topology.formats.commands import ChangeRows, Pattern
 from topology.formats.tables import Version
+from topology.messages.failures import printable
 from topology.model.application import Application
 
 _Converted = TypeVar("_Converted", Row, Pattern)
@@ -21,7 +22,7 @@ class BadRow(Error):
     """A row does not fit its relation."""
 
     def __init__(self, place: str, column: str | None, problem: str) -> None:
-        super().__init__(f"{place}, column {column}: {problem}" if column else f"{place}: {problem}")
+        super().__init__(printable(f"{place}, column {column}: {problem}" if column else f"{place}: {problem}"))
         self.column = column
 
 

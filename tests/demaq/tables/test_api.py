@@ -9,7 +9,10 @@ from itertools import count
 import pytest
 
 import demaq
+from demaq.client.embedded.stopped import open_stopped
 from planner.planning import write_plan
+from workers.store.database import Database
+from workers.tables.ordering import SMALL_ROWS
 
 LAMP = {"id": "7", "name": "Lamp", "price": None}
 DESK = {"id": "8", "name": "Desk", "price": Decimal("19.5")}
@@ -120,12 +123,49 @@ def test_a_read_runs_no_rule(auction_file, tmp_path, partitions):
         assert app.rows("Highest") == [{"item": "7", "amount": 2}] and len(app.messages("receipts")) == 2
 
 
+def test_a_fresh_read_applies_the_steps_of_messages_whose_outputs_can_be_seen(auction_file, tmp_path):
+    write_plan(auction_file, tmp_path / "plan", partitions_per_host=3)
+    with demaq.open(auction_file, tmp_path / "data", plan=tmp_path / "plan") as app:
+        runtime = app._client._runtime
+        for amount in range(40):
+            app.send("bids", f'<bid item="7" amount="{amount}"/>')
+        for task in set(runtime.context.plan.addresses()) - {runtime.context.plan.home}:
+            while runtime._step(task):
+                pass
+        confirmed = len(app.messages("receipts"))
+        assert confirmed and app.rows("Bids", stale=True) == []
+        with demaq.App(open_stopped(auction_file, tmp_path / "data", {}, writes=False)) as folder:
+            assert folder.rows("Bids", stale=True) == []
+            with pytest.raises(demaq.Error, match="changes that wait for `demaq run`"):
+                folder.rows("Bids")
+        assert len(app.rows("Bids")) == len(app.messages("receipts")) == confirmed
+
+
 def test_a_fresh_read_completes_the_fill_of_a_new_view(tmp_path):
     source = "create relation R(n as xs:integer);"
     with opened(tmp_path, source) as app:
         version = app.change(add={"R": [{"n": n} for n in range(12_000)]})
     with opened(tmp_path, source + "create view Total(sum := sum($n)) :- R($n);") as app:
+        with pytest.raises(demaq.Error, match="Total is not ready"):
+            app.rows("Total", stale=True)
         assert app.rows("Total", at_least=version) == [{"sum": sum(range(12_000))}]
+
+
+def test_look_ups_and_removals_by_other_columns_get_indexes(tmp_path):
+    with opened(tmp_path, "create relation R(a as xs:integer, b as xs:string, c as xs:string);") as app:
+        app.change(add={"R": [{"a": n, "b": f"b{n}", "c": f"c{n}"} for n in range(2 * SMALL_ROWS)]})
+        assert app.rows("R", where={"b": "b7"}) == [{"a": 7, "b": "b7", "c": "c7"}]
+        with app.snapshot(stale=True) as seen:
+            assert seen._tables.indexed("R", {1: "b7"}) == {1: "b7"}
+        app.change(remove={"R": [{"c": "c7"}]})
+        assert app.rows("R", where={"b": "b7"}) == []
+
+
+def test_a_batch_is_synced_when_it_is_acknowledged(auction, monkeypatch):
+    commit, syncs = Database.commit, []
+    monkeypatch.setattr(Database, "commit", lambda *args, sync: syncs.append(sync) or commit(*args, sync=sync))
+    auction.change(add={"Items": [LAMP]})
+    assert syncs[-1] and auction.rows("Items", stale=True) == [LAMP]
 
 
 def test_a_snapshot_ends_with_an_error_when_it_or_its_application_is_closed(auction):

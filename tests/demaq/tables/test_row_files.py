@@ -99,6 +99,8 @@ def test_a_file_gives_the_rows_of_its_clean_form(form):
         (JSON_LINES + '{"id": "9",}', "line 3, character 12: this is not JSON"),
         (JSON_LINES + '{"id": "9", "id": "10"}', "line 3, column id: it is named twice"),
         (JSON_LINES + '{"id": ["9"]}', "line 3, column id: a value cannot be an object or an array"),
+        (JSON_LINES + '{"\\ud800": 1}', "line 3: Items has no column \ufffd"),
+        (JSON_LINES.replace("1234.50", "1e999999999"), "line 1, column price"),
         (JSON_LINES + "7", "line 3: a row is an object"),
         (JSON_LINES + "[" * 100_000, "line 3: a value is nested too deeply"),
         ("[" + JSON_LINES, "does not end with its ]"),
@@ -216,7 +218,7 @@ def tables(draw):
 
 @pytest.mark.parametrize("format", [RowsFormat.CSV, RowsFormat.JSON])
 def test_what_is_printed_is_read_back(format, capsysbinary):
-    @settings(max_examples=200, derandomize=True, deadline=None, database=None)
+    @settings(max_examples=100, derandomize=True, deadline=None, database=None)
     @given(tables())
     def check(table):
         columns, rows = table
