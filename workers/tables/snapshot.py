@@ -50,6 +50,7 @@ class TableFailed(Error):
 
 class _Table(NamedTuple):
     entry: TableEntry
+    is_ready: bool
     size: int
     orderings: list[KeyOrdering]
     serving: dict[tuple[int, ...], KeyOrdering]
@@ -163,12 +164,12 @@ class TableSnapshot:
             start, limit = key_after(next(reversed(keys))), min(4 * limit, MAX_PAGE_ROWS)
 
     def _readable(self, name: str) -> _Table:
-        table = self._table(name)
-        if table.entry.status is TableStatus.FILLING:
-            raise TableNotReady(name)
+        table = (self._open and self._tables.get(name)) or self._table(name)
+        if table.is_ready:
+            return table
         if table.entry.status is TableStatus.FAILED:
             raise TableFailed(name, table.entry.error)
-        return table
+        raise TableNotReady(name)
 
     def _table(self, name: str) -> _Table:
         ranges = self._ranges
@@ -180,5 +181,5 @@ class TableSnapshot:
         stored = ranges.get(self._prefix + RowKind.TABLE_HEAD + entry.id.encode())
         head = decode_table_head(stored) if stored else TableHead()
         orderings = [KeyOrdering(entry.id, index) for index in (None, *head.indexes)]
-        table = self._tables[name] = _Table(entry, head.size, orderings, {})
+        table = self._tables[name] = _Table(entry, entry.status is TableStatus.READY, head.size, orderings, {})
         return table

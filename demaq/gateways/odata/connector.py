@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
 from aiohttp import web
+from prometheus_client import REGISTRY
 
 from demaq.gateways.context import GatewayContext
 from demaq.gateways.core.telemetry import log
@@ -14,7 +15,7 @@ from demaq.gateways.odata.reading.links import LinkTargets
 from demaq.gateways.odata.reading.reads import TableReads
 from demaq.gateways.odata.reading.snapshots import SnapshotSource
 from demaq.gateways.odata.resources import ServiceResources
-from demaq.gateways.odata.telemetry import watch_tables
+from demaq.gateways.odata.telemetry import RequestCounts, ServiceMetrics
 from demaq.gateways.odata.writes import TableWrites
 from topology.interfaces.registry import ServiceOptions
 from topology.model.application import Application, Service
@@ -39,9 +40,12 @@ def connect(context: GatewayContext) -> None:
     snapshots = SnapshotSource(client, sorted({each.table for model, _ in served for each in model.sets}))
     reads = TableReads(snapshots, client.now)
     writes = TableWrites(context.ingress, server.replies, reads)
+    counts: dict[str, RequestCounts] = {}
     for model, options in served:
         endpoint = ServiceEndpoint(ServiceResources(model, reads, writes), options, context.ingress, server)
         endpoint.add_routes(server.app.router)
+        counts[model.service] = endpoint.counts
+    metrics = ServiceMetrics(counts, lambda: snapshots.lag, reads.targets.__len__)
 
     async def opened(_: web.Application) -> AsyncIterator[None]:
         """Begins before the port opens, and ends after the last request."""
@@ -51,10 +55,11 @@ def connect(context: GatewayContext) -> None:
             stack.callback(reads.close)
             stack.callback(writes.close)
             stack.callback(asyncio.create_task(_expire_links(reads.targets)).cancel)
+            REGISTRY.register(metrics)
+            stack.callback(REGISTRY.unregister, metrics)
             yield
 
     server.app.cleanup_ctx.append(opened)
-    watch_tables(lambda: snapshots.lag, reads.targets.__len__)
 
 
 def _model(service: Service, application: Application) -> EntityModel:

@@ -18,7 +18,7 @@ from demaq.gateways.odata.protocol.negotiation import preferences
 from demaq.gateways.odata.protocol.payloads import require_json
 from demaq.gateways.odata.protocol.urls import ODataResource, ResourceKind
 from demaq.gateways.odata.resources import CheckedRequest, ServiceResources
-from demaq.gateways.odata.telemetry import ServiceMetrics
+from demaq.gateways.odata.telemetry import RequestCounts
 from demaq.gateways.web.callers import has_bearer_token, origin_of
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.web.routing import SubtreeResource, ask_for_body
@@ -49,7 +49,7 @@ class ServiceEndpoint:
         self._root_path = quote(self._path) + "/"
         self._ingress = ingress
         self._uploads = server.uploads
-        self._metrics = ServiceMetrics(self._name)
+        self.counts = RequestCounts()
 
     def add_routes(self, router: web.UrlDispatcher) -> None:
         router.register_resource(SubtreeResource(self._options.path, self._handle, self._expect))
@@ -76,7 +76,7 @@ class ServiceEndpoint:
         headers.update(_COMMON_HEADERS)
         if request and VERSION_HEADER not in headers and (version := self._resources.reads.snapshots.latest_version()):
             headers[VERSION_HEADER] = version
-        self._metrics.count(answer.status, perf_counter() - started)
+        self.counts.count(answer.status, perf_counter() - started)
         if answer.stream:
             return await self._stream(http, answer, answer.stream)
         return web.Response(status=answer.status, body=answer.body, headers=headers)

@@ -7,6 +7,7 @@ A string is a `str`, a Boolean a `bool`, a double a `float`, any other number an
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
@@ -59,6 +60,7 @@ def constant(edm_type: EdmType, value: object) -> FilterTerm:
     return FilterTerm(edm_type, lambda _: value, True)
 
 
+@lru_cache(1024)
 def property_term(entities: EntitySet, position: int) -> FilterTerm:
     if position == KEY:
         return FilterTerm(EdmType.STRING, entities.row_ids.of, False, KEY)

@@ -94,10 +94,8 @@ class TableReads:
         """The snapshot for these reads. Either none of them is a next link, or all are links of one version."""
         if cursor := reads[0].cursor:
             return await self._linked_lease(cursor.version, is_stale, at_least)
-        lease = await self.snapshots.take(is_stale, at_least)
-        for _ in range(0 if is_stale else FILL_POLLS):
-            if not _is_filling(lease, reads):
-                break
+        lease, polls = await self.snapshots.take(is_stale, at_least), 0
+        while not is_stale and _is_filling(lease, reads) and (polls := polls + 1) <= FILL_POLLS:
             lease.release()
             await asyncio.sleep(_FILL_POLL_SECONDS)
             lease = await self.snapshots.take(is_stale, at_least)

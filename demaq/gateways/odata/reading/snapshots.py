@@ -77,7 +77,7 @@ class SnapshotSource:
 
     @property
     def lag(self) -> int:
-        return self._reader.lag if self._is_open else 0
+        return self._reader.lag
 
     def text_of(self, version: Version) -> str:
         return _version_text(version, self._application)
