@@ -18,6 +18,7 @@ from dqlang.tables.schema import Column, ColumnType
 
 _COLUMN_VARIABLES = "\0column"
 """The namespace of the variables that stand for compared columns. No program can write it."""
+_Condition = ast.LetClause | ast.WhereClause
 Hint = tuple[VariableKey, Operand]
 """The only value that a variable can have in a match. A look-up may use it as a key, and the match is still tested."""
 
@@ -57,7 +58,7 @@ class JoinBody:
     atoms: tuple[JoinAtom, ...]
     guards: tuple[Operand, ...]
     """The conditions that may be tested as soon as their variables are bound."""
-    conditions: tuple[ast.LetClause | ast.WhereClause, ...]
+    conditions: tuple[_Condition, ...]
     """The others, which wait for a whole match."""
     hints: tuple[Hint, ...]
     """What the guards say about their variables."""
@@ -65,27 +66,33 @@ class JoinBody:
     """The variables that stand alone more than once in positive atoms."""
 
 
-def join_body(clause: ViewClause, tables: Mapping[str, Table], compares_cells: bool) -> JoinBody:
-    """`compares_cells` says that conditions compare strings by their code points, as joins do."""
+def join_body(clause: ViewClause, tables: Mapping[str, Table]) -> JoinBody:
     variables = dict(clause.variables)
     atoms = tuple(_join_atom(number, atom, tables[atom.table], variables) for number, atom in enumerate(clause.atoms))
-    guards, conditions, visible, may_fail = list[Operand](), [], dict(clause.variables), False
-    for condition in _conjuncts(clause.conditions):
-        if isinstance(condition, ast.LetClause):
-            may_fail |= bool(condition.variable.type) or not total_operand(condition.value, visible)
-            visible.pop(condition.variable.name.expanded, None)
-        elif (guard := total_operand(condition.condition, visible)) and guard.type is ColumnType.BOOLEAN:
-            if not may_fail:
-                guards.append(guard)
-                continue
-        else:
-            may_fail = True
-        conditions.append(condition)
-    hints = [hint for guard in guards for hint in _hints(guard.value, variables)]
-    usable = tuple(hint for hint in hints if compares_cells or hint[1].type is not ColumnType.STRING)
+    guards, conditions = _split_conditions(clause)
+    hints = tuple(hint for guard in guards for hint in _hints(guard.value, variables))
     uses = Counter(key for atom in atoms if not atom.is_negated for key in atom.variables.values())
     joined = frozenset(key for key, count in uses.items() if count > 1)
-    return JoinBody(variables, atoms, tuple(guards), tuple(conditions), usable, joined)
+    return JoinBody(variables, atoms, tuple(guards), tuple(conditions), hints, joined)
+
+
+def _split_conditions(clause: ViewClause) -> tuple[list[Operand], list[_Condition]]:
+    """A guard uses only the atoms' variables. It cannot fail, and nor can a condition before it."""
+    guards, others, typed, may_fail = [], [], dict(clause.variables), False
+    for condition in _conjuncts(clause.conditions):
+        if isinstance(condition, ast.LetClause):
+            name, value = condition.variable.name, total_operand(condition.value, typed)
+            if value and value.type and not condition.variable.type:
+                typed[name.expanded] = ClauseVariable(name, value.type, is_optional=True)
+            else:
+                may_fail = True
+        elif not (guard := total_operand(condition.condition, typed)) or guard.type is not ColumnType.BOOLEAN:
+            may_fail = True
+        elif not may_fail and guard.variables <= clause.variables.keys():
+            guards.append(guard)
+            continue
+        others.append(condition)
+    return guards, others
 
 
 def _join_atom(number: int, atom: BodyAtom, table: Table, variables: dict[VariableKey, ClauseVariable]) -> JoinAtom:
@@ -106,7 +113,7 @@ def _join_atom(number: int, atom: BodyAtom, table: Table, variables: dict[Variab
     return JoinAtom(table, atom.is_negated, keys, arguments, tuple(hints))
 
 
-def _conjuncts(conditions: tuple[ast.LetClause | ast.WhereClause, ...]) -> Iterator[ast.LetClause | ast.WhereClause]:
+def _conjuncts(conditions: tuple[_Condition, ...]) -> Iterator[_Condition]:
     """Splits `where A and B` in two, which are evaluated in the same order."""
     for condition in conditions:
         match condition:

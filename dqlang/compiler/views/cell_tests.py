@@ -15,6 +15,8 @@ from dqlang.tables.schema import ColumnType
 
 Cells = Mapping[VariableKey, Code]
 
+_MAX_NESTING = 50
+"""Python's parser takes at most 200 nested parentheses."""
 _PYTHON: dict[str, LiteralString] = {
     "eq": "{} == {}",
     "ne": "{} != {}",
@@ -32,19 +34,21 @@ def can_join(w: Writer, cell: Code, column_type: ColumnType, is_optional: bool) 
     return [py("{} != {}", cell, w.constant(EMPTY))] if is_optional else []
 
 
-def cell_test(w: Writer, node: ast.Expr, variables: Variables, cells: Cells, compares_cells: bool) -> Code | None:
+def cell_test(w: Writer, node: ast.Expr, variables: Variables, cells: Cells) -> Code | None:
     """Returns `None` if the condition needs values."""
 
-    def test_of(node: ast.Expr) -> Code | None:
+    def test_of(node: ast.Expr, depth: int) -> Code | None:
         match node:
+            case _ if depth > _MAX_NESTING:
+                return None
             case ast.Comparison():
-                return _comparison(w, node, variables, cells, compares_cells)
+                return _comparison(w, node, variables, cells)
             case ast.Logical(operator, operands):
-                tests = [test for operand in operands if (test := test_of(operand))]
+                tests = [test for operand in operands if (test := test_of(operand, depth + 1))]
                 combined = joined(" and ", tests) if operator == "and" else joined(" or ", tests)
                 return py("({})", combined) if len(tests) == len(operands) else None
             case ast.FunctionCall(ast.Name(ast.FN, "not"), (operand,)):
-                return (test := test_of(operand)) and py("not ({})", test)
+                return (test := test_of(operand, depth + 1)) and py("not ({})", test)
             case ast.FunctionCall(ast.Name(ast.FN, "empty" | "exists" as name), (operand,)):
                 if variable := variable_of(operand, variables):
                     template = _PYTHON["eq" if name == "empty" else "ne"]
@@ -53,18 +57,16 @@ def cell_test(w: Writer, node: ast.Expr, variables: Variables, cells: Cells, com
             return py('{} == "true"', cells[variable.name.expanded])
         return None
 
-    return test_of(node)
+    return test_of(node, 0)
 
 
-def _comparison(
-    w: Writer, node: ast.Comparison, variables: Variables, cells: Cells, compares_cells: bool
-) -> Code | None:
+def _comparison(w: Writer, node: ast.Comparison, variables: Variables, cells: Cells) -> Code | None:
     operator, sides = value_operator(node), (node.left, node.right)
     compared = [variable for side in sides if (variable := variable_of(side, variables))]
     if not (operator and compared and total_operand(node, variables)):
         return None
     common = cell_type(compared[0].type)
-    if (common is ColumnType.STRING and not compares_cells) or (common is ColumnType.DOUBLE and operator == "ne"):
+    if common is ColumnType.DOUBLE and operator == "ne":
         return None
     left, right = (_cell(w, side, variable_of(side, variables), common, cells) for side in sides)
     if not (left and right):

@@ -38,6 +38,8 @@ class DeltaRuleWriter:
         self._label = label
         self._recursive = recursive
         self.readers: dict[tuple[int, AccessPath], Code] = {}
+        self.look_ups: list[tuple[JoinAtom, AccessPath]] = []
+        """In the order in which the rule makes them."""
         self._cells: dict[VariableKey, Code] = {}
         self._rows: dict[int, Code] = {}
         """By atom."""
@@ -74,7 +76,7 @@ class DeltaRuleWriter:
             if atom.table.name in self._recursive:
                 self._weight, self._rank = py("ev.sign"), value
             self._negated.pop(number, None)
-            self._bind(number, atom, row, {})
+            self._bind(number, atom, row, ())
         self._test_what_is_bound()
 
     def _join(self, order: Sequence[JoinStep]) -> None:
@@ -108,6 +110,7 @@ class DeltaRuleWriter:
 
     def _joined(self, step: JoinStep, row: Code, value: Code | None) -> None:
         w, atom = self._w, step.atom
+        self.look_ups.append((atom, step.path))
         self._bind(step.number, atom, row, {column for column, key in step.keys.items() if key.is_total})
         self._test_what_is_bound()
         if atom.table.name in self._recursive:
@@ -172,6 +175,7 @@ class DeltaRuleWriter:
         self._skip_if(joined(" and ", [py("{} != {}", cell, key), *([_are_cells([key])] if may_fail else [])]))
 
     def _test_absence(self, number: int, atom: JoinAtom) -> None:
+        self.look_ups.append((atom, negation_path(atom)))
         cells, tests = list[Code](), list[Code]()
         for column, key in atom.variables.items():
             if argument := atom.arguments.get(column):

@@ -28,7 +28,6 @@ from dqlang.tables.keys import cell_maker, cell_type, key_maker, total_key
 from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, ColumnType
 from dqlang.views import steps
 from dqlang.xdm.atomic import ATOMIC_TYPES
-from dqlang.xdm.collations import CODEPOINT
 
 _TICKS = py("ev.budget.ticks")
 _UNBOUNDED = (ColumnType.STRING, ColumnType.INTEGER, ColumnType.DECIMAL)
@@ -56,11 +55,6 @@ class _Function(NamedTuple):
         return called(self.name, py("ev"), *(cells[key] for key in self.parameters))
 
 
-def compares_cells(scope: Scope) -> bool:
-    """Whether conditions compare strings in the order of their cells."""
-    return scope.prolog.static.collation() is CODEPOINT
-
-
 def row_of(cells: Sequence[Code]) -> Code:
     return py("({},)", commas(cells)) if cells else py("()")
 
@@ -78,7 +72,7 @@ class ClauseEvaluations:
 
     def test(self, guard: Operand, cells: Cells) -> Code | None:
         """The code for a guard, if it needs no values."""
-        return cell_test(self._w, guard.value, self._body.variables, cells, compares_cells(self._scope))
+        return cell_test(self._w, guard.value, self._body.variables, cells)
 
     def truth(self, guard: Operand, cells: Cells) -> Code:
         """Gives a `bool` or an error."""
@@ -118,19 +112,18 @@ class ClauseEvaluations:
         return py("{} > {}", joined(" + ", sizes), MAX_ROW_CHARACTERS) if sizes else None
 
     def _write_row(self, scope: Scope, cells: Cells) -> Code:
-        w, visible = self._w, dict(self._body.variables)
+        w, variables = self._w, self._body.variables
         for clause in self._body.conditions:
             with w.at(clause.position or w.position):
                 if isinstance(clause, ast.WhereClause):
-                    test = cell_test(w, clause.condition, visible, cells, compares_cells(scope))
+                    test = cell_test(w, clause.condition, variables, cells)
                     w.add_if(py("not ({})", test or condition(scope, clause.condition)), Return(NONE))
                     continue
                 value, variable = scope.value(clause.value), clause.variable
                 if variable.type:
                     value = checked(w, value, sequence_type(variable.type), f"the variable ${variable.name}")
                 scope = scope.binding(variable.name, value)
-                visible.pop(variable.name.expanded, None)
-        row = [_copy(w, output, visible, cells) or _computed_cell(scope, output) for output in self._outputs]
+        row = [_copy(w, output, variables, cells) or _computed_cell(scope, output) for output in self._outputs]
         if is_too_large := self.is_too_large(row):
             w.fail_if(is_too_large, steps.row_too_large, NONE)
         return row_of(row)

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from dqlang.compiler.views.bodies import JoinAtom, JoinBody
-from dqlang.compiler.views.delta_rules import negation_path
-from dqlang.compiler.views.join_order import JoinStep
+from dqlang.compiler.views.bodies import JoinAtom
 from dqlang.semantics.tables import Table, ViewGroup
 from dqlang.views.access import VALUE, AccessPath
 from dqlang.views.aggregates import GroupPlan
@@ -22,12 +20,9 @@ def heading(stratum: ViewGroup, groups: GroupPlan | None) -> str:
     return f"view {names} aggregates {'by ' + ', '.join(keys) if keys else 'all its matches'}"
 
 
-def rule_line(body: JoinBody, driver: int, order: Sequence[JoinStep]) -> str:
-    parts = [_look_up(step.atom, step.path) for step in order]
-    negated = (atom for number, atom in enumerate(body.atoms) if atom.is_negated and number != driver)
-    parts += [f"not {_look_up(atom, negation_path(atom))}" for atom in negated]
-    changed = body.atoms[driver]
-    return f"on {'not ' * changed.is_negated}{changed.table.name}: {', then '.join(parts) or 'no look-up'}"
+def rule_line(driver: JoinAtom, look_ups: Sequence[tuple[JoinAtom, AccessPath]]) -> str:
+    parts = (f"{'not ' * atom.is_negated}{_look_up(atom, path)}" for atom, path in look_ups)
+    return f"on {'not ' * driver.is_negated}{driver.table.name}: {', then '.join(parts) or 'no look-up'}"
 
 
 def aggregate_lines(groups: GroupPlan, source: Table) -> Iterator[str]:

@@ -9,7 +9,7 @@ from dqlang.compiler.python.code import Identifier
 from dqlang.compiler.views import explaining
 from dqlang.compiler.views.bodies import JoinBody, join_body
 from dqlang.compiler.views.delta_rules import DeltaRuleWriter, negation_path
-from dqlang.compiler.views.evaluations import ClauseEvaluations, Output, compares_cells
+from dqlang.compiler.views.evaluations import ClauseEvaluations, Output
 from dqlang.compiler.views.join_order import join_order
 from dqlang.semantics.tables import AggregateFunction, Table, ViewClause, ViewGroup
 from dqlang.tables.schema import Column, TableKind
@@ -47,7 +47,7 @@ class ViewCompiler:
         for view in map(self._tables.__getitem__, stratum.names):
             for clause in view.clauses:
                 scope = Scope(self._unit, self._unit.prolog(clause.declaration))
-                body = join_body(clause, self._tables, compares_cells(scope))
+                body = join_body(clause, self._tables)
                 lines.append(f"{clause.declaration.position}: a clause of {view.name}")
                 with scope.w.at(clause.declaration.position):
                     outputs = _outputs(view, clause)
@@ -76,10 +76,10 @@ class ViewCompiler:
         rules = []
         for driver in drivers:
             writer = DeltaRuleWriter(self._unit.writer, body, evaluations, label, recursive)
-            name = writer.write(driver, order := join_order(body, driver, recursive))
+            name = writer.write(driver, join_order(body, driver, recursive))
             rules.append(DeltaRule(tuple(writer.readers)))
             self._unloaded.append((rules[-1], name))
-            lines += [] if driver is None else [f"  {explaining.rule_line(body, driver, order)}"]
+            lines += [] if driver is None else [f"  {explaining.rule_line(body.atoms[driver], writer.look_ups)}"]
         atoms = (
             CompiledAtom(
                 atom.table.name,
