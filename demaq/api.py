@@ -140,7 +140,8 @@ class App:
     def snapshot(self, at_least: str | None = None, stale: bool = False, timeout: float | None = None) -> AppSnapshot:
         """A snapshot that holds the version `at_least` and, unless it may be `stale`, every acknowledged batch.
 
-        After `timeout` seconds, 60 by default, it raises an `Error` and `TimeoutError`.
+        Past `timeout` seconds, it raises an `Error` and `TimeoutError`. On Kafka that is 60 by default. Embedded
+        there is no default, since the read itself does the work that it waits for.
         """
         return self._snapshot(self._client.application.tables, at_least, stale, timeout)
 

@@ -40,7 +40,7 @@ _READ_AHEAD = 256
 class Embedded:
     """The embedded runtime runs an application on a data folder, without Kafka.
 
-    Any thread may call it. Messages are processed only inside `step` and `drain`.
+    Any thread may call it. Messages are processed only inside `step`, `step_home` and `drain`.
     """
 
     def __init__(self, setup: Setup, folder: Path, clock: Clock = wall_clock, lent: Database | None = None) -> None:
@@ -170,8 +170,11 @@ class Embedded:
     def drain(self, timeout: float | None = None) -> None:
         deadline = None if timeout is None else time.monotonic() + timeout
         while self.step():
-            if deadline is not None and time.monotonic() > deadline and self.backlog:
-                raise NotDrained(f"not drained after {timeout:g} s: {self.backlog} messages are waiting")
+            if deadline is not None and time.monotonic() > deadline:
+                if self.backlog:
+                    raise NotDrained(f"not drained after {timeout:g} s: {self.backlog} messages are waiting")
+                if self._home_progress and self._home_progress.is_filling:
+                    raise NotDrained(f"not drained after {timeout:g} s: relations or views are being filled")
 
     def wait_for_work(self, timeout: float) -> None:
         """Returns when a message arrives or a timer is due, or after `timeout`."""

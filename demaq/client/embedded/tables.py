@@ -7,7 +7,7 @@ from time import monotonic
 from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.tables.reader import READ_SECONDS, TablesBehind
 from demaq.client.tables.versions import UnknownVersion
-from topology.formats.tables import Version
+from topology.formats.tables import TableStatus, Version
 from workers.embedded.runtime import Embedded
 from workers.embedded.tasks import HomeProgress
 from workers.tables.snapshot import TableSnapshot
@@ -42,13 +42,14 @@ class EmbeddedTableReader:
                 has_worked = runtime.step_tables(position)
             progress = self._runtime.home_progress
             if not (self._will_do(progress, position, stale) or (has_worked and monotonic() < deadline)):
-                raise TablesBehind(f"the read has waited in vain for the views of {self._application} to be filled")
-        if at_least and not progress.version.covers(at_least):
-            raise UnknownVersion.ahead(self._application)
+                raise TablesBehind(f"the tables cannot be read after {timeout:g} s: {self._obstacle()}")
         while self._completes_fills and self._runtime.has_index_work and monotonic() < deadline:
             with self._shared.between_steps() as runtime:
                 runtime.step_tables()
-        return self._runtime.snapshot()
+        snapshot = self._runtime.snapshot()  # It may be one commit ahead of the progress, and so may `at_least`.
+        if at_least and not snapshot.version.covers(at_least):
+            raise UnknownVersion.ahead(self._application)
+        return snapshot
 
     def snapshot_at_once(self, *, stale: bool = False, at_least: Version | None = None) -> TableSnapshot | None:
         progress = self._runtime.home_progress
@@ -67,6 +68,11 @@ class EmbeddedTableReader:
     def _will_do(self, progress: HomeProgress, position: int, stale: bool) -> bool:
         awaits_fills = progress.is_filling and self._completes_fills and not stale
         return progress.has_started and progress.version.position >= position and not awaits_fills
+
+    def _obstacle(self) -> str:
+        with self._runtime.snapshot() as snapshot:
+            filling = [name for name, entry in snapshot.catalog().items() if entry.status is TableStatus.FILLING]
+        return f"the fill of {', '.join(filling)} is not complete" if filling else "earlier steps are still waiting"
 
     def _wake(self, *_: object) -> None:
         with self._committed:

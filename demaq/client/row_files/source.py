@@ -23,8 +23,9 @@ def text_of(file: str, content: bytes, encoding: str | None) -> str:
         return content.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         lines = (error.object[: error.start] + b".").splitlines()
+        name = encoding.upper().removesuffix("-SIG")
         raise Error(
-            f"{file}, line {len(lines)}, byte {len(lines[-1])}: the text is not {encoding.upper().removesuffix('-SIG')}; "
+            f"{file}, line {len(lines)}, byte {len(lines[-1])}: the text is not {name}; "
             "name its encoding, as in --encoding windows-1252, or save it as UTF-8"
         ) from None
     except (LookupError, ValueError):

@@ -148,6 +148,8 @@ def test_a_fresh_read_completes_the_fill_of_a_new_view(tmp_path):
     with opened(tmp_path, source + "create view Total(sum := sum($n)) :- R($n);") as app:
         with pytest.raises(demaq.Error, match="Total is not ready"):
             app.rows("Total", stale=True)
+        with pytest.raises(TimeoutError, match="the fill of Total is not complete"):
+            app.rows("Total", timeout=0)
         assert app.rows("Total", at_least=version) == [{"sum": sum(range(12_000))}]
 
 
