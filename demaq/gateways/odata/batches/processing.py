@@ -1,7 +1,8 @@
 """Processes a `$batch`. All its writes are one step, and all its reads are of one version.
 
 That version is the one before the writes if every read stands before the first write, and otherwise includes them.
-If a batch has writes, a request that fails before they are applied refuses all.
+If a batch has writes, a request that fails before they are applied refuses all. With an idempotency key, only
+a bad request does, and not a row that is missing.
 """
 
 from contextlib import aclosing
@@ -139,9 +140,12 @@ class CheckedBatch:
         return versions.pop() if versions else outer
 
     async def _write_and_read(self) -> None:
-        if self._reads_come_first and not self._first_failure():
+        is_refused = self._first_failure() is not None
+        if self._reads_come_first and not is_refused:
             await self._read(None)
-        if not self._first_failure():
+            # A repetition may fail to read what it has removed itself, and must not be told that it has done nothing.
+            is_refused = self._first_failure() is not None and KEY_HEADER not in self._request.headers
+        if not is_refused:
             service, writes = self._resources.model.service, list(self._writes.values())
             try:
                 version = await self._resources.writes.apply(service, self._request, writes, self._observed)
@@ -201,7 +205,7 @@ class CheckedBatch:
         return await self._resources.reads.lease(reads, self._is_stale, at_least)
 
     async def _read_all(self, lease: SnapshotLease) -> None:
-        goes_on = self._is_json or self._request.preferences.continues_on_error or not self._reads_come_first
+        goes_on = self._is_json or self._request.preferences.continues_on_error or bool(self._writes)
         failed: set[str | None] = set()
         for part in self._parts:
             if read := self._reads.get(part):

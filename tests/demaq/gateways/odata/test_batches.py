@@ -115,6 +115,15 @@ def test_a_batch_with_a_key_is_applied_once(shop, id):
     assert shop.names(id) == []
 
 
+def test_a_read_that_fails_before_the_writes_refuses_them_unless_they_may_be_a_repetition(shop, id):
+    location = shop.post("Items", {"id": id, "name": "old"}).headers["Location"]
+    requests, key = [("GET", location), ("DELETE", location), adding(id, "new")], {"Idempotency-Key": id}
+    assert statuses(shop.batch(*requests, headers=key)[1]) == [200, 204, 201]
+    assert statuses(shop.batch(*requests, headers=key)[1]) == [404, 204, 201]
+    assert statuses(shop.batch(requests[0], adding(id, "other"))[1]) == [404, 424]
+    assert shop.names(id) == ["new"]
+
+
 def test_a_next_link_goes_only_with_others_of_its_version(shop):
     link = shop.get("Numbers").json["@odata.nextLink"]
     assert shop.batch(("GET", link))[1][0]["body"]["value"][0]["n"] == 1000
