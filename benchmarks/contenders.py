@@ -77,9 +77,9 @@ def demaq_worker(workload: Workload, testbed: Testbed) -> Iterator[Instance]:
 
 
 @contextmanager
-def deployed_worker(app_file: Path, testbed: Testbed) -> Iterator[tuple[Deployed, Instance]]:
+def deployed_worker(app_file: Path, testbed: Testbed, **variables: str) -> Iterator[tuple[Deployed, Instance]]:
     cluster, folder = testbed.cluster, testbed.folder / uuid.uuid4().hex
-    with Deployed(app_file, folder, cluster.bootstrap) as deployed:
+    with Deployed(app_file, folder, cluster.bootstrap, variables) as deployed:
         (worker,) = deployed.start_workers()
         with _until_done(
             Instance(deployed.name, worker, cluster, f"{deployed.name}.{deployed.plan.intake}")

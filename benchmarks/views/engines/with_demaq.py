@@ -16,6 +16,7 @@ class DemaqEngine(Engine):
 
     def __init__(self, workload: str, folder: Path) -> None:
         self._app = demaq.open(APPS / f"{workload}.dq", folder)
+        self._app.drain()  # A view is maintained only once it has been filled.
 
     def prepare(self, batch: Batch) -> dict[str, Any]:
         return change_arguments(batch)

@@ -82,15 +82,15 @@ def _start(auction: Auction, testbed: Testbed, stack: ExitStack) -> Iterator[Ser
         stack.callback(process.kill)
         return process
 
-    app_file, data = APPS / "auction.dq", testbed.folder / "lookups"
-    deployed, _ = stack.enter_context(deployed_worker(app_file, testbed))
-    with demaq.open(app_file, data) as embedded:
+    app_file, data = APPS / "auction-service.dq", testbed.folder / "lookups"
+    deployed, _ = stack.enter_context(deployed_worker(app_file, testbed, token=_TOKEN))
+    with demaq.open(app_file, data, {"token": _TOKEN}) as embedded:
         for arguments in map(change_arguments, auction.initial_batches()):
             deployed.app.change(**arguments)
             embedded.change(**arguments)
     deployed.app.drain()
     yield Server(_EMPTY, child(sys.executable, empty_server.__file__, str(port := free_port())), port)
-    run = command_line("demaq", "run", app_file, "--data", data, "--port", port := free_port())
+    run = command_line("demaq", "run", app_file, "--data", data, f"--set=token={_TOKEN}", "--port", port := free_port())
     yield Server("embedded", child(*run), port)
     gateway = deployed.start("gateway", "--port", port := free_port())
     yield Server("on Kafka, fresh", gateway, port)
