@@ -4,6 +4,7 @@
     xmlns:cbc="urn:oasis:names:specification:ubl:schema:xsd:CommonBasicComponents-2">
   <cbc:ID>INV-2</cbc:ID>
   <cbc:IssueDate>2025-03-03</cbc:IssueDate>
+  <cbc:DueDate>2025-05-02</cbc:DueDate>
   <cac:OrderReference><cbc:ID>PO-7</cbc:ID></cac:OrderReference>
   <cac:AccountingSupplierParty><cac:Party><cac:PartyName><cbc:Name>Paper Mill</cbc:Name></cac:PartyName></cac:Party></cac:AccountingSupplierParty>
   <cac:AccountingCustomerParty><cac:Party><cac:PartyName><cbc:Name>Heron Books</cbc:Name></cac:PartyName></cac:Party></cac:AccountingCustomerParty>
