@@ -56,3 +56,10 @@ def test_the_oasis_invoice_is_disputed_for_the_goods_that_its_despatch_advice_la
     assert [dict(objection.attrib) for objection in decision] == [
         {"what": "goods", "line": "1", "billed": "100", "despatched": "90"}
     ]
+
+
+def test_open_items_leave_the_matching_partitioned_by_order(tmp_path):
+    plan = write_plan(EXAMPLES / "invoice-matching" / "invoice-matching.dq", tmp_path, hosts=4)
+    for queue in ("orders", "despatches", "invoices", "decisions", "deadlines"):
+        assert plan.placements[queue].spread == "slicing"
+    assert plan.group(plan.placements["invoices"].group).partitions > 1
