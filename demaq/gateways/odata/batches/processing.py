@@ -5,6 +5,7 @@ If a batch has writes, a request that fails before they are applied refuses all.
 a bad request does, and not a row that is missing.
 """
 
+import asyncio
 from contextlib import aclosing
 from urllib.parse import unquote, urlsplit
 
@@ -209,6 +210,7 @@ class CheckedBatch:
         failed: set[str | None] = set()
         for part in self._parts:
             if read := self._reads.get(part):
+                await asyncio.sleep(0)  # Look-ups never leave the event loop, and there may be many.
                 try:
                     if not failed.isdisjoint(part.depends_on):
                         raise Refusal(424, "a request on which this one depends has failed")

@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from time import monotonic
 from typing import NamedTuple, Self
+from urllib.parse import quote
 
 from demaq.gateways.odata.protocol.errors import LINK_EXPIRED, bad_query
 from demaq.gateways.odata.protocol.urls import option_name
@@ -58,7 +59,8 @@ class PageCursor(NamedTuple):
         numbers = (*self.version, self.definition, self.now, self.page_size, self.delivered, self.total)
         text = ".".join([*(f"{number:x}" for number in numbers), self.last_id])
         kept = [item for item in query.split("&") if item and option_name(item.partition("=")[0]) != "$skiptoken"]
-        return "&".join([*kept, f"$skiptoken={text}.{_checksum(text, table, options):x}"])
+        kept.append(f"$skiptoken={text}.{_checksum(text, table, options):x}")
+        return quote("&".join(kept), safe="%&=+$'(),*:@/;", errors="replace")  # In a `$batch`, it may be unescaped.
 
 
 def result_name(table: str, options: Mapping[str, str]) -> tuple[str, ...]:
@@ -99,10 +101,9 @@ class LinkTargets:
     def hold(self, lease: SnapshotLease) -> None:
         now, version = monotonic(), lease.snapshot.version
         earlier = self._snapshots.pop(version, None)
+        since = earlier.since if earlier and earlier.lease is lease else now
         # At the same version, a later snapshot may have a view that was still being filled in the earlier one.
-        self._snapshots[version] = _Held(
-            lease.share(), earlier.since if earlier and earlier.lease is lease else now, now
-        )
+        self._snapshots[version] = _Held(lease.share(), since, now)
         if earlier:
             earlier.lease.release()
         if len(self._snapshots) > MAX_SNAPSHOTS:

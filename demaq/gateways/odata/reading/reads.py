@@ -154,8 +154,8 @@ class TableReads:
         request, query, cursor, version = read.request, read.query, read.cursor, lease.snapshot.version
         if cursor and cursor.definition != crc32(entry.digest.encode()):
             raise links.expired()
-        # Some clients follow no next link once they have sent `$top`.
         preferred = request.preferences.page_size
+        # `$top` sets the size too, since some clients follow no next link once they have sent it.
         size = min(preferred or (cursor.page_size if cursor else query.top) or PAGE_ROWS, MAX_PAGE_ROWS)
         if preferred:
             answer.apply_preference(f"odata.maxpagesize={size}")
@@ -206,9 +206,8 @@ def ready_entry(lease: SnapshotLease, entities: EntitySet) -> TableEntry:
         problem = f"{entities.name} has failed, or a view under it has; `demaq retry` recomputes it"
         raise Refusal(500, problem, VIEW_FAILED) from None
     except TableNotReady:
-        raise Refusal(
-            503, f"{entities.name} is not ready, since it is being filled; try again later", UNAVAILABLE
-        ) from None
+        problem = f"{entities.name} is not ready, since it is being filled; try again later"
+        raise Refusal(503, problem, UNAVAILABLE) from None
     if entry.columns != entities.columns:
         problem = f"{entities.name} is not ready, since its definition is being changed; try again later"
         raise Refusal(503, problem, UNAVAILABLE)

@@ -125,7 +125,8 @@ def test_a_read_that_fails_before_the_writes_refuses_them_unless_they_may_be_a_r
 
 
 def test_a_next_link_goes_only_with_others_of_its_version(shop):
-    link = shop.get("Numbers").json["@odata.nextLink"]
+    link = shop.batch(("GET", "Numbers?$filter=parity ne 'ü +'"))[1][0]["body"]["@odata.nextLink"]
+    assert shop.get(link).column("n")[0] == 1000
     assert shop.batch(("GET", link))[1][0]["body"]["value"][0]["n"] == 1000
     assert shop.batch(("GET", link), ("GET", "Total"))[0].status == 400
 
