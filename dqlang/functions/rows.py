@@ -27,9 +27,8 @@ def rows(evaluation: Evaluation, static: StaticContext, name: str, where: Map | 
     if evaluation.tables is None:
         raise XQueryError("XPDY0002", "there are no relations and views here: only a rule reads them")
     if (columns := static.tables.get(name)) is None:
-        raise XQueryError(
-            UNKNOWN_NAME, f"there is no relation or view {excerpt(name)}{suggestion(name, static.tables)}"
-        )
+        similar = suggestion(excerpt(name), static.tables)
+        raise XQueryError(UNKNOWN_NAME, f"there is no relation or view {excerpt(name)}{similar}")
     cells: dict[int, str] = {}
     doubles: dict[int, float] = {}
     for key, items in where.entries.values() if where else ():
@@ -87,12 +86,9 @@ def _bounded(evaluation: Evaluation, found: Iterable[Row]) -> list[Row]:
 
 def _maps(found: list[Row], columns: tuple[Column, ...]) -> list[Map]:
     readers = [(column.name, column_converter(column).to_atomic) for column in columns]
-    return [
-        Map(
-            {
-                name: (name, [] if cell == EMPTY else [read(cell)])
-                for (name, read), cell in zip(readers, row, strict=True)
-            }
-        )
-        for row in found
-    ]
+
+    def as_map(row: Row) -> Map:
+        cells = zip(readers, row, strict=True)
+        return Map({name: (name, [] if cell == EMPTY else [read(cell)]) for (name, read), cell in cells})
+
+    return [as_map(row) for row in found]

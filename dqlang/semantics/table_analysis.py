@@ -29,10 +29,8 @@ def resolve_table(reference: ast.Ref, known: Collection[str], program: ast.Progr
     name = reference.name
     if name in known or any(program.may_declare(kind.keyword, name) for kind in (ast.RelationDecl, ast.ViewDecl)):
         return
-    kinds = ast.QueueDecl | ast.SlicingDecl
-    if other := next(
-        (found for found in program.declarations if isinstance(found, kinds) and found.name == name), None
-    ):
+    histories = (found for found in program.declarations if isinstance(found, ast.QueueDecl | ast.SlicingDecl))
+    if other := next((found for found in histories if found.name == name), None):
         problem = f"{name} is a {other.keyword}, not a relation or a view; declare `create relation … from {name}`"
     else:
         problem = f"there is no relation or view {name}{suggestion(name, known)}"
@@ -183,9 +181,8 @@ class _TableAnalysis:
         for node, inferred in given:
             if inferred.is_known and wanted.is_known and common_type(wanted.name, inferred.name) != wanted.name:
                 advice = f"; convert it with {wanted.name}(…)" if column_type(wanted) else ""
-                self._error(
-                    TYPE_MISMATCH, f"{column} is an {wanted.name}, but this is an {inferred.name}{advice}", node
-                )
+                problem = f"{column} is an {wanted.name}, but this is an {inferred.name}"
+                self._error(TYPE_MISMATCH, problem + advice, node)
         if is_declared:
             return
         if wanted.is_known and not column_type(wanted):
@@ -213,14 +210,12 @@ class _TableAnalysis:
 
 def _widened(column: InferredType, value: InferredType) -> InferredType:
     """A column keeps its first known type, unless a number promotes it. A value that does not fit is an error later."""
-    is_promoted = column.name in NUMBERS and value.name in NUMBERS
-    name = (
-        common_type(column.name, value.name) if value.is_known and (is_promoted or not column.is_known) else column.name
-    )
+    widens = {column.name, value.name}.issubset(NUMBERS) or (value.is_known and not column.is_known)
+    name = common_type(column.name, value.name) if widens else column.name
     return InferredType(name, column.is_optional or value.is_optional)
 
 
 def _union(parts: Iterable[frozenset[str]]) -> frozenset[str]:
-    """Shares a set that holds all the others, so that a long chain of views does not copy it."""
+    """Shares the set if there is only one, so that a long chain of views does not copy it."""
     distinct = list({id(part): part for part in parts}.values())
     return distinct[0] if len(distinct) == 1 else frozenset().union(*distinct)

@@ -60,18 +60,16 @@ def _rule(rule: ast.RuleDecl, class_members: list[str], mirrors: frozenset[str],
     slicings_read = frozenset(name for name in slicings_read - at_hand if name in declared.slicings)
     sliced = (declared.slicings[name].queues for name in slicings_read)
     tables = declared.table_model.tables
-    tables_read = frozenset(
-        tables if None in effects.tables_read else filter(tables.__contains__, filter(None, effects.tables_read))
-    )
+    computes_name = None in effects.tables_read
+    tables_read = frozenset(tables if computes_name else filter(None, tables.keys() & effects.tables_read))
+    under_tables = (tables[name].queues for name in tables_read)
     return Rule(
         rule,
         queues=slicing.queues if slicing else (*class_members, DYNAMIC) if queue_class else (target,),
         slicing=target if slicing else None,
         queue_class=target if queue_class else None,
         slicings_read=slicings_read,
-        queues_read=(_holders(effects.queues_read) - at_hand).union(
-            *sliced, *(tables[name].queues for name in tables_read)
-        ),
+        queues_read=(_holders(effects.queues_read) - at_hand).union(*sliced, *under_tables),
         queues_fed=_holders(effects.queues_written),
         deletes=effects.deletes,
         at_hand=at_hand,
