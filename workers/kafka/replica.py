@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import Codec
-from topology.formats.tables import CATALOG, VERSION, Version
+from topology.formats.tables import CATALOG, VERSION
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import warn_of_stray
 from topology.kafka.deployment import Deployment
@@ -49,12 +49,6 @@ class TableEnds(NamedTuple):
     """The end of the home's inbox, as the position of a version."""
     rows: int
     """The end of the rows topic, since the home's own steps do not pass through its inbox."""
-
-    def rules_out(self, version: Version, published: "Published | None") -> bool:
-        """Whether the deployment cannot have given the version out before these ends were asked."""
-        if published and published.reached >= self.rows and version.steps > published.snapshot.version.steps:
-            return True
-        return version.position > self.position
 
 
 class Published(NamedTuple):

@@ -92,11 +92,12 @@ class KafkaTableReader:
     def _suitable(self, ends: TableEnds | None, stale: bool, at_least: Version | None) -> Published | None:
         """The published state, if it will do. `ends` were asked after the read began."""
         published = self._replica.published
+        is_fresh = bool(published and ends and published.is_fresh(ends))
         if at_least and not (published and published.snapshot.version.covers(at_least)):
-            if ends and ends.rules_out(at_least, published):
+            if is_fresh or (ends and at_least.position > ends.position):
                 raise UnknownVersion.ahead(self._connection.application.name)
             return None
-        return published if published and (stale or (ends and published.is_fresh(ends))) else None
+        return published if stale or is_fresh else None
 
     def _wait_until(self, deadline: float) -> bool:
         """Waits for news, and tells whether there was time left to."""
