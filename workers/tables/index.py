@@ -88,6 +88,25 @@ class TableIndex:
         cells = self._prefix_cells(key)
         return self.ordering.stream(*(range_end(self.ordering.prefix(start)) for start in ((*cells, cell), cells)))
 
+    def rows_with(self, key: Row, cell: str) -> Iterable[Row]:
+        """The rows that have this cell in the column `by`."""
+        assert self.by is not None
+        by = itemgetter(self.by)
+        if not self.ordering.is_built:
+            return self._search(dict(zip((*self.columns, self.by), (*key, cell), strict=True)))
+        bucket = self._buckets.get(key) or self._open(key)
+        if bucket.gap and not bucket.back:
+            self._narrow_gap(key, bucket, reverse=True)
+        if bucket.gap is None or (bucket.front and cell < by(bucket.front[-1])):
+            rows = bucket.front
+        elif bucket.back and cell > by(bucket.back[0]):
+            rows = bucket.back
+        else:
+            prefix = self.ordering.prefix((*self._prefix_cells(key), cell))
+            return self.ordering.stream(prefix, range_end(prefix))
+        first = bisect_left(rows, cell, key=by)
+        return rows[first : bisect_right(rows, cell, first, key=by)]
+
     def note_insert(self, row: Row) -> None:
         bucket = self._buckets.get(self._key_of(row))
         if bucket is None or (rows := bucket.front if bucket.gap is None else self._end(bucket, row)) is None:
@@ -188,6 +207,19 @@ class TableIndex:
         bucket.size += growth
         if self._buckets.get(key) is bucket:
             self._segment.charge(growth)
+
+
+class NarrowedIndex:
+    """A narrowed index reads the sorted buckets of an index with one column less, so that it needs no cache."""
+
+    def __init__(self, index: TableIndex, columns: tuple[int, ...]) -> None:
+        assert index.by is not None
+        self._index = index
+        self._key_of = cells_getter(tuple(map(columns.index, index.columns)))
+        self._place = columns.index(index.by)
+
+    def rows(self, key: Row) -> Iterable[Row]:
+        return self._index.rows_with(self._key_of(key), key[self._place])
 
 
 class TableOrder:

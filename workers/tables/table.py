@@ -12,7 +12,7 @@ from topology.formats.rows import RowChange, RowKind, TableHead
 from workers.store.database import Store
 from workers.tables.cache import CacheSegment, TableCache, row_bytes
 from workers.tables.demand import IndexDemand
-from workers.tables.index import TableIndex, TableOrder
+from workers.tables.index import NarrowedIndex, TableIndex, TableOrder
 from workers.tables.index_set import IndexSet
 from workers.tables.ordering import key_after, range_end
 
@@ -101,8 +101,11 @@ class StoredTable:
     def scan(self, after: Row | None = None) -> Iterator[tuple[Row, Any]]:
         return ((row, self._uncached(row)) for row in self._rows(after))
 
-    def index(self, columns: tuple[int, ...]) -> TableIndex:
+    def index(self, columns: tuple[int, ...]) -> TableIndex | NarrowedIndex:
         self._changed[self.id] = self
+        for index in self._indexes:
+            if index.by is not None and index.columns and {*index.columns, index.by} == set(columns):
+                return NarrowedIndex(index, columns)
         return self.index_set.index(columns, None)
 
     def ordered(self, columns: tuple[int, ...], by: int) -> TableOrder:
