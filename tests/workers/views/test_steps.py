@@ -42,7 +42,7 @@ def test_the_rows_of_one_message_are_one_step_and_equal_rows_all_count(session):
 
 def test_a_step_that_spans_many_records_is_applied_whole(session, monkeypatch):
     monkeypatch.setattr(sources, "PORTION_SIZE", 20)
-    monkeypatch.setattr("workers.embedded.tasks.TRANSACTION_BYTES", 1)
+    monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 1)
     session.open(LEDGER.replace("persistent;", 'persistent retain "P1D";', 1))
     session.feed("transfers", *(transfer(id, *range(-20, 21)) for id in range(4)))
     session.app.advance(2 * 86_400)
