@@ -67,6 +67,10 @@ class ViewStep(Evaluation):
         if self.room < 0:
             raise StepOverflow
 
+    def charge_number(self, cell: str) -> None:
+        """Counts a very long number by the time that spelling it takes, to stop a recursion that multiplies."""
+        self.room -= (len(cell) // ROW_UNIT) ** 2
+
     def caught(self, cause: BaseException) -> XQueryError:
         """Turns an exception into the error of a match, and readies the evaluation for the next match."""
         error = placed(cause)

@@ -12,13 +12,13 @@ from dqlang import ast
 from dqlang.compiler.core.conversions import checked, condition, single_atomic
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.python.code import NONE, Code, Identifier, called, commas, joined, py
-from dqlang.compiler.python.statements import Except, Finally, Increment, Return, Try
+from dqlang.compiler.python.statements import Evaluate, Except, Finally, Increment, Return, Try
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import FormKind, Value, on_demand
 from dqlang.compiler.views.bodies import JoinBody
 from dqlang.compiler.views.cell_tests import Cells, cell_test
-from dqlang.compiler.views.operands import Operand, Variables, constant_of, variable_of
+from dqlang.compiler.views.operands import EXACT, Operand, Variables, constant_of, variable_of
 from dqlang.errors import XQueryError
 from dqlang.semantics.declared_types import sequence_type
 from dqlang.semantics.scopes import VariableKey, free_variables
@@ -30,7 +30,7 @@ from dqlang.views import steps
 from dqlang.xdm.atomic import ATOMIC_TYPES
 
 _TICKS = py("ev.budget.ticks")
-_UNBOUNDED = (ColumnType.STRING, ColumnType.INTEGER, ColumnType.DECIMAL)
+_UNBOUNDED = (ColumnType.STRING, *EXACT)
 """The types whose cells have no fixed length."""
 
 
@@ -180,4 +180,7 @@ def _computed_cell(scope: Scope, output: Output) -> Code:
         value = single_atomic(scope, output.value, f"the value of the column {column.name}")
         if value.type.optional and not column.is_optional:
             w.fail_if(py("{} is None", value.witness), steps.no_value, w.constant(column.name))
-        return w.let(w.call(cell_maker(column.type, column.is_optional), value.code))
+        cell = w.let(w.call(cell_maker(column.type, column.is_optional), value.code))
+    if column.type in EXACT:
+        w.add_if(py("len({}) > {}", cell, steps.ROW_UNIT), Evaluate(py("ev.charge_number({})", cell)))
+    return cell

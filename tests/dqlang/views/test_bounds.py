@@ -58,6 +58,12 @@ def test_large_rows_count_several_times(tmp_path):
         views.add("A", ("x",))
 
 
+def test_long_numbers_count_by_the_square_of_their_length(tmp_path):
+    source = f"{PAIRS} create view V($x) :- A($x, _); create view V(x := $x * {10**100}) :- V($x);"
+    with opened(source, tmp_path, max_rows=60_000) as views, pytest.raises(XQueryError, match="recursion endless"):
+        views.add("A", (1, 1))
+
+
 def test_an_expression_that_never_ends_fails_the_view(tmp_path):
     source = f"""declare option qs:max-rule-seconds "1"; {PAIRS}
     create view V($x) :- A($x, _) where some $a in 1 to 9999999, $b in 1 to 9999999 satisfies $a + $b eq $x;"""
