@@ -23,6 +23,11 @@ def application(chance: random.Random) -> tuple[str, list[tuple[str, str]]]:
     return _Writer(chance).application()
 
 
+def application_with_views(chance: random.Random) -> tuple[str, list[tuple[str, str]]]:
+    """The same, with relations, views, their changes and their readers. An input for `Marks` is a batch of one row."""
+    return _ViewWriter(chance).application()
+
+
 class _Writer:
     def __init__(self, chance):
         self._chance = chance
@@ -136,3 +141,60 @@ class _Writer:
             f"{self._update(f'{rule}e', later[0], later)};",
         ]
         return f"errorqueue {rule}-failed"
+
+
+class _ViewWriter(_Writer):
+    """The order of a split's steps is open and would show in `changes of`, so there are no splits."""
+
+    def __init__(self, chance):
+        super().__init__(chance)
+        self._shapes.discard("splits")
+        self._forks, self._reading = self._forks / 4, self._reading / 2
+        self._views = {}
+        """For each view, the place of the last queue under it."""
+
+    def application(self):
+        chance = self._chance
+        source, inputs = super().application()
+        self._lines = [source, "create relation Marks(a as xs:string);"]
+        for number in range(chance.randint(1, 2)):
+            self._view(f"V{number}")
+        for view, place in self._views.items():
+            if chance.random() < 0.8:
+                self._changes(view, self._queues[place + 1 :])
+            if chance.random() < 0.3:
+                rows = f'qs:rows("{view}", map {{"a": string(/m/@a)}}) ! (?p, ?n)'
+                self._lines.append(
+                    f"create rule {view}-look for {chance.choice(self._queues)} "
+                    f'enqueue message <{view} p="{{/m/@p}}">{{{rows}}}</{view}> into seen;'
+                )
+        for place in (0, 6, 9):
+            inputs.insert(place, ("Marks", chance.choice(_VALUES)))
+        return "\n".join(self._lines), inputs
+
+    def _view(self, name):
+        chance = self._chance
+        sources = chance.sample([*self._queues, *self._slicings], chance.randint(1, 2))
+        for source in sources:
+            columns = "a as xs:string := (.//m)[1]/@a, p as xs:string := (.//m)[1]/@p"
+            self._lines += [
+                f"create relation {name}-{source}({columns}) from {source};",
+                f"create view {name}-all($a, $p) :- {name}-{source}($a, $p);",
+            ]
+        marks = chance.choice(["", ", Marks($a)", ", not Marks($a)"])
+        self._lines.append(f"create view {name}($a, p := max($p), n := count()) :- {name}-all($a, $p){marks};")
+        under = (queue for source in sources for queue in self._slicings.get(source, ("", [source]))[1])
+        has_errors = "errors" in self._shapes and not self._slicings.keys().isdisjoint(sources)
+        self._views[name] = len(self._queues) if has_errors else max(map(self._queues.index, under))
+
+    def _changes(self, view, later):
+        """Changes go on only to queues behind those under the view, so that they come to an end."""
+        chance, feed = self._chance, f"{view}-feed"
+        self._lines.append(f"create queue {feed} kind basic mode persistent changes of {view};")
+        if chance.random() < 0.5:
+            self._lines.append(f"create slicing {feed}Of queue {feed} value /*/@a;")
+            earlier = f'qs:slice(/*/@a, "{feed}Of") ! (name(*) || */@n)'
+            self._lines.append(f"create rule {feed}-tell for {feed} enqueue message <o>{{{earlier}}}</o> into seen;")
+        if later and chance.random() < 0.7:
+            new = '<m a="{/*/@a}" b="{/*/@a}" n="0" p="{name(*)}{/*/@n}"/>'
+            self._lines.append(f"create rule {feed}-on for {feed} enqueue message {new} into {chance.choice(later)};")

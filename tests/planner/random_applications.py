@@ -52,6 +52,17 @@ def application(chance: random.Random) -> tuple[str, list[str]]:
     return "\n".join(lines), queues
 
 
+def views(chance: random.Random, queues: list[str]) -> str:
+    """More source: relations that follow some queues, and a rule that reports how many rows it finds in one."""
+    first, second, trigger = (chance.choice(queues) for _ in range(3))
+    return f"""
+      create relation R(id as xs:string := qs:id()) from {first};
+      create relation Unread(id as xs:string := qs:id()) from {second};
+      create view V(n := count()) :- R($id);
+      create rule look for {trigger}
+        enqueue message <read of="{first}" rows="{{qs:rows("V")?n}}" found="{{count(qs:rows("R"))}}"/> into seen;"""
+
+
 def message(chance: random.Random) -> str:
     lines = "".join(f'<l k="{chance.choice(VALUES)}"/>' for _ in range(chance.randint(0, 2)))
     return f'<m a="{chance.choice(VALUES)}" b="{chance.choice(VALUES)}" n="1">{lines}</m>'

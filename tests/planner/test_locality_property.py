@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from contextlib import closing
 
+import pytest
 from lxml import etree
 
 from planner.allocation import Strategy
@@ -13,10 +14,11 @@ from topology.formats.messages import DYNAMIC
 from workers.embedded.opening import open_embedded
 
 
-def run(seed, folder):
+def run(seed, folder, has_views):
     """The application, and each admitted message with its task."""
     chance = random.Random(seed)
     source, incoming = random_applications.application(chance)
+    source += random_applications.views(chance, incoming) if has_views else ""
     folder.mkdir()
     (app_file := folder / "random.dq").write_text(source)
     # With one host and several partitions, all that counts as local is spread, whether that pays or not.
@@ -56,16 +58,19 @@ def check(host, admitted):
             name = read.get("of")
             tasks = holders[name, None if name in application.queues else read.get("key")]
             assert tasks <= {task_of[message.lineage.parent]}, f"{message.lineage.rule} misses messages: {message.body}"
+            if read.get("rows"):
+                assert task_of[message.lineage.parent] == host.plan.home and read.get("rows") == read.get("found")
             telling += bool(tasks) and len(spread[name]) > 1
     return telling
 
 
-def test_no_history_access_crosses_a_task(tmp_path):
+@pytest.mark.parametrize(("has_views", "seeds", "least"), [(False, 40, 10), (True, 8, 1)])
+def test_no_history_access_crosses_a_task(has_views, seeds, least, tmp_path):
     telling = []
-    for seed in range(40):
+    for seed in range(seeds):
         try:
-            telling.append(check(*run(seed, tmp_path / str(seed))))
+            telling.append(check(*run(seed, tmp_path / str(seed), has_views)))
         except AssertionError as failure:
             failure.add_note(f"seed {seed}:\n{(tmp_path / str(seed) / 'random.dq').read_text()}")
             raise
-    assert sum(map(bool, telling)) >= 10, "too few applications were partitioned for the test to mean anything"
+    assert sum(map(bool, telling)) >= least, "too few applications were partitioned for the test to mean anything"
