@@ -26,6 +26,11 @@ ARCHIVE = """
     create queue archive kind outgoing mode transient interface "file" folder "{}";
     create rule archiveInvoice for invoices enqueue message . into archive;
 """
+TABLES = """
+    create relation Invoices(id as xs:string := qs:id()) from invoices;
+    create view Billed(invoices := count()) :- Invoices($id);
+    create service books read Billed public "yes";
+"""
 CALL = b"""<s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/"><s:Body>
     <b:orderStatus xmlns:b="urn:demaq:examples:bookshop" ref="1"><customer>nobody</customer></b:orderStatus>
 </s:Body></s:Envelope>"""
@@ -41,7 +46,7 @@ def start(application, bootstrap, tmp_path):
     """Starts a service of the compose file, or another command."""
     bookshop = shutil.copytree(ROOT / "examples", tmp_path / "examples") / "bookshop-soap"
     (tmp_path / "archive").mkdir()
-    source = (bookshop / "bookshop-soap.dq").read_text() + ARCHIVE.format(tmp_path / "archive")
+    source = (bookshop / "bookshop-soap.dq").read_text() + ARCHIVE.format(tmp_path / "archive") + TABLES
     (bookshop / f"{application}.dq").write_text(source)
     mounts = {f"/{name}": tmp_path / name for name in ("plan", "data", "examples")}
     with ExitStack() as stack:
@@ -125,6 +130,7 @@ def test_prometheus_has_data_for_every_panel(start, application, bootstrap, tmp_
     assert fetch(containers["gateway"].url(8080, "/bookshop"), b"<item")[0] == 400
     status, answer = fetch(containers["gateway"].url(8080, "/bookshop"), CALL)
     assert status == 500 and b"<faultstring>unknown customer</faultstring>" in answer
+    eventually(lambda: containers["gateway"].answers(8080, "/odata/books/Billed"))
 
     scraped(prometheus, 'demaq_deliveries_total{outcome="delivered"} > 0')
     for query in dashboard_queries(application):
