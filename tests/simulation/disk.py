@@ -9,12 +9,13 @@ from workers.store.ranges import RangeReader
 class Rows(dict):
     """The part of `rocksdict.Rdict` that a `Store` reads."""
 
+    commits = 0
+
     def iter(self, options=None):
         return Cursor(self)
 
     def latest_sequence_number(self):
-        """Equals no earlier one, so that no snapshot is reused."""
-        return object()
+        return self.commits
 
 
 class Cursor:
@@ -73,4 +74,5 @@ class Disk(Database):
                     self._rows[store.prefix + key] = value
             store.overlay.clear()
             store.is_wiped = False
+        self._rows.commits += 1
         self._step("after the store is written")

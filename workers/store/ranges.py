@@ -13,7 +13,8 @@ from dqlang.errors import Error
 from topology.units import MEBIBYTE
 
 _PAGE_BYTES = MEBIBYTE
-_USUAL_PAGE_SECONDS = 300e-6
+_FEW_TOMBSTONES = 100
+_USUAL_PAGE_SECONDS = 100e-6
 _USUAL_ROW_SECONDS = 3e-6
 _LEAST_COMPACTION_SECONDS = 0.2
 
@@ -44,6 +45,8 @@ class RangeReader:
     def __init__(self, rows: Rdict, *, may_compact: bool) -> None:
         self._rows = rows
         self._may_compact = may_compact
+        self._impatient = ReadOptions()
+        self._impatient.set_max_skippable_internal_keys(_FEW_TOMBSTONES)
         self._lock = threading.Lock()
         self._is_closed = False
         self._snapshots: WeakSet[RangeSnapshot] = WeakSet()
@@ -53,10 +56,12 @@ class RangeReader:
         self._compaction: threading.Thread | None = None
 
     def page(self, start: bytes, end: bytes, limit: int) -> Page:
-        # rocksdict does not copy the bound, so the iterator must not outlive `end`.
+        if page := self.snapshot().page_without_tombstones(start, end, limit):
+            return page
+        # A bound keeps it from the tombstones behind the range. rocksdict does not copy `end`, which outlives it.
         options = ReadOptions()
         options.set_iterate_upper_bound(end)
-        return self.read(self._rows.iter(options), start, end, limit)
+        return self.page_over_tombstones(self._rows.iter(options), start, end, limit)
 
     def last_page(self, start: bytes, end: bytes, limit: int) -> Page:
         """The range's last rows, backwards."""
@@ -77,30 +82,23 @@ class RangeReader:
         cursor.status()
         return Page(rows, is_last=False)
 
-    def read(self, cursor: RdictIter, start: bytes, end: bytes, limit: int) -> Page:
-        began, rows, size = time.thread_time(), {}, 0
-        cursor.seek(start)
-        while not (is_last := (key := cursor.key()) is None or key >= end):
-            value = rows[key] = cursor.value()
-            size += len(key) + len(value)
-            if len(rows) >= limit or size >= _PAGE_BYTES:
-                break
-            cursor.next()
-        if key is None:
-            cursor.status()
-        lost = time.thread_time() - began - _USUAL_PAGE_SECONDS - len(rows) * _USUAL_ROW_SECONDS
-        if lost > 0 and size < _PAGE_BYTES and self._may_compact:
-            self._note_slow_read(lost, start, key)
-        return Page(rows, is_last)
+    def page_over_tombstones(self, cursor: RdictIter, start: bytes, end: bytes, limit: int) -> Page:
+        began = time.thread_time()
+        page = _read(cursor, start, end, limit)
+        lost = time.thread_time() - began - _USUAL_PAGE_SECONDS - len(page.rows) * _USUAL_ROW_SECONDS
+        if lost > 0 and self._may_compact:
+            self._note_slow_read(lost, start, cursor.key() or end)
+        return page
 
     def snapshot(self) -> "RangeSnapshot":
         """A snapshot of all that is committed. Callers share it until the next commit."""
         with self._lock:
             if self._is_closed:
                 raise SnapshotClosed
-            sequence, newest = self._rows.latest_sequence_number(), self._newest
-            if newest is None or newest.sequence != sequence:
-                newest = self._newest = RangeSnapshot(self, self._rows.iter(), sequence)
+            rows, newest = self._rows, self._newest
+            while newest is None or newest.sequence != rows.latest_sequence_number():
+                sequence = rows.latest_sequence_number()
+                newest = self._newest = RangeSnapshot(self, sequence, rows.iter(self._impatient), rows.iter())
                 self._snapshots.add(newest)
             return newest
 
@@ -119,7 +117,7 @@ class RangeReader:
                 self._rows.cancel_all_background(False)
             self._compaction.join()
 
-    def _note_slow_read(self, seconds: float, start: bytes, reached: bytes | None) -> None:
+    def _note_slow_read(self, seconds: float, start: bytes, reached: bytes) -> None:
         with self._lock:
             if self._is_closed or (self._compaction and self._compaction.is_alive()):
                 return
@@ -131,7 +129,7 @@ class RangeReader:
                 )
                 self._compaction.start()
 
-    def _compact(self, start: bytes, end: bytes | None) -> None:
+    def _compact(self, start: bytes, end: bytes) -> None:
         began, options = time.monotonic(), CompactOptions()
         # By default, a file that overlaps no other is only moved, with its tombstones.
         options.set_bottommost_level_compaction(BottommostLevelCompaction.force_optimized())
@@ -145,26 +143,53 @@ class RangeReader:
 class RangeSnapshot:
     """A range snapshot shows a database as of one moment, to any number of threads, until nobody refers to it.
 
-    It is one iterator, since the iterators of rocksdict's own snapshots see later writes.
+    It consists of iterators, since those that rocksdict's own snapshots give see later writes.
     """
 
-    def __init__(self, reader: RangeReader, cursor: RdictIter, sequence: int) -> None:
+    def __init__(self, reader: RangeReader, sequence: int, impatient: RdictIter, patient: RdictIter) -> None:
+        """The `impatient` iterator gives up at a run of tombstones."""
         self._reader = reader
-        self._cursor: RdictIter | None = cursor
+        self._cursors: tuple[RdictIter, RdictIter] | None = (impatient, patient)
         self._lock = threading.Lock()
         self.sequence = sequence
         self.memo: dict[object, Any] = {}
         """Holds what its readers have decoded from it."""
 
     def page(self, start: bytes, end: bytes, limit: int) -> Page:
+        if page := self.page_without_tombstones(start, end, limit):
+            return page
         with self._lock:
-            if self._cursor is None:
+            if self._cursors is None:
                 raise SnapshotClosed
-            return self._reader.read(self._cursor, start, end, limit)
+            return self._reader.page_over_tombstones(self._cursors[1], start, end, limit)
+
+    def page_without_tombstones(self, start: bytes, end: bytes, limit: int) -> Page | None:
+        """Gives `None` if it meets many, or anything else that stops an iterator."""
+        with self._lock:
+            if self._cursors is None:
+                raise SnapshotClosed
+            try:
+                return _read(self._cursors[0], start, end, limit)
+            except Exception:  # rocksdict raises nothing more particular. The second attempt raises a real error.
+                return None
 
     def get(self, key: bytes) -> bytes | None:
         return self.page(key, key + b"\0", 1).rows.get(key)
 
     def close(self) -> None:
         with self._lock:
-            self._cursor = None
+            self._cursors = None
+
+
+def _read(cursor: RdictIter, start: bytes, end: bytes, limit: int) -> Page:
+    rows, size = {}, 0
+    cursor.seek(start)
+    while (key := cursor.key()) is not None and key < end:
+        value = rows[key] = cursor.value()
+        size += len(key) + len(value)
+        if len(rows) >= limit or size >= _PAGE_BYTES:
+            return Page(rows, False)
+        cursor.next()
+    if key is None:
+        cursor.status()
+    return Page(rows, True)

@@ -3,23 +3,17 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from dqlang.tables.schema import Row
 from topology.formats.rows import StoredIndex
 from workers.store.database import Store
+from workers.store.ranges import Page
 from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, KeyOrdering, key_after
 
+_NO_ROWS = Page({}, is_last=True)
 _RECENT_KEYS = 1024
 _RECENT_SHARE = 32
-
-
-class RowPage(NamedTuple):
-    """A row page holds the rows at one end of a range, in the order of reading."""
-
-    rows: list[Row]
-    reached: bytes | None
-    """The key up to which it has all rows, or `None` if it has all those of the range."""
 
 
 class LiveOrdering(KeyOrdering):
@@ -40,24 +34,21 @@ class LiveOrdering(KeyOrdering):
     def forget_writes(self) -> None:
         self._older, self._recent = [], []
 
-    def page(self, start: bytes, end: bytes, limit: int, *, reverse: bool = False) -> RowPage:
-        store, writes = self._store, self._writes
-        keys, reached = [], None
-        if not store.is_wiped:
-            prefix, read = store.prefix, store.ranges.last_page if reverse else store.ranges.page
-            committed, is_last = read(prefix + start, prefix + end, limit)
-            keys = [key[len(prefix) :] for key in committed]
-            reached = None if is_last else keys[-1]
-        if not writes:
-            return RowPage(self.rows(keys), reached)
-        if written := self._written(start, end, limit, reverse):
-            keys = sorted({*keys, *written}, reverse=reverse)
+    def page(self, start: bytes, end: bytes, limit: int, *, reverse: bool = False) -> tuple[list[Row], bytes | None]:
+        """The rows at one end of a range, and the key up to which that is all, or `None` if the range has no more."""
+        store, writes, prefix = self._store, self._writes, self._store.prefix
+        read = store.ranges.last_page if reverse else store.ranges.page
+        committed, is_last = _NO_ROWS if store.is_wiped else read(prefix + start, prefix + end, limit)
+        reached = None if is_last else next(reversed(committed))[len(prefix) :]
+        if writes and (written := self._written(start, end, limit, reverse)):
+            keys = sorted({*(key[len(prefix) :] for key in committed), *written}, reverse=reverse)
             if reached is not None:
                 del keys[keys.index(reached) + 1 :]
             if len(keys) >= limit:
                 del keys[limit:]
                 reached = keys[-1]
-        return RowPage([row for row in self.rows(keys) if writes.get(row, row) is not None], reached)
+            return [row for row in self.rows(keys) if writes.get(row, row) is not None], reached
+        return self.rows(committed, prefix), reached
 
     def stream(self, start: bytes, end: bytes, *, reverse: bool = False) -> Iterator[Row]:
         limit = FIRST_PAGE_ROWS

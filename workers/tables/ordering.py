@@ -37,7 +37,7 @@ class KeyOrdering:
         self.leading = index.leading if index else ()
         self.leading_cells = cells_getter(self.leading)
         self._name = index_name(table_id, index.number) if index else RowKind.TABLE.decode() + table_id
-        self._name_bytes = len(self._name.encode()) + 1
+        self._parts_before_row = self._name.count("\0") + 1 + len(self.leading)
 
     @property
     def is_built(self) -> bool:
@@ -49,10 +49,10 @@ class KeyOrdering:
             return "\0".join((self._name, *row)).encode()
         return "\0".join((self._name, *self.leading_cells(row), *row)).encode()
 
-    def rows(self, keys: Iterable[bytes], prefix_bytes: int = 0) -> list[Row]:
-        """The rows of some keys, each of which has `prefix_bytes` before it."""
-        start, skipped = prefix_bytes + self._name_bytes, len(self.leading)
-        return [tuple(key[start:].decode().split("\0")[skipped:]) if len(key) >= start else () for key in keys]
+    def rows(self, keys: Iterable[bytes], prefix: bytes = b"") -> list[Row]:
+        """The rows of some keys, each of which has a store's `prefix` before it."""
+        skipped = prefix.count(0) + self._parts_before_row
+        return [tuple(key.decode().split("\0")[skipped:]) for key in keys]
 
     def fixed(self, columns: Collection[int]) -> tuple[int, ...]:
         """The longest start of its keys that has only these columns. A column may occur twice."""

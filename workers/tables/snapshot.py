@@ -149,7 +149,7 @@ class TableSnapshot:
         prefix = self._prefix + unsorted.prefix(where[column] for column in unsorted.fixed(where))
         keys, is_last = self._ranges.page(prefix, range_end(prefix), SMALL_ROWS + 1)
         if is_last:
-            return ordering, unsorted.rows(keys, len(self._prefix))
+            return ordering, unsorted.rows(keys, self._prefix)
         if self._demand:
             self._demand.request(table.entry.id, where)
         return ordering, None
@@ -158,7 +158,7 @@ class TableSnapshot:
         start, end, limit = self._prefix + start, self._prefix + end, FIRST_PAGE_ROWS
         while True:
             keys, is_last = self._ranges.page(start, end, limit)
-            yield from ordering.rows(keys, len(self._prefix))
+            yield from ordering.rows(keys, self._prefix)
             if is_last:
                 return
             start, limit = key_after(next(reversed(keys))), min(4 * limit, MAX_PAGE_ROWS)

@@ -66,8 +66,8 @@ def stored(tmp_path, monkeypatch):
 
         return read
 
-    for name in ("read", "last_page"):
-        monkeypatch.setattr(RangeReader, name, counting(getattr(RangeReader, name)))
+    for owner, name in ((ranges, "_read"), (RangeReader, "last_page")):
+        monkeypatch.setattr(owner, name, counting(getattr(owner, name)))
     with closing(Database(tmp_path)) as database:
         stored = Stored(database)
         yield stored
@@ -188,7 +188,7 @@ def test_reads_that_are_slowed_by_tombstones_have_them_compacted_away(stored, mo
         stored.table.delete(row(n))
     stored.commit()
     monkeypatch.setattr(ranges, "_USUAL_PAGE_SECONDS", -1)  # Each read counts as slow.
-    assert list(stored.table.scan()) == []
+    assert list(stored.tables.snapshot().rows("T")) == list(stored.table.scan()) == []
     for thread in threading.enumerate():
         if thread.name == "compaction":
             thread.join()
