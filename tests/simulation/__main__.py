@@ -7,19 +7,20 @@ import time
 from collections import Counter
 from contextlib import nullcontext
 
-from tests.simulation.workloads import BUGS, WORKLOADS
+from tests.simulation.workloads import BOOKS_BUGS, BUGS, WORKLOADS
 from tests.simulation.world import World
 
 
 def main():
+    bugs = BUGS | {name: (WORKLOADS["books"], bug) for name, (_, bug) in BOOKS_BUGS.items()}
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--seeds", type=int, default=1000, metavar="N", help="run the seeds 0 to N - 1")
     parser.add_argument("--seed", type=int, metavar="S", help="replay one seed, and print what happens")
-    parser.add_argument("--plant", choices=BUGS, help="break the code first, to see the checker fail")
-    parser.add_argument("--workload", choices=WORKLOADS, help="run it alone; by default, ledger and market take turns")
+    parser.add_argument("--plant", choices=bugs, help="break the code first, to see the checker fail")
+    parser.add_argument("--workload", choices=WORKLOADS, help="run it alone; by default, three take turns")
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # Each restart after a crash warns of it.
-    finder, bug = BUGS.get(options.plant, (None, nullcontext()))
+    finder, bug = bugs.get(options.plant, (None, nullcontext()))
     workload = WORKLOADS.get(options.workload, finder)
     with bug:
         if options.seed is None:

@@ -9,6 +9,7 @@ from tests.simulation.world import World
 from topology.formats.rows import RowKind
 from topology.formats.state import StateKind, ordered
 from topology.kafka.connection import ClusterError
+from topology.kafka.rows import row_in
 from workers.kafka.changelog_reader import ChangelogReader
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.worker_context import WorkerContext
@@ -69,7 +70,8 @@ class Follower:
             for record in next(self._commits):
                 self._replay(record)
         disk = self._worker.database.store(self._address)
-        found = {kind + key: value for kind in (RowKind.STATE, RowKind.MESSAGE) for key, value in disk.scan(kind)}
+        kinds = (RowKind.STATE, RowKind.MESSAGE, RowKind.TABLE)
+        found = {kind + key: value for kind in kinds for key, value in disk.scan(kind)}
         if end != self._expected_end or found != {key: value for key, value in self._expected.items() if value}:
             raise Violation("follower", f"{self._address} never committed what its reader shows at offset {end}")
         progress = self._expected.get(RowKind.STATE + StateKind.PROGRESS)
@@ -81,6 +83,8 @@ class Follower:
             self._expected[RowKind.STATE + record.key], self._expected_end = record.value, record.offset + 1
         elif record.topic in self._worker.stored_histories:
             self._expected[RowKind.MESSAGE + ordered(int(record.key.rpartition(b"/")[2]))] = record.value
+        elif record.topic == self._world.topics.rows and (row := row_in(record, self._world.context.codec)):
+            self._expected[RowKind.TABLE + row[0]] = row[1]
 
     def _own_commits(self):
         yield from self._world.kafka.commits[self._world.topics.transactional_id(self._address)]

@@ -3,6 +3,7 @@
 Clients call `step(name)` wherever a real one would wait for the network. Anything may happen inside that call.
 """
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
@@ -74,9 +75,12 @@ class PartitionLog:
         self.start = max(self.start, offset)
         del self.entries[: self._index(offset)]
 
-    def compact(self, now):
-        """A tombstone's time runs from the cleaning that removes its record, so a prompt reader sees both or none."""
-        stable = self._index(self.stable_end)
+    def compact(self, now, below=math.inf):
+        """Cleans the segments `below` an offset, which may lie within a transaction.
+
+        A tombstone's time runs from the cleaning that removes its record, so a prompt reader sees both or none.
+        """
+        stable = self._index(min(self.stable_end, below))
         latest = {entry.record.key: entry for entry in self.entries[:stable] if entry.is_committed}
         horizon = now - TOMBSTONE_SECONDS * SECOND
         kept = [

@@ -61,6 +61,9 @@ class Ledger:
             lane = clients.lane(kind)
             clients.produce(lane, traffic.batch(lane) if kind == "batches" else traffic.transfer(lane).xml)
 
+    def tick(self):
+        """Nothing of it runs beside the tasks."""
+
     def follow_up(self):
         return False
 

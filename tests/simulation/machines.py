@@ -26,6 +26,7 @@ class Machine:
         self._marks = folder and CrashMarks(folder)
         self.rows = rows
         self.skew = skew
+        self.context = world.context
         self.backup = None
         self.is_dead = False
         self.frozen_until = 0
@@ -89,6 +90,6 @@ class Run:
                 task.commit()
                 self.committed = task.positions()
                 world.note(f"{self.address} on {self.machine.name} commits", self.committed)
-            elif not task.progress.timers:
+            elif not (task.progress.timers or task.progress.is_filling):
                 self.idle_at = task.exhausted_at()
             yield

@@ -3,8 +3,9 @@ from collections import Counter
 import pytest
 
 from tests.ledger.checker import Violation
-from tests.simulation.workloads import BUGS
+from tests.simulation.workloads import BOOKS_BUGS, BUGS, WORKLOADS
 from tests.simulation.world import World
+from topology.kafka.integrity import TopicsDamaged
 
 COMMIT_STEPS = ("before the transaction", "among the records", "before the decision", "after the decision")
 FAULTS = {
@@ -14,10 +15,10 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("first", [0, 1], ids=["ledger", "market"])
+@pytest.mark.parametrize("first", [0, 1, 2], ids=["ledger", "market", "books"])
 def test_the_guarantees_hold_under_every_kind_of_fault(first):
     faults = Counter()
-    for seed in range(first, 160, 2):
+    for seed in range(first, 180, 3):
         world = World(seed)
         try:
             world.play()
@@ -28,7 +29,7 @@ def test_the_guarantees_hold_under_every_kind_of_fault(first):
     assert faults.keys() >= FAULTS
 
 
-@pytest.mark.parametrize("seed", [6, 7])
+@pytest.mark.parametrize("seed", [6, 7, 8])
 def test_a_seed_replays(seed, capsys):
     traces = []
     for _ in range(2):
@@ -48,6 +49,23 @@ def test_the_checker_finds_a_planted_bug(bug):
             return True
         except AssertionError:
             pass  # The code's own assertions may notice first, but this is the checker's test.
+        return False
+
+    with planted:
+        assert any(map(is_found, range(1000)))
+
+
+@pytest.mark.parametrize("bug", BOOKS_BUGS)
+def test_each_check_of_the_books_finds_its_planted_bugs(bug):
+    check, planted = BOOKS_BUGS[bug]
+
+    def is_found(seed):
+        try:
+            World(seed, workload=WORKLOADS["books"]).play()
+        except Violation as violation:
+            return violation.guarantee == check
+        except (AssertionError, TopicsDamaged):
+            pass  # The code's own checks may notice first.
         return False
 
     with planted:

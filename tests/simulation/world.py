@@ -4,8 +4,10 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory, mkdtemp
+from unittest.mock import patch
 
 from tests.ledger.checker import Violation
+from tests.simulation.books.workload import Bookkeeping
 from tests.simulation.clients import Clients
 from tests.simulation.disk import Rows
 from tests.simulation.kafka import Kafka
@@ -15,6 +17,7 @@ from tests.simulation.market.workload import Market
 from topology.kafka.connection import ClusterError
 from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
+from workers.engine.views import coordinator, sources
 from workers.kafka.topic_metadata import TopicMetadata
 
 _MACHINES = 3
@@ -24,13 +27,15 @@ _MAX_NESTING = 2
 
 
 class World:
-    """A world plays one seed. Its workload has `layouts`, `layout`, `sends`, `send`, `follow_up` and `check`."""
+    """A world plays one seed. Its workload has `layouts`, `layout`, `sends`, `send`, `tick`, `follow_up`, `check`."""
 
     def __init__(self, seed, trace=False, workload=None):
         random = self.random = Random(seed)
-        workload = workload or (Ledger, Market)[seed % 2]
+        workload = workload or (Ledger, Market, Bookkeeping)[seed % 3]
         self.now = 1_800_000_000 * SECOND
-        self.deployment, self.context = workload.layout(random.choice(workload.layouts))
+        self.layout = random.choice(workload.layouts)
+        self.deployment, self.context = workload.layout(self.layout)
+        """A machine runs the context that is here when it starts."""
         self.topics = self.deployment.topics
         self.faults = Counter()
         """How often each has struck."""
@@ -41,11 +46,13 @@ class World:
         self.metadata = TopicMetadata(counts, dict.fromkeys(outgoing.values(), 1_000_000))
         groups = [group.name for group in self.context.plan.groups]
         histories = [queue for group in groups for queue in self.context.accessed_histories(group)]
-        changelog = {*map(self.topics.state, groups), *map(self.topics.history, histories)}
+        changelog = {*map(self.topics.state, groups), *map(self.topics.history, histories), self.topics.rows}
         self.kafka = Kafka(lambda: self.now, counts, changelog)
-        self._workload = workload(Clients(self))
+        self.workload = workload(Clients(self))
         self._unsent = workload.sends
         self._marks_crashes = random.random() < 0.3
+        self._chunk = random.choice((2, 5, 2000)) if self.context.plan.home else 0
+        """Small chunks spread a fill over transactions, and a step over records."""
         self._machines = []
         self._runs = []
         # Each seed leaves some kinds of fault out, since one kind can hide what another would show.
@@ -56,18 +63,22 @@ class World:
 
     def play(self):
         """Raises `Violation`."""
-        with TemporaryDirectory(prefix="demaq-") as self._folders:
+        with (
+            TemporaryDirectory(prefix="demaq-") as self._folders,
+            patch.object(coordinator, "FILL_ROWS", self._chunk),
+            patch.object(sources, "PORTION_SIZE", 5 * self._chunk),
+        ):
             try:
                 for number in range(_MACHINES):
                     skew = self.random.randint(0, _SKEW_SECONDS * SECOND)
                     self._machines.append(Machine(self, f"m{number}", Rows(), skew, self._new_folder()))
                 self._storm()
-                while self._workload.follow_up():
+                while self.workload.follow_up():
                     self._storm()
             finally:
                 for machine in self._machines:
                     machine.die()
-        self._workload.check(_SKEW_SECONDS)
+        self.workload.check(_SKEW_SECONDS)
 
     def note(self, *what):
         if self._trace:
@@ -112,11 +123,12 @@ class World:
             self.random.choice(self._events)()
         elif chance < 0.15 and self._unsent:
             self._unsent -= 1
-            self._workload.send()
+            self.workload.send()
         elif chance < 0.3 or not self._runs:
             self._housekeeping()
         else:
             self._advance(self.random.choice(self._runs))
+        self.workload.tick()
 
     def _advance(self, run):
         if run.is_in_step or run.machine.frozen_until > self.now:
@@ -138,7 +150,9 @@ class World:
             if transaction.is_committed and transaction.unmarked:
                 transaction.mark_next()
         machine = self.random.choice(self._machines)
-        if self.random.random() < 0.2:
+        if machine.context is not self.context and self.random.random() < 0.3:
+            self._kill(machine, "rolling restart")
+        elif self.random.random() < 0.2:
             machine.backup = Rows(machine.rows)
         for run in self._runs:
             inbox = (self.topics.inbox(run.address.group), run.address.partition)
@@ -207,6 +221,8 @@ class World:
         self.note("no more faults")
         self._crash_rate = self._error_rate = self._event_rate = 0
         self._nesting = _MAX_NESTING
+        for machine in [machine for machine in self._machines if machine.context is not self.context]:
+            self._kill(machine, "rolling restart")
         self.random.shuffle(self._runs)
         self._runs = list({run.address: run for run in self._runs}.values())
         for _ in range(_CALM_STEPS):

@@ -72,6 +72,9 @@ class Market:
     def send(self):
         self._clients.random.choice(self._parts).send()
 
+    def tick(self):
+        """Nothing of it runs beside the tasks."""
+
     def follow_up(self):
         return sum(part.follow_up() for part in self._parts) > 0
 
