@@ -50,6 +50,15 @@ def pause_a_worker(ledger):
     worker.resume()
 
 
+def kill_the_home(ledger):
+    """Its disk is lost too, so the relations and views come back from their topic."""
+    worker = ledger.home_worker()
+    worker.kill()
+    worker.wipe()
+    worker.start()
+    ledger.home_worker()
+
+
 def let_a_worker_leave_and_join(ledger):
     worker = _busy_worker(ledger)
     ledger.time_takeover("SIGTERM", worker.stop)
@@ -98,6 +107,7 @@ def restore_after_compaction(ledger):
     balances = ledger.topics.history("balances")
     topics = [
         balances,
+        ledger.topics.rows,
         ledger.topics.state(ledger.accounts.name),
         *map(ledger.topics.history, ("advices", "transfers")),
     ]
@@ -179,6 +189,7 @@ FAULTS = (
     kill_a_worker,
     kill_and_restart_a_worker,
     kill_the_gateway,
+    kill_the_home,
     pause_a_worker,
     let_a_worker_leave_and_join,
     delete_a_data_folder,

@@ -4,6 +4,7 @@ import re
 import time
 from collections import defaultdict
 
+from tests.chaos.books import BooksLoad
 from tests.chaos.fleet import Fleet
 from tests.chaos.load import Load
 from tests.ledger.checker import Outcome
@@ -39,12 +40,19 @@ class Installation:
         for group in (self.accounts, *deployed.plan.groups):
             self.fleet.add_worker(group.name)
         self.load = Load(deployed, self.traffic, random, self.fleet.port, rate)
+        self.books = BooksLoad(deployed, random, self.fleet.port)
         self.partner = partner
 
     @property
     def workers(self):
         """The running ones of the accounts."""
         return [worker for worker in self.fleet.workers[self.accounts.name] if worker.is_wanted]
+
+    def home_worker(self):
+        """The worker that runs the home task, once one does."""
+        home = self.deployed.plan.home
+        workers = [worker for worker in self.fleet.workers[home.group] if worker.is_wanted]
+        return self.until(lambda: next((worker for worker in workers if str(home) in _tasks_of(worker)), None))
 
     def until(self, probe):
         """Waits for a true result. Kafka may be out of reach meanwhile."""

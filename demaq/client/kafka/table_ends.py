@@ -48,9 +48,10 @@ class EndsPoller:
         waiting: list[Future[TableEnds]] = []
         while not self._stopping.is_set():
             with self._changed:
-                self._wanted.clear()
-                waiting.append(self._next)
-                self._next = Future()
+                if self._wanted.is_set():
+                    self._wanted.clear()
+                    waiting.append(self._next)
+                    self._next = Future()
             try:
                 self.latest, self.problem, self.failure = self._fetch(), None, None
                 while waiting:
@@ -58,7 +59,7 @@ class EndsPoller:
             except ClusterError as error:
                 self.problem = error
             except Exception as error:
-                self.failure, waiting = error, []
+                self.failure = error
             with self._changed:
                 self._changed.notify_all()
             if waiting:
