@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from dqlang.tables.schema import TableKind
 from topology.formats.profile import Edge, HomeUsage, Profile, QueueUsage, Usage
 from topology.formats.versions import FORMAT_VERSION
 from topology.model.application import Application, Rule
@@ -17,8 +18,8 @@ _CLAUSE_SECONDS = 30e-6
 _CELL_BYTES = 16
 _STEP_BYTES = 200
 """The size of a step on its way to the home, without its rows."""
-_ROWS_FOR_A_VIEW = 2
-"""A step is taken to change a row of each view above it, and one of that view's private tables."""
+_ROWS_CHANGED = {TableKind.CLIENT: 1, TableKind.HISTORY: 2, TableKind.VIEW: 1}
+"""What a step is taken to change in each table that it reaches. A history relation also keeps its rows by message."""
 
 ASSUMPTIONS = (
     f"every queue that is fed gets as many messages as any other, of {_MESSAGE_BYTES} bytes and with even keys, "
@@ -54,11 +55,11 @@ def estimate_home(application: Application, profile: Profile, batches: float) ->
     for relations, count in steps:
         home.count += count
         for name in sorted(with_tables_above(application, relations)):
-            clauses = len(application.tables[name].clauses)
-            rows = count * (_ROWS_FOR_A_VIEW if clauses else 1)
+            table = application.tables[name]
+            rows = count * _ROWS_CHANGED[table.kind]
             home.rows += rows
             home.bytes += rows * _row_bytes(application, name)
-            home.seconds += count * clauses * _CLAUSE_SECONDS
+            home.seconds += count * len(table.clauses) * _CLAUSE_SECONDS
     return home
 
 

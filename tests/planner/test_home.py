@@ -127,7 +127,7 @@ def test_the_reports_say_what_the_home_holds_and_why():
     assert "the rule answer reads Banned by qs:rows, so it runs in the home task" in explained
     assert "The service board has no token" in report and "The service auction" not in report
     prediction = json.loads(as_json(planned))["prediction"]
-    assert prediction["home"]["steps"] == 4000 and prediction["rows_topic"]["records"] == 12_000
+    assert prediction["home"]["steps"] == 4000 and prediction["rows_topic"]["records"] == 11_000
 
 
 def test_the_picture_shows_tables_and_services():
