@@ -102,9 +102,9 @@ class Extreme:
                 best = cell
         return self._read(group) if is_lost and best == state else best
 
-    def result(self, state: Any) -> str:
+    def result(self, state: str) -> str:
         if self._is_copied or state == EMPTY:
-            return state  # type: ignore[no-any-return]
+            return state
         return converter(self._column_type).from_atomic(converter(self._type).to_atomic(state))
 
     def _beats(self, cell: str, best: str) -> bool:

@@ -11,7 +11,7 @@ from dqlang.tables.keys import cell_maker
 from dqlang.tables.schema import MAX_ROW_CHARACTERS, Column, ColumnType, Row
 from dqlang.views.accumulators import Accumulator, ExactSum, Extreme
 from dqlang.views.clauses import CompiledClause, Matches, OpenClause
-from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
+from dqlang.views.interface import Changes, Cursor, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep, no_value, row_too_large
 
@@ -63,15 +63,9 @@ class AggregateMaintainer(ViewMaintainer):
     """
 
     def __init__(
-        self,
-        clauses: Sequence[CompiledClause],
-        table: TableOpener,
-        report: ErrorReporter,
-        step: ViewStep,
-        cursor: Cursor,
-        plan: GroupPlan,
+        self, clauses: Sequence[CompiledClause], table: TableOpener, step: ViewStep, cursor: Cursor, plan: GroupPlan
     ) -> None:
-        super().__init__(clauses, table, report, step, cursor)
+        super().__init__(clauses, table, step, cursor)
         self._name, self._plan, self._width = clauses[0].view, plan, plan.width
         self._rows, self._groups = table(self._name, ""), table(self._name, "groups")
         valued = [aggregate for aggregate in plan.aggregates if aggregate.function != "matches"]

@@ -6,7 +6,7 @@ as they are (for a match that is gained) or as they were (for one that is lost).
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -45,7 +45,8 @@ class DeltaRule:
 
     reads: tuple[tuple[int, AccessPath], ...]
     """The atom and the path of each reader."""
-    run: Callable[[ViewStep, Driver, tuple[Reader, ...]], Matches] = lambda *_: ()
+    run: Callable[[ViewStep, Driver, tuple[Reader, ...]], Matches] = field(init=False)
+    """It is set once the generated module has been loaded."""
 
 
 class CompiledClause(NamedTuple):

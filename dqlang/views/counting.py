@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dqlang.tables.schema import Row
 from dqlang.views.clauses import CompiledClause, Matches, OpenClause
-from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
+from dqlang.views.interface import Changes, Cursor, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep
 
@@ -12,15 +12,8 @@ from dqlang.views.steps import ViewStep
 class CountingMaintainer(ViewMaintainer):
     """A counting maintainer sums up the matches of a step in memory, and then writes each changed count once."""
 
-    def __init__(
-        self,
-        clauses: Sequence[CompiledClause],
-        table: TableOpener,
-        report: ErrorReporter,
-        step: ViewStep,
-        cursor: Cursor,
-    ) -> None:
-        super().__init__(clauses, table, report, step, cursor)
+    def __init__(self, clauses: Sequence[CompiledClause], table: TableOpener, step: ViewStep, cursor: Cursor) -> None:
+        super().__init__(clauses, table, step, cursor)
         self._name = clauses[0].view
         self._table = table(self._name, "")
         self._pending: dict[Row, int] = {}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import islice
+from time import thread_time
 from typing import TypeVar
 
 from dqlang.errors import XQueryError
@@ -11,12 +12,15 @@ from dqlang.limits.time_limit import WATCHDOG
 from dqlang.runtime.failures import placed
 from dqlang.tables.schema import Row
 from dqlang.views.clauses import CompiledClause, Matches, OpenClause
-from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
+from dqlang.views.interface import Changes, Cursor, TableOpener
 from dqlang.views.steps import TOO_MANY_ROWS, StepOverflow, ViewStep
 
 _CHUNK_FAN_OUT = 16
 """A chunk of a fill shrinks if it touches more than so many times the rows that were asked for."""
+_FIRST_CHUNK_ROWS = 32
 _SHRINKING = 8
+_FILL_SECONDS = 0.5
+"""The CPU time after which a fill gives way to steps, although it has read fewer rows than it was asked for."""
 _Work = TypeVar("_Work")
 
 
@@ -27,19 +31,11 @@ class ViewMaintainer(ABC):
     Its cursor is the number of the clause, that of the atom, and the last row that was read.
     """
 
-    def __init__(
-        self,
-        clauses: Sequence[CompiledClause],
-        table: TableOpener,
-        report: ErrorReporter,
-        step: ViewStep,
-        cursor: Cursor,
-    ) -> None:
+    def __init__(self, clauses: Sequence[CompiledClause], table: TableOpener, step: ViewStep, cursor: Cursor) -> None:
         self._step = step
-        self._report = report
         self._clauses = [OpenClause(clause, table, step) for clause in clauses]
         self._filled = [clause for clause in self._clauses if not clause.is_recursive]
-        self._chunk_rows = step.max_rows
+        self._chunk_rows = _FIRST_CHUNK_ROWS
         self.cursor = cursor
         self._move(cursor)
 
@@ -50,13 +46,15 @@ class ViewMaintainer(ABC):
             raise self._too_many_rows() from None
         self._finish(changes)
         if self._step.failures:
-            self._step.report_to(self._report)
+            self._step.report_failures()
 
     def fill(self, max_rows: int) -> bool:
-        left = max_rows
+        """A chunk doubles while it is small and quick, and shrinks if it overflows. One row gets the whole limit."""
+        step, left, started = self._step, max_rows, thread_time()
+        usual_room = min(step.max_rows, _CHUNK_FAN_OUT * max_rows)
         while self.cursor is not None and left > 0:
             size = min(left, self._chunk_rows)
-            room = self._step.max_rows if size == 1 else min(self._step.max_rows, _CHUNK_FAN_OUT * max_rows)
+            room = step.max_rows if size == 1 else usual_room
             try:
                 taken = self._fill_chunk(size, room)
             except StepOverflow:
@@ -64,9 +62,12 @@ class ViewMaintainer(ABC):
                     raise self._too_many_rows() from None
                 self._chunk_rows = max(size // _SHRINKING, 1)
                 continue
-            touched = room - self._step.room
+            if thread_time() - started > _FILL_SECONDS:
+                self._chunk_rows = max(size // 2, 1)
+                break
+            touched = room - step.room
             left -= max(taken, touched // _CHUNK_FAN_OUT)
-            if touched * 4 <= min(room, _CHUNK_FAN_OUT * max_rows):
+            if 4 * touched <= usual_room:
                 self._chunk_rows = max(self._chunk_rows, 2 * size)
         return self.cursor is None
 
@@ -130,7 +131,7 @@ class ViewMaintainer(ABC):
             self._move((number, atom, driver[-1][0]))
         else:
             self._move((number + 1, 0, None) if number + 1 < len(self._filled) else None)
-        self._step.report_to(self._report)
+        self._step.report_failures()
         return len(driver)
 
     def _move(self, cursor: Cursor) -> None:

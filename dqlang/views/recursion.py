@@ -19,7 +19,7 @@ from msgspec import Struct
 from dqlang.tables.schema import Row
 from dqlang.tables.storage import HostTable
 from dqlang.views.clauses import CompiledClause, Matches, OpenClause
-from dqlang.views.interface import Changes, Cursor, ErrorReporter, TableOpener
+from dqlang.views.interface import Changes, Cursor, TableOpener
 from dqlang.views.maintainer import ViewMaintainer
 from dqlang.views.steps import ViewStep
 
@@ -141,15 +141,8 @@ class _View:
 class RecursiveMaintainer(ViewMaintainer):
     """A recursive maintainer deletes and then inserts in rounds, each of which starts from the last one's rows."""
 
-    def __init__(
-        self,
-        clauses: Sequence[CompiledClause],
-        table: TableOpener,
-        report: ErrorReporter,
-        step: ViewStep,
-        cursor: Cursor,
-    ) -> None:
-        super().__init__(clauses, table, report, step, cursor)
+    def __init__(self, clauses: Sequence[CompiledClause], table: TableOpener, step: ViewStep, cursor: Cursor) -> None:
+        super().__init__(clauses, table, step, cursor)
         self._views = {clause.view: _View(clause.view, table(clause.view, ""), step) for clause in clauses}
         for clause in self._clauses:
             for number, atom in enumerate(clause.atoms):

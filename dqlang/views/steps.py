@@ -15,6 +15,8 @@ ROW_UNIT = 256
 """A row counts towards the limit of a step once more for each so many characters, which bounds the step's memory."""
 MATCH_FAILURES = (XQueryError, OverflowError, RecursionError)
 """The exceptions that fail one match. They recur when it is removed, so it is then known to have had no row."""
+MAX_COPIES = 2**40
+"""The product of the multiplicities of a match's rows. Stored counts have 64 bits."""
 _SECONDS_PER_ROW = 100e-6
 """The CPU time that a step gets for each row of its limit. This ends a join that is huge but gives few rows."""
 
@@ -48,8 +50,9 @@ class ViewStep(Evaluation):
     sign = 1
     """Whether the running round of a recursion gains matches (1) or loses them (-1)."""
 
-    def __init__(self, max_rows: int, expression_seconds: float) -> None:
+    def __init__(self, report: ErrorReporter, max_rows: int, expression_seconds: float) -> None:
         super().__init__(None, None, 0)
+        self._report = report
         self.max_rows = max_rows
         self.room = max_rows
         """The number of rows that the running step may still touch."""
@@ -88,11 +91,11 @@ class ViewStep(Evaluation):
         if self.room < 0:
             raise StepOverflow
 
-    def report_to(self, report: ErrorReporter) -> None:
+    def report_failures(self) -> None:
         failures, self.failures = self.failures, {}
         for (view, _), (weight, error) in failures.items():
             for _ in range(weight):
-                report(view, error)
+                self._report(view, error)
 
     def abandon(self) -> None:
         self.failures, self.depth, self.variables = {}, 0, None

@@ -23,8 +23,8 @@ class CompiledStratum:
     plan: tuple[str, ...]
 
     def open(self, table: TableOpener, report: ErrorReporter, max_rows: int, cursor: Cursor) -> Maintainer:
-        step = ViewStep(max_rows, self.expression_seconds)
+        step = ViewStep(report, max_rows, self.expression_seconds)
         if self.groups:
-            return AggregateMaintainer(self.clauses, table, report, step, cursor, self.groups)
+            return AggregateMaintainer(self.clauses, table, step, cursor, self.groups)
         is_recursive = any(clause.is_recursive for clause in self.clauses)
-        return (RecursiveMaintainer if is_recursive else CountingMaintainer)(self.clauses, table, report, step, cursor)
+        return (RecursiveMaintainer if is_recursive else CountingMaintainer)(self.clauses, table, step, cursor)

@@ -120,6 +120,8 @@ class DeltaRuleWriter:
             self._rank = rank
         elif atom.table.kind is TableKind.HISTORY:
             self._weight = w.let(py("{} * {}", self._weight, value or called(self._reader(step.number, VALUE), row)))
+            if sum(each.table.kind is TableKind.HISTORY for each in self._body.atoms) > 2:
+                w.fail_if(py("abs({}) > {}", self._weight, steps.MAX_COPIES), steps.StepOverflow)
 
     def _bind(self, number: int, atom: JoinAtom, row: Code, looked_up: Container[int]) -> None:
         """Takes the cells of a row, or of the key that drives a negated atom."""

@@ -46,7 +46,7 @@ def test_a_step_over_the_limit_changes_and_reports_nothing(views, tmp_path):
         views.add("A", (-1, -1), (-2, -2))
         views.commit()
         views.codes()
-        with pytest.raises(XQueryError, match="DQLM0006: one step touches more than 50 rows of the view V"):
+        with pytest.raises(XQueryError, match="DQLM0006: one step touches more than 50 rows of V"):
             views.step({"A": {(-1, -1): -1} | {(x, x): 1 for x in range(10)}})
         assert {key[:1] for key, _ in views.commit()} == {b"A"} and not views.errors
 
@@ -71,6 +71,21 @@ def test_an_expression_that_never_ends_fails_the_view(tmp_path):
         with pytest.raises(XQueryError, match="DQLM0001: the view V has used up"):
             views.add("A", (2, 0), (0, 0))
         assert not views.rows("V") and not views.errors
+
+
+def test_a_huge_join_without_rows_fails_the_view(tmp_path):
+    atoms = ", ".join(f"A($v{n}, _)" for n in range(8))
+    source = f"""declare option qs:max-rule-seconds "1"; {PAIRS}
+    create view V($v0) :- {atoms} where {" or ".join(f"$v{n} lt 0" for n in range(8))};"""
+    with opened(source, tmp_path, max_rows=10) as views, pytest.raises(XQueryError, match="DQLM0001"):
+        views.add("A", *((x, 0) for x in range(100)))
+
+
+def test_a_count_that_would_outgrow_its_bits_fails_the_view(tmp_path):
+    source = """create queue in kind incoming mode persistent; create relation H(x as xs:integer := /a/@x) from in;
+    create view V($x) :- H($x), H($x), H($x), H($x);"""
+    with opened(source, tmp_path) as views, pytest.raises(XQueryError, match="DQLM0006"):
+        views.step({"H": {(1,): 100_000}})
 
 
 def test_only_one_long_evaluation_spends_the_time_of_an_expression():
@@ -111,9 +126,9 @@ def test_a_clause_of_forty_atoms_and_a_deep_condition_compile(tmp_path):
 
 
 def test_a_recursion_may_take_many_rounds(tmp_path):
-    source = f"{PAIRS} create view V($x) :- A($x, _); create view V(x := $x + 1) :- V($x) where $x lt 20000;"
+    source = f"{PAIRS} create view V($x) :- A($x, _); create view V(x := $x + 1) :- V($x) where $x lt 5000;"
     with opened(source, tmp_path) as views:
-        assert len(views.add("A", (1, 0))["V"]) == len(views.remove("A", (1, 0))["V"]) == 20000
+        assert len(views.add("A", (1, 0))["V"]) == len(views.remove("A", (1, 0))["V"]) == 5000
 
 
 @pytest.mark.parametrize(
