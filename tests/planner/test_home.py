@@ -18,12 +18,13 @@ from planner.planning import plan_application, write_plan
 from tests.support.requirements import ROOT
 from topology.formats.plan import Address, Group, Placement
 from topology.formats.profile import HomeUsage
+from topology.formats.versions import FORMAT_VERSION
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from topology.model.home import HOME
 from topology.plans.folder import PlanFolder
 from topology.plans.plan import make_plan, single_task_plan
-from topology.plans.secrets import secrets_to_set, with_secrets
+from topology.plans.secrets import require_secrets, secrets_to_set, with_secrets
 
 AUCTION = Path(__file__).with_name("auction.dq")
 GROUPS = {"front": ("bids", "answers", "errors"), "stock": ("items", "withdrawals"), "feed": ("leads",)}
@@ -116,6 +117,23 @@ def test_the_load_of_the_home_bounds_the_speed_up():
     assert busy.work[HOME] > 10 > idle.busiest and busy.single / busy.busiest < 1.1
     steps = {edge.source: edge.count for edge, _ in busy.hops if edge.target == HOME}
     assert steps == {"bids": 1000, "items": 1000, "withdrawals": 1000}
+
+
+def test_a_profile_from_before_the_views_gets_an_estimate_for_them(tmp_path, caplog):
+    (file := tmp_path / "profile.json").write_text(
+        json.dumps({"version": FORMAT_VERSION, "application": "auction", "queues": {"bids": {"count": 50}}})
+    )
+    planned = plan_application(AUCTION, profiles=[file])
+    assert planned.profile.home.count == 50 and planned.layout.work[HOME] > 0
+    assert "no profile has seen the home task" in caplog.text
+
+
+def test_a_worker_needs_the_secrets_that_its_views_read(tmp_path):
+    (app_file := tmp_path / "app.dq").write_text("""declare variable $api-token external := "hunter2x";
+        create relation R(a as xs:string); create view V($a) :- R($a) where $a ne $api-token;""")
+    write_plan(app_file, tmp_path / "plan")
+    with pytest.raises(Error, match=r"\$api-token is secret"):
+        require_secrets(CompiledApplication(PlanFolder(tmp_path / "plan").host_program("main")), runs_rules=True)
 
 
 def test_the_reports_say_what_the_home_holds_and_why():

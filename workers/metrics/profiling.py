@@ -89,7 +89,7 @@ class Profiler:
 
     def _count(self, message: Message) -> None:
         queue, flow = message.queue, MessageFlow(message.lineage.source, message.queue, message.lineage.rule)
-        if queue in self._application.changes_queues:
+        if queue in self._application.changes_queues and not (flow.rule or message.is_error):
             flow = MessageFlow(HOME, queue)
         usage = self._queues[queue]
         edge = self._edges.get(flow) or self._edges.setdefault(flow, Edge(*flow))
