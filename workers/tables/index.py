@@ -11,7 +11,6 @@ from workers.tables.cache import CacheSegment, TableCache, row_bytes
 from workers.tables.cursor import LiveOrdering
 from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, cells_getter, key_after, range_end
 
-_FEW_ROWS = 32
 _BUCKET_BYTES = 320
 _BUCKET_SHARE = 32
 """A bucket may take one such part of the cache."""
@@ -49,8 +48,6 @@ class TableIndex:
         """The column by which the rows of a bucket must be sorted."""
         self._key_of = cells_getter(columns)
         self._search = search
-        self._coarser: TableIndex | None = None
-        self._coarse_key = self._key_of
         self._segment = CacheSegment[_Bucket](cache, attrgetter("size"))
         self._buckets = self._segment.entries
         self._bucket_limit = cache.process_bytes // _BUCKET_SHARE
@@ -65,15 +62,6 @@ class TableIndex:
         if not set(ordering.leading) <= set(self.columns):
             self._rank = lambda row: (leading(row), row)
 
-    def share_buckets(self, indexes: Iterable["TableIndex"]) -> None:
-        """Finds an index of the same keys by fewer columns. One read of a small bucket then serves both."""
-        coarser = (each for each in indexes if each.ordering is self.ordering and set(each.columns) < set(self.columns))
-        self._coarser = max(
-            (each for each in coarser if each.columns), key=lambda each: len(each.columns), default=None
-        )
-        if self._coarser:
-            self._coarse_key = cells_getter(tuple(map(self.columns.index, self._coarser.columns)))
-
     def close(self) -> None:
         self._segment.close()
 
@@ -83,9 +71,6 @@ class TableIndex:
             if not self.ordering.is_built:
                 found = self._search(dict(zip(self.columns, key, strict=True)))
                 return found if self.by is None else sorted(found, key=itemgetter(self.by))
-            if self._coarser and (rows := self._coarser._few_rows(self._coarse_key(key))) is not None:
-                key_of = self._key_of
-                return [row for row in rows if key_of(row) == key]
             bucket = self._open(key)
         return bucket.front if bucket.gap is None else self._forwards(key, bucket)
 
@@ -142,10 +127,6 @@ class TableIndex:
         size = row_bytes(row)
         bucket.size -= size
         self._segment.charge(-size)
-
-    def _few_rows(self, key: Row) -> list[Row] | None:
-        bucket = self._buckets.get(key) or self._open(key)
-        return bucket.front if bucket.gap is None and len(bucket.front) <= _FEW_ROWS else None
 
     def _end(self, bucket: _Bucket, row: Row) -> list[Row] | None:
         """The end of a bucket to which a row belongs, or `None` if that lies in the gap."""

@@ -66,8 +66,6 @@ class IndexSet:
         for other in self.indexes if ordering.is_built else ():
             if len(ordering.leading) > len(other.ordering.leading) > 0 and ordering.serves(other.columns, other.by):
                 self._move(other, ordering)
-        for each in self.indexes:
-            each.share_buckets(self.indexes)
         return index
 
     def want(self, columns: Collection[int], *, in_row_order: bool) -> bool:
