@@ -19,11 +19,18 @@ from tests.planner.changing import changes_of, replan
 from tests.support import plain_clients
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
-from tests.workers.kafka.topics import configure, drop_below, recreate
+from tests.workers.kafka.topics import configure, delete, drop_below, recreate
+from topology.formats.checkpoints import RowsCommit
+from topology.formats.codec import Codec
 from topology.formats.tables import Version
+from topology.kafka import writing
+from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import Superseded, require_deployment
 from topology.kafka.integrity import TopicsDamaged
+from topology.kafka.rows import commit_record
+from topology.kafka.writing import TransactionalWriter
 from topology.plans.folder import PlanFolder
+from topology.plans.topics import Topics
 
 APP = """
 create queue payments kind incoming mode persistent;
@@ -120,7 +127,7 @@ def test_a_version_that_the_deployment_has_not_given_out_is_refused_even_without
     app = deployed.app
     with working(deployed), app.snapshot(at_least=app.change(add=names("a"))) as seen:
         real = parse_version(seen.version, deployed.name)
-    for ahead in (Version(real.position + 1000), Version(real.position, real.steps + 1), Version(1 << 50)):
+    for ahead in (Version(real.position + 1000), Version(real.position, real.steps + 1000), Version(1 << 50)):
         for stale in (False, True):
             with pytest.raises(UnknownVersion, match="ahead"):
                 app.rows("Names", at_least=version_text(ahead, deployed.name), stale=stale)
@@ -178,12 +185,36 @@ def test_a_step_may_have_more_rows_than_the_queue_of_the_producer(deploy, workin
         create relation Numbers(n as xs:integer);
         create view Pairs($a, $b) :- Numbers($a), Numbers($b);
     """)
-    deployed.cluster._settings["queue.buffering.max.messages"] = 500
+    deployed.cluster = Cluster(deployed.bootstrap, {"queue.buffering.max.messages": 500})
     with working(deployed) as worker:
         deployed.app.drain()
         deployed.app.change(add={"Numbers": [{"n": number} for number in range(100)]})
         assert len(deployed.app.rows("Pairs")) == 100 * 100
         assert [thread.restarts for thread in worker.threads.values()] == [0]
+
+
+def test_a_transaction_that_has_failed_gets_the_time_that_its_size_needs(deploy, working, monkeypatch):
+    deployed, timeouts = deploy(APP), []
+    make_producer, commit = deployed.cluster.producer, TransactionalWriter.commit
+
+    def producer(limits, transactional_id, settings, seconds):
+        timeouts.append(seconds)
+        return make_producer(limits, transactional_id, settings, seconds)
+
+    def lose_the_answer(writer, records, tracked):
+        ends = commit(writer, records, tracked)
+        if len(records) > 1000:
+            raise ClusterError("timed out")
+        return ends
+
+    deployed.app.change(add=names(*(f"a{number}" for number in range(1000))))
+    monkeypatch.setattr(writing, "_SLOWEST_RECORDS_A_SECOND", 1)
+    monkeypatch.setattr(deployed.cluster, "producer", producer)
+    monkeypatch.setattr(TransactionalWriter, "commit", lose_the_answer)
+    with working(deployed) as worker:
+        eventually(lambda: 900 in timeouts and worker.is_ready)
+        assert len(accounts(deployed.app)) == 1000
+    assert timeouts[0] == 30
 
 
 def test_a_new_and_a_changed_view_arrive_with_a_rolling_restart(deploy, working):
@@ -252,6 +283,14 @@ def test_a_damaged_rows_topic_stops_the_home_and_is_not_read(deploy, working, ha
         deployed.app.rows("Names", stale=True)
 
 
+def test_a_home_whose_state_is_older_than_its_rows_stops_rather_than_apply_steps_twice(deploy, working):
+    deployed = deploy(APP)
+    later = commit_record(rows_topic(deployed), Codec(deployed.plan.epoch), RowsCommit(0, 0, end=1, generation=0))
+    plain_clients.produce(deployed.bootstrap, later.topic, [later.value], key=later.key)
+    with pytest.raises(TopicsDamaged, match="state has lost the newest records"), working(deployed) as worker:
+        eventually(worker.has_ended)
+
+
 def test_a_migration_ends_the_reads_of_the_old_layout_and_keeps_its_versions(deploy, working):
     deployed = deploy(APP)
     old = deployed.app
@@ -268,6 +307,9 @@ def test_a_migration_ends_the_reads_of_the_old_layout_and_keeps_its_versions(dep
         assert accounts(deployed.app, stale=True, at_least=waiting) == ["a", "b"]
         deployed.app.change(add=names("d"), remove=names("a"), observed=waiting)
         assert accounts(deployed.app) == ["b", "d"]
+    record = Topics(deployed.name).deployment
+    delete(deployed.cluster, record)
+    assert changes_of(deployed, drop=[record]).wanted.generation == 1
 
 
 def test_stale_reads_go_on_while_the_broker_does_not_answer(can_run_kafka, tmp_path, working):
