@@ -65,11 +65,7 @@ class ServiceEndpoint:
         started, request = perf_counter(), None
         try:
             request = self._admitted(http)
-            resource = self._resources.resolve(request)
-            if request.method == hdrs.METH_POST:
-                answer = await self._posted(http, request, resource)
-            else:
-                answer = await self._resources.answer(self._resources.check(request, resource))
+            answer = self._resources.look_up(request) or await self._answer(http, request)
         except Exception as error:
             answer = ODataAnswer.refusing(self._refusal(error))
         headers = answer.headers
@@ -106,7 +102,11 @@ class ServiceEndpoint:
             self._ingress.require_room()
         self._uploads.check_head(http)
 
-    async def _posted(self, http: web.Request, request: ODataRequest, resource: ODataResource) -> ODataAnswer:
+    async def _answer(self, http: web.Request, request: ODataRequest) -> ODataAnswer:
+        resource = self._resources.resolve(request)
+        if request.method != hdrs.METH_POST:
+            return await self._resources.answer(self._resources.check(request, resource))
+
         def check(body: bytes) -> CheckedBatch | CheckedRequest:
             if resource.kind is ResourceKind.BATCH:
                 return CheckedBatch(self._resources, replace(request, body=body))

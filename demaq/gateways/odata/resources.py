@@ -6,6 +6,7 @@ from demaq.gateways.odata.protocol.metadata import metadata_document, service_do
 from demaq.gateways.odata.protocol.model import EntityModel
 from demaq.gateways.odata.protocol.negotiation import representation
 from demaq.gateways.odata.protocol.urls import ODataResource, ResourceKind, query_options, resolve_path
+from demaq.gateways.odata.reading.look_ups import PlainLookUps
 from demaq.gateways.odata.reading.reads import CheckedRead, TableReads
 from demaq.gateways.odata.writes import CheckedWrite, TableWrites, check_delete, check_post
 from demaq.gateways.web.refusals import Refusal
@@ -26,15 +27,17 @@ class ServiceResources:
         self.model = model
         self.reads = reads
         self.writes = writes
+        self._look_ups = PlainLookUps(model, reads.snapshots)
         self._metadata = metadata_document(model)
+
+    def look_up(self, request: ODataRequest) -> ODataAnswer | None:
+        """Answers a plain look-up at once. Any other request is to be resolved, checked and answered."""
+        _require_protocol(request)
+        return self._look_ups.answer(request) if request.method == "GET" else None
 
     def resolve(self, request: ODataRequest) -> ODataResource:
         """Checks all that needs no body: the protocol's version, the path and the method."""
-        headers = request.headers
-        if headers.get("OData-Version", "4.0").partition(";")[0] not in ("4.0", "4.01"):
-            raise Refusal(400, "the OData-Version of a request must be 4.0 or 4.01")
-        if headers.get("OData-MaxVersion", "4.0").startswith(("1.", "2.", "3.")):
-            raise Refusal(406, "this service speaks OData 4.0, which OData-MaxVersion rules out")
+        _require_protocol(request)
         kind, entities, _ = resource = resolve_path(self.model, request.path)
         if kind is ResourceKind.BATCH:
             if request.method != "POST":
@@ -93,3 +96,11 @@ class ServiceResources:
         form = representation(request.headers.get("Accept", ""), format, offers_csv=False)
         context = None if form.metadata == "none" else f"{request.root}$metadata"
         return ODataAnswer(200, {"Content-Type": form.content_type}, service_document(self.model, context))
+
+
+def _require_protocol(request: ODataRequest) -> None:
+    headers = request.headers
+    if headers.get("OData-Version", "4.0").partition(";")[0] not in ("4.0", "4.01"):
+        raise Refusal(400, "the OData-Version of a request must be 4.0 or 4.01")
+    if headers.get("OData-MaxVersion", "4.0").startswith(("1.", "2.", "3.")):
+        raise Refusal(406, "this service speaks OData 4.0, which OData-MaxVersion rules out")

@@ -20,7 +20,6 @@ _PATTERNS = {
 _SPACE = " \t\r\n+"
 """A form writes a space as `+`, and the `+` of a number says nothing."""
 _TOKEN = re.compile(f"[{_SPACE}]*+(?:{'|'.join(f'(?P<{kind}>{pattern})' for kind, pattern in _PATTERNS.items())})")
-_LOOK_UP = re.compile(rf"(\w+) eq (?:(?P<string>{literals.PATTERNS['string']})|(?P<number>[0-9]+))")
 _END = "end"
 _LEVELS = (["or"], ["and"], ["eq", "ne"], ["lt", "le", "gt", "ge"], ["add", "sub"], ["mul", "div", "divby", "mod"])
 _PRECEDENCES = {name: level for level, names in enumerate(_LEVELS, 1) for name in names}
@@ -32,14 +31,6 @@ class OrderItem(NamedTuple):
 
     term: FilterTerm
     is_descending: bool
-
-
-def parse_filter(source: str, entities: EntitySet, aliases: Mapping[str, str], now: int) -> FilterTerm:
-    """Raises `Refusal`. A plain look-up is matched as a whole, since tokenizing it takes as long as answering it."""
-    if (match := _LOOK_UP.fullmatch(source)) and match[1] in entities.property_names and (kind := match.lastgroup):
-        column = property_term(entities, entities.positions[match[1]])
-        return conditions.comparison("eq", column, literals.literal(kind, match[kind]))
-    return FilterParser("$filter", source, entities, aliases, now).condition()
 
 
 class FilterParser:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from demaq.gateways.odata.expressions import conditions
-from demaq.gateways.odata.expressions.parser import FilterParser, OrderItem, parse_filter
+from demaq.gateways.odata.expressions.parser import FilterParser, OrderItem
 from demaq.gateways.odata.expressions.terms import FilterTerm, constant, property_term
 from demaq.gateways.odata.protocol.errors import bad_query, quoted
 from demaq.gateways.odata.protocol.model import KEY, EdmType, EntitySet
@@ -34,7 +34,7 @@ def parse_query(entities: EntitySet, options: Mapping[str, str], now: int) -> Ro
     """Raises `Refusal`."""
     query = RowQuery(entities)
     if (text := options.get("$filter")) is not None:
-        query.condition = parse_filter(text, entities, options, now)
+        query.condition = FilterParser("$filter", text, entities, options, now).condition()
         query.weight = len(text)
     if (text := options.get("$orderby")) is not None:
         query.order = _needed(FilterParser("$orderby", text, entities, options, now).order(), query)

@@ -184,7 +184,7 @@ def test_rows_are_sorted_by_value_with_null_first(shop, order, numbers):
 @pytest.mark.parametrize(
     ("condition", "count", "most"),
     [
-        ("n eq 7", 1, 1),
+        ("(n eq 7)", 1, 1),
         ("n in (7, 8) and parity eq 'odd'", 1, 2),
         ("n eq 7 or n eq 9", 2, 2),
         ("rest eq 3 and n lt 10", 1, 357),
@@ -200,7 +200,7 @@ def test_an_equality_examines_only_its_rows(shop, monkeypatch, condition, count,
             assert len(shop.get("Numbers", filter=condition).column("n")) == count
         return len(seen)
 
-    assert eventually(lambda: examined() <= most)
+    assert eventually(lambda: 0 < examined() <= most)
 
 
 def random_condition(chance, depth):

@@ -10,6 +10,7 @@ from lxml import etree
 from prometheus_client import REGISTRY
 
 from demaq.gateways.odata.reading import reads
+from demaq.gateways.odata.reading.look_ups import PlainLookUps
 from tests.demaq.gateways.odata.calling import serving
 from tests.support.waiting import eventually
 from workers.engine.views.home import Home
@@ -109,6 +110,24 @@ def test_a_row_is_found_by_its_id(shop, id, name):
     assert shop.delete(f"Items('{ids[1]}')").status == 204
     assert shop.get(f"Items('{ids[1]}')").status == 404
     assert shop.names(id) == [name + "a", name + "c"]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Prefer": "stale", "Accept": "application/json;odata.metadata=full"}])
+def test_the_shortcut_for_look_ups_answers_as_any_read_does(shop, id, monkeypatch, headers):
+    created = shop.post("Items", {"id": id, "name": "Lamp", "price": 7}).headers["Location"]
+    plain = [created, f"Items?$filter=id+eq+%27{id}%27", "Numbers?$filter=n%20eq%20007", "Values?$filter=text+eq+'x'"]
+    others = ["Numbers?$filter=rest+eq+1", "Numbers?$filter=n+eq+'1'", "Values?$filter=text+eq+1", "Items('x')"]
+
+    def answers(urls):
+        found = (shop.get(url, headers) for url in urls)
+        return [(each.status, each.status == 200 and each.body, {**each.headers, "Date": ""}) for each in found]
+
+    with monkeypatch.context() as patched:
+        patched.setattr(PlainLookUps, "answer", lambda *_: None)
+        expected = answers(plain + others)
+    assert answers(others) == expected[len(plain) :]
+    monkeypatch.delattr(reads.TableReads, "check")
+    assert answers(plain) == expected[: len(plain)]
 
 
 def test_csv_has_the_whole_result(shop):
