@@ -1,7 +1,5 @@
 """What a released format has stored opens whole. The samples are never recorded again."""
 
-import base64
-import json
 import shutil
 import subprocess
 from contextlib import closing
@@ -14,27 +12,18 @@ from demaq.tools.children import Child
 from dqlang.errors import Error
 from planner.deploy.apply import apply, difference
 from planner.planning import write_plan
-from planner.topics.admin import create_topics, delete_topics
-from planner.topics.specs import TopicSpec
-from tests.fixtures import busy
+from planner.topics.admin import delete_topics
+from tests.fixtures import busy, tables
+from tests.fixtures.topics import cluster_with_sample
 from tests.support.commands import command_line
 from tests.support.releases import Release
 from tests.support.waiting import eventually
-from topology.formats.deployment import DEPLOYMENT_KEY
-from topology.formats.plan import Address
-from topology.formats.records import Record
-from topology.formats.rows import RowKind
-from topology.formats.state import StateKind
 from topology.formats.versions import FORMAT_VERSION
-from topology.kafka.connection import Cluster
 from topology.kafka.deployment import find_deployment
 from topology.kafka.integrity import TopicsDamaged
-from topology.kafka.writing import Sender
-from topology.model.limits import Limits
 from topology.plans.folder import PlanFolder
 from workers.embedded.data_folder import open_folder
 from workers.embedded.opening import open_embedded, set_up
-from workers.store.database import Database
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -78,7 +67,8 @@ def test_a_folder_of_the_present_format_fits_without_a_migration(tmp_path, sourc
 @pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, version, hosts):
     stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
-    assert busy.kinds_in(stored / "busy") >= {*busy.BETWEEN_TASKS, *busy.FROM_OUTSIDE, *busy.STATE_KINDS.values()}
+    kinds = {*busy.BETWEEN_TASKS, *busy.FROM_OUTSIDE, *busy.STATE_KINDS.values()}
+    assert busy.kinds_in(stored / "busy") >= kinds - tables.KINDS
     if hosts:
         write_plan(stored / "busy.dq", stored / "busy-plan", hosts=hosts, rewrites=busy.REWRITES)
     with closing(open_embedded(stored / "busy.dq", stored / "busy", plan=stored / "busy-plan")) as app:
@@ -93,34 +83,7 @@ def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, versi
 
 @pytest.fixture
 def cluster(stored, bootstrap):
-    """A cluster that holds the sample's topics."""
-    cluster, topics = Cluster(bootstrap), json.loads((stored / "topics.json").read_text())
-    earlier = [topic for topic in cluster.partition_counts() if topic.startswith("archive.")]
-    delete_topics(cluster, earlier)
-    eventually(lambda: cluster.partition_counts().keys().isdisjoint(earlier))
-    create_topics(cluster, [TopicSpec(topic, 2 if topic.endswith(".requests") else 1, {}) for topic in topics])
-    records = [
-        Record(topic, 0, *(part and base64.b64decode(part) for part in record))
-        for topic, records in topics.items()
-        for record in records
-    ]
-    give_new_topic_ids(records, stored / "worker", cluster)
-    Sender(cluster, Limits()).send(records)
-    return cluster
-
-
-def give_new_topic_ids(records, worker_data, cluster):
-    """The topics have been created again, so under their recorded ids they would count as lost."""
-    deployment = json.loads([record.value for record in records if record.key == DEPLOYMENT_KEY][-1])
-    known = deployment.get("known_topics", {}) | deployment.get("inputs", {})
-    with closing(Database(worker_data)) as database:
-        store, key = database.store(Address("main", 0)), RowKind.STATE + StateKind.PROGRESS
-        for topic, new_id in cluster.topic_ids(known).items():
-            ids = known[topic]["id"].encode(), new_id.encode()
-            store.overlay[key] = store.get(key).replace(*ids)
-            for record in records:
-                record.value = record.value and record.value.replace(*ids)
-        database.commit([store])
+    return cluster_with_sample(stored, bootstrap, "archive")
 
 
 def apply_in_place(plan, cluster, drop=()):
