@@ -25,6 +25,7 @@ Changed: TypeAlias = tuple[dict[Row, int], TableState]
 """The changes of an atom's table, and the state in which it is read."""
 
 _FEW_COMBINATIONS = 8
+"""A step is small if its changes of the atoms of a clause can be combined in at most so many ways."""
 
 
 class CompiledAtom(NamedTuple):

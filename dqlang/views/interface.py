@@ -23,7 +23,7 @@ FILL_START: Cursor = (0, 0, None)
 class Maintainer(Protocol):
     """A maintainer keeps the views of one stratum up to date.
 
-    If a call outgrows its limit of rows or of time, it raises `XQueryError`, and has changed and reported nothing.
+    A step or a chunk of a fill that outgrows its limit of rows or of time is undone, and raises `XQueryError`.
     """
 
     cursor: Cursor

@@ -122,6 +122,10 @@ CASES = {
         [(x, z) for (x, y), (w, z) in product(r.H, r.H) if y == w], len, sum, max, lambda values: min(values) + 1
     ),
     "V($x, m := max($y), l := min($y)) :- O($x, $y)": lambda r: grouped(r.O, greatest, least),
+    """T($x, $y, $z) :- A($x, $y), B($y, $z); Top($z, $x, m := max($y)) :- T($x, $y, $z);
+    V($z, $x, $y) :- Top($z, $x, $y), T($x, $y, $z)""": lambda r: grouped(
+        [(z, x, y) for (x, y), (w, z) in product(r.A, r.B) if y == w], max
+    ),
     "V(m := min($x), $y) :- H($x, $y)": lambda r: [row[::-1] for row in grouped([row[::-1] for row in r.H], min)],
     "V($x, m := max($y), s := sum($y), n := count()) :- D($x, $y)": lambda r: grouped(r.D, greatest, exact, len),
     "V(m := max($y)) :- O($x, $y) where exists($x)": lambda r: grouped([(y,) for x, y in r.O if eq(x, x)], greatest),
