@@ -81,30 +81,29 @@ class AuctionDriver(ABC):
     def _follow(self, winners: set[tuple]) -> tuple[int, float]:
         """Reads `leads`, and gives the number of its messages and the time of the last."""
         process, outputs, unread = self.contender.process, 0, []
-        last_output_at = active_at = time.perf_counter()
-        while True:
+        last_output_at = time.perf_counter()
+        while time.perf_counter() - last_output_at < _PATIENCE_SECONDS:
             self.contender.require_alive()
             cpu_before, window_end = cpu_seconds(process), time.perf_counter() + _WINDOW_SECONDS
             while (left := window_end - time.perf_counter()) > 0:
                 if records := self._leads.poll(left):
                     unread += records
-                    last_output_at = active_at = time.perf_counter()
-            if cpu_seconds(process) - cpu_before >= _IDLE_SHARE * _WINDOW_SECONDS:
-                active_at = time.perf_counter()
-                continue
-            self._add_up(unread)
-            outputs, unread = outputs + len(unread), []
-            if self._winners == winners:
-                return outputs, last_output_at
-            if time.perf_counter() - active_at > _PATIENCE_SECONDS:
-                require_equal(f"the sum of the leads of {self.contender.name}", self._winners, winners)
+                    last_output_at = time.perf_counter()
+            if cpu_seconds(process) - cpu_before < _IDLE_SHARE * _WINDOW_SECONDS:
+                self._add_up(unread)  # Parsing would compete with a busy contender for the machine.
+                outputs, unread = outputs + len(unread), []
+                if self._winners == winners:
+                    return outputs, last_output_at
+        self._add_up(unread)
+        require_equal(f"the sum of the leads of {self.contender.name}", self._winners, winners)
+        raise Error(f"{self.contender.name} is still busy {_PATIENCE_SECONDS} s after its last output")
 
     def _add_up(self, records: Iterable[Fetched]) -> None:
         for record in records:
             change = etree.fromstring(record.value)
             row = plain_row({column: change.get(column) for column in ("user", "item", "amount")})
-            if (change.tag == "removed") != (row in self._winners):
-                raise Error(f"{self.contender.name} has {change.tag} {row} twice")
+            if change.tag != ("removed" if row in self._winners else "added"):
+                raise Error(f"{self.contender.name} has written <{change.tag}> for {row} out of turn")
             self._winners ^= {row}
 
 

@@ -27,7 +27,8 @@ final class Auction {
     Auction(String[] arguments) {
         takesMessages = arguments[0].equals("messages");
         peer = new Peer(Arrays.copyOfRange(arguments, 1, arguments.length));
-        items = peer.builder.table(peer.in("items"), Consumed.with(Serdes.String(), Rows.ITEM), Rows.table("items", Rows.ITEM));
+        items = peer.builder.table(
+            peer.in("items"), Consumed.with(Serdes.String(), Rows.ITEM), Rows.table("items", Rows.ITEM));
     }
 
     /** The bids that come as rows, by their ids. A tombstone withdraws one. */
@@ -76,8 +77,8 @@ final class Auction {
             XdmNode bid = Query.parse(record.value()).getOutermostElement();
             String id = Long.toString(context().recordMetadata().orElseThrow().offset());
             var amount = new BigDecimal(bid.attribute("amount"));
-            long at = record.timestamp() / 1000;
-            context().forward(record.withValue(new Rows.Bid(id, bid.attribute("user"), bid.attribute("item"), amount, at)));
+            var row = new Rows.Bid(id, bid.attribute("user"), bid.attribute("item"), amount, record.timestamp() / 1000);
+            context().forward(record.withValue(row));
         }
     }
 

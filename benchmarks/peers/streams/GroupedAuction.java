@@ -19,8 +19,7 @@ public final class GroupedAuction {
             : auction.bidRows()
                 .groupBy((id, bid) -> KeyValue.pair(bid.item(), bid), grouping)
                 .aggregate(ArrayList::new, Rows::with, Rows::without, byItem);
-        KTable<String, List<Rows.Bid>> valid = auction.items.join(bids, GroupedAuction::valid, Rows.table("valid", Rows.BIDS));
-        auction.finish(valid);
+        auction.finish(auction.items.join(bids, GroupedAuction::valid, Rows.table("valid", Rows.BIDS)));
     }
 
     private static List<Rows.Bid> valid(Rows.Item item, List<Rows.Bid> bids) {

@@ -16,10 +16,14 @@ public final class JoinedAuction {
             ? auction.bidMessages().selectKey((item, bid) -> bid.id()).toTable(Rows.table("bids", Rows.BID))
             : auction.bidRows();
         KTable<String, List<Rows.Bid>> validByItem = bids
-            .join(auction.items, Rows.Bid::item, (bid, item) -> item.accepts(bid) ? bid : null, Rows.table("valid", Rows.BID))
+            .join(auction.items, Rows.Bid::item, JoinedAuction::ifValid, Rows.table("valid", Rows.BID))
             .groupBy((id, bid) -> KeyValue.pair(bid.item(), bid), Grouped.with(Serdes.String(), Rows.BID))
             .aggregate(ArrayList::new, Rows::with, Rows::without, Rows.table("valid-by-item", Rows.BIDS))
             .filter((item, valid) -> !valid.isEmpty());
         auction.finish(validByItem);
+    }
+
+    private static Rows.Bid ifValid(Rows.Bid bid, Rows.Item item) {
+        return item.accepts(bid) ? bid : null;
     }
 }
