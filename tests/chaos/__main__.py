@@ -19,7 +19,7 @@ def main():
     by_name = {fault.__name__: fault for fault in FAULTS}
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--messages", type=int, default=200_000, metavar="N", help="send at least so many transfers")
-    parser.add_argument("--faults", type=int, default=56, metavar="N", help="strike so often, with each kind in turn")
+    parser.add_argument("--faults", type=int, default=60, metavar="N", help="strike so often, with each kind in turn")
     parser.add_argument("--only", choices=by_name, action="append", metavar="FAULT", help="one of %(choices)s")
     parser.add_argument("--seed", type=int, default=0, help="for the traffic and the order of the faults")
     options = parser.parse_args()

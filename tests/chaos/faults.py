@@ -59,6 +59,17 @@ def kill_the_home(ledger):
     ledger.home_worker()
 
 
+def pause_the_home(ledger):
+    """Until a peer has taken it over, so that it wakes up as a zombie."""
+    group = ledger.deployed.plan.home.group
+    if len(ledger.fleet.workers[group]) == 1:
+        ledger.fleet.add_worker(group)
+    worker = ledger.home_worker()
+    worker.pause()
+    ledger.home_worker(besides=worker)
+    worker.resume()
+
+
 def let_a_worker_leave_and_join(ledger):
     worker = _busy_worker(ledger)
     ledger.time_takeover("SIGTERM", worker.stop)
@@ -190,6 +201,7 @@ FAULTS = (
     kill_and_restart_a_worker,
     kill_the_gateway,
     kill_the_home,
+    pause_the_home,
     pause_a_worker,
     let_a_worker_leave_and_join,
     delete_a_data_folder,

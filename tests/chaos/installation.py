@@ -48,10 +48,10 @@ class Installation:
         """The running ones of the accounts."""
         return [worker for worker in self.fleet.workers[self.accounts.name] if worker.is_wanted]
 
-    def home_worker(self):
+    def home_worker(self, besides=None):
         """The worker that runs the home task, once one does."""
         home = self.deployed.plan.home
-        workers = [worker for worker in self.fleet.workers[home.group] if worker.is_wanted]
+        workers = [worker for worker in self.fleet.workers[home.group] if worker.is_wanted and worker is not besides]
         return self.until(lambda: next((worker for worker in workers if str(home) in _tasks_of(worker)), None))
 
     def until(self, probe):
