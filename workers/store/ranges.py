@@ -58,10 +58,7 @@ class RangeReader:
     def page(self, start: bytes, end: bytes, limit: int) -> Page:
         if page := self.snapshot().page_without_tombstones(start, end, limit):
             return page
-        # A bound keeps it from the tombstones behind the range. rocksdict does not copy `end`, which outlives it.
-        options = ReadOptions()
-        options.set_iterate_upper_bound(end)
-        return self.page_over_tombstones(self._rows.iter(options), start, end, limit)
+        return self.page_over_tombstones(start, end, limit)
 
     def last_page(self, start: bytes, end: bytes, limit: int) -> Page:
         """The range's last rows, backwards."""
@@ -82,7 +79,16 @@ class RangeReader:
         cursor.status()
         return Page(rows, is_last=False)
 
-    def page_over_tombstones(self, cursor: RdictIter, start: bytes, end: bytes, limit: int) -> Page:
+    def page_over_tombstones(
+        self, start: bytes, end: bytes, limit: int, as_of: tuple[int, RdictIter] | None = None
+    ) -> Page:
+        """`as_of` has the sequence number and an iterator of a snapshot, which is used if there are later commits."""
+        # A bound keeps it from the tombstones behind the range. rocksdict does not copy `end`, which outlives it.
+        options = ReadOptions()
+        options.set_iterate_upper_bound(end)
+        cursor = self._rows.iter(options)
+        if as_of and as_of[0] != self._rows.latest_sequence_number():
+            cursor = as_of[1]
         began = time.thread_time()
         page = _read(cursor, start, end, limit)
         lost = time.thread_time() - began - _USUAL_PAGE_SECONDS - len(page.rows) * _USUAL_ROW_SECONDS
@@ -161,7 +167,7 @@ class RangeSnapshot:
         with self._lock:
             if self._cursors is None:
                 raise SnapshotClosed
-            return self._reader.page_over_tombstones(self._cursors[1], start, end, limit)
+            return self._reader.page_over_tombstones(start, end, limit, (self.sequence, self._cursors[1]))
 
     def page_without_tombstones(self, start: bytes, end: bytes, limit: int) -> Page | None:
         """Gives `None` if it meets many, or anything else that stops an iterator."""

@@ -182,12 +182,24 @@ def test_snapshots_close_by_themselves_and_with_their_database(stored):
     Database(stored.database.folder).close()
 
 
+def test_a_snapshot_reads_its_own_rows_behind_many_tombstones(stored):
+    stored.fill()
+    for n in range(1, ROWS):
+        stored.table.delete(row(n))
+    stored.commit()
+    snapshot = stored.tables.snapshot()
+    assert list(snapshot.rows("T")) == [row(0)]
+    stored.table.delete(row(0))
+    stored.commit()
+    assert list(snapshot.rows("T")) == [row(0)] and list(stored.tables.snapshot().rows("T")) == []
+
+
 def test_reads_that_are_slowed_by_tombstones_have_them_compacted_away(stored, monkeypatch):
     stored.fill()
     for n in range(ROWS):
         stored.table.delete(row(n))
     stored.commit()
-    monkeypatch.setattr(ranges, "_USUAL_PAGE_SECONDS", -1)  # Each read counts as slow.
+    monkeypatch.setattr(ranges, "_USUAL_PAGE_SECONDS", -1)  # Each read over tombstones counts as slow.
     assert list(stored.tables.snapshot().rows("T")) == list(stored.table.scan()) == []
     for thread in threading.enumerate():
         if thread.name == "compaction":
