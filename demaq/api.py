@@ -196,8 +196,8 @@ def open(
 ) -> EmbeddedApp:
     """Runs a `.dq` file in this process, with its history in the folder `data` or in a temporary one.
 
-    With the folder of a `plan`, it runs the planned groups and partitions. `drop` names the queues and classes whose
-    stored messages a change to the application may discard.
+    With the folder of a `plan`, it runs the planned groups and partitions. `drop` names the queues, classes and
+    relations whose stored messages or rows a change to the application may discard.
     """
     with ExitStack() as resources:
         folder = Path(resources.enter_context(TemporaryDirectory(prefix="demaq-")) if data is None else data)
