@@ -19,7 +19,7 @@ Drops = Annotated[
     typer.Option(
         "--drop",
         metavar="NAME",
-        help="Agree that a change discards what it would remove or strand of this queue, class or relation. Repeatable.",
+        help="Agree that a change discards what it removes or strands of this queue, class or relation. Repeatable.",
     ),
 ]
 Bootstrap = Annotated[
