@@ -16,7 +16,10 @@ _REPORT_EVERY_BATCHES = 100
 
 
 def measure_growth(folder: Path, sizes: Sizes) -> None:
-    """Two embedded auctions take turns. Their keys are random, so the cache holds a tenth as much of the larger."""
+    """Two embedded auctions take turns. Their keys are random, so the cache cannot hide the store.
+
+    The first withdrawal of a bid builds an index on its id, which is why the warm-up matters here.
+    """
     counts = sizes.scaled(200_000), sizes.scaled(2_000_000)
     batches = max(1, sizes.scaled(10_000) // sizes.batch)
     with ExitStack() as stack:
