@@ -1,7 +1,7 @@
 """Matches the atoms of a view's clause with the columns of their tables, and infers the types of its variables."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dqlang import ast
@@ -12,6 +12,7 @@ from dqlang.semantics.expression_types import NOTHING, NUMBERS, PENDING, Inferre
 from dqlang.semantics.scopes import VariableKey, bound_by, focus_use, free_variables
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.semantics.tables import AggregateFunction, BodyAtom, ClauseVariable, Comparand, HeadTerm, Term, ViewClause
+from dqlang.tables.keys import cell_type
 from dqlang.tables.schema import Column, ColumnType
 
 _COLUMN_TYPES = {str(column_type): column_type for column_type in ColumnType}
@@ -107,7 +108,8 @@ class ClauseTyping:
         for placed in self._arguments:
             terms[id(placed.atom)][placed.place] = self._term(placed, variables)
         body = tuple(BodyAtom(atom.table.name, tuple(terms[id(atom)]), atom.is_negated, atom) for atom in atoms)
-        return ViewClause(self.view, variables, body, tuple(map(self._head_term, self.view.columns, columns)))
+        head = tuple(map(self._head_term, self.view.columns, columns))
+        return ViewClause(self.view, variables, body, head, tuple(self._equations(variables)))
 
     def _placed(self, atom: ast.Atom) -> list[_Placed]:
         name, arguments = atom.table.name, atom.arguments
@@ -180,11 +182,40 @@ class ClauseTyping:
         used = frozenset(variables.keys() & free_variables(argument.value))
         return Comparand(argument.value, column_type(self._values[id(argument)]), used)
 
+    def _equations(self, variables: Mapping[VariableKey, ClauseVariable]) -> Iterator[tuple[VariableKey, Comparand]]:
+        conditions = self.view.conditions
+        for place, condition in enumerate(conditions):
+            for key, value in equalities(condition):
+                given = self._inference.of(value)
+                found, variable = column_type(given), variables.get(key)
+                if variable and found and not given.is_many and cell_type(found) is cell_type(variable.type):
+                    closed = _with_lets(value, conditions[:place])
+                    yield key, Comparand(closed, found, frozenset(variables.keys() & free_variables(closed)))
+
     def _head_term(self, node: ast.ColumnDecl, column: Column) -> HeadTerm:
         (function, value), given = _split_aggregate(node), self._values[id(node)]
         if function and function is not AggregateFunction.AVG and given.is_known and given.is_many:
             value = node.value  # The function first reduces the items of one match.
         return HeadTerm(value, column_type(given) or column.type, function, node)
+
+
+def equalities(node: ast.Node) -> Iterator[tuple[VariableKey, ast.Expr]]:
+    """The variables that a `where` sets equal to an expression."""
+    match node:
+        case ast.WhereClause() | ast.Logical("and"):
+            yield from (pair for child in ast.children(node) for pair in equalities(child))
+        case ast.Comparison("eq" | "=", left, right):
+            sides = ((left, right), (right, left))
+            yield from ((one.name.expanded, other) for one, other in sides if isinstance(one, ast.VariableRef))
+
+
+def _with_lets(value: ast.Expr, earlier: Sequence[ast.Clause]) -> ast.Expr:
+    used, lets = free_variables(value), list[ast.LetClause]()
+    for clause in reversed(earlier):
+        if isinstance(clause, ast.LetClause) and clause.variable.name.expanded in used:
+            used |= free_variables(clause.value)
+            lets.append(clause)
+    return ast.Flwor(tuple(reversed(lets)), value, position=value.position) if lets else value
 
 
 def _split_aggregate(column: ast.ColumnDecl) -> tuple[AggregateFunction | None, ast.Expr | None]:

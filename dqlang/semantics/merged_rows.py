@@ -10,6 +10,7 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import Diagnostics
 from dqlang.errors.codes import MERGED_ROWS
+from dqlang.semantics.clause_typing import equalities
 from dqlang.semantics.scopes import VariableKey, free_variables
 from dqlang.semantics.tables import (
     AggregateFunction,
@@ -146,10 +147,10 @@ class _Clause:
     def _identified(self, known: _Variables) -> list[tuple[BodyAtom, _Variables]]:
         """The atoms of which the known variables determine one row, each with the variables of its key."""
         found: dict[int, tuple[BodyAtom, _Variables]] = {}
-        equalities = [pair for condition in self._clause.conditions for pair in _equalities(condition)]
+        equal = [pair for condition in self._clause.conditions for pair in equalities(condition)]
         size = -1
         while size < (size := len(known)):
-            known.update(key for key, value in equalities if self._used_by(value) <= known)
+            known.update(key for key, value in equal if self._used_by(value) <= known)
             for number, atom in enumerate(self._atoms):
                 key = next((key for key in self._keys(atom) if _are_determined(atom, key, known)), None)
                 if key is not None and number not in found:
@@ -181,13 +182,3 @@ def _are_determined(atom: BodyAtom, places: Iterable[int], known: _Variables) ->
         term is not None and (term.variables <= known if isinstance(term, Comparand) else term.name.expanded in known)
         for term in map(atom.terms.__getitem__, places)
     )
-
-
-def _equalities(node: ast.Node) -> Iterator[tuple[VariableKey, ast.Expr]]:
-    """The variables that a `where` sets equal to an expression."""
-    match node:
-        case ast.WhereClause() | ast.Logical("and"):
-            yield from (pair for child in ast.children(node) for pair in _equalities(child))
-        case ast.Comparison("eq" | "=", left, right):
-            sides = ((left, right), (right, left))
-            yield from ((one.name.expanded, other) for one, other in sides if isinstance(one, ast.VariableRef))

@@ -75,6 +75,8 @@ class ViewClause(NamedTuple):
     atoms: tuple[BodyAtom, ...]
     """In their written order. All may be negated."""
     head: tuple[HeadTerm, ...]
+    equations: tuple[tuple[VariableKey, Comparand], ...]
+    """The variables that a `where` sets equal to one value of their type. The value includes the `let`s it uses."""
 
     @property
     def conditions(self) -> tuple[ast.LetClause | ast.WhereClause, ...]:

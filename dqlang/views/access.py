@@ -16,6 +16,7 @@ from dqlang.tables.cells import EMPTY
 from dqlang.tables.keys import NO_CELL, promoted
 from dqlang.tables.schema import Row
 from dqlang.tables.storage import HostOrder, HostTable
+from dqlang.views.key_tables import KeyTable
 
 Reader: TypeAlias = Callable[[Row], Any]
 """Gives the rows for a key or, on the path `VALUE`, the value of a row."""
@@ -27,6 +28,8 @@ class AccessPath(NamedTuple):
     columns: tuple[int, ...]
     doubles: tuple[int, ...] = ()
     """The columns of integers or decimals for which the key has an xs:double."""
+    key_table: int = 0
+    """If the key starts with a hash, the number of the clause's key table that has it, from 1."""
 
 
 VALUE = AccessPath((-1,))
@@ -38,7 +41,9 @@ class TableAccess:
 
     __slots__ = ("is_value", "is_weighted", "key_of", "read", "table")
 
-    def __init__(self, table: HostTable, width: int, is_weighted: bool, path: AccessPath) -> None:
+    def __init__(
+        self, table: HostTable, width: int, is_weighted: bool, path: AccessPath, keys: KeyTable | None
+    ) -> None:
         self.table = table
         self.is_weighted = is_weighted
         """Whether the value of a row is its number of copies."""
@@ -46,7 +51,11 @@ class TableAccess:
         self.key_of = _key_function(path)
         self.read: Reader = table.get
         """Reads the table as it is."""
-        if path.doubles:
+        if keys:
+            cells_of = self.key_of
+            self.key_of = lambda row: (keys.hash_of(row), *cells_of(row))
+            self.read = keys.reader(path.columns)
+        elif path.doubles:
             others = tuple(column for column in path.columns if column not in path.doubles)
             self.read = partial(_rows_by_double, table.ordered(others, path.doubles[0]), path, self.key_of)
         elif not self.is_value:
@@ -72,7 +81,7 @@ class TableAccess:
 
 
 def _key_function(path: AccessPath) -> Callable[[Row], Row]:
-    columns, doubles = path
+    columns, doubles, _ = path
     if doubles:
         return lambda row: tuple([promoted(row[column]) if column in doubles else row[column] for column in columns])
     if len(columns) > 1:

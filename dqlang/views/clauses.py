@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from dqlang.tables.schema import Row
 from dqlang.views.access import AccessPath, Reader, TableAccess
 from dqlang.views.interface import Changes, TableOpener
+from dqlang.views.key_tables import KeyTable
 from dqlang.views.states import EITHER, KEPT, OLD, TableState, reader_of, was_empty
 from dqlang.views.steps import ViewStep
 
@@ -50,12 +51,24 @@ class DeltaRule:
     """It is set once the generated module has been loaded."""
 
 
+@dataclass
+class KeyRule:
+    """A key rule is a generated function of the step and some rows of an atom, which yields rows of a key table."""
+
+    atom: int
+    part: str
+    """The name of the key table among the private tables of the view."""
+    run: Callable[[ViewStep, Iterable[Row]], Iterable[Row]] = field(init=False)
+    """It is set once the generated module has been loaded."""
+
+
 class CompiledClause(NamedTuple):
     """A compiled clause has a delta rule for each atom and, if none is positive, a last one that makes its match."""
 
     view: str
     atoms: tuple[CompiledAtom, ...]
     rules: tuple[DeltaRule, ...]
+    key_rules: tuple[KeyRule, ...]
 
     @property
     def is_recursive(self) -> bool:
@@ -78,8 +91,16 @@ class OpenClause:
         self.window: tuple[int, Row] | None = None
         """During its fill, an atom and the last of its rows that the clause sees."""
         self._step = step
+        self.key_tables: list[tuple[str, KeyTable]] = []
+        """Each with the name of its source."""
+        for rule in clause.key_rules:
+            keys = KeyTable(self.tables[rule.atom], table(self.view, rule.part), partial(rule.run, step))
+            self.key_tables.append((self.atoms[rule.atom].table, keys))
+        numbered = [None, *(keys for _, keys in self.key_tables)]
         accesses = {
-            (number, path): TableAccess(self.tables[number], atom.width, atom.is_weighted, path)
+            (number, path): TableAccess(
+                self.tables[number], atom.width, atom.is_weighted, path, numbered[path.key_table]
+            )
             for number, path in clause.reads()
             for atom in [clause.atoms[number]]
         }

@@ -1,7 +1,8 @@
 """What all maintainers share: steps within their limits, and fills."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import islice
 from time import thread_time
 from typing import TypeVar
@@ -13,6 +14,7 @@ from dqlang.runtime.failures import placed
 from dqlang.tables.schema import Row
 from dqlang.views.clauses import CompiledClause, Matches, OpenClause
 from dqlang.views.interface import Changes, Cursor, TableOpener
+from dqlang.views.key_tables import KeyTable
 from dqlang.views.steps import TOO_MANY_ROWS, StepOverflow, ViewStep
 
 _CHUNK_FAN_OUT = 16
@@ -27,21 +29,24 @@ _Work = TypeVar("_Work")
 class ViewMaintainer(ABC):
     """A view maintainer runs each step in two phases: one that may fail and can be undone, and one that cannot fail.
 
-    A fill takes the clauses without recursion in turn, and reads the rows of each one's largest input in their order.
-    Its cursor is the number of the clause, that of the atom, and the last row that was read.
+    A fill takes the key tables in turn, and then the clauses without recursion. Of each clause, it reads the rows of
+    the largest input in their order. Its cursor is the number of the key table or clause, counted through both, that
+    of the atom, and the last row that was read.
     """
 
     def __init__(self, clauses: Sequence[CompiledClause], table: TableOpener, step: ViewStep, cursor: Cursor) -> None:
         self._step = step
         self._clauses = [OpenClause(clause, table, step) for clause in clauses]
         self._filled = [clause for clause in self._clauses if not clause.is_recursive]
+        self._key_tables = [each for clause in self._clauses for each in clause.key_tables]
+        self._changed_keys: list[tuple[KeyTable, list[Row]]] = []
         self._chunk_rows = _FIRST_CHUNK_ROWS
         self.cursor = cursor
         self._move(cursor)
 
     def apply(self, changes: Changes) -> None:
         try:
-            self._attempt(self._follow, changes, self._step.max_rows)
+            self._attempt(self._follow_with_keys if self._key_tables else self._follow, changes, self._step.max_rows)
         except StepOverflow:
             raise self._too_many_rows() from None
         self._finish(changes)
@@ -87,6 +92,15 @@ class ViewMaintainer(ABC):
     def _undo(self) -> None:
         """Forgets the step, and takes back its writes."""
 
+    def _follow_with_keys(self, changes: Changes) -> None:
+        for source, keys in self._key_tables:
+            self._update_keys(keys, changes.get(source, ()))
+        self._follow(changes)
+        self._changed_keys = []
+
+    def _update_keys(self, keys: KeyTable, rows: Iterable[Row]) -> None:
+        self._changed_keys.append((keys, keys.update(rows)))
+
     def _attempt(self, work: Callable[[_Work], None], argument: _Work, room: int) -> None:
         step, thread = self._step, WATCHDOG.local.thread
         outer, budget = thread.budget, step.budget
@@ -105,6 +119,9 @@ class ViewMaintainer(ABC):
                     step.readers = {}
         except (StepOverflow, XQueryError, MemoryError, Interrupt) as cause:
             self._undo()
+            while self._changed_keys:
+                keys, rows = self._changed_keys.pop()
+                keys.toggle(rows)
             step.abandon()
             if isinstance(cause, StepOverflow):
                 raise
@@ -114,10 +131,12 @@ class ViewMaintainer(ABC):
         """Returns the number of rows that it has read."""
         number, atom, last = self.cursor
         self._step.room = room
-        if number == len(self._filled):  # Each clause is recursive, so the views stay empty.
+        if not self._filled:  # Each clause is recursive, so the views stay empty.
             self._move(None)
             return 0
-        clause = self._filled[number]
+        if number < len(self._key_tables):
+            return self._fill_keys(size, room)
+        clause = self._filled[number - len(self._key_tables)]
         positive = [place for place, each in enumerate(clause.atoms) if not each.negation]
         driver: list[tuple[Row, int]] = [((), 1)]
         if positive:
@@ -130,14 +149,23 @@ class ViewMaintainer(ABC):
         if positive and len(driver) == size:
             self._move((number, atom, driver[-1][0]))
         else:
-            self._move((number + 1, 0, None) if number + 1 < len(self._filled) else None)
+            self._move(None if clause is self._filled[-1] else (number + 1, 0, None))
         self._step.report_failures()
         return len(driver)
 
+    def _fill_keys(self, size: int, room: int) -> int:
+        number, _, last = self.cursor
+        _, keys = self._key_tables[number]
+        rows = [row for row, _ in islice(keys.source.scan(None if last is None else tuple(last)), size)]
+        self._attempt(partial(self._update_keys, keys), rows, room)
+        self._changed_keys = []
+        self._move((number, 0, rows[-1]) if len(rows) == size else (number + 1, 0, None))
+        return len(rows)
+
     def _move(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        number, atom, last = cursor or (len(self._filled), 0, None)
-        for place, clause in enumerate(self._filled):
+        number, atom, last = cursor or (len(self._key_tables) + len(self._filled), 0, None)
+        for place, clause in enumerate(self._filled, len(self._key_tables)):
             clause.window = (atom, tuple(last)) if place == number and last is not None else None
             clause.is_active = place < number or clause.window is not None
 

@@ -95,6 +95,11 @@ class Expressions:
         right, name = self.leaf(self.comparable(type_name)), self._random.choice([*_COMPARISONS, "ne", "le", "ge"])
         return _strict(f"{{}} {name} {{}}", _on_numbers(getattr(operator, name)), left, right)
 
+    def equation(self):
+        type_name = self._random.choice([*self.types.values(), "integer"])
+        left, right = self.leaf(type_name), self._random.choice([self.leaf, self.any])(type_name)
+        return _strict("{} eq ({})", operator.eq, left, right)
+
     def failing_condition(self):
         return _strict("6 idiv {} ge 2", lambda value: int(6 / value) >= 2, self.leaf("integer"))
 

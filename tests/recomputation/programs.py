@@ -245,8 +245,10 @@ class Program:
 
     def _condition(self, expressions, name, is_recursive):
         choice = self._random.random()
-        if choice < 0.55:
-            return None, expressions.condition() if choice < 0.4 else expressions.failing_condition()
+        if choice < 0.45:
+            return None, expressions.condition() if choice < 0.3 else expressions.failing_condition()
+        if choice < 0.65:
+            return None, expressions.equation()
         type_name = self._random.choice(self._types)
         value = expressions.bounded(type_name) if is_recursive else expressions.any(type_name)
         expressions.types[name] = type_name

@@ -2,7 +2,8 @@
 
 A combination of rows, one from each positive atom, is no match if an argument differs from its column, a negated atom
 has a row, or a `where` is false. Otherwise it fails if any argument, condition or part of the head does. The conditions
-are evaluated in their written order, up to the first that is false or fails.
+are evaluated in their written order, up to the first that is false or fails. But an equation that joins atoms counts
+ahead of its turn where it is false, so that an index can stand for it.
 """
 
 from collections import Counter
@@ -33,7 +34,7 @@ class JoinAtom(NamedTuple):
     arguments: Mapping[int, Operand]
     """By column, the expressions that the column is compared with. Its variable is then made up."""
     hints: tuple[Hint, ...]
-    """What the arguments say about the variables in them."""
+    """What the arguments say about their columns, and about the variables in them."""
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -60,8 +61,10 @@ class JoinBody:
     """The conditions that may be tested as soon as their variables are bound."""
     conditions: tuple[_Condition, ...]
     """The others, which wait for a whole match."""
+    equations: tuple[Hint, ...]
+    """The equations among the conditions that join atoms. Like arguments, they are also tested ahead of their turn."""
     hints: tuple[Hint, ...]
-    """What the guards say about their variables."""
+    """What the guards and the equations say about their variables."""
     joined: frozenset[VariableKey]
     """The variables that stand alone more than once in positive atoms."""
 
@@ -70,10 +73,23 @@ def join_body(clause: ViewClause, tables: Mapping[str, Table]) -> JoinBody:
     variables = dict(clause.variables)
     atoms = tuple(_join_atom(number, atom, tables[atom.table], variables) for number, atom in enumerate(clause.atoms))
     guards, conditions = _split_conditions(clause)
-    hints = tuple(hint for guard in guards for hint in _hints(guard.value, variables))
+    equations = tuple(_join_equations(clause, atoms, guards))
+    hints = (*(hint for guard in guards for hint in _hints(guard.value, variables)), *equations)
     uses = Counter(key for atom in atoms if not atom.is_negated for key in atom.variables.values())
     joined = frozenset(key for key, count in uses.items() if count > 1)
-    return JoinBody(variables, atoms, tuple(guards), tuple(conditions), hints, joined)
+    return JoinBody(variables, atoms, tuple(guards), tuple(conditions), equations, hints, joined)
+
+
+def _join_equations(clause: ViewClause, atoms: tuple[JoinAtom, ...], guards: list[Operand]) -> Iterator[Hint]:
+    guarded = {id(side) for guard in guards for side in ast.children(guard.value)}
+    positive = [set(atom.variables.values()) for atom in atoms if not atom.is_negated]
+    for key, side in clause.equations:
+        if id(side.value) not in guarded and not any({key, *side.variables} <= known for known in positive):
+            yield key, _operand(side, clause.variables)
+
+
+def _operand(term: Comparand, variables: Variables) -> Operand:
+    return total_operand(term.value, variables) or Operand(term.value, term.type, term.variables, False)
 
 
 def _split_conditions(clause: ViewClause) -> tuple[list[Operand], list[_Condition]]:
@@ -100,14 +116,14 @@ def _join_atom(number: int, atom: BodyAtom, table: Table, variables: dict[Variab
     keys, arguments, hints = {}, {}, list[Hint]()
     for place, (term, column) in enumerate(zip(atom.terms, table.columns, strict=True)):
         if isinstance(term, Comparand):
-            total = total_operand(term.value, variables)
-            argument = arguments[place] = total or Operand(term.value, term.type, term.variables, False)
+            argument = arguments[place] = _operand(term, variables)
             # The driver of a negated atom holds keys, in which a column is already promoted.
             column_type = ColumnType.DOUBLE if atom.is_negated and argument.promotes(column.type) else column.type
             name = ast.Name(_COLUMN_VARIABLES, f"{number}.{place}")
             variables[name.expanded] = ClauseVariable(name, column_type, column.is_optional)
             keys[place] = name.expanded
-            hints += solutions(term.value, ast.VariableRef(name), variables) if total else ()
+            hints += solutions(term.value, ast.VariableRef(name), variables) if argument.is_total else ()
+            hints.append((name.expanded, argument))
         elif term:
             keys[place] = term.name.expanded
     return JoinAtom(table, atom.is_negated, keys, arguments, tuple(hints))

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from dqlang.compiler.python.code import NONE, Code, Identifier, called, joined, py
 from dqlang.compiler.python.statements import Assign, Continue, Evaluate, For, If, Unpack
 from dqlang.compiler.python.writer import MAX_DEPTH, Writer
-from dqlang.compiler.views.bodies import JoinAtom, JoinBody
+from dqlang.compiler.views.bodies import Hint, JoinAtom, JoinBody
 from dqlang.compiler.views.cell_tests import can_join
 from dqlang.compiler.views.evaluations import ClauseEvaluations, row_of
 from dqlang.compiler.views.join_order import JoinStep
@@ -14,10 +14,12 @@ from dqlang.errors import XQueryError
 from dqlang.semantics.scopes import VariableKey
 from dqlang.tables import keys
 from dqlang.tables.schema import ColumnType, TableKind
-from dqlang.views import steps
+from dqlang.views import key_tables, steps
 from dqlang.views.access import VALUE, AccessPath
 
 _UNUSED = Identifier("_")
+ComputedKeys = list[tuple[int, tuple[Hint, ...]]]
+"""For each key table of a clause, its atom and the equations whose values it hashes."""
 
 
 class DeltaRuleWriter:
@@ -30,8 +32,13 @@ class DeltaRuleWriter:
         evaluations: ClauseEvaluations,
         label: tuple[str, int],
         recursive: Container[str],
+        computed_keys: ComputedKeys,
     ) -> None:
-        """`label` is the view, and the clause's number in its stratum. `recursive` is empty without recursion."""
+        """`label` is the view, and the clause's number in its stratum. `recursive` is empty without recursion.
+
+        The writers of a clause share `computed_keys`, to which each adds those that its rule needs.
+        """
+        self._computed_keys = computed_keys
         self._w = w
         self._body = body
         self._evaluations = evaluations
@@ -48,6 +55,7 @@ class DeltaRuleWriter:
         self._errors: list[Code] = []
         """The results that may be errors."""
         self._guards = list(body.guards)
+        self._equations = list(body.equations)
         self._negated = {number: atom for number, atom in enumerate(body.atoms) if atom.is_negated}
         self._uncompared: list[tuple[int, int]] = []
         """The atoms and columns whose cells have yet to be compared with their arguments."""
@@ -64,6 +72,19 @@ class DeltaRuleWriter:
             if self.readers:
                 with w.inside(start):
                     w.add(Unpack(list(self.readers.values()), readers))
+        return function.name
+
+    def write_keys(self, number: int, computed: tuple[Hint, ...]) -> Identifier:
+        """Writes a key rule instead of a delta rule."""
+        w = self._w
+        with w.function(1, w.name("keys")) as function:
+            w.current = w.add(For((row := w.local(), function.parameters[0])))
+            self._bind(number, self._body.atoms[number], row, ())
+            self._test_guards()
+            cells = [w.let(self._value_of(hint)) for hint in computed]
+            for cell in cells:
+                self._skip_if(py("{} == {}", cell, w.constant(keys.NO_CELL)))
+            w.add(Evaluate(py("yield ({}, *{})", w.call(key_tables.key_hash, *cells), row)))
         return function.name
 
     def _drive(self, number: int | None, changes: Code) -> None:
@@ -87,7 +108,7 @@ class DeltaRuleWriter:
                 row = w.let(row_of(list(cells.values())))
                 value: Code | None = w.let(called(self._reader(step.number, VALUE), row))
                 self._skip_if(py("{} is None", value or NONE))
-                self._joined(step, row, value)
+                self._joined(step, step.path, row, value)
             elif w.current.depth > MAX_DEPTH:  # Python nests at most 20 loops in a function.
                 with w.function(name=w.name("delta")) as function:
                     self._loop(step, cells)
@@ -99,18 +120,25 @@ class DeltaRuleWriter:
         self._yield_match()
 
     def _loop(self, step: JoinStep, cells: dict[int, Code]) -> None:
-        w = self._w
-        rows = called(self._reader(step.number, step.path), row_of(list(cells.values())))
+        w, path, key = self._w, step.path, row_of(list(cells.values()))
+        if step.computed:
+            if (computed := (step.number, step.computed)) not in self._computed_keys:
+                self._computed_keys.append(computed)
+            path = path._replace(key_table=self._computed_keys.index(computed) + 1)
+            hashed = w.call(key_tables.key_hash, *(self._cells[variable] for variable, _ in step.computed))
+            rows = w.call(key_tables.rows_by_hash, self._reader(step.number, path), hashed, key)
+        else:
+            rows = called(self._reader(step.number, path), key)
         if failing := [cells[column] for column, key in step.keys.items() if not key.is_total]:
             wider = step.without_failing_keys()
             others = called(self._reader(step.number, wider.path), row_of([cells[column] for column in wider.keys]))
             rows = py("{} if {} else {}", rows, _are_cells(failing), others)
         w.current = w.add(For((row := w.local(), rows)))
-        self._joined(step, row, None)
+        self._joined(step, path, row, None)
 
-    def _joined(self, step: JoinStep, row: Code, value: Code | None) -> None:
+    def _joined(self, step: JoinStep, path: AccessPath, row: Code, value: Code | None) -> None:
         w, atom = self._w, step.atom
-        self.look_ups.append((atom, step.path))
+        self.look_ups.append((atom, path))
         self._bind(step.number, atom, row, {column for column, key in step.keys.items() if key.is_total})
         self._test_what_is_bound()
         if atom.table.name in self._recursive:
@@ -152,19 +180,31 @@ class DeltaRuleWriter:
             if variables[key].type is ColumnType.INTEGER and atom.columns[column].type is ColumnType.DECIMAL:
                 self._skip_if(py('"." in {}', cell))
 
-    def _test_what_is_bound(self) -> None:
-        bound = self._cells.keys()
-        for guard in [guard for guard in self._guards if guard.variables <= bound]:
+    def _test_guards(self) -> None:
+        for guard in [guard for guard in self._guards if guard.variables <= self._cells.keys()]:
             self._guards.remove(guard)
             if not (test := self._evaluations.test(guard, self._cells)):
                 self._errors.append(test := self._w.let(self._evaluations.truth(guard, self._cells)))
             self._skip_if(py("not ({})", test))
+
+    def _test_what_is_bound(self) -> None:
+        bound = self._cells.keys()
+        self._test_guards()
+        for hint in [hint for hint in self._equations if hint[0] in bound and hint[1].variables <= bound]:
+            self._equations.remove(hint)
+            key = self._w.let(self._value_of(hint))
+            self._skip_if(joined(" and ", [py("{} != {}", self._cells[hint[0]], key), _are_cells([key])]))
         for number, column in list(self._uncompared):
             if self._body.atoms[number].arguments[column].variables <= bound:
                 self._uncompared.remove((number, column))
                 self._compare(number, column)
         for number in [number for number, atom in self._negated.items() if atom.needs() <= bound]:
             self._test_absence(number, self._negated.pop(number))
+
+    def _value_of(self, hint: Hint) -> Code:
+        """The cell that the variable must have, or an error."""
+        variable, operand = hint
+        return self._evaluations.key(operand, self._body.variables[variable].type, self._cells)
 
     def _compare(self, number: int, column: int) -> None:
         atom = self._body.atoms[number]
@@ -207,7 +247,7 @@ class DeltaRuleWriter:
         else:
             key = self._evaluations.key(operand, column_type, self._cells)
         key = self._keys[number, column] = w.let(key)
-        if not operand.is_total:
+        if not operand.is_total and column in atom.arguments:  # An equation fails in its turn among the conditions.
             self._errors.append(key)
         return key
 

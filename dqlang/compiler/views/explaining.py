@@ -39,17 +39,22 @@ def aggregate_lines(groups: GroupPlan, source: Table) -> Iterator[str]:
 def index_lines(paths: Iterable[tuple[Table, AccessPath]]) -> list[str]:
     """A whole row is found by the table's own order, and so are all rows."""
     indexes = {
-        _columns(table, path.columns)
+        f"{table.name}({_key(table, path)})"
         for table, path in paths
-        if path != VALUE and (path.doubles or 0 < len(path.columns) < len(table.columns))
+        if path != VALUE and (path.doubles or path.key_table or 0 < len(path.columns) < len(table.columns))
     }
     return [f"indexes: {', '.join(sorted(indexes))}"] if indexes else []
 
 
 def _look_up(atom: JoinAtom, path: AccessPath) -> str:
-    if not path.columns:
+    if not (path.columns or path.key_table):
         return f"{'any row' if atom.is_negated else 'every row'} of {atom.table.name}"
-    return f"{atom.table.name} by ({', '.join(atom.columns[place].name for place in path.columns)})"
+    return f"{atom.table.name} by ({_key(atom.table, path)})"
+
+
+def _key(table: Table, path: AccessPath) -> str:
+    names = [table.columns[place].name for place in path.columns]
+    return ", ".join([*names, "a computed key"] if path.key_table else names)
 
 
 def _columns(table: Table, places: Iterable[int]) -> str:

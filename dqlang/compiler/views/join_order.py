@@ -17,6 +17,8 @@ class JoinStep(NamedTuple):
     atom: JoinAtom
     keys: Mapping[int, Operand]
     """By column, in their order."""
+    computed: tuple[Hint, ...] = ()
+    """The bound variables that equal expressions over the atom's own. A key table finds the rows by these."""
 
     @property
     def path(self) -> AccessPath:
@@ -46,13 +48,31 @@ def join_order(body: JoinBody, driver: int | None, recursive: Container[str]) ->
         if not waiting:
             return steps
         solved = _solved(hints, bound)
-        candidates = (JoinStep(number, atom, _keys(atom, body, bound, solved)) for number, atom in waiting.items())
+        plain = (JoinStep(number, atom, _keys(atom, body, bound, solved)) for number, atom in waiting.items())
+        known = [hint for hint in hints if hint[0] in bound and not hint[1].variables <= bound]
+        candidates = (_with_computed_keys(step, known, body, recursive) for step in plain) if known else plain
         steps.append(best := max(candidates, key=lambda step: _merit(step, recursive)))
         joined = waiting.pop(best.number)
 
 
 def _solved(hints: list[Hint], bound: set[VariableKey]) -> dict[VariableKey, Operand]:
-    return {key: operand for key, operand in reversed(hints) if operand.variables <= bound}
+    """The first hint for a variable counts, but one that cannot fail goes before all that can."""
+    usable = [hint for hint in reversed(hints) if hint[1].variables <= bound]
+    return dict(sorted(usable, key=lambda hint: hint[1].is_total))
+
+
+def _with_computed_keys(step: JoinStep, hints: list[Hint], body: JoinBody, recursive: Container[str]) -> JoinStep:
+    """Takes the hints for bound variables, and keeps those that narrow the step beyond its columns."""
+    atom = step.atom
+    if atom.table.name in recursive or step.path.doubles or not all(key.is_total for key in step.keys.values()):
+        return step
+    own, looked_up = set(atom.variables.values()), {atom.variables[column] for column in step.keys}
+    computed = (
+        (key, operand)
+        for key, operand in hints
+        if operand.variables <= own and operand.variables - looked_up and not operand.promotes(body.variables[key].type)
+    )
+    return step._replace(computed=tuple(computed))
 
 
 def _keys(
@@ -81,6 +101,7 @@ def _merit(step: JoinStep, recursive: Container[str]) -> tuple[int, ...]:
     return (
         step.is_point,
         connected > 0,
+        bool(step.computed),
         bool(step.keys),
         -open_columns,
         connected,

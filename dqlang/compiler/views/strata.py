@@ -1,6 +1,7 @@
 """Compiles the views of a program, stratum by stratum."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Literal
 
 from dqlang.compiler.core.scope import Scope
@@ -8,14 +9,15 @@ from dqlang.compiler.core.unit import Unit
 from dqlang.compiler.python.code import Identifier
 from dqlang.compiler.views import explaining
 from dqlang.compiler.views.bodies import JoinBody, join_body
-from dqlang.compiler.views.delta_rules import DeltaRuleWriter, negation_path
+from dqlang.compiler.views.delta_rules import ComputedKeys, DeltaRuleWriter, negation_path
 from dqlang.compiler.views.evaluations import ClauseEvaluations, Output
 from dqlang.compiler.views.join_order import join_order
+from dqlang.semantics.canonical import closure, digest
 from dqlang.semantics.tables import AggregateFunction, Table, ViewClause, ViewGroup
 from dqlang.tables.schema import Column, TableKind
 from dqlang.views.access import AccessPath
 from dqlang.views.aggregates import AggregatePlan, GroupPlan
-from dqlang.views.clauses import CompiledAtom, CompiledClause, DeltaRule
+from dqlang.views.clauses import CompiledAtom, CompiledClause, DeltaRule, KeyRule
 from dqlang.views.strata import CompiledStratum
 
 _FUNCTIONS: dict[AggregateFunction, Literal["matches", "sum", "avg", "min", "max"]] = {
@@ -34,7 +36,7 @@ class ViewCompiler:
         self._unit = unit
         self._tables = unit.model.tables.tables
         self._seconds = expression_seconds
-        self._unloaded: list[tuple[DeltaRule, Identifier]] = []
+        self._unloaded: list[tuple[DeltaRule | KeyRule, Identifier]] = []
         self._strata = [self._stratum(stratum) for stratum in unit.model.tables.strata]
 
     def linked(self, function_named: Callable[[Identifier], Any]) -> list[CompiledStratum]:
@@ -44,6 +46,7 @@ class ViewCompiler:
 
     def _stratum(self, stratum: ViewGroup) -> CompiledStratum:
         clauses, lines, groups = list[CompiledClause](), list[str](), None
+        numbers = self._clause_numbers(stratum)
         for view in map(self._tables.__getitem__, stratum.names):
             for clause in view.clauses:
                 scope = Scope(self._unit, self._unit.prolog(clause.declaration))
@@ -54,13 +57,24 @@ class ViewCompiler:
                     sources = _input_columns(outputs, body)
                     is_part_of_a_row = bool(sources) and (clause.is_aggregate or len(set(sources)) == len(sources))
                     evaluations = ClauseEvaluations(scope, body, outputs, may_be_too_large=not is_part_of_a_row)
-                    clauses.append(self._clause(stratum, (view.name, len(clauses)), body, evaluations, lines))
+                    clauses.append(self._clause(stratum, (view.name, numbers[len(clauses)]), body, evaluations, lines))
                 if clause.is_aggregate:
                     groups = _group_plan(view, clause, sources)
                     lines += explaining.aggregate_lines(groups, body.atoms[0].table)
         lines += explaining.index_lines(path for clause in clauses for path in self._paths(clause))
         plan = (explaining.heading(stratum, groups), *(f"  {line}" for line in lines))
-        return CompiledStratum(stratum.names, stratum.inputs, tuple(clauses), groups, self._seconds, plan)
+        ordered = tuple(clause for _, clause in sorted(zip(numbers, clauses, strict=True)))
+        return CompiledStratum(stratum.names, stratum.inputs, ordered, groups, self._seconds, plan)
+
+    def _clause_numbers(self, stratum: ViewGroup) -> list[int]:
+        """Numbers the clauses by their content. Stored state has these numbers, and outlives a reordered source."""
+        symbols = self._unit.model.symbols
+        clauses = [clause.declaration for name in stratum.names for clause in self._tables[name].clauses]
+        if len(clauses) == 1:
+            return [0]
+        digests = [digest(closure(symbols, clause, symbols.module_of(clause))) for clause in clauses]
+        ranks = {place: rank for rank, place in enumerate(sorted(range(len(clauses)), key=digests.__getitem__))}
+        return [ranks[place] for place in range(len(clauses))]
 
     def _clause(
         self,
@@ -73,13 +87,17 @@ class ViewCompiler:
         recursive = stratum.names if stratum.is_recursive else ()
         drivers: list[int | None] = [*range(len(body.atoms))]
         drivers += [None] if all(atom.is_negated for atom in body.atoms) else []
-        rules = []
+        rules, key_rules, computed_keys = [], list[KeyRule](), ComputedKeys()
+        new_writer = partial(DeltaRuleWriter, self._unit.writer, body, evaluations, label, recursive, computed_keys)
         for driver in drivers:
-            writer = DeltaRuleWriter(self._unit.writer, body, evaluations, label, recursive)
+            writer = new_writer()
             name = writer.write(driver, join_order(body, driver, recursive))
             rules.append(DeltaRule(tuple(writer.readers)))
             self._unloaded.append((rules[-1], name))
             lines += [] if driver is None else [f"  {explaining.rule_line(body.atoms[driver], writer.look_ups)}"]
+        for atom, computed in computed_keys:
+            key_rules.append(KeyRule(atom, f"keys{label[1]}-{len(key_rules)}"))
+            self._unloaded.append((key_rules[-1], new_writer().write_keys(atom, computed)))
         atoms = (
             CompiledAtom(
                 atom.table.name,
@@ -90,7 +108,7 @@ class ViewCompiler:
             )
             for atom in body.atoms
         )
-        return CompiledClause(label[0], tuple(atoms), tuple(rules))
+        return CompiledClause(label[0], tuple(atoms), tuple(rules), tuple(key_rules))
 
     def _paths(self, clause: CompiledClause) -> Iterator[tuple[Table, AccessPath]]:
         for number, path in clause.reads():

@@ -140,6 +140,10 @@ def test_a_recursion_may_take_many_rounds(tmp_path):
         "V($x) :- A($x, $y), B($x, $y + 1)",
         "V($x) :- A(_, $y), B($x, $z) let $n := $x + 1 where $n gt 0 where 2 * $y - $x eq $z",
         "V($x) :- A(_, $y), B($x, $z) where $y eq $z * 1e0",
+        "V($y) :- A(_, $y), B(_, abs($y))",
+        "V($y) :- A($x, $y), not B($x, $y idiv 2)",
+        "V($y) :- A(_, $y), B(_, $z) where abs($z) gt 1 and $y eq $z",
+        "V($y) :- A(_, $y), B(_, $z) let $n := abs($y) let $m := $n + 1 where $m = $z",
     ],
 )
 def test_one_change_reads_a_few_rows_of_a_large_group(view, rows_read, tmp_path):
