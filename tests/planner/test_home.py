@@ -24,7 +24,7 @@ from topology.model.compiled import CompiledApplication
 from topology.model.home import HOME
 from topology.plans.folder import PlanFolder
 from topology.plans.plan import make_plan, single_task_plan
-from topology.plans.secrets import require_secrets, secrets_to_set, with_secrets
+from topology.plans.secrets import require_option_secrets, require_secrets, secrets_to_set, with_secrets
 
 AUCTION = Path(__file__).with_name("auction.dq")
 GROUPS = {"front": ("bids", "answers", "errors"), "stock": ("items", "withdrawals"), "feed": ("leads",)}
@@ -134,6 +134,16 @@ def test_a_worker_needs_the_secrets_that_its_views_read(tmp_path):
     write_plan(app_file, tmp_path / "plan")
     with pytest.raises(Error, match=r"\$api-token is secret"):
         require_secrets(CompiledApplication(PlanFolder(tmp_path / "plan").host_program("main")), runs_rules=True)
+
+
+def test_a_gateway_is_told_which_withheld_token_it_lacks(tmp_path):
+    (app_file := tmp_path / "app.dq").write_text("""declare variable $token external := "hunter2x";
+        create relation R(a as xs:string); create service shop read R token $token;""")
+    write_plan(app_file, tmp_path / "plan")
+    application = PlanFolder(tmp_path / "plan").application
+    require_option_secrets(CompiledApplication(application, {"token": "other"}))
+    with pytest.raises(Error, match=r"\$token is secret, .* the service shop needs it; set it with --set token="):
+        require_option_secrets(CompiledApplication(application))
 
 
 def test_the_reports_say_what_the_home_holds_and_why():

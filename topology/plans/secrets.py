@@ -68,13 +68,24 @@ def secrets_to_set(program: ast.Program, roots: Iterable[ast.Node] | None = None
 
 def require_secrets(compiled: CompiledApplication, *, runs_rules: bool) -> None:
     """Stops a process whose keys, rules or views read a withheld variable that it lacks: each message would fail."""
-    program = compiled.application.program
     kinds = (ast.SlicingDecl, ast.RouteDecl, *([ast.RuleDecl, ast.RelationDecl, ast.ViewDecl] if runs_rules else []))
+    readers = (found for found in compiled.application.program.declarations if isinstance(found, kinds))
+    _require_given(compiled, readers, "rules or keys read it")
+
+
+def require_option_secrets(compiled: CompiledApplication) -> None:
+    """Stops a gateway that lacks a withheld variable which the options of a queue or a service read."""
+    for owner in compiled.application.program.declarations:
+        if isinstance(owner, OptionOwner):
+            _require_given(compiled, owner.options, f"the {owner.keyword} {owner.name} needs it")
+
+
+def _require_given(compiled: CompiledApplication, readers: Iterable[ast.Node], need: str) -> None:
     given = {name.replace("}", ":").rpartition(":")[2] for name in compiled.configuration}
-    for variable in secrets_to_set(program, (found for found in program.declarations if isinstance(found, kinds))):
+    for variable in secrets_to_set(compiled.application.program, readers):
         if (name := variable.name.local) not in given:
             raise Error(
-                f"${name} is secret, so the plan does not hold its value, and rules or keys read it; "
+                f"${name} is secret, so the plan does not hold its value, and {need}; "
                 f"set it with --set {name}=VALUE or DEMAQ_VAR_{name}"
             )
 

@@ -21,6 +21,7 @@ from demaq.client.kafka.client import KafkaClient
 from demaq.gateways.core.config import GatewayConfig
 from topology.fingerprints.comparison import require_same_fingerprint
 from topology.plans.folder import PlanFolder
+from topology.plans.secrets import require_option_secrets
 from workers.metrics.server import serve_metrics
 
 
@@ -46,6 +47,7 @@ def gateway(
         cluster = cluster_of(folder.plan.application, bootstrap, kafka_config)
         client = stack.enter_context(KafkaClient(folder, cluster, variables_of(assignments)))
         require_same_fingerprint(client.catalog.fingerprint, folder.application, client.compiled)
+        require_option_secrets(client.compiled)
         gateways = Gateways(client, config, on_failure=stopping.set)
         on_termination(stopping.set)
         stack.enter_context(serve_metrics(folder.plan.application, host, metrics_port, gateways.is_ready))
