@@ -39,6 +39,8 @@ class Progress(msgspec.Struct):
     """The task has relations or views to fill, or a `changes of` queue to bring up to date."""
     tables: dict[str, tuple[TableStatus, int]] = {}
     """In the home task: the status and the number of rows of each relation and view."""
+    definitions: str = ""
+    """In the home task on Kafka: a digest of the source of the relations and views that it runs."""
 
 
 class StateKind:

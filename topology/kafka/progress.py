@@ -57,12 +57,15 @@ class ProgressMonitor:
         """The next offset to process in each inbox and each partition of an input topic."""
         return self._positions(progress, self._cursors(progress))
 
-    def wait_until_drained(self, timeout: float) -> None:
-        """Returns when two sweeps in a row see the same ends, and neither finds anything left to do."""
+    def wait_until_drained(self, timeout: float, definitions: str = "") -> None:
+        """Returns when two sweeps in a row see the same ends, and neither finds anything left to do.
+
+        `definitions` is the digest of the relations and views that the home task must have adopted. By default any do.
+        """
         deadline = time.monotonic() + timeout
         previous = None
         while True:
-            ends, obstacle = self._sweep()
+            ends, obstacle = self._sweep(definitions)
             if obstacle is None and ends == previous:
                 return
             if obstacle and time.monotonic() > deadline:
@@ -86,7 +89,7 @@ class ProgressMonitor:
         inputs = {partition: max(0, cursor.offset) if cursor else 0 for partition, cursor in cursors.items()}
         return inputs | {self._inboxes[address]: found.inbox for address, found in progress.items()}
 
-    def _sweep(self) -> tuple[dict[Partition, int], str | None]:
+    def _sweep(self, definitions: str) -> tuple[dict[Partition, int], str | None]:
         """The ends of all inputs and states, and why the deployment is not drained, if it is not."""
         if queues := being_delivered(self._cluster, self._reader, self._topics, self._outgoing):
             return {}, f"{queues[0]} has messages that its partner has not taken"
@@ -99,8 +102,11 @@ class ProgressMonitor:
             cursor = cursors[partition]
             if cursor is None or not (cursor.offset == OLDEST or start <= cursor.offset <= ends[partition]):
                 return ends, f"{partition[0]} has lost records, which no worker has reported yet"
-        if (home := self._deployment.plan.home) and progress[home] == Progress():
-            return ends, f"task {home} has not set up the relations and views"
+        if home := self._deployment.plan.home:
+            if not progress[home].definitions:
+                return ends, f"task {home} has not set up the relations and views"
+            if definitions and progress[home].definitions != definitions:
+                return ends, f"task {home} has yet to be started with the relations and views of the applied plan"
         now = time.time_ns() // 1000
         for address, found in progress.items():
             if found.waiting:

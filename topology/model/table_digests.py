@@ -13,29 +13,52 @@ from dqlang.serialization.parameters import Parameters
 from topology.model.application import Application
 
 
-def table_digests(application: Application, configuration: Mapping[str, object]) -> dict[str, str]:
+def source_digests(application: Application) -> dict[str, str]:
     """Each digest covers a table's clauses, their functions and variables, and the digests of the tables under it.
+
+    It leaves out the values that are given for external variables, which a client need not know.
+    """
+    symbols = application.symbols
+
+    def own_digest(table: Table) -> str:
+        clauses = (digest(closure(symbols, found, symbols.module_of(found))) for found in table.declarations)
+        externals = (found.name.expanded for found in _external_variables(application, table))
+        return digest(table.columns, sorted(clauses), sorted(externals))
+
+    digests = {name: own_digest(table) for name, table in application.tables.items()}
+    for stratum in application.strata:
+        shared = digest({name: digests[name] for name in (*stratum.names, *stratum.inputs)})
+        digests.update((name, digest(name, shared)) for name in stratum.names)
+    return digests
+
+
+def definitions_digest(application: Application) -> str:
+    return digest(source_digests(application))
+
+
+def table_digests(application: Application, configuration: Mapping[str, object]) -> dict[str, str]:
+    """Each starts with the table's source digest, and goes on with one of the external variables in and under it.
 
     Raises `XQueryError` if a table uses an external variable that has no value.
     """
-    symbols, tables, values = application.symbols, application.tables, dict[int, str]()
+    tables, values = application.tables, dict[int, str]()
 
     def value_of(variable: ast.VariableDecl) -> str:
         if id(variable) not in values:
             values[id(variable)] = digest(variable.name.expanded, _given_value(variable, configuration))
         return values[id(variable)]
 
-    def own_digest(table: Table) -> str:
-        clauses = (digest(closure(symbols, found, symbols.module_of(found))) for found in table.declarations)
-        used = symbols.definitions(*table.declarations)
-        externals = (value_of(found) for found in used if isinstance(found, ast.VariableDecl) and found.external)
-        return digest(table.columns, sorted(clauses), sorted(externals))
-
-    digests = {name: own_digest(table) for name, table in tables.items()}
+    given = {name: set(map(value_of, _external_variables(application, table))) for name, table in tables.items()}
     for stratum in application.strata:
-        shared = digest({name: digests[name] for name in (*stratum.names, *stratum.inputs)})
-        digests.update((name, digest(name, shared)) for name in stratum.names)
-    return digests
+        shared = set[str]().union(*(given[name] for name in (*stratum.names, *stratum.inputs)))
+        given.update(dict.fromkeys(stratum.names, shared))
+    sources = source_digests(application)
+    return {name: sources[name] + (digest(sorted(found)) if found else "") for name, found in given.items()}
+
+
+def _external_variables(application: Application, table: Table) -> list[ast.VariableDecl]:
+    used = application.symbols.definitions(*table.declarations)
+    return [found for found in used if isinstance(found, ast.VariableDecl) and found.external]
 
 
 def _given_value(variable: ast.VariableDecl, configuration: Mapping[str, object]) -> str | None:

@@ -11,6 +11,7 @@ from topology.kafka.inputs import Offsets
 from topology.kafka.reading import Fetched
 from topology.messages.validator import MALFORMED, from_outside
 from topology.model.application import ERRORS
+from topology.model.table_digests import definitions_digest
 from topology.units import SECOND
 from workers.engine.task import Task
 from workers.kafka.changelogged_task import ChangeloggedTask
@@ -36,6 +37,8 @@ class ActiveTask:
         self._changelogged = restored
         self._address = restored.task.address
         self._is_home = self._address == worker.context.plan.home
+        if self._is_home:  # Its first transaction adopts them.
+            self.progress.definitions = definitions_digest(worker.context.application)
         self._inbox = worker.deployment.topics.inbox(worker.group)
         self._queues = frozenset(worker.context.plan.group(worker.group).queues)
         input_topics = {} if metadata.is_draining else worker.input_topics

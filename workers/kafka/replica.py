@@ -12,9 +12,11 @@ An end that was asked before the reading proves nothing, since the later record 
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
+from msgspec import msgpack
+
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import Codec
-from topology.formats.tables import CATALOG, VERSION
+from topology.formats.tables import CATALOG, VERSION, TableEntry
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import warn_of_stray
 from topology.kafka.deployment import Deployment
@@ -84,8 +86,13 @@ class Replica:
         names: Collection[str] | None,
         offsets: EndOffsets,
         clock: Clock = wall_clock,
+        awaited: Mapping[str, str] | None = None,
     ) -> None:
-        """Keeps the tables with these names, or all."""
+        """Keeps the tables with these names, or all.
+
+        `awaited` has the source digests of definitions that the home task may have yet to adopt. Until it has, such a
+        table is not ready, rather than show the rows of another definition. Later definitions are shown.
+        """
         self.published: Published | None = None
         """`None` until it has reached the topic's end."""
         self.partition = (deployment.topics.rows, 0)
@@ -94,6 +101,7 @@ class Replica:
         self._database = database
         self._codec = Codec(deployment.plan.epoch)
         self._names = None if names is None else {name.encode() for name in names}
+        self._awaited = {name: digest for name, digest in (awaited or {}).items() if names is None or name in names}
         self._offsets = offsets
         self._clock = clock
         self._begin()
@@ -156,7 +164,7 @@ class Replica:
                 self._rows_since_commit += 1
                 self._is_published = False
                 if self._is_kept(row[0]):
-                    restore(*row)
+                    restore(row[0], None if self._awaited and self._is_outdated(*row) else row[1])
             elif commit := commit_in(record, codec):
                 if not self._is_intact(commit):
                     self._has_gaps, self._horizon = True, None
@@ -175,6 +183,13 @@ class Replica:
         name, _, number = id.partition(b"/")
         is_visible = number.isdigit() and b"@" not in name
         return (is_visible and (self._names is None or name in self._names)) or id == _VERSION
+
+    def _is_outdated(self, key: bytes, value: bytes | None) -> bool:
+        """Whether the row is a table's entry in the catalog, with another definition than the awaited one."""
+        id, _, name = key.partition(b"\0")
+        if id != _CATALOG or value is None:
+            return False
+        return not msgpack.decode(value, type=TableEntry).digest.startswith(self._awaited.get(name.decode(), ""))
 
     def _look_at_end(self) -> int:
         """Between two transactions it need not wait for an open one, which a dead worker may have left."""
@@ -200,5 +215,7 @@ class Replica:
             if earlier and not snapshot.version.covers(earlier.snapshot.version):
                 raise lost_rows(self.partition)
             self.published = Published(snapshot, reached)
+            for name in snapshot.catalog() if self._awaited else ():
+                self._awaited.pop(name, None)
         self._has_gaps, self._horizon, self._is_published, self.is_loaded = False, 0, True, True
         self._complete_at = max(self._complete_at, complete_at)

@@ -22,6 +22,7 @@ from topology.formats.records import Record
 from topology.formats.tables import Version, position_of
 from topology.kafka.connection import Cluster, ClusterError
 from topology.messages.validator import Submission
+from topology.model.table_digests import definitions_digest
 from topology.plans.folder import PlanFolder
 from topology.units import wall_clock
 from workers.requests.records import outcome_records
@@ -86,7 +87,9 @@ class KafkaClient(ApplicationClient):
 
     def drain(self, timeout: float | None = None) -> None:
         self._require_current_layout()
-        self._progress.monitor.wait_until_drained(DRAIN_SECONDS if timeout is None else timeout)
+        is_awaited = self.application.tables and self._connection.has_applied_plan
+        definitions = definitions_digest(self.application) if is_awaited else ""
+        self._progress.monitor.wait_until_drained(DRAIN_SECONDS if timeout is None else timeout, definitions)
 
     def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
         self._require_current_layout()

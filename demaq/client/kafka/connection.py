@@ -49,6 +49,11 @@ class DeploymentConnection:
     def home_inbox(self) -> Partition:
         return self._inboxes[self.home.group], self.home.partition
 
+    @property
+    def has_applied_plan(self) -> bool:
+        """Whether its program is the one that was applied last. The workers may still run an earlier one."""
+        return self.watch.latest.plan.source == self.context.plan.source
+
     def require_intact_rows(self) -> None:
         """Raises `TopicsDamaged` if a replica could show wrong rows, or `Superseded` if that is due to a migration."""
         topics = (self.topics.rows, self.topics.state(self.home.group), self.home_inbox[0])

@@ -13,8 +13,11 @@ from demaq.client.kafka.table_ends import EndsPoller
 from demaq.client.tables.reader import READ_SECONDS, TablesBehind
 from demaq.client.tables.versions import UnknownVersion
 from dqlang.errors import Error, counted
+from dqlang.tables.schema import TableKind
 from topology.formats.tables import TableStatus, Version
 from topology.kafka.reading import Fetched
+from topology.model.application import Application
+from topology.model.table_digests import source_digests
 from workers.kafka.replica import Published, Replica, TableEnds, lost_rows
 from workers.store.database import Database
 from workers.tables.snapshot import TableSnapshot
@@ -32,9 +35,10 @@ class KafkaTableReader:
         self._connection = connection
         self._changed = threading.Condition()
         self.is_closed = False
+        awaited = _derived_tables(connection.application) if connection.has_applied_plan else {}
         with ExitStack() as resources:
             database = resources.enter_context(closing(Database(replica_folder(resources))))
-            self._replica = Replica(database, connection.deployment, names, connection.cluster)
+            self._replica = Replica(database, connection.deployment, names, connection.cluster, awaited=awaited)
             follower = BackgroundReader(connection.cluster, connection.topics.reader_group, self._begin, self._take)
             self._follower = resources.enter_context(closing(follower))
             self._ends = resources.enter_context(closing(EndsPoller(connection, self._changed)))
@@ -135,6 +139,12 @@ class KafkaTableReader:
         deadline = monotonic() + _INDEXING_SECONDS
         while replica.build_indexes() and monotonic() < deadline:
             pass
+
+
+def _derived_tables(application: Application) -> dict[str, str]:
+    """The source digest of each table that a new plan can change without a migration."""
+    digests = source_digests(application)
+    return {name: digests[name] for name, table in application.tables.items() if table.kind is not TableKind.CLIENT}
 
 
 def _answer(asked: Future[TableEnds]) -> TableEnds | None:

@@ -22,6 +22,7 @@ from tests.support.waiting import eventually
 from tests.workers.kafka.topics import configure, delete, drop_below, recreate
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import Codec
+from topology.formats.commands import ChangeRows
 from topology.formats.tables import Version
 from topology.kafka import writing
 from topology.kafka.connection import Cluster, ClusterError
@@ -31,6 +32,7 @@ from topology.kafka.rows import commit_record
 from topology.kafka.writing import TransactionalWriter
 from topology.plans.folder import PlanFolder
 from topology.plans.topics import Topics
+from workers.tables.snapshot import TableNotReady
 
 APP = """
 create queue payments kind incoming mode persistent;
@@ -232,13 +234,50 @@ def test_a_new_and_a_changed_view_arrive_with_a_rolling_restart(deploy, working)
         changes = changes_of(deployed)
         assert not changes.migrates
         apply(changes, deployed.cluster)
-        assert len(deployed.app.rows("Totals")) == 2
+        assert len(old.rows("Totals")) == 2 and accounts(deployed.app, stale=True) == ["a", "b"]
+        with pytest.raises(TableNotReady):
+            deployed.app.rows("Totals", stale=True)
+        with pytest.raises(TimeoutError, match="has yet to be started with the relations and views of the applied"):
+            deployed.app.drain(0)
     with working(deployed, replica=1):
-        pay(old, "c", 3)
         deployed.app.drain()
+        assert deployed.app.rows("Totals") == [{"name": "B", "total": 20}]
+        pay(old, "c", 3)
+        old.drain()
         assert [row["account"] for row in deployed.app.rows("Payers")] == ["a", "b", "c"]
         assert old.rows("Totals") == [{"name": "B", "total": 20}]
         assert [message.xml for message in old.messages("news")[before:]] == ['<removed name="A" total="1"/>']
+
+
+def test_a_new_relation_gets_the_messages_that_only_their_topic_has_kept(deploy, working):
+    notes = "create queue notes kind incoming mode persistent;"
+    deployed = deploy(APP + notes, partitions_per_host=2)
+    with working(deployed):
+        for kind in "aba":
+            deployed.app.send("notes", f'<note kind="{kind}"/>')
+        deployed.app.drain()
+    tables = """
+        create relation Notes(kind as xs:string := /note/@kind) from notes;
+        create view Kinds($kind, n := count()) :- Notes($kind);
+    """
+    replan(deployed, APP + notes + tables, partitions_per_host=2)
+    changes = changes_of(deployed)
+    assert not changes.migrates
+    apply(changes, deployed.cluster)
+    with working(deployed):
+        deployed.app.drain()
+        assert deployed.app.rows("Kinds") == [{"kind": "a", "n": 2}, {"kind": "b", "n": 1}]
+
+
+def test_a_batch_in_the_inbox_of_another_task_than_the_home_is_a_stray(deploy, working):
+    deployed = deploy(APP, partitions_per_host=2)
+    batch = Codec(deployed.plan.epoch).encode(ChangeRows({}, {"Names": [("a", "A")]}))
+    other = 1 - deployed.plan.home.partition
+    plain_clients.produce(deployed.bootstrap, f"{deployed.name}.main.inbox", [batch], partition=other)
+    with working(deployed):
+        deployed.app.drain()
+        (error,) = deployed.app.messages("errors")
+        assert "only Demaq may write here" in error.xml and accounts(deployed.app) == []
 
 
 def test_a_replica_and_a_home_load_a_compacted_topic(deploy, working):
