@@ -12,6 +12,7 @@ from demaq.gateways.odata.expressions.terms import (
     EXACT_TYPES,
     Choices,
     FilterTerm,
+    bounds_of,
     cell_of,
     derived,
     promoted,
@@ -46,7 +47,10 @@ def comparison(name: str, left: FilterTerm, right: FilterTerm) -> FilterTerm:
             return holds_for_nulls and one is other
         return is_ordered(one, other)
 
-    return derived(EdmType.BOOLEAN, evaluate, [left, right])
+    test = derived(EdmType.BOOLEAN, evaluate, [left, right])
+    lower, higher = (left, right) if name in ("lt", "le") else (right, left)
+    test.bounds = bounds_of(lower, higher, is_upper=True) + bounds_of(higher, lower, is_upper=False)
+    return test
 
 
 def membership(term: FilterTerm, members: Sequence[FilterTerm]) -> FilterTerm:
@@ -78,6 +82,7 @@ def junction(name: str, terms: Sequence[FilterTerm]) -> FilterTerm:
 
     joined = derived(EdmType.BOOLEAN, evaluate, terms)
     joined.choices = (_either if deciding else _both)([term.choices or {} for term in terms])
+    joined.bounds = () if deciding else [bound for term in terms for bound in term.bounds]
     return joined
 
 

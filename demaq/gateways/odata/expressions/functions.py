@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from demaq.gateways.odata.expressions.terms import EXACT_TYPES, NUMERIC_TYPES, FilterTerm, constant, strict
+from demaq.gateways.odata.expressions.terms import EXACT_TYPES, NUMERIC_TYPES, FilterTerm, bounds_of, constant, strict
 from demaq.gateways.odata.protocol.errors import bad_query, not_supported, quoted
 from demaq.gateways.odata.protocol.model import EdmType
 from dqlang.errors import counted, suggestion
@@ -102,4 +102,7 @@ def call(name: str, arguments: Sequence[FilterTerm], now: int) -> FilterTerm:
     for argument, allowed in zip(arguments, signature.parameters, strict=False):
         if argument.type not in allowed and argument.type is not EdmType.NULL:
             raise bad_query(f"{name} takes an {' or '.join(allowed)}, not an {argument.type}")
-    return strict(signature.result or arguments[0].type, signature.compute, arguments)
+    result = strict(signature.result or arguments[0].type, signature.compute, arguments)
+    if name == "startswith" and (start := arguments[1]).is_constant and start.value:
+        result.bounds = bounds_of(arguments[0], start, is_upper=False) + bounds_of(arguments[0], start, is_upper=True)
+    return result

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from demaq.gateways.odata.protocol.errors import bad_query
 from demaq.gateways.odata.protocol.model import EDM_TYPES, KEY, EdmType, EntitySet
@@ -17,6 +17,7 @@ from dqlang.errors import XQueryError
 from dqlang.tables import spelling
 from dqlang.tables.schema import Row
 from dqlang.xdm.numbers import as_double
+from dqlang.xdm.temporal import DAY
 
 MAX_DEPTH = 64
 EXACT_TYPES = (EdmType.INTEGER, EdmType.DECIMAL)
@@ -37,6 +38,17 @@ _VALUES: dict[EdmType, Callable[[str], Any]] = {
 }
 
 
+class CellBound(NamedTuple):
+    """A cell bound is the lowest or the highest cell that a row may have in a column.
+
+    An upper bound also admits the cells that start with it.
+    """
+
+    position: int
+    cell: str
+    is_upper: bool
+
+
 @dataclass(slots=True)
 class FilterTerm:
     """A filter term is an expression whose type has been checked."""
@@ -49,6 +61,8 @@ class FilterTerm:
     depth: int = 0
     choices: Choices | None = None
     """For a condition, the cells without which it cannot be true. They select an index."""
+    bounds: Sequence[CellBound] = ()
+    """For a condition, the bounds outside which it cannot be true. They shorten a scan."""
 
     @property
     def value(self) -> Any:
@@ -116,6 +130,14 @@ def cell_of(edm_type: EdmType, value: Any) -> str | None:
         return _sorting_text(value) if value == value else None
     except XQueryError:
         return None
+
+
+def bounds_of(term: FilterTerm, limit: FilterTerm, *, is_upper: bool) -> list[CellBound]:
+    """The bound that a constant sets to a column. There is none for other terms, or for null."""
+    if term.column is None or term.column == KEY or not limit.is_constant or limit.value is None:
+        return []
+    cell = cell_of(term.type, limit.value - limit.value % DAY if term.type is EdmType.DATE else limit.value)
+    return [CellBound(term.column, cell, is_upper)] if cell else []
 
 
 def sorting_cell(term: FilterTerm) -> Callable[[Row], str]:

@@ -1,8 +1,8 @@
 """Finds the rows of a query in a snapshot, in the table's order, and in chunks that each take little work."""
 
 import heapq
-from collections.abc import Iterable, Iterator
-from itertools import groupby, takewhile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, groupby, takewhile
 
 from demaq.gateways.odata.protocol.model import KEY, EntitySet
 from demaq.gateways.odata.reading.query import RowQuery, row_query
@@ -75,7 +75,7 @@ def _candidates(snapshot: TableSnapshot, query: RowQuery, after: Row | None) -> 
     """All rows that may match. They come from an index if the condition allows only some cells in its columns."""
     table = query.entities.table
     if not (choices := query.condition and query.condition.choices):
-        return snapshot.rows(table, after=after)
+        return _within_bounds(snapshot, query, {}, after)
     if not all(choices.values()):
         return ()
     if KEY in choices:
@@ -86,8 +86,27 @@ def _candidates(snapshot: TableSnapshot, query: RowQuery, after: Row | None) -> 
         varied = min(choices.keys() - where.keys(), key=lambda position: len(choices[position]))
         indexed = (snapshot.indexed(table, {**where, varied: cell}) for cell in choices[varied])
         if len(look_ups := list(takewhile(lambda part: varied in part, indexed))) == len(choices[varied]):
-            return heapq.merge(*(snapshot.rows(table, part, after) for part in look_ups))
-    return snapshot.rows(table, snapshot.indexed(table, where), after)
+            return heapq.merge(*(_within_bounds(snapshot, query, part, after) for part in look_ups))
+    return _within_bounds(snapshot, query, snapshot.indexed(table, where), after)
+
+
+def _within_bounds(
+    snapshot: TableSnapshot, query: RowQuery, where: Mapping[int, str], after: Row | None
+) -> Iterable[Row]:
+    """The rows of a look-up are sorted by the first column that it leaves open, so its bounds cut them short."""
+    table, column = query.entities.table, next(position for position in range(len(where) + 1) if position not in where)
+    bounds = [bound for bound in (query.condition.bounds if query.condition else ()) if bound.position == column]
+    first: list[Row] = []
+    if lowest := max((bound.cell for bound in bounds if not bound.is_upper), default=None):
+        start = (*(where[position] for position in range(column)), lowest)
+        if after is None or after < start:
+            after = start
+            if len(start) == len(query.entities.columns) and snapshot.contains(table, start):
+                first.append(start)
+    rows = chain(first, snapshot.rows(table, where, after))
+    if highest := min((bound.cell for bound in bounds if bound.is_upper), default=None):
+        return takewhile(lambda row: row[column][: len(highest)] <= highest, rows)
+    return rows
 
 
 def _located(snapshot: TableSnapshot, entities: EntitySet, row_id: str) -> Iterable[Row]:

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from demaq.gateways.odata.reading import scans
+from tests.demaq.gateways.odata.calling import serving
 from tests.support.waiting import eventually
 
 ALL = [-5, 1, 2, 3, 4]
@@ -187,10 +188,14 @@ def test_rows_are_sorted_by_value_with_null_first(shop, order, numbers):
         ("(n eq 7)", 1, 1),
         ("n in (7, 8) and parity eq 'odd'", 1, 2),
         ("n eq 7 or n eq 9", 2, 2),
-        ("rest eq 3 and n lt 10", 1, 357),
+        ("rest eq 3 and n lt 10", 1, 2),
+        ("n ge 2000 and 2010 gt n and n gt 5", 10, 11),
+        ("n gt 2490.5", 9, 9),
+        ("rest in (1, 2) and n le 15", 5, 5),
+        ("n eq 7 and startswith(parity, 'od')", 1, 1),
     ],
 )
-def test_an_equality_examines_only_its_rows(shop, monkeypatch, condition, count, most):
+def test_an_equality_or_a_range_examines_only_its_rows(shop, monkeypatch, condition, count, most):
     def examined():
         seen, candidates = [], scans._candidates
         with monkeypatch.context() as patched:
@@ -203,6 +208,28 @@ def test_an_equality_examines_only_its_rows(shop, monkeypatch, condition, count,
     assert eventually(lambda: 0 < examined() <= most)
 
 
+ORDERED = {
+    "string": ["", "\t", "a", "a b", "ab", "abc", "b", "\U0010ffff", "\U0010ffffa"],
+    "decimal": ["-100", "-1.55", "-1.5", "-1", "0", "1", "1.5", "1.55", "10", "1" + "0" * 30],
+    "double": ["-INF", "-1.5", "0", "1e-3", "INF"],
+    "date": ["2029-12-31", "2030-01-01", "2030-01-02"],
+    "dateTime": ["2030-01-01T00:00:00Z", "2030-01-01T00:00:00.5Z", "2030-01-01T12:00:00Z", "2030-01-02T00:00:00Z"],
+}
+
+
+def test_a_range_of_the_first_column_has_the_rows_that_a_scan_finds(tmp_path):
+    source = "".join(f"create relation {type}s(v as xs:{type}?);" for type in ORDERED)
+    with serving(f"{source} create service shop read {'s, '.join(ORDERED)}s;", tmp_path) as shop:
+        shop.app.change(add={f"{type}s": [{"v": v} for v in (None, *values)] for type, values in ORDERED.items()})
+        shop.app.change(add={"doubles": [{"v": "NaN"}]})
+        for type, values in (ORDERED | {"date": ORDERED["date"] + ORDERED["dateTime"]}).items():
+            literals = [f"'{value}'" if type == "string" else value for value in values] + ["null"]
+            forms = ["v lt {}", "v le {}", "v gt {}", "v ge {}", *["startswith(v, {})"] * (type == "string")]
+            for condition in (form.format(literal) for form in forms for literal in literals):
+                ranged = [v for page in shop.pages(f"{type}s", 4, filter=condition) for v in page.column("v")]
+                assert ranged == shop.get(f"{type}s", filter=f"{condition} or false").column("v"), condition
+
+
 def random_condition(chance, depth):
     """A filter for `Numbers`, and the set of the numbers that pass it."""
     if depth and chance.random() < 0.8:
@@ -213,6 +240,7 @@ def random_condition(chance, depth):
         [
             (f"n in ({n}, {rest})", {n, rest}),
             (f"n lt {n}", range(n)),
+            (f"n ge {n}", range(n, 2500)),
             (f"rest eq {rest}", range(rest, 2500, 7) if rest < 7 else ()),
             (f"parity eq '{('even', 'odd')[parity]}'", range(parity, 2500, 2)),
         ]
