@@ -1,7 +1,7 @@
 """The resources of one service, and the methods that each of them takes."""
 
 from demaq.gateways.odata.protocol.errors import not_supported, quoted, wrong_method
-from demaq.gateways.odata.protocol.exchange import OBSERVED_HEADER, VERSION_HEADER, ODataAnswer, ODataRequest
+from demaq.gateways.odata.protocol.exchange import VERSION_HEADER, ODataAnswer, ODataRequest
 from demaq.gateways.odata.protocol.metadata import metadata_document, service_document
 from demaq.gateways.odata.protocol.model import EntityModel
 from demaq.gateways.odata.protocol.negotiation import representation
@@ -10,7 +10,6 @@ from demaq.gateways.odata.reading.look_ups import PlainLookUps
 from demaq.gateways.odata.reading.reads import CheckedRead, TableReads
 from demaq.gateways.odata.writes import CheckedWrite, TableWrites, check_delete, check_post
 from demaq.gateways.web.refusals import Refusal
-from topology.formats.tables import Version
 
 CheckedRequest = CheckedRead | CheckedWrite | ODataAnswer
 """The request for a document is answered as it is checked."""
@@ -62,15 +61,13 @@ class ServiceResources:
         self.writes.require_size(write.size)
         return write
 
-    def observed(self, request: ODataRequest) -> Version | None:
-        return self.reads.snapshots.version_in(OBSERVED_HEADER, request.headers.get(OBSERVED_HEADER))
-
     async def answer(self, checked: CheckedRequest) -> ODataAnswer:
         if isinstance(checked, ODataAnswer):
             return checked
         request = checked.request
         if isinstance(checked, CheckedWrite):
-            version = await self.writes.apply(self.model.service, request, [checked], self.observed(request))
+            observed = self.reads.snapshots.observed(request)
+            version = await self.writes.apply(self.model.service, request, [checked], observed)
             return checked.answer(self.reads.snapshots.text_of(version))
         is_stale = request.preferences.is_stale
         lease = await self.reads.lease([checked], is_stale, checked.at_least)

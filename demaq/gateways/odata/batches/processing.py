@@ -16,7 +16,6 @@ from demaq.gateways.odata.batches.multipart_format import MULTIPART
 from demaq.gateways.odata.batches.parts import BatchRequest
 from demaq.gateways.odata.protocol.errors import bad_query, quoted
 from demaq.gateways.odata.protocol.exchange import (
-    AT_LEAST_HEADER,
     KEY_HEADER,
     OBSERVED_HEADER,
     VERSION_HEADER,
@@ -61,7 +60,7 @@ class CheckedBatch:
         else:
             self._parts = multipart_format.read_requests(request.headers["Content-Type"], request.body)
         self._root_path = unquote(urlsplit(request.root).path)
-        self._at_least = self._snapshots.version_in(AT_LEAST_HEADER, request.headers.get(AT_LEAST_HEADER))
+        self._at_least = self._snapshots.observed(request)
         self._reads: dict[BatchRequest, CheckedRead] = {}
         self._writes: dict[BatchRequest, CheckedWrite] = {}
         self._references: dict[str, CheckedWrite | None] = {}
@@ -133,12 +132,11 @@ class CheckedBatch:
         return ODataRequest(part.method, outer.root, path, query, part.headers, wishes, outer.is_abandoned, part.body)
 
     def _common_observed(self) -> Version | None:
-        outer = self._resources.observed(self._request)
         removals = (write.request for write in self._writes.values() if not write.writer)
-        versions = {self._resources.observed(request) or outer for request in removals}
+        versions = {self._snapshots.observed(request) or self._at_least for request in removals}
         if len(versions) > 1:
             raise Refusal(400, f"all DELETEs of a $batch must have the same {OBSERVED_HEADER}, since they are one step")
-        return versions.pop() if versions else outer
+        return versions.pop() if versions else self._at_least
 
     async def _write_and_read(self) -> None:
         is_refused = self._first_failure() is not None

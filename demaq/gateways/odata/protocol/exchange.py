@@ -9,8 +9,8 @@ from demaq.gateways.odata.protocol.negotiation import JSON, Preferences
 from demaq.gateways.web.refusals import Refusal
 
 VERSION_HEADER = "Demaq-Version"
-AT_LEAST_HEADER = "Demaq-At-Least"
 OBSERVED_HEADER = "Demaq-Observed"
+"""A read sees at least this version, and a DELETE removes only the additions that it held."""
 KEY_HEADER = "Idempotency-Key"
 APPLIED_HEADER = "Preference-Applied"
 

@@ -7,7 +7,7 @@ It leaves all else to `TableReads`: refusals, waits, scans, and results of more 
 import re
 from itertools import islice
 
-from demaq.gateways.odata.protocol.exchange import AT_LEAST_HEADER, VERSION_HEADER, ODataAnswer, ODataRequest
+from demaq.gateways.odata.protocol.exchange import OBSERVED_HEADER, VERSION_HEADER, ODataAnswer, ODataRequest
 from demaq.gateways.odata.protocol.model import EntityModel, EntitySet
 from demaq.gateways.odata.protocol.negotiation import representation
 from demaq.gateways.odata.protocol.payloads import JsonRows, json_rows
@@ -43,7 +43,7 @@ class PlainLookUps:
         """Gives `None` if the GET is no plain look-up, or cannot be answered at once."""
         match = _EQUALITY.fullmatch(request.query) if request.query else _BY_ID.fullmatch(request.path)
         entities = self._sets.get(request.path if request.query else match[1]) if match else None
-        if not (match and entities) or request.preferences.page_size or AT_LEAST_HEADER in request.headers:
+        if not (match and entities) or request.preferences.page_size or OBSERVED_HEADER in request.headers:
             return None
         try:
             form = representation(request.headers.get("Accept", ""), None)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from demaq.gateways.odata.protocol import urls
 from demaq.gateways.odata.protocol.errors import VIEW_FAILED, bad_query, quoted
-from demaq.gateways.odata.protocol.exchange import AT_LEAST_HEADER, VERSION_HEADER, ODataAnswer, ODataRequest
+from demaq.gateways.odata.protocol.exchange import VERSION_HEADER, ODataAnswer, ODataRequest
 from demaq.gateways.odata.protocol.model import EntitySet
 from demaq.gateways.odata.protocol.negotiation import Representation, representation
 from demaq.gateways.odata.protocol.payloads import json_rows
@@ -87,7 +87,7 @@ class TableReads:
         query = parse_query(entities, options, now)
         if form.is_csv and (cursor or query.wants_count):
             raise bad_query("CSV has neither pages nor a count")
-        at_least = self.snapshots.version_in(AT_LEAST_HEADER, headers.get(AT_LEAST_HEADER))
+        at_least = self.snapshots.observed(request)
         return CheckedRead(request, resource, options, query, form, at_least, cursor, now)
 
     async def lease(self, reads: Sequence[CheckedRead], is_stale: bool, at_least: Version | None) -> SnapshotLease:

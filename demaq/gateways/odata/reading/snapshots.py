@@ -12,6 +12,7 @@ from demaq.client.tables.reader import TableReader, TablesBehind
 from demaq.client.tables.versions import UnknownVersion, parse_version, version_text
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.telemetry import log
+from demaq.gateways.odata.protocol.exchange import OBSERVED_HEADER, ODataRequest
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from dqlang.errors import Error
 from dqlang.tables.schema import Row
@@ -82,12 +83,13 @@ class SnapshotSource:
     def text_of(self, version: Version) -> str:
         return _version_text(version, self._application)
 
-    def version_in(self, header: str, text: str | None) -> Version | None:
-        """Reads the value of a header. Raises `Refusal`."""
+    def observed(self, request: ODataRequest) -> Version | None:
+        """The version that the caller has seen, if it names one. Raises `Refusal`."""
+        text = request.headers.get(OBSERVED_HEADER)
         try:
             return None if text is None else parse_version(text.strip('"'), self._application)
         except UnknownVersion as error:
-            raise Refusal(400, f"{header}: {error}") from None
+            raise Refusal(400, f"{OBSERVED_HEADER}: {error}") from None
 
     def latest_version(self) -> str | None:
         """The version of an answer that reads no rows. There is none while the replica loads."""

@@ -79,6 +79,14 @@ def test_a_link_beyond_a_limit_expires_with_its_version(tmp_path, monkeypatch, l
         assert (answer.status, answer.json["error"]["code"]) == (410, "DQGW0019")
 
 
+def test_a_page_is_never_older_than_the_version_that_the_caller_has_observed(shop, id):
+    add_items(shop, id, "abc")
+    first = shop.get("Items", TWO, filter=f"id eq '{id}'")
+    link, later = first.json["@odata.nextLink"], shop.post("Items", {"id": id, "name": "d"}).version
+    assert shop.get(link, {"Demaq-Observed": first.version}).column("name") == ["c"]
+    assert shop.get(link, {"Demaq-Observed": later}).status == 410
+
+
 def test_a_link_cannot_be_moved_to_another_query(shop, id):
     add_items(shop, id, "abc")
     link = first_link(shop, id)

@@ -181,11 +181,11 @@ def test_headers_that_rule_the_service_out(shop):
 
 def test_stale_reads_and_least_versions(shop, id):
     version = shop.app.change(add={"Items": [{"id": id, "name": "Lamp"}]})
-    answer = shop.get("Items", {"Prefer": "stale, maxpagesize=5", "Demaq-At-Least": version}, filter=f"id eq '{id}'")
+    answer = shop.get("Items", {"Prefer": "stale, maxpagesize=5", "Demaq-Observed": version}, filter=f"id eq '{id}'")
     assert answer.column("name") == ["Lamp"]
     assert answer.headers["Preference-Applied"] == "odata.maxpagesize=5, stale"
     assert shop.app.rows("Items", where={"id": id}, at_least=answer.version)
-    assert shop.get("Items", {"Demaq-At-Least": "yesterday"}).status == 400
+    assert shop.get("Items", {"Demaq-Observed": "yesterday"}).status == 400
 
 
 def test_requests_are_counted(shop):

@@ -11,7 +11,7 @@ def test_a_post_adds_a_row_and_a_delete_removes_it(shop, id):
     price = "0.1000000000000000000000000000000000001"
     created = shop.post("Items", f'{{"@odata.type": "#x", "rowId": null, "id": "{id}", "name": "", "price": {price}}}')
     assert (created.status, created.json["price"]) == (201, Decimal(price))
-    assert shop.get(created.headers["Location"], {"Demaq-At-Least": created.version}).json == created.json
+    assert shop.get(created.headers["Location"], {"Demaq-Observed": created.version}).json == created.json
     assert shop.app.rows("Items", where={"id": id}) == [{"id": id, "name": "", "price": Decimal(price)}]
     assert [shop.delete(created.headers["Location"]).status for _ in range(2)] == [204, 404]
     assert shop.names(id) == []
