@@ -59,7 +59,7 @@ class FallbackResource(web.PlainResource):
 
 
 async def _not_found(request: web.Request) -> web.Response:
-    return Refusal(404, f"no incoming queue is served at {route_path(request.path)}").response()
+    return Refusal(404, f"no incoming queue or service is served at {route_path(request.path)}").response()
 
 
 async def ignore_expectation(request: web.Request) -> None:

@@ -17,8 +17,8 @@ def bad_query(problem: str) -> Refusal:
     return Refusal(400, problem, BAD_QUERY)
 
 
-def not_supported(feature: str) -> Refusal:
-    return Refusal(501, f"{feature} is not supported", NOT_SUPPORTED)
+def not_supported(feature: str, hint: str = "") -> Refusal:
+    return Refusal(501, f"{feature} is not supported{hint}", NOT_SUPPORTED)
 
 
 def wrong_method(problem: str, allowed: str) -> Refusal:

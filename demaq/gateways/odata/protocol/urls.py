@@ -93,9 +93,8 @@ def option_name(sent: str) -> str:
         return given
     if (name := "$" + given.lower().removeprefix("$")) in COLLECTION_OPTIONS:
         return name
-    if given.startswith("$") and name[1:] not in _OTHER_OPTIONS:
-        raise bad_query(f"there is no option {quoted(given)}{suggestion(name[:200], COLLECTION_OPTIONS)}")
-    raise not_supported(f"the option {quoted(given)}")
+    hint = suggestion(name[:200], COLLECTION_OPTIONS) if name[1:] not in _OTHER_OPTIONS else ""
+    raise not_supported(f"the option {quoted(given)}", hint)
 
 
 def _decoded(text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from demaq.gateways.odata.protocol import urls
-from demaq.gateways.odata.protocol.errors import VIEW_FAILED, bad_query, quoted
+from demaq.gateways.odata.protocol.errors import VIEW_FAILED, not_supported, quoted
 from demaq.gateways.odata.protocol.exchange import VERSION_HEADER, ODataAnswer, ODataRequest
 from demaq.gateways.odata.protocol.model import EntitySet
 from demaq.gateways.odata.protocol.negotiation import Representation, representation
@@ -86,7 +86,7 @@ class TableReads:
         now = cursor.now if cursor else self._clock()
         query = parse_query(entities, options, now)
         if form.is_csv and (cursor or query.wants_count):
-            raise bad_query("CSV has neither pages nor a count")
+            raise not_supported("$count or $skiptoken with CSV")
         at_least = self.snapshots.observed(request)
         return CheckedRead(request, resource, options, query, form, at_least, cursor, now)
 

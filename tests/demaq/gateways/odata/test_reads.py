@@ -150,10 +150,10 @@ def test_csv_that_fails_midway_is_visibly_cut_short(shop):
     ("url", "status"),
     [
         *((f"Values?{option}", 501) for option in ("$expand=a", "$search=a", "$apply=a", "$compute=a", "$format=xml")),
-        *((f"Values?{option}", 400) for option in ("$fliter=n", "$top=1&top=1", "$top=-1", "$skip=", "$count=1")),
+        *((f"Values?{option}", 400) for option in ("$top=1&top=1", "$top=-1", "$skip=", "$count=1")),
         *((f"Values?{option}", 400) for option in ("$select=x", "$orderby=n%20up", "$filter=%ff", "$skiptoken=1")),
-        ("Values?custom=1", 501),
-        ("Values?$format=csv&$count=true", 400),
+        *((f"Values?{option}", 501) for option in ("custom=1", "$fliter=n", "$inlinecount=allpages")),
+        ("Values?$format=csv&$count=true", 501),
         ("Values('x')?$top=1", 400),
         ("Values('x')", 404),
         ("Values(1)", 400),
