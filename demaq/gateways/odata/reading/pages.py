@@ -89,9 +89,10 @@ class CsvExport:
         columns = (*entities.columns, Column(KEY_NAME, ColumnType.STRING))
         self._writer = CsvWriter([columns[at]._replace(name=entities.property_names[at]) for at in self._positions])
         self._texts = self._lines(snapshot, query)
+        self.is_done = False
 
     def next_piece(self) -> Job[bytes]:
-        """Gives no bytes at the end."""
+        """Only the last piece may be empty."""
         texts, characters = [], 0
         for text in self._texts:
             if text:
@@ -99,6 +100,8 @@ class CsvExport:
             if (characters := characters + len(text)) >= _PIECE_CHARACTERS:
                 break
             yield
+        else:
+            self.is_done = True
         return "".join(texts).encode()
 
     def _lines(self, snapshot: TableSnapshot, query: RowQuery) -> Iterator[str]:

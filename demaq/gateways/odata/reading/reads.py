@@ -31,6 +31,7 @@ MAX_PAGE_ROWS = 100_000
 """The limit on a page whose size the caller has chosen, by `$top` or `odata.maxpagesize`."""
 MAX_SCANS = 64
 MAX_EXPORTS = 16
+"""The limit on CSV answers of more than one piece, which last for as long as their callers take to read them."""
 FILL_POLLS = 20
 """A fresh read waits about a second for a view that is being filled, as all are when an application first starts."""
 _FILL_POLL_SECONDS = 0.05
@@ -137,8 +138,11 @@ class TableReads:
         if kind is ResourceKind.COUNT:
             answer.body = b"%d" % await self.run(count_matches(lease.snapshot, query), request, query.weight)
         elif read.form.is_csv:
-            answer.stream = self._export(lease, query, request.is_abandoned)
-            answer.body = await anext(answer.stream)
+            export = CsvExport(lease.snapshot, query)
+            answer.body = await self.run(export.next_piece(), request, query.weight)
+            if not export.is_done:
+                answer.stream = self._rest(export, lease, request.is_abandoned)
+                await anext(answer.stream)
         else:
             await self._add_page(answer, read, lease, entry)
         return answer
@@ -175,14 +179,14 @@ class TableReads:
             next_query = cursor.next_query(request.query, table, read.options)
         answer.body = rows.collection(page.members, page.total if query.wants_count else None, next_query)
 
-    async def _export(
-        self, lease: SnapshotLease, query: RowQuery, is_abandoned: Callable[[], bool]
+    async def _rest(
+        self, export: CsvExport, lease: SnapshotLease, is_abandoned: Callable[[], bool]
     ) -> AsyncGenerator[bytes, None]:
-        """Shares the lease from its first piece until it is closed."""
+        """Gives an empty piece once it has a slot. It holds that, and shares the lease, until it is closed."""
         lease.share()
         try:
-            export = CsvExport(lease.snapshot, query)
             async with self._exports.slot():
+                yield b""
                 while piece := await self._exports.finish(export.next_piece(), is_abandoned):
                     yield piece
         finally:

@@ -114,6 +114,15 @@ def test_a_long_scan_holds_up_no_look_up(shop, monkeypatch):
         assert scan.result().column("n") == [2499]
 
 
+def test_long_exports_beyond_the_limit_get_503_and_short_ones_go_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("demaq.gateways.odata.reading.reads.MAX_EXPORTS", 0)
+    monkeypatch.setattr(slices, "ADMISSION_SECONDS", 0)
+    with serving(SHOP, tmp_path) as shop:
+        add_items(shop, "1", ["a", "b" * 100_000])
+        assert shop.get("Items", format="csv").status == 503
+        assert shop.get("Items", format="csv", top=1).body == b"id,name,price\r\n1,a,\r\n"
+
+
 def test_scans_beyond_the_limit_get_503(tmp_path, monkeypatch):
     monkeypatch.setattr("demaq.gateways.odata.reading.reads.MAX_SCANS", 0)
     monkeypatch.setattr(slices, "ADMISSION_SECONDS", 0)
