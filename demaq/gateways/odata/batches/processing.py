@@ -93,10 +93,12 @@ class CheckedBatch:
                 f"a $batch has at most {MAX_READS:,} reads, whose URLs have {MAX_READ_URL_CHARACTERS:,} characters"
             )
             raise Refusal(413, problem, TOO_LARGE)
-        size = 0
+        size, ids = 0, set()
         for part in self._parts:
-            if part.id is not None and f"${part.id}" in self._references:
+            id = part.id, None if self._is_json else part.group  # Some clients number each change set anew.
+            if part.id is not None and id in ids:
                 raise Refusal(400, f"two requests have the id {quoted(part.id)}")
+            ids.add(id)
             try:
                 request = self._inner_request(part)
                 checked = self._resources.check(request, self._resources.resolve(request))

@@ -1,13 +1,13 @@
 """Reads the literals of an expression."""
 
 import math
-import re
 from collections.abc import Callable
 from decimal import Decimal
 
 from demaq.gateways.odata.expressions.terms import FilterTerm, constant
 from demaq.gateways.odata.protocol.errors import bad_query, quoted
 from demaq.gateways.odata.protocol.model import EdmType
+from demaq.gateways.odata.protocol.payloads import with_seconds
 from dqlang.errors import XQueryError
 from dqlang.xdm.casting import parse_double
 from dqlang.xdm.temporal import Date, DateTime, DayTimeDuration, Time
@@ -34,17 +34,16 @@ NAMED = {
     "INF": constant(EdmType.DOUBLE, math.inf),
     "NaN": constant(EdmType.DOUBLE, math.nan),
 }
-_WITHOUT_SECONDS = re.compile(r"((?:^|T)[0-9]{2}:[0-9]{2})(?![:0-9])")
 
 
-def _with_seconds(text: str) -> str:
-    return _WITHOUT_SECONDS.sub(r"\1:00", text.upper().replace(" ", "+"))
+def _xml_time(text: str) -> str:
+    return with_seconds(text.upper().replace(" ", "+"))
 
 
 _PARSERS: dict[EdmType, Callable[[str], object]] = {
-    EdmType.DATE_TIME: lambda text: DateTime.parse(_with_seconds(text)).instant,
+    EdmType.DATE_TIME: lambda text: DateTime.parse(_xml_time(text)).instant,
     EdmType.DATE: lambda text: Date.parse(text).local,
-    EdmType.TIME: lambda text: Time.parse(_with_seconds(text)).local - Time.parse("00:00:00").local,
+    EdmType.TIME: lambda text: Time.parse(_xml_time(text)).local - Time.parse("00:00:00").local,
     EdmType.DURATION: lambda text: DayTimeDuration.parse(text.upper().removeprefix("+")).nanoseconds,
     EdmType.DOUBLE: parse_double,
 }

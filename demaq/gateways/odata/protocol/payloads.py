@@ -1,6 +1,7 @@
 """Rows as JSON. Numbers are read and written as text, so a decimal never passes through a float."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
@@ -24,6 +25,7 @@ Selection = tuple[int, ...] | None
 
 _SPECIAL_DOUBLES = ("INF", "-INF", "NaN")
 _SELF_EVIDENT = (ColumnType.STRING, ColumnType.BOOLEAN)
+_WITHOUT_SECONDS = re.compile(r"((?:^|T)[0-9]{2}:[0-9]{2})(?![:0-9])")
 
 
 class JsonRows:
@@ -93,6 +95,11 @@ def _cell_writer(column: Column, quotes_numbers: bool) -> Callable[[str], str]:
     return (lambda cell: "null" if cell == EMPTY else write(cell)) if column.is_optional else write
 
 
+def with_seconds(time: str) -> str:
+    """OData lets a time lack its seconds, and XML Schema does not."""
+    return _WITHOUT_SECONDS.sub(r"\1:00", time)
+
+
 def require_json(request: ODataRequest) -> None:
     """A web page can post a form or plain text to another site without its consent, but not JSON."""
     given = media_type(request.headers)
@@ -115,7 +122,8 @@ def read_row(entities: EntitySet, body: bytes) -> Row:
             raise Refusal(400, entities.unknown_property(name), BAD_ROW)
         if (column := entities.columns[position].name) in values:
             _refuse_repeated(name)
-        values[column] = value
+        is_time = entities.columns[position].type is ColumnType.DATE_TIME and isinstance(value, str)
+        values[column] = with_seconds(value) if is_time else value
     try:
         return _converter(entities).row(values, lambda: f"cannot add the row to {entities.name}")
     except BadRow as error:

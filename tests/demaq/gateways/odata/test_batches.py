@@ -30,6 +30,12 @@ def test_a_multipart_batch_is_answered_in_its_own_shape(shop, id):
     assert deleted.version == lone.version
 
 
+def test_each_change_set_may_number_its_requests_anew(shop, id):
+    answers = shop.multipart([posting(id, "a")], [posting(id, "b"), "DELETE $set0 HTTP/1.1"])
+    assert [[each.status for each in change_set] for change_set in answers] == [[201], [201, 204]]
+    assert shop.names(id) == ["a"]
+
+
 def test_all_writes_are_one_step(shop, id):
     def steps():
         return int(shop.get("Total").version.split("-")[1], 16)

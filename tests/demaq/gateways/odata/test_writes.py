@@ -17,6 +17,14 @@ def test_a_post_adds_a_row_and_a_delete_removes_it(shop, id):
     assert shop.names(id) == []
 
 
+def test_a_time_may_lack_its_seconds_and_an_integer_may_exceed_64_bits(tmp_path):
+    source = "create relation Times(at as xs:dateTime, n as xs:integer); create service shop write Times;"
+    with serving(source, tmp_path) as shop:
+        assert shop.post("Times", {"at": "2030-01-31T10:30+01:00", "n": 2**70 + 1}).status == 201
+        assert shop.get("Times", filter=f"n gt {2**70}").column("at") == ["2030-01-31T09:30:00Z"]
+        assert shop.get("Times").column("n") == [2**70 + 1]
+
+
 def test_a_minimal_answer_has_only_the_location(shop, id):
     answer = shop.post("Items", {"id": id, "name": "Lamp", "price": "1.50"}, {"Prefer": "return=minimal"})
     assert (answer.status, answer.body, answer.headers["Preference-Applied"]) == (204, b"", "return=minimal")
