@@ -1,7 +1,7 @@
 """Finds a table's rows by the cells of some columns, and caches them by bucket."""
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -11,7 +11,8 @@ from workers.tables.cache import CacheSegment, TableCache, row_bytes
 from workers.tables.cursor import LiveOrdering
 from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, cells_getter, key_after, range_end
 
-_BUCKET_BYTES = 320
+_SMALL_ROWS = 32
+_BUCKET_BYTES = 256
 _BUCKET_SHARE = 32
 """A bucket may take one such part of the cache."""
 
@@ -21,15 +22,15 @@ class _Bucket:
 
     __slots__ = ("back", "front", "gap", "size")
 
-    def __init__(self, key: Row, gap: tuple[bytes, bytes]) -> None:
-        self.front: list[Row] = []
+    def __init__(self, front: list[Row], gap: tuple[bytes, bytes] | None, size: int) -> None:
+        self.front = front
         self.back: list[Row] = []
-        self.gap: tuple[bytes, bytes] | None = gap
+        self.gap = gap
         """The range of the keys that it has not read. Without one, `front` has all rows.
 
         A deleted row leaves the gap as it is, so no later read steps over its tombstone.
         """
-        self.size = _BUCKET_BYTES + row_bytes(key)
+        self.size = size
 
 
 class TableIndex:
@@ -50,12 +51,16 @@ class TableIndex:
         self._search = search
         self._segment = CacheSegment[_Bucket](cache, attrgetter("size"))
         self._buckets = self._segment.entries
+        self._small_segment = CacheSegment[tuple[int, tuple[Row, ...]]](cache, itemgetter(0))
+        self._small = self._small_segment.entries
+        """The size and the rows of each small bucket. They are tuples, which the garbage collector does not track."""
         self._bucket_limit = cache.process_bytes // _BUCKET_SHARE
         self.read_from(ordering)
 
     def read_from(self, ordering: LiveOrdering) -> None:
         self.ordering = ordering
         self._segment.clear()
+        self._small_segment.clear()
         self._prefix_cells = cells_getter(tuple(map(self.columns.index, ordering.fixed(self.columns))))
         leading = ordering.leading_cells
         self._rank: Callable[[Row], Any] | None = None
@@ -64,26 +69,25 @@ class TableIndex:
 
     def close(self) -> None:
         self._segment.close()
+        self._small_segment.close()
 
     def rows(self, key: Row) -> Iterable[Row]:
-        bucket = self._buckets.get(key)
-        if bucket is None:
-            if not self.ordering.is_built:
-                found = self._search(dict(zip(self.columns, key, strict=True)))
-                return found if self.by is None else sorted(found, key=itemgetter(self.by))
-            bucket = self._open(key)
-        return bucket.front if bucket.gap is None else self._forwards(key, bucket)
+        if small := self._small.get(key):
+            return small[1]
+        if not self.ordering.is_built:
+            found = self._search(dict(zip(self.columns, key, strict=True)))
+            return found if self.by is None else sorted(found, key=itemgetter(self.by))
+        bucket = self._find(key)
+        return self._forwards(key, bucket) if isinstance(bucket, _Bucket) else bucket
 
     def rows_backwards(self, key: Row) -> Iterator[Row]:
-        if not self.ordering.is_built:
-            return reversed(list(self.rows(key)))
-        bucket = self._buckets.get(key) or self._open(key)
-        return reversed(bucket.front) if bucket.gap is None else self._backwards(key, bucket)
+        bucket = self._find(key) if self.ordering.is_built else list(self.rows(key))
+        return self._backwards(key, bucket) if isinstance(bucket, _Bucket) else reversed(bucket)
 
     def rows_after(self, key: Row, cell: str) -> Iterator[Row]:
         """The rows whose cell in the column `by` is greater than this one."""
         assert self.by is not None
-        if isinstance(rows := self.rows(key), list):
+        if isinstance(rows := self.rows(key), list | tuple):
             return map(rows.__getitem__, range(bisect_right(rows, cell, key=itemgetter(self.by)), len(rows)))
         cells = self._prefix_cells(key)
         return self.ordering.stream(*(range_end(self.ordering.prefix(start)) for start in ((*cells, cell), cells)))
@@ -94,10 +98,12 @@ class TableIndex:
         by = itemgetter(self.by)
         if not self.ordering.is_built:
             return self._search(dict(zip((*self.columns, self.by), (*key, cell), strict=True)))
-        bucket = self._buckets.get(key) or self._open(key)
-        if bucket.gap and not bucket.back:
+        bucket = self._find(key)
+        if isinstance(bucket, _Bucket) and not bucket.back:
             self._narrow_gap(key, bucket, reverse=True)
-        if bucket.gap is None or (bucket.front and cell < by(bucket.front[-1])):
+        if not isinstance(bucket, _Bucket):
+            rows = bucket
+        elif bucket.gap is None or (bucket.front and cell < by(bucket.front[-1])):
             rows = bucket.front
         elif bucket.back and cell > by(bucket.back[0]):
             rows = bucket.back
@@ -108,37 +114,54 @@ class TableIndex:
         return rows[first : bisect_right(rows, cell, first, key=by)]
 
     def note_insert(self, row: Row) -> None:
-        bucket = self._buckets.get(self._key_of(row))
-        if bucket is None or (rows := bucket.front if bucket.gap is None else self._end(bucket, row)) is None:
-            return
-        insort(rows, row, key=self._rank)
-        size = row_bytes(row)
-        bucket.size += size
-        self._segment.charge(size)
-        if bucket.size > self._bucket_limit:
-            self._widen_gap(self._key_of(row), bucket)
+        key, rank = self._key_of(row), self._rank
+        if small := self._small.get(key):
+            size, few = small
+            place, growth = bisect_left(few, rank(row) if rank else row, key=rank), row_bytes(row)
+            few = (*few[:place], row, *few[place:])
+            if len(few) <= _SMALL_ROWS and size + growth <= self._bucket_limit:
+                self._small[key] = (size + growth, few)
+                self._small_segment.charge(growth)
+            else:
+                self._small_segment.discard(key)
+                self._segment.add(key, _Bucket(list(few), None, size + growth))
+        elif (bucket := self._buckets.get(key)) and (rows := self._end(bucket, row)) is not None:
+            insort(rows, row, key=rank)
+            self._resize(key, bucket, row_bytes(row))
+            if bucket.size > self._bucket_limit:
+                self._widen_gap(key, bucket)
 
     def note_delete(self, row: Row) -> None:
-        bucket = self._buckets.get(self._key_of(row))
-        if bucket is None or (rows := bucket.front if bucket.gap is None else self._end(bucket, row)) is None:
-            return
-        rank = self._rank
-        del rows[bisect_left(rows, rank(row) if rank else row, key=rank)]
-        size = row_bytes(row)
-        bucket.size -= size
-        self._segment.charge(-size)
+        key, rank = self._key_of(row), self._rank
+        if small := self._small.get(key):
+            size, few = small
+            place, shrinkage = bisect_left(few, rank(row) if rank else row, key=rank), row_bytes(row)
+            self._small[key] = (size - shrinkage, few[:place] + few[place + 1 :])
+            self._small_segment.charge(-shrinkage)
+        elif (bucket := self._buckets.get(key)) and (rows := self._end(bucket, row)) is not None:
+            del rows[bisect_left(rows, rank(row) if rank else row, key=rank)]
+            self._resize(key, bucket, -row_bytes(row))
 
     def _end(self, bucket: _Bucket, row: Row) -> list[Row] | None:
         """The end of a bucket to which a row belongs, or `None` if that lies in the gap."""
-        assert bucket.gap
+        if bucket.gap is None:
+            return bucket.front
         key = self.ordering.key(row)
         return bucket.front if key < bucket.gap[0] else bucket.back if key >= bucket.gap[1] else None
 
-    def _open(self, key: Row) -> _Bucket:
-        prefix = self.ordering.prefix(self._prefix_cells(key))
-        bucket = _Bucket(key, (prefix, range_end(prefix)))
-        self._narrow_gap(key, bucket, reverse=False)
-        self._segment.add(key, bucket)
+    def _find(self, key: Row) -> Sequence[Row] | _Bucket:
+        """All rows with this key or, if they have not all been read, their bucket."""
+        if small := self._small.get(key):
+            return small[1]
+        if bucket := self._buckets.get(key):
+            return bucket if bucket.gap else bucket.front
+        start = self.ordering.prefix(self._prefix_cells(key))
+        rows, reached = self.ordering.page(start, end := range_end(start), FIRST_PAGE_ROWS)
+        size = _BUCKET_BYTES + row_bytes(key) + sum(map(row_bytes, rows))
+        if reached is None:
+            self._small_segment.add(key, (size, tuple(rows)))
+            return rows
+        self._segment.add(key, bucket := _Bucket(rows, (key_after(reached), end), size))
         return bucket
 
     def _forwards(self, key: Row, bucket: _Bucket) -> Iterator[Row]:

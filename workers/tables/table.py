@@ -17,8 +17,6 @@ from workers.tables.index_set import IndexSet
 from workers.tables.ordering import key_after, range_end
 
 _ENTRY_BYTES = 200
-_VALUE_GROWTH = 8
-"""A decoded value takes about this many times the memory of its MessagePack."""
 _UNWRITTEN = object()
 _encode, _decode = msgpack.Encoder().encode, msgpack.Decoder().decode
 
@@ -46,9 +44,9 @@ class StoredTable:
         """The value of each row that was written since the last commit, or `None` if it was deleted."""
         self._unsaved: dict[Row, bool] = {}
         """For each row that was written since the last save: whether the table held it then."""
-        self._segment = CacheSegment[tuple[Any, bytes, int]](cache, itemgetter(2))
+        self._segment = CacheSegment[tuple[bytes, int]](cache, itemgetter(1))
         self._cached = self._segment.entries
-        """The value of a row as of the last save, its MessagePack, and the size of the entry."""
+        """The stored value of a row, and the entry's size. The garbage collector would track a decoded value."""
         self.index_set = IndexSet(table_id, head, store, self._writes, cache, demand)
         self._indexes = self.index_set.indexes
         self._own = self.index_set.orderings[0]
@@ -67,12 +65,11 @@ class StoredTable:
         if value is not _UNWRITTEN:
             return value
         if entry := self._cached.get(row):
-            return entry[0]
+            return _decode(entry[0])
         if not self._head.size or (stored := self._store.get(self._own.key(row))) is None:
             return None
-        value = _decode(stored)
-        self._segment.add(row, (value, stored, _ENTRY_BYTES + row_bytes(row) + _VALUE_GROWTH * len(stored)))
-        return value
+        self._segment.add(row, (stored, _ENTRY_BYTES + row_bytes(row) + len(stored)))
+        return _decode(stored)
 
     def insert(self, row: Row, value: Any) -> None:
         if not self._unsaved:
@@ -161,10 +158,12 @@ class StoredTable:
             key, stored = key_of(row), None if value is None else _encode(value)
             if was_held:
                 entry = cached.get(row)
-                if stored is not None and stored == (entry[1] if entry else self._store.get(key)):
+                if stored is not None and stored == (entry[0] if entry else self._store.get(key)):
                     continue
-                if entry and stored is not None and len(stored) == len(entry[1]):
-                    cached[row] = (value, stored, entry[2])
+                if entry and stored is not None:
+                    growth = len(stored) - len(entry[0])
+                    cached[row] = (stored, entry[1] + growth)
+                    self._segment.charge(growth)
                 elif entry:
                     self._segment.discard(row)
             if stored is None or not was_held:
