@@ -1,6 +1,6 @@
 """The state of one step of one stratum: its limits of rows and of time, and its failed matches."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from dqlang.context import Evaluation
@@ -17,6 +17,8 @@ MATCH_FAILURES = (XQueryError, OverflowError, RecursionError)
 """The exceptions that fail one match. They recur when it is removed, so it is then known to have had no row."""
 MAX_COPIES = 2**40
 """The product of the multiplicities of a match's rows. Stored counts have 64 bits."""
+MAX_FAILURES_OF_KEY = 100
+"""A key that cannot be computed fails with each row of the table that it looks up. So many of those are reported."""
 _SECONDS_PER_ROW = 100e-6
 """The CPU time that a step gets for each row of its limit. This ends a join that is huge but gives few rows."""
 
@@ -49,6 +51,7 @@ class ViewStep(Evaluation):
     budget: StepBudget
     sign = 1
     """Whether the running round of a recursion gains matches (1) or loses them (-1)."""
+    _failed_matches = 0
 
     def __init__(self, report: ErrorReporter, max_rows: int, expression_seconds: float) -> None:
         super().__init__(None, None, 0)
@@ -85,11 +88,20 @@ class ViewStep(Evaluation):
 
     def fail(self, view: str, match: Hashable, error: XQueryError, weight: int) -> None:
         """Notes that a failed match has come or gone. One that goes and is derived again is not reported."""
+        self._failed_matches += 1
         known, _ = self.failures.get((view, match), (0, None))
         self.failures[view, match] = known + weight, error
         self.room -= max(weight, 1)
         if self.room < 0:
             raise StepOverflow
+
+    def failing_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Gives the candidates for a key that has failed, until enough matches have. None of them can give a row."""
+        enough = self._failed_matches + MAX_FAILURES_OF_KEY
+        for row in rows:
+            yield row
+            if self._failed_matches >= enough:
+                return
 
     def report_failures(self) -> None:
         failures, self.failures = self.failures, {}

@@ -132,7 +132,7 @@ class DeltaRuleWriter:
         if failing := [cells[column] for column, key in step.keys.items() if not key.is_total]:
             wider = step.without_failing_keys()
             others = called(self._reader(step.number, wider.path), row_of([cells[column] for column in wider.keys]))
-            rows = py("{} if {} else {}", rows, _are_cells(failing), others)
+            rows = py("{} if {} else ev.failing_rows({})", rows, _are_cells(failing), others)
         w.current = w.add(For((row := w.local(), rows)))
         self._joined(step, path, row, None)
 

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from dqlang.errors import XQueryError
+from dqlang.views.steps import MAX_FAILURES_OF_KEY
 from tests.dqlang.views.harness import compiled, opened
 from topology.model.explaining import readings
 
@@ -75,6 +76,15 @@ def test_a_row_whose_key_fails_fails_its_matches_from_either_side(tmp_path):
         assert views.add("B", (1, 3), (2, 3))["V"] == {(2,): 1} and views.codes() == ["FOAR0001"]
         views.add("A", (2, 0))
         assert views.codes() == ["FOAR0001"]
+
+
+@pytest.mark.parametrize("body", ["B($z, 6 idiv $y)", "B($z, $q) where $q eq 6 idiv $y"])
+def test_a_row_whose_key_fails_has_bounded_errors_in_a_large_table(body, tmp_path):
+    with opened(f"{PAIRS} create view V($z) :- A(_, $y), {body};", tmp_path, max_rows=300) as views:
+        views.add("B", *((z, z) for z in range(400)))
+        views.add("A", (1, 0), (2, 0), (3, 2))
+        assert views.rows("V") == {(3,)} and views.codes() == ["FOAR0001"] * 2 * MAX_FAILURES_OF_KEY
+        assert "V" not in views.remove("A", (1, 0)) and not views.errors
 
 
 def test_rows_that_an_equation_does_not_join_do_not_fail(tmp_path):
