@@ -179,6 +179,8 @@ class _TableAnalysis:
         heading = self._headings[view]
         wanted, column = heading.types[place], f"the column {heading.names[place]} of {view}"
         for node, inferred in given:
+            if wanted.name == ColumnType.INTEGER and inferred.name in NUMBERS and _is_whole(node.value):
+                continue
             if inferred.is_known and wanted.is_known and common_type(wanted.name, inferred.name) != wanted.name:
                 advice = f"; convert it with {wanted.name}(…)" if column_type(wanted) else ""
                 problem = f"{column} is an {wanted.name}, but this is an {inferred.name}"
@@ -206,6 +208,11 @@ class _TableAnalysis:
 
     def _error(self, code: str, problem: str, node: ast.Node) -> None:
         self._diagnostics.error(code, problem, node.position)
+
+
+def _is_whole(value: ast.Expr | None) -> bool:
+    """Whether a number has no fraction, and so fits a column of integers whatever its type is."""
+    return bool(value and ast.is_call(value, ast.FN, "floor", "ceiling", "round", "round-half-to-even", arity=1))
 
 
 def _widened(column: InferredType, value: InferredType) -> InferredType:

@@ -63,6 +63,14 @@ def test_nan_and_empty_values_join_nothing_but_form_groups(tmp_path):
         assert {row[:2] for row in views.rows("Sizes")} == {(1, 1), (2, 2), (4, 2)}
 
 
+def test_a_rounded_number_fits_a_column_of_integers(tmp_path):
+    source = """create relation R(days as xs:integer);
+    create view V(m as xs:integer := floor($days div 30), week as xs:integer := round($days div 7e0)) :- R($days);"""
+    with opened(source, tmp_path) as views:
+        views.add("R", (75,), (-1,))
+        assert views.rows("V") == {(2, 11), (-1, 0)} and not views.errors
+
+
 def test_an_untyped_variable_is_cast_to_the_column(tmp_path):
     source = """declare variable $wanted external; create relation R(x as xs:integer, y as xs:integer);
     create view V($y) :- R(($wanted), $y);"""
