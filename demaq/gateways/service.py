@@ -116,6 +116,8 @@ class Gateways:
             await servers.enter_async_context(web.replies.opened())
             await self._poller.refresh()
             await servers.enter_async_context(web.listening(_GRACE_SECONDS))
+            if self._context.client.application.services:  # Their replica has begun to load.
+                await self._poller.refresh()
         for server in self._context.servers:
             await servers.enter_async_context(server)
 
