@@ -1,4 +1,4 @@
-"""Infers the atomic types of the expressions in a view, and reports operands that can never fit.
+"""Infers the atomic types of the expressions in a view or a relation, and reports operands that can never fit.
 
 It knows less than the compiler's static types do, but it needs no code, and works on a program that has errors.
 """
@@ -67,6 +67,13 @@ def can_compare(first: str, second: str) -> bool:
     """Whether values of the two types may be comparable."""
     pair = {first, second}
     return len(pair) == 1 or not pair <= _KNOWN or pair.issubset(NUMBERS) or pair.issubset(_DURATIONS)
+
+
+def can_cast(source: str, target: str) -> bool:
+    """Whether some value of the source type may be cast to that of a column (XPath functions 3.1, 19.1)."""
+    pair = {source, target}
+    families = ((*NUMBERS, ColumnType.BOOLEAN), (ColumnType.DATE, ColumnType.DATE_TIME))
+    return can_compare(source, target) or ColumnType.STRING in pair or any(map(pair.issubset, families))
 
 
 def written_type(written: ast.SequenceType | None) -> InferredType:

@@ -5,6 +5,7 @@ Views are typed stratum by stratum, so the cost follows the size of the program.
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, alternatives, counted, suggestion
@@ -13,7 +14,15 @@ from dqlang.semantics.clause_checks import ClauseChecker, aggregate_of, declared
 from dqlang.semantics.clause_typing import ClauseTyping, Heading, column_type
 from dqlang.semantics.components import components
 from dqlang.semantics.effects import EffectAnalysis
-from dqlang.semantics.expression_types import NUMBERS, PENDING, UNKNOWN, InferredType, common_type
+from dqlang.semantics.expression_types import (
+    NUMBERS,
+    PENDING,
+    UNKNOWN,
+    InferredType,
+    TypeInference,
+    can_cast,
+    common_type,
+)
 from dqlang.semantics.tables import Table, TableModel, ViewGroup
 from dqlang.tables.schema import Column, ColumnType, TableKind
 
@@ -96,11 +105,21 @@ class _TableAnalysis:
 
     def _add_relation(self, relation: ast.RelationDecl) -> None:
         self._checker.check_relation(relation)
+        self._check_casts(relation)
         name, source = relation.name, relation.source.name if relation.source else None
         slicing = self._symbols.slicings.get(source or "")
         queues = frozenset(slicing.queues if slicing else [source] if source else [])
         kind = TableKind.HISTORY if source else TableKind.CLIENT
         self._tables[name] = Table(name, kind, self._columns(name), (relation,), queues=queues, source=source)
+
+    def _check_casts(self, relation: ast.RelationDecl) -> None:
+        inference = TypeInference(self._symbols, relation, partial(self._error, TYPE_MISMATCH), self._global_types)
+        for node in relation.columns:
+            if node.value and (column := declared_column(node)):
+                given = inference.of(node.value).name
+                if not can_cast(given, column.type):
+                    problem = f"the column {column.name} is an {column.type}, to which an {given} cannot be cast"
+                    self._error(TYPE_MISMATCH, problem, node.value)
 
     def _check_clause(self, view: ast.ViewDecl, clauses: list[ast.ViewDecl]) -> None:
         self._checker.check_clause(view, is_first=view is clauses[0], is_alone=len(clauses) == 1)

@@ -123,6 +123,8 @@ EFFECTS = [
     ("create view V($a) :- N($a, _) let $x := ▸delete message <a/>;", "XUST0001", "an update cannot stand here"),
     ("create relation R(a as xs:date := ▸current-date()) from orders;", "DQST0003", "sees one message alone"),
     ('create relation R(a as xs:string := .) from orders each ▸qs:rows("S");', "DQST0003", "qs:rows cannot be used"),
+    ("create relation R(a as xs:decimal := ▸qs:timestamp()) from orders;", "XPTY0004", "xs:dateTime cannot be cast"),
+    ("create relation R(a as xs:date := ▸count(/order/line)) from orders;", "XPTY0004", "xs:integer cannot be cast"),
     ("create relation R(a as xs:integer := count(▸qs:slice())) from byId;", "DQST0003", "qs:slice cannot be used"),
     ("create relation R(a as xs:string := ▸qs:slicekey()) from orders;", "DQST0003", "qs:slicekey cannot be used"),
 ]
