@@ -11,7 +11,9 @@ from demaq.operations.protocol import ErrorView, RetryRequest, RetryResult
 from dqlang.errors import Error, InvalidMessage, suggestion
 from topology.formats.commands import ForgetRetriesEverywhere, RecomputeView, RetryCommand
 from topology.formats.messages import Message
+from topology.formats.tables import TableStatus
 from topology.messages.retries import NotRetriable, retry_of
+from topology.model.application import Application
 from workers.engine.components.deduplication import in_portions
 from workers.engine.views.strata import VIEW_FAILED
 
@@ -20,12 +22,15 @@ _BATCH = 500
 
 def retry(client: ApplicationClient, request: RetryRequest) -> Iterator[RetryResult]:
     """Retries the oldest error first. One that has been retried is reported only if it was asked for by id."""
-    selected = _selected(client, request)
+    selected, has_recomputed = _selected(client, request), False
     while batch := list(islice(selected, _BATCH)):
         prepared = [_prepare(client, error, failure, request.dry_run) for error, failure in batch]
         if not request.dry_run:
             client.submit([message for _, message in prepared if message])
+        has_recomputed |= any(isinstance(command, RecomputeView) for _, command in prepared)
         yield from (result for result, _ in prepared)
+    if request.view and not has_recomputed:
+        yield from _recompute_without_error(client, request.view, request.dry_run)
     if not request.dry_run and (orphans := client.orphaned_marks()):
         client.submit(map(ForgetRetriesEverywhere, in_portions(orphans)))
 
@@ -42,15 +47,25 @@ def _selected(client: ApplicationClient, request: RetryRequest) -> Iterator[tupl
         client.catalog.holder_of(request.queue)
     if request.view and not any(failure.view == request.view for _, failure in failures):
         columns_of(client.application, request.view)
+    causes = _tables_under(client.application, request.view) if request.view else set()
     for error, failure in failures:
         if (
             (error.id in named if request.ids else not failure.retried)
             and request.rule in (None, failure.rule)
             and request.queue in (None, failure.queue)
-            and request.view in (None, failure.view)
+            and (request.view in (None, failure.view) or (failure.code == VIEW_FAILED and failure.view in causes))
             and request.key in (None, *failure.keys.values())
         ):
             yield error, failure
+
+
+def _tables_under(application: Application, view: str) -> set[str]:
+    found, open = set[str](), [view]
+    while open:
+        if (name := open.pop()) in application.tables and name not in found:
+            found.add(name)
+            open += application.tables[name].inputs
+    return found
 
 
 def _named(errors: list[Message], prefix: str, retried: set[str]) -> list[str]:
@@ -93,3 +108,13 @@ def _recomputation(client: ApplicationClient, error: Message, failure: ErrorView
     if failure.view is None or failure.view not in client.application.tables:
         raise NotRetriable(f"there is no view {failure.view} any more")
     return RecomputeView(failure.view, error.id)
+
+
+def _recompute_without_error(client: ApplicationClient, view: str, dry_run: bool) -> Iterator[RetryResult]:
+    """A view stays failed although its error has expired, or a rule has deleted it."""
+    statuses = (progress.tables[view][0] for progress, _ in client.progress().tasks.values() if view in progress.tables)
+    if TableStatus.FAILED in statuses:
+        if not dry_run:
+            client.submit([RecomputeView(view, error_id="")])
+        failure = ErrorView(VIEW_FAILED, "", None, "", None, "", {}, retried=False, view=view)
+        yield RetryResult("", failure, "would-enqueue" if dry_run else "enqueued")

@@ -249,7 +249,7 @@ class RecomputeView(TableCommand, tag=31, frozen=True):
 
     name: str
     error_id: str
-    """The error that told of the failure. The home applies the first command for it, and drops the rest."""
+    """The error that told of the failure, unless it is gone. The home applies only the first command for an error."""
 
 
 class BeginGeneration(TableCommand, tag=32, frozen=True):

@@ -105,7 +105,7 @@ class EmbeddedTask:
                 room -= self._receive(*next(inbox))
         task.fill()
         if task.home and not task.is_filling and task.home.version.position < end:
-            task.apply_steps()
+            task.apply_steps(max_bytes)
         self._has_started = True
 
     def _receive(self, key: bytes, record: bytes) -> int:

@@ -232,19 +232,25 @@ class Task:
         if self._steps:
             self._steps.punctuate(self._clock())
 
-    def apply_steps(self) -> None:
-        """Applies the pending steps ahead of the pending messages, for a folder in which no rule may run."""
-        assert self._steps and self.home and not self.is_filling, "the tables are ready"
-        messages = []
-        while self._pending.size:
-            if isinstance((entry := self._pending.take()).command, TableCommand):
-                self._apply(entry.command, None, self._clock())
-            else:
-                messages.append(entry)
-        self._forwarder.send_batches()
-        self._steps.note_position()
-        for entry in messages:
-            self._pending.append(entry)
+    def apply_steps(self, max_bytes: int) -> None:
+        """Applies the pending steps ahead of the pending messages, for a folder in which no rule may run.
+
+        It stops early when the transaction is full, or when a step has to wait for a fill or an index.
+        """
+        steps, pending, forwarder = self._steps, self._pending, self._forwarder
+        assert steps and self.home, "this is the home"
+        pending.bring_forward(lambda command: isinstance(command, TableCommand))
+        while pending.size:
+            if not isinstance((entry := pending.take()).command, TableCommand):
+                pending.prepend(entry)
+                break
+            if forwarder.effects.size > max_bytes or steps.must_wait(entry.command):
+                pending.prepend(entry)
+                return
+            self._apply(entry.command, None, self._clock())
+            if forwarder.outgoing:
+                forwarder.send_batches()
+        self.home.reach(self.progress.inbox)
 
     def take_effects(self) -> TaskEffects:
         """Closes the transaction. The store's overlay then holds all of it."""

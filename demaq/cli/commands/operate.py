@@ -121,7 +121,7 @@ def retry(
     rule: Annotated[str | None, typer.Option(metavar="NAME", help="The errors of this rule.")] = None,
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="The errors about this queue's messages.")] = None,
     key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="The errors about this slice key.")] = None,
-    view: Annotated[str | None, typer.Option(metavar="NAME", help="The errors of this view.")] = None,
+    view: Annotated[str | None, typer.Option(metavar="NAME", help="This view, and failed ones under it.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every error that has not been retried.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be retried.")] = False,
     data: Data = None,

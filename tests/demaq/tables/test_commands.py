@@ -12,6 +12,7 @@ from demaq.tools.children import Child
 from tests.support.commands import command_line
 from tests.support.deployments import Deployed
 from tests.support.waiting import eventually
+from workers.tables import index_set
 
 ITEMS = "\ufeffID;Name;Price\r\n7;=Lamp\x9b;\r\n;;\r\n8;Desk;-12345678901234567890,25\r\n"
 
@@ -96,6 +97,16 @@ def test_a_batch_on_a_stopped_folder_runs_no_rule_and_leaves_messages_in_order(a
             '<removed item="7" amount="1"/>',
             '<added item="7" amount="2"/>',
         ]
+
+
+def test_removals_on_a_stopped_folder_find_their_rows_by_an_index(auction_file, stopped, monkeypatch):
+    with demaq.open(auction_file, stopped[-1]) as app:
+        app.change(add={"Items": [{"id": str(n), "name": "Lamp", "price": n} for n in range(500)]})
+    examined, matcher = [], index_set.matcher
+    monkeypatch.setattr(index_set, "matcher", lambda where: lambda row: examined.append(row) or matcher(where)(row))
+    call("change", *stopped, "--remove", "Items=-", input="price\n" + "\n".join(map(str, range(1, 500))))
+    assert len(examined) == 499
+    assert call("rows", *stopped, "Items", "--format", "csv") == "id,name,price\r\n0,Lamp,0\r\n"
 
 
 def test_a_stopped_folder_is_not_changed_under_other_definitions(stopped, caplog):

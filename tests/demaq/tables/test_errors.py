@@ -49,10 +49,23 @@ def test_a_failed_view_is_shown_and_recomputed(place, capsys):
     assert "(step)" in step and "[open] DQDY0020 in view UpTo" in shown
 
     assert place.ask(RetryRequest(view="Shares")) == []
-    assert printed(place.ask(RetryRequest(view="UpTo")), capsys) == f"retrying {error.id[:12]}: DQDY0020 in view UpTo\n"
+    answer = printed(place.ask(RetryRequest(view="Count")), capsys)
+    assert answer == f"retrying {error.id[:12]}: DQDY0020 in view UpTo\n"
     assert app.rows("Count") == [{"count": 3}]
     assert place.ask(StatusRequest())[0].errors == place.ask(RetryRequest()) == []
     assert [result.outcome for result in place.ask(RetryRequest([error.id]))] == ["already-retried"]
+
+
+def test_a_failed_view_is_recomputed_although_its_error_is_gone(place, capsys):
+    place.change(SOURCE + "create rule forget for errors delete message .;")
+    app = demaq.App(place.client)
+    app.change(add={"Limits": [{"n": 2}, {"n": 10**9}]})
+    app.change(remove={"Limits": [{"n": 10**9}]})
+    app.drain()
+    assert app.messages("errors") == []
+    assert printed(place.ask(RetryRequest(view="UpTo")), capsys) == "retrying -: DQDY0020 in view UpTo\n"
+    assert app.rows("Count") == [{"count": 3}]
+    assert place.ask(RetryRequest(view="UpTo")) == []
 
 
 @pytest.mark.parametrize(

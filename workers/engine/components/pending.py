@@ -1,6 +1,7 @@
 """The pending queue: the commands that a task has taken from its inbox or given to itself, and not yet applied."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from topology.formats.codec import Codec
 from topology.formats.commands import Command
@@ -70,6 +71,13 @@ class PendingQueue(Component):
     def take_predecessors(self, command: Command, trigger: Message) -> Iterable[PendingCommand]:
         """Takes out the entries that a command from this trigger must not overtake when it goes to the front."""
         return ()
+
+    def bring_forward(self, is_urgent: Callable[[Command], bool]) -> None:
+        """Moves these commands, none of which concerns a dynamic queue, to the front. They keep their order."""
+        unsaved = ((place, entry.command) for place, entry in self._unsaved.items())
+        places = sorted(place for place, command in chain(self._saved(), unsaved) if is_urgent(command))
+        for entry in filter(None, map(self._take_from, reversed(places))):
+            self.prepend(entry)
 
     def flush(self, effects: TaskEffects) -> None:
         """Lets go of each command as it is encoded, so that a large output is not in memory twice."""

@@ -88,7 +88,7 @@ class StepCoordinator(Component):
         """Whether no command waits. Once none is pending either, the version has passed all that was received."""
         if self._waiting:
             return not self.is_waiting
-        self.note_position()
+        self._note_position()
         return True
 
     def must_wait(self, command: Command) -> bool:
@@ -149,6 +149,8 @@ class StepCoordinator(Component):
                     deduplicator.mark_seen(id, now)
                 home.apply_batch(command)
                 home.end_step(None, now)
+            case RecomputeView(name, ""):
+                home.recompute(name)
             case RecomputeView(name, error_id) if not deduplicator.was_retried(error_id):
                 deduplicator.mark_retried(error_id, now)
                 home.recompute(name)
@@ -191,18 +193,18 @@ class StepCoordinator(Component):
         if self.home and self.home.store.demand.wanted:
             self.next_due = 0
 
-    def note_position(self) -> None:
-        """Call it only between two records of the inbox."""
-        if self.home and self.is_started and not self._pending.size:
-            self.home.reach(self._progress.inbox)
-
     def flush(self, effects: TaskEffects) -> None:
         self._source.end_transaction()
         self._progress.is_filling = self.is_filling
         if self.home and self.is_started:
-            self.note_position()
+            self._note_position()
             self.home.flush(effects, self._progress)
             self._note_next_due()
+
+    def _note_position(self) -> None:
+        """Call it only between two records of the inbox."""
+        if self.home and self.is_started and not self._pending.size:
+            self.home.reach(self._progress.inbox)
 
     def _apply_here(self, home: Home, changes: list[MessageRows]) -> None:
         self._has_open_step = True
