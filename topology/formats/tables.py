@@ -133,3 +133,6 @@ class HomeState(msgspec.Struct, array_like=True):
     """`None` while the inbox holds what a migration has carried."""
     origins: dict[str, dict[str, RowOrigins]] = {}
     """By relation and source."""
+    is_refilling: bool = False
+    """After a migration, tables are being filled under the definitions that they had. Such a fill repeats no error and
+    sends only a net difference, so steps wait for it."""

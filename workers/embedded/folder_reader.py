@@ -56,7 +56,8 @@ class FolderReader:
 
     def has_waiting_steps(self) -> bool:
         """Whether the home has yet to apply another task's step. A batch that waits has not been acknowledged."""
-        records = (record for store in self._stores.values() for _, record in store.scan(RowKind.INBOX))
+        prefixes = (RowKind.INBOX, RowKind.STATE + StateKind.WAITING)
+        records = (record for store in self._stores.values() for each in prefixes for _, record in store.scan(each))
         return any(isinstance(command_in(ANY_LAYOUT.inbox_record(each)), HistoryStep) for each in records)
 
     def _members(self, slicing: str, key: str) -> Iterable[Message]:

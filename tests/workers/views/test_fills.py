@@ -101,6 +101,22 @@ def test_a_view_with_other_columns_replaces_all_rows(session):
     assert session.xml("news")[1:] == ['<removed k="0" n="0"/>', '<added key="0" n="0"/>']
 
 
+def test_a_queue_that_follows_a_renamed_view_gets_the_net_difference(session):
+    with_messages(session, QUEUE + relation() + view() + NEWS, 2)
+    session.open(QUEUE + relation() + (view("$n ge 1") + NEWS).replace(" V", " W"))
+    assert session.xml("news")[2:] == ['<removed k="0" n="0"/>']
+
+
+def test_the_steps_right_after_a_migration_lose_no_change_and_no_error(session):
+    source = QUEUE + relation() + view("1 idiv ($n - 77) le 1") + NEWS
+    with_messages(session, source)
+    app = session.open(source.replace("value /m/@k", "value -/m/@k")).app
+    for number in (50, 77):
+        app.send("in", message(30, number))
+    assert session.xml("news")[20:] == ['<added k="30" n="50"/>', '<removed k="30" n="50"/>']
+    assert [error.get("view") for error in session.errors()] == ["V"]
+
+
 def test_a_migration_sends_no_change_and_repeats_no_error(session):
     source = QUEUE + relation() + view("1 idiv $n ge 0") + NEWS
     with_messages(session, source)

@@ -189,3 +189,12 @@ def test_a_view_that_outgrows_its_limit_fails_alone_and_a_retry_sends_the_net_di
     list(perform(app._client, RetryRequest(view="Up")))
     assert session.xml("news") == ['<added n="2"/>', '<added n="3"/>', '<removed n="2"/>']
     assert session.rows("Above") == [(3,)]
+
+
+def test_a_retry_reports_the_matches_that_a_view_above_the_failed_one_has_missed(one_task):
+    app = one_task.open(ENDLESS + "create view Shares(share := 1 idiv $n) :- Up($n);").app
+    app.change(add={"Start": [{"n": 10}]})
+    app.change(remove={"Start": [{"n": 10}]}, add={"Start": [{"n": 0}]})
+    app.drain()
+    list(perform(app._client, RetryRequest(view="Up")))
+    assert [error.get("view") for error in one_task.errors()] == ["Up", "Shares"]

@@ -51,6 +51,9 @@ class TableCatalog:
         id = self.entries[name].id
         return self._store.table(f"{id}/{part}" if part else id)
 
+    def is_declared(self, name: str) -> bool:
+        return name in self._declared
+
     def status(self, name: str) -> TableStatus:
         return self.entries[name].status
 
@@ -85,6 +88,7 @@ class TableCatalog:
             if self.status(name) is not TableStatus.FAILED:
                 reason = error if name in names else f"it depends on {min(names)}, where {error}"
                 self._put(name, replace(self.entries[name], status=TableStatus.FAILED, error=reason))
+                self.bookmarks.reported.pop(name, None)  # It misses the matches of later steps.
 
     def failed_under(self, name: str) -> set[str]:
         """The view if it has failed, with the failed views under it."""

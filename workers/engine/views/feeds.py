@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
+from msgspec.structs import replace
+
 from dqlang.tables.cells import EMPTY, column_converter
 from dqlang.tables.schema import Column, Row, TableKind
 from dqlang.views.interface import Changes
@@ -19,7 +21,8 @@ class Feeds:
     """Feeds tell each `changes of` queue of every row that its table gains or loses, once.
 
     A queue starts when its table is first ready. When the table has been filled anew, the queue gets the difference
-    between the old rows and the new ones in chunks, while steps go on.
+    between the old rows and the new ones in chunks, while steps go on. So it does when its table has gone, and it
+    follows one of another name.
     """
 
     def __init__(self, queues: Mapping[str, str], store: TableStore, catalog: TableCatalog) -> None:
@@ -27,8 +30,11 @@ class Feeds:
         self._tables = queues
         self._store = store
         self._catalog = catalog
-        bookmarks = catalog.bookmarks
-        self._feeds = bookmarks.feeds = {q: feed for q, feed in bookmarks.feeds.items() if queues.get(q) == feed.table}
+        self._feeds = catalog.bookmarks.feeds = {
+            queue: replace(feed, table=queues[queue])
+            for queue, feed in catalog.bookmarks.feeds.items()
+            if queue in queues and (queues[queue] == feed.table or not catalog.is_declared(feed.table))
+        }
         self._writers: dict[tuple[Column, ...], _Writer] = {}
         self.tables = frozenset(queues.values())
 

@@ -62,6 +62,7 @@ class Home:
         """Whether the tables are not yet all that the application defines, which is assumed until `start`."""
 
     def start(self) -> None:
+        self._state.is_refilling |= self._state.generation is None
         self._catalog.adopt_definitions()
         self._relations.void_incomplete()
         self._follow_catalog()
@@ -81,7 +82,7 @@ class Home:
             self._lacks_indexes = self.is_filling = True
         if not self.is_filling:
             return False
-        if self._lacks_indexes or self._feeds.awaits_first_fill:
+        if self._lacks_indexes or self._state.is_refilling or self._feeds.awaits_first_fill:
             return True
         queue = self._context.application.queues.get(command.queue or "")
         return queue is not None and any(not self._filling.isdisjoint(rule.tables_read) for rule in queue.rules)
@@ -132,6 +133,8 @@ class Home:
                 for error in command.errors:
                     self._forwarder.forward_error(error)
             return
+        if command.digest != self._context.compiled.table_digests.get(command.relation):
+            self._state.is_refilling = False  # It would last until all workers run one definition.
         self._relations.receive(command)
         if not command.changes:  # A fill has begun or ended.
             self._follow_catalog()
@@ -224,6 +227,7 @@ class Home:
         for name, columns in self._lookups:
             catalog.table(name).index(columns)
         self._filling = catalog.filling()
+        self._state.is_refilling &= self._feeds.is_behind or any(map(catalog.is_reported, self._filling))
         self._unused_ids = catalog.unused_ids(self._feeds.used_ids() | self._relations.origin_ids())
         self.is_filling = bool(self._filling or self._feeds.is_behind or self._lacks_indexes)
         if not self._filling:

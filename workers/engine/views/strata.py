@@ -130,6 +130,5 @@ class Strata:
 
     def _fail(self, names: tuple[str, ...], problem: XQueryError) -> None:
         self._catalog.mark_failed(names, problem.description)
-        self._catalog.bookmarks.reported.pop(names[0], None)  # It misses the matches of later steps.
         advice = str(TableFailed(names[0], problem.description))
         self.failed_views.append((names[0], XQueryError(VIEW_FAILED, advice, problem.position)))
