@@ -81,6 +81,16 @@ def test_a_chain_that_races_with_changes_runs_in_the_home():
     assert "one message in a can reach log both through its rows and through a-c (into c)" in map(str, home.races)
 
 
+@pytest.mark.parametrize("onward", [(), ("feed>out",)])
+def test_the_rows_of_a_message_stay_ahead_of_those_of_its_consequences_in_any_plan(onward):
+    source = FEED + rules("a>c", "c>b", *onward) + KEYED.format("j")
+    assert fragment_of(HOME, source).queues == () and all(fragment_of(name, source).is_local for name in "abc")
+
+
+def test_the_consequences_of_changes_race_with_the_rows_of_a_later_message():
+    assert "b" in fragment_of(HOME, FEED + rules("a>b", "feed>c", "c>log")).queues
+
+
 def test_a_triggers_own_message_comes_before_the_changes_in_any_plan():
     assert fragment_of(HOME, FEED + rules("a>log", "feed>log")).queues == ()
 

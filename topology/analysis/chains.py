@@ -1,7 +1,7 @@
 """The causal chains of an application: the steps from queue to queue, and the footprint of all that follows each."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import reduce
 from operator import or_
@@ -44,6 +44,9 @@ class StepKind(Enum):
     """A message changes a relation that lies under a `changes of` queue."""
     REMOVAL = auto()
     ADDITION = auto()
+
+
+_ORDERED_BY_HOME = (StepKind.ROWS, StepKind.REMOVAL, StepKind.ADDITION)
 
 
 class ChainStep(NamedTuple):
@@ -148,9 +151,10 @@ class Chains:
         self.own |= {_STORED_ERROR: self.footprints.writing([ERRORS]), CLOCK: Footprint()}
         self.own |= {source: self.footprints.of_step(queues) for source, queues in self._reached.items()}
         self.own[_QUEUE_CHANGE] = self.footprints.of_queue_change() if application.has_dynamic_queues else Footprint()
-        self.below = dict.fromkeys(self.steps, Footprint())
+        self.below = self._propagated()
         """By queue, the footprint of all consequences of one message."""
-        self._propagate()
+        self._not_from_home = self._propagated(without=_ORDERED_BY_HOME) if self._reached else self.below
+        """The same without the steps of tables and the processing of their changes, but with what these lead to."""
 
     @property
     def in_home(self) -> list[str]:
@@ -159,10 +163,20 @@ class Chains:
 
     def behind(self, step: ChainStep) -> Footprint:
         """The footprint of the step's new message and of all its consequences."""
-        footprint = self.own[step.target] | self.below[step.target]
-        if step.kind is not StepKind.TIMER:
-            return footprint
-        return self.footprints.postponed(footprint) | (footprint if step.source in self._prompt else Footprint())
+        return self._through(step, self.own[step.target] | self.below[step.target])
+
+    def stays_ahead(self, step: ChainStep, other: ChainStep) -> bool:
+        """Whether the step carries a message's rows, and the other chain conflicts with it only by later changes.
+
+        The rows reach the home ahead of all that their message leads to, and the home sends its changes in order.
+        """
+        if step.kind is not StepKind.ROWS or other.kind is StepKind.TIMER:
+            return False
+        after_changes = union(self.below[change.target] for change in self.steps[step.target])
+        return not (
+            self.below[step.target].accesses & self._not_from_home[other.target].conflicts
+            or after_changes.accesses & self.below[other.target].conflicts
+        )
 
     def beyond(self, step: ChainStep, bits: int) -> int:
         """Converts a footprint's bits from the time of the step's source to the time of its target."""
@@ -195,9 +209,21 @@ class Chains:
             if wanted(step):
                 yield from ((step, other) for place, other in enumerate(steps) if others >> place & 1)
 
-    def _propagate(self) -> None:
+    def _through(self, step: ChainStep, footprint: Footprint) -> Footprint:
+        """Converts a footprint from the time of the step's target to the time of its source."""
+        if step.kind is not StepKind.TIMER:
+            return footprint
+        return self.footprints.postponed(footprint) | (footprint if step.source in self._prompt else Footprint())
+
+    def _propagated(self, without: Collection[StepKind] = ()) -> dict[str, Footprint]:
+        """The footprint of each queue's consequences. `without` names the steps whose own targets do not count."""
         import networkx  # Slow to load, and most commands never plan.
 
+        def behind(step: ChainStep) -> Footprint:
+            onward = found[step.target]
+            return self._through(step, onward if step.kind in without else self.own[step.target] | onward)
+
+        found = dict.fromkeys(self.steps, Footprint())
         graph: networkx.DiGraph[str] = networkx.DiGraph()
         graph.add_nodes_from(self.steps)
         graph.add_edges_from((source, step.target) for source, steps in self.steps.items() for step in steps)
@@ -205,10 +231,11 @@ class Chains:
         waiting = set(pending)
         while pending:
             waiting.remove(name := pending.popleft())
-            if (below := union(map(self.behind, self.steps[name]))) != self.below[name]:
-                self.below[name] = below
+            if (below := union(map(behind, self.steps[name]))) != found[name]:
+                found[name] = below
                 pending += (source for source in graph.predecessors(name) if source not in waiting)
                 waiting.update(graph.predecessors(name))
+        return found
 
     def _steps(self, queue: Queue) -> Iterator[ChainStep]:
         name, application = queue.name, self._application

@@ -106,6 +106,8 @@ class _Search:
         """For each of the two chains, its accesses that race with some of the other's."""
         one, two = self._exposed(first), self._exposed(second)
         if one.accesses & two.conflicts:
+            if self._chains.stays_ahead(first, second) or self._chains.stays_ahead(second, first):
+                return 0, 0
             one, two = one & self._chains.beside(first, second), two & self._chains.beside(second, first)
         return one.accesses & two.conflicts, two.accesses & one.conflicts
 
