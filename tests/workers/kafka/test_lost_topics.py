@@ -143,12 +143,13 @@ def test_a_deployment_made_anew_does_not_take_the_place_of_the_last_copy(deploy,
 
 
 def test_a_broker_loses_the_ends_of_its_logs(can_run_kafka, tmp_path, working):
-    """One application loses the end of its history, one that of its state, and one that of its input."""
+    """One application loses the end of its history, and the others that of their state, input and rows."""
     with Broker(tmp_path / "broker") as broker, ExitStack() as stack:
         history, state, fed = (stack.enter_context(Deployed(BANK, tmp_path / n, broker.bootstrap)) for n in "abc")
         configure(fed.cluster, f"{fed.name}.pay.in", {"cleanup.policy": "compact"})  # Which no worker can trim.
-        sizes = {}
-        for deployed, topic in ((history, "pay"), (state, "main.state"), (fed, "pay.in")):
+        paid = "create relation Paid(id as xs:string := qs:id()) from pay;"
+        rows, sizes = stack.enter_context(Deployed(BANK + paid, tmp_path / "d", broker.bootstrap)), {}
+        for deployed, topic in ((history, "pay"), (state, "main.state"), (fed, "pay.in"), (rows, "demaq.rows")):
             (log,) = (tmp_path / "broker" / "topics" / f"{deployed.name}.{topic}-0").glob("*.log")
             with working(deployed):
                 for _ in range(3):
@@ -164,10 +165,13 @@ def test_a_broker_loses_the_ends_of_its_logs(can_run_kafka, tmp_path, working):
         for file in (*log.parent.parent.glob("*-checkpoint"), log.parent.with_name(".kafka_cleanshutdown")):
             file.unlink()
         broker.start()
-        for deployed, problem in ((history, "pay has lost the records from"), (state, "state has lost the newest")):
+        problems = ("pay has lost the records from", "state has lost the newest", "rows has lost the records from")
+        for deployed, problem in zip((history, state, rows), problems, strict=True):
             assert_worker_stops(deployed, working, problem, replica=1)
             with pytest.raises(TopicsDamaged, match=problem):
                 apply(changes_of(deployed), deployed.cluster)
+        with demaq.connect(rows.plan_folder, broker.bootstrap) as app, pytest.raises(TopicsDamaged, match=problems[2]):
+            app.rows("Paid", stale=True)
         fed.produce("pay", [PAYMENT], key=b"k")
         with working(fed), demaq.connect(fed.plan_folder, broker.bootstrap) as app:
             app.drain()

@@ -124,6 +124,15 @@ def _refusal(app):
     return str(refusal.value)
 
 
+def test_a_read_names_the_fill_for_which_the_home_waits(deploy):
+    deployed = deploy(APP + "create queue news kind basic mode persistent changes of Totals;", hosts=3)
+    home = deployed.plan.home.group
+    assert deployed.plan.placements["payments"].group != home
+    deployed.start_worker(home)
+    deployed.app.change(add=names("a"))
+    eventually(lambda: "waits until Payments, Totals can be read" in _refusal(deployed.app))
+
+
 def test_a_version_that_the_deployment_has_not_given_out_is_refused_even_without_workers(deploy, working):
     deployed = deploy(APP)
     app = deployed.app
