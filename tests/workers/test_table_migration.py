@@ -78,6 +78,16 @@ def told(app):
     return [message.xml for message in app.messages("told")]
 
 
+def test_the_origins_of_a_history_relation_are_not_copied(folder):
+    with folder.open(ITEMS + SHOP) as app:
+        app.send("sales", '<sale item="a" n="2"/>')
+        app.drain()
+    before = folder.stored_tables()
+    folder.migrate(ITEMS + SHOP.replace("value /sale/@item", "value /sale/@n"))
+    (left_behind,) = before - folder.stored_tables()
+    assert left_behind.endswith("/origins") and folder.rows(folder.file.read_text(), "Sales") == [("a", 2)]
+
+
 def test_rows_views_and_versions_survive_every_change_of_the_layout(folder):
     first = folder.fill(ITEMS + SHOP)
     rekeyed = SHOP.replace("value /sale/@item", "value /sale/@n")

@@ -1,7 +1,7 @@
 """What the home task stores beside the rows of relations and views: their catalog, and their version.
 
 A stored table has an id. That of a relation or a view is `NAME/NUMBER`, with a new number for each definition, and that
-of one of its private tables is `NAME/NUMBER/PART`. The origins of a history relation have ids like the first.
+of one of its private tables is `NAME/NUMBER/PART`.
 """
 
 import enum
@@ -20,6 +20,8 @@ VERSION = "/version"
 
 BOOKMARKS = "/bookmarks"
 """The id of the table that maps `("",)` to the home's `Bookmarks`."""
+ORIGINS = "/origins"
+"""The end of the id of each table of `RowOrigins`. Neither a replica nor a migration needs them."""
 
 _OFFSET_BITS = 48
 _VERSION_TEXT = re.compile(r"([0-9a-f]{1,16})-([0-9a-f]{1,16})")

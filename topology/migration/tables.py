@@ -15,6 +15,7 @@ from topology.formats.rows import RowChange, row_key
 from topology.formats.tables import (
     BOOKMARKS,
     CATALOG,
+    ORIGINS,
     VERSION,
     Bookmarks,
     TableEntry,
@@ -30,7 +31,7 @@ _MERGE = "INSERT INTO converted VALUES (?, ?) ON CONFLICT DO UPDATE SET position
 
 
 class TableMigration:
-    """A table migration copies all tables as they are, except the client relations that have changed.
+    """A table migration copies relations and views as they are, except the client relations that have changed.
 
     Such a relation gets a new stored table, so that its `changes of` queues can be told the difference to the old one.
     """
@@ -45,7 +46,7 @@ class TableMigration:
         self._catalog = {name: msgpack.decode(value, type=TableEntry) for (name,), value in snapshot.rows(CATALOG)}
         saved = (msgpack.decode(value, type=Bookmarks) for _, value in snapshot.rows(BOOKMARKS))
         self._bookmarks = next(saved, Bookmarks())
-        self._copied = set(snapshot.table_ids()) - {CATALOG, BOOKMARKS, VERSION}
+        self._copied = {id for id in snapshot.table_ids() if not id.endswith(ORIGINS)} - {CATALOG, BOOKMARKS, VERSION}
         if snapshot.lacks_rows:
             self._keep_only_client_rows(change)
         old, new = change.old.client_relations, change.new.client_relations

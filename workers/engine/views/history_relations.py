@@ -13,7 +13,7 @@ from dqlang.tables.storage import HostTable
 from dqlang.views.interface import Changes
 from topology.formats.commands import FillRelation, HistoryStep, MessageRows
 from topology.formats.plan import Address
-from topology.formats.tables import HomeState, RowOrigins, TableStatus
+from topology.formats.tables import ORIGINS, HomeState, RowOrigins, TableStatus
 from workers.engine.context import TaskContext
 from workers.engine.views.catalog import TableCatalog
 from workers.engine.views.sources import sources_of
@@ -61,7 +61,7 @@ class HistoryRelations:
             self.void_incomplete()
             return
         if task not in known or known[task].fill != command.fill:
-            known[task] = RowOrigins(self._catalog.new_id(name), command.digest, command.fill)
+            known[task] = RowOrigins(self._catalog.new_id(name) + ORIGINS, command.digest, command.fill)
             self.void_incomplete()
         for change in command.changes:
             _store_origin(self._store.table(known[task].id), change)
