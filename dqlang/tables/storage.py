@@ -41,6 +41,9 @@ class HostTable(Protocol):
     def delete(self, row: Row) -> None:
         """Removes a row that the table holds."""
 
+    def count(self, row: Row, weight: int) -> int:
+        """Adds to a row's value, which is a count. Returns 1 if the row has come, -1 if it has gone, and else 0."""
+
     def scan(self, after: Row | None = None) -> Iterator[tuple[Row, Any]]:
         """The rows behind `after`, in order. It is too slow for each step. Rows that it has passed may be changed."""
 

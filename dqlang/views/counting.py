@@ -39,16 +39,8 @@ class CountingMaintainer(ViewMaintainer):
         table, pending, changed = self._table, self._pending, {}
         self._pending = {}
         for row, weight in pending.items():
-            if weight:
-                count = table.get(row)
-                if count is None:
-                    table.insert(row, weight)
-                    changed[row] = 1
-                elif count + weight:
-                    table.update(row, count + weight)
-                else:
-                    table.delete(row)
-                    changed[row] = -1
+            if weight and (change := table.count(row, weight)):
+                changed[row] = change
         if changed:
             changes[self._name] = changed
 

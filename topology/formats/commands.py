@@ -4,6 +4,7 @@ Every command tells the `queue` that it concerns, and its `size`: roughly the by
 """
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from dqlang.tables.schema import Row
 from topology.formats.messages import DYNAMIC, Message, Package, Tagged
@@ -192,8 +193,8 @@ class ChangeRows(TableCommand, tag=30, frozen=True):
 
     @property
     def size(self) -> int:
-        rows = (row for part in (self.removals, self.additions) for listed in part.values() for row in listed)
-        return sum(len(cell or "") + 1 for row in rows for cell in row)
+        cells = [*chain.from_iterable(chain(*self.removals.values(), *self.additions.values()))]
+        return len(cells) + sum(map(len, filter(None, cells)))
 
 
 MessageRows = tuple[str, int, int, list[Row] | None]

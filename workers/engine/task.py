@@ -183,10 +183,12 @@ class Task:
         if (steps := self._steps) and not steps.is_started:
             steps.punctuate(self._clock())
         while started <= deadline and effects.size + history.cut_bytes <= limit:
-            if steps and not steps.can_go_on():
-                return steps.wants_input and pending.unsaved_bytes <= max_bytes
             if not pending.size:
+                if steps:
+                    steps.note_position()
                 return True
+            if steps and steps.waiting and steps.is_waiting:
+                return steps.wants_input and pending.unsaved_bytes <= max_bytes
             now = self._clock()
             if expiry.next_due is not None and expiry.next_due <= now:  # No rule may see an expired message.
                 expiry.punctuate(now)

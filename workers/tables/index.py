@@ -62,10 +62,9 @@ class TableIndex:
         self._segment.clear()
         self._small_segment.clear()
         self._prefix_cells = cells_getter(tuple(map(self.columns.index, ordering.fixed(self.columns))))
-        leading = ordering.leading_cells
         self._rank: Callable[[Row], Any] | None = None
         if not set(ordering.leading) <= set(self.columns):
-            self._rank = lambda row: (leading(row), row)
+            self._rank = itemgetter(*ordering.leading, slice(None))
 
     def close(self) -> None:
         self._segment.close()

@@ -49,6 +49,13 @@ class KeyOrdering:
             return "\0".join((self._name, *row)).encode()
         return "\0".join((self._name, *self.leading_cells(row), *row)).encode()
 
+    def keys(self, rows: Iterable[Row]) -> list[bytes]:
+        """The keys of many whole rows, which spares a call for each."""
+        name, join, leading_cells = (self._name,), "\0".join, self.leading_cells
+        if self.index is None:
+            return [join(name + row).encode() for row in rows]
+        return [join(name + leading_cells(row) + row).encode() for row in rows]
+
     def rows(self, keys: Iterable[bytes], prefix: bytes = b"") -> list[Row]:
         """The rows of some keys, each of which has a store's `prefix` before it."""
         skipped = prefix.count(0) + self._parts_before_row

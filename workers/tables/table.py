@@ -95,6 +95,24 @@ class StoredTable:
         for index in self._indexes:
             index.note_delete(row)
 
+    def count(self, row: Row, weight: int) -> int:
+        writes = self._writes
+        if row in writes:
+            known = writes[row]
+        elif entry := self._cached.get(row):
+            known = _decode(entry[0])
+        else:  # What it reads is about to change, and so is not worth caching.
+            stored = self._store.get(self._own.key(row)) if self._head.size else None
+            known = stored and _decode(stored)
+        if known is None:
+            self.insert(row, weight)
+            return 1
+        if known + weight:
+            self.update(row, known + weight)
+            return 0
+        self.delete(row)
+        return -1
+
     def scan(self, after: Row | None = None) -> Iterator[tuple[Row, Any]]:
         return ((row, self._uncached(row)) for row in self._rows(after))
 
@@ -149,28 +167,29 @@ class StoredTable:
 
     def save(self, changes: list[RowChange]) -> None:
         """Moves the net changes into the overlay, and appends them to `changes`."""
-        overlay, writes, cached, key_of = self._store.overlay, self._writes, self._cached, self._own.key
-        index_keys = [ordering.key for ordering in self.index_set.orderings[1:]]
-        for row, was_held in self._unsaved.items():
-            value = writes[row]
-            if value is None and not was_held:
-                continue
-            key, stored = key_of(row), None if value is None else _encode(value)
-            if was_held:
-                entry = cached.get(row)
-                if stored is not None and stored == (entry[0] if entry else self._store.get(key)):
+        overlay, writes, cached, unsaved = self._store.overlay, self._writes, self._cached, self._unsaved
+        come, gone = [], []
+        for key, (row, was_held) in zip(self._own.keys(unsaved), unsaved.items(), strict=True):
+            stored = None if (value := writes[row]) is None else _encode(value)
+            if not was_held:
+                if stored is None:
                     continue
-                if entry and stored is not None:
-                    growth = len(stored) - len(entry[0])
-                    cached[row] = (stored, entry[1] + growth)
-                    self._segment.charge(growth)
-                elif entry:
+                come.append(row)
+            elif stored is None:
+                gone.append(row)
+                if row in cached:
                     self._segment.discard(row)
-            if stored is None or not was_held:
-                for index_key in index_keys:
-                    overlay[index_key(row)] = stored and b""
+            elif stored == (entry[0] if (entry := cached.get(row)) else self._store.get(key)):
+                continue
+            elif entry:
+                growth = len(stored) - len(entry[0])
+                cached[row] = (stored, entry[1] + growth)
+                self._segment.charge(growth)
             overlay[key] = stored
             changes.append((key[1:], stored))
+        for ordering in self.index_set.orderings[1:]:
+            overlay.update(dict.fromkeys(ordering.keys(come), b""))
+            overlay.update(dict.fromkeys(ordering.keys(gone)))
         self._unsaved.clear()
         self._head.size = self.size
         self._save_head()

@@ -1,5 +1,7 @@
 """Makes the messages that a step leads to: those of `changes of` queues, and errors."""
 
+from collections.abc import Iterable, Iterator
+
 from msgspec.structs import replace
 
 from dqlang.errors import InvalidMessage, XQueryError
@@ -8,6 +10,9 @@ from topology.formats.messages import Lineage, Message, derived_id
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.context import TaskContext
 from workers.engine.effects import PendingCommand
+
+_FORWARDED_AT_ONCE = 100
+"""A message holds its parsed tree until it has been forwarded."""
 
 
 class Consequences:
@@ -24,14 +29,18 @@ class Consequences:
         self._now = now
         self._count = 0
 
-    def enqueue(self, queue: str, body: bytes) -> None:
-        message = self._message(queue, body)
-        try:
-            content = self._context.validator.check(message, trusted=True)
-        except InvalidMessage as refusal:
-            self._report(self._context.failures.report(message, refusal).message)
-        else:
-            self._forwarder.forward([PendingCommand(Enqueue(message), len(body), content)], message)
+    def enqueue(self, queue: str, bodies: Iterable[bytes]) -> None:
+        check, outputs = self._context.validator.check, []
+        for message in self._messages(queue, bodies):
+            try:
+                outputs.append(PendingCommand(Enqueue(message), len(message.body), check(message, trusted=True)))
+            except InvalidMessage as refusal:
+                self._report(self._context.failures.report(message, refusal).message)
+            if len(outputs) == _FORWARDED_AT_ONCE:
+                self._forwarder.forward(outputs, message)
+                outputs = []
+        if outputs:
+            self._forwarder.forward(outputs, message)
 
     def report(self, view: str, problem: XQueryError) -> None:
         """Reports a match that has failed."""
@@ -41,7 +50,7 @@ class Consequences:
         self._forwarder.forward_error(self._error(view, problem))
 
     def _error(self, view: str, problem: XQueryError) -> Message:
-        return self._context.failures.report_view(view, problem, self._message("", b""))
+        return self._context.failures.report_view(view, problem, next(self._messages("", [b""])))
 
     def _report(self, error: Message) -> None:
         """A view may lie over an error queue, so its errors are kept from looping as those of rules are."""
@@ -52,12 +61,15 @@ class Consequences:
             error = replace(error, error=replace(error.error, is_secondary=True))
         self._forwarder.forward_error(error)
 
-    def _message(self, queue: str, body: bytes) -> Message:
-        self._count += 1
-        id, parent = derived_id(f"{self._name} {self._count}"), self._trigger
-        if parent is None:
-            cause = derived_id(self._name)
-            return Message(id, queue, body, {"correlation": cause}, {}, cause, self._now)
-        visited = parent.onward_visited_queues()
-        lineage = Lineage(parent.id, parent.queue, "", visited, parent.lineage.loop_count + (queue in visited))
-        return Message(id, queue, body, {"correlation": parent.correlation}, {}, parent.cause, parent.sent, lineage)
+    def _messages(self, queue: str, bodies: Iterable[bytes]) -> Iterator[Message]:
+        if parent := self._trigger:
+            visited = parent.onward_visited_queues()
+            lineage = Lineage(parent.id, parent.queue, "", visited, parent.lineage.loop_count + (queue in visited))
+            correlation, cause, sent = parent.correlation, parent.cause, parent.sent
+        else:
+            correlation = cause = derived_id(self._name)
+            lineage, sent = Lineage(), self._now
+        for body in bodies:
+            self._count += 1
+            id = derived_id(f"{self._name} {self._count}")
+            yield Message(id, queue, body, {"correlation": correlation}, {}, cause, sent, lineage)

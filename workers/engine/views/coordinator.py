@@ -64,7 +64,7 @@ class StepCoordinator(Component):
         """The queues whose rules call `qs:rows`."""
         self.is_started = False
         self._has_open_step = False
-        self._waiting: Command | None = None
+        self.waiting: Command | None = None
         """The command at the front of the pending queue, if it waits for the home's tables."""
         self.next_due = 0
 
@@ -75,28 +75,21 @@ class StepCoordinator(Component):
     @property
     def is_waiting(self) -> bool:
         """Whether the pending commands have to wait for a fill."""
-        if self._waiting and self.home and not self.home.must_wait(self._waiting):
-            self._waiting = None
-        return self._waiting is not None
+        if self.waiting and self.home and not self.home.must_wait(self.waiting):
+            self.waiting = None
+        return self.waiting is not None
 
     @property
     def wants_input(self) -> bool:
         """Whether the inbox should be read although commands wait, since only other tasks can move the fills on."""
         return self.next_due is None
 
-    def can_go_on(self) -> bool:
-        """Whether no command waits. Once none is pending either, the version has passed all that was received."""
-        if self._waiting:
-            return not self.is_waiting
-        self._note_position()
-        return True
-
     def must_wait(self, command: Command) -> bool:
         """Whether the command that is next has to wait. The caller then puts it back."""
         home = self.home
         if home is None or not (home.is_filling or type(command) is ChangeRows) or not home.must_wait(command):
             return False
-        self._waiting = command
+        self.waiting = command
         self._note_next_due()
         return True
 
@@ -197,11 +190,11 @@ class StepCoordinator(Component):
         self._source.end_transaction()
         self._progress.is_filling = self.is_filling
         if self.home and self.is_started:
-            self._note_position()
+            self.note_position()
             self.home.flush(effects, self._progress)
             self._note_next_due()
 
-    def _note_position(self) -> None:
+    def note_position(self) -> None:
         """Call it only between two records of the inbox."""
         if self.home and self.is_started and not self._pending.size:
             self.home.reach(self._progress.inbox)

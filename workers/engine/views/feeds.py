@@ -1,12 +1,13 @@
 """Sends the changes of tables to their `changes of` queues."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 from msgspec.structs import replace
 
 from dqlang.tables.cells import EMPTY, column_converter
-from dqlang.tables.schema import Column, Row, TableKind
+from dqlang.tables.schema import Column, ColumnType, Row, TableKind
 from dqlang.views.interface import Changes
 from dqlang.xdm.markup import escape_attribute
 from topology.formats.tables import Feed, TableDefinition, TableStatus
@@ -15,6 +16,8 @@ from workers.engine.views.consequences import Consequences
 from workers.tables.store import TableStore
 
 _Writer = Callable[[str, Row], bytes]
+
+_is_special = re.compile(r'[&<>"\x00-\x1f]').search
 
 
 class Feeds:
@@ -76,8 +79,8 @@ class Feeds:
             elif feed.told.id != entry.id:
                 continue
             write = self._writer(entry.columns)
-            for is_added, row in sorted([(weight > 0, row) for row, weight in rows.items()]):
-                consequences.enqueue(queue, write("added" if is_added else "removed", row))
+            removed = [write("removed", row) for row in sorted(rows) if rows[row] < 0]
+            consequences.enqueue(queue, removed + [write("added", row) for row in sorted(rows) if rows[row] > 0])
 
     def catch_up(self, max_rows: int, consequences: Consequences) -> None:
         """Compares so many more rows of the old and the new definitions."""
@@ -86,9 +89,8 @@ class Feeds:
                 scanned, other = (feed.target, feed.told) if feed.is_adding else (feed.told, feed.target)
                 rows = [row for row, _ in islice(self._store.table(scanned.id).scan(feed.cursor), max_rows)]
                 write, element = self._writer(scanned.columns), "added" if feed.is_adding else "removed"
-                for row in rows:
-                    if not self._holds(other, scanned.columns, row):
-                        consequences.enqueue(queue, write(element, row))
+                differing = (row for row in rows if not self._holds(other, scanned.columns, row))
+                consequences.enqueue(queue, (write(element, row) for row in differing))
                 if len(rows) == max_rows:
                     feed.cursor = rows[-1]
                 elif feed.is_adding:
@@ -122,8 +124,16 @@ class Feeds:
 
 def _writer(columns: tuple[Column, ...]) -> _Writer:
     parts = [(column.name, column_converter(column).to_text) for column in columns]
+    template = "<%s" + "".join(f' {column.name}="%s"' for column in columns) + "/>"
+    spelled = [(place, parts[place][1]) for place, column in enumerate(columns) if column.type is not ColumnType.STRING]
 
     def write(element: str, row: Row) -> bytes:
+        texts = list(row)
+        if EMPTY not in row:  # The usual case: each string is its own cell, and nothing needs escaping.
+            for place, to_text in spelled:
+                texts[place] = to_text(texts[place])
+            if not _is_special("".join(texts)):
+                return (template % (element, *texts)).encode()
         attributes = [
             f' {name}="{escape_attribute(to_text(cell))}"'
             for (name, to_text), cell in zip(parts, row, strict=True)
