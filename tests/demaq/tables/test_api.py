@@ -11,6 +11,7 @@ import pytest
 import demaq
 from demaq.client.embedded.stopped import open_stopped
 from planner.planning import write_plan
+from topology.formats.rows import RowKind
 from workers.store.database import Database
 from workers.tables.ordering import SMALL_ROWS
 
@@ -138,6 +139,11 @@ def test_a_fresh_read_applies_the_steps_of_messages_whose_outputs_can_be_seen(au
             assert folder.rows("Bids", stale=True) == []
             with pytest.raises(demaq.Error, match="changes that wait for `demaq run`"):
                 folder.rows("Bids")
+        home = runtime._home()
+        runtime._commit(home, lambda: [home._receive(*record) for record in list(home.store.scan(RowKind.INBOX))])
+        folder = demaq.App(open_stopped(auction_file, tmp_path / "data", {}, writes=False))
+        with folder, pytest.raises(demaq.Error, match="changes that wait for `demaq run`"):
+            folder.rows("Bids")  # The steps have left the inbox, and are pending.
         assert len(app.rows("Bids")) == len(app.messages("receipts")) == confirmed
 
 

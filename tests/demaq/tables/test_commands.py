@@ -99,13 +99,15 @@ def test_a_batch_on_a_stopped_folder_runs_no_rule_and_leaves_messages_in_order(a
         ]
 
 
-def test_removals_on_a_stopped_folder_find_their_rows_by_an_index(auction_file, stopped, monkeypatch):
+def test_removals_examine_each_of_their_rows_once(auction_file, stopped, monkeypatch):
     with demaq.open(auction_file, stopped[-1]) as app:
+        unseen = app.change()
         app.change(add={"Items": [{"id": str(n), "name": "Lamp", "price": n} for n in range(500)]})
     examined, matcher = [], index_set.matcher
     monkeypatch.setattr(index_set, "matcher", lambda where: lambda row: examined.append(row) or matcher(where)(row))
     call("change", *stopped, "--remove", "Items=-", input="price\n" + "\n".join(map(str, range(1, 500))))
-    assert len(examined) == 499
+    call("change", *stopped, "--remove", "Items=-", "--observed", unseen, input="id\n0\n0\n0")
+    assert len(examined) == 500
     assert call("rows", *stopped, "Items", "--format", "csv") == "id,name,price\r\n0,Lamp,0\r\n"
 
 

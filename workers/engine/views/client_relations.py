@@ -18,7 +18,7 @@ def apply_batch(batch: ChangeRows, catalog: TableCatalog) -> Changes:
     changes: Changes = {}
     for name, patterns in batch.removals.items():
         table, net = catalog.table(name), changes.setdefault(name, {})
-        for pattern in patterns:
+        for pattern in dict.fromkeys(patterns):  # A file that replaces a group names it in each of its rows.
             for row in _matching(table, pattern):
                 if (position := table.get(row)) and (batch.observed is None or position <= batch.observed):
                     table.delete(row)
