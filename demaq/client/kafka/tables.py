@@ -56,12 +56,16 @@ class KafkaTableReader:
     def snapshot(
         self, *, stale: bool = False, at_least: Version | None = None, timeout: float | None = None
     ) -> TableSnapshot:
+        """The default timeout starts anew for as long as the replica's first load advances."""
         if (snapshot := self.snapshot_at_once(stale=stale, at_least=at_least)) is not None:
             return snapshot
-        timeout = READ_SECONDS if timeout is None else timeout
-        deadline, asked = monotonic() + timeout, self._ends.ask()
+        outlasts_loading, timeout = timeout is None and not self.is_loaded, READ_SECONDS if timeout is None else timeout
+        deadline, asked, position = monotonic() + timeout, self._ends.ask(), self._replica.position
         with self._changed:
             while (published := self._suitable(_answer(asked), stale, at_least)) is None:
+                if outlasts_loading and position != self._replica.position:
+                    deadline, position = monotonic() + timeout, self._replica.position
+                    outlasts_loading = not self.is_loaded
                 if not self._wait_until(deadline):
                     raise TablesBehind(f"the tables cannot be read after {timeout:g} s: {self._obstacle(asked)}")
         return published.snapshot.share()

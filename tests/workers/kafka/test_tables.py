@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import tempfile
+import threading
 from contextlib import closing
 
 import pytest
@@ -32,6 +33,7 @@ from topology.kafka.rows import commit_record
 from topology.kafka.writing import TransactionalWriter
 from topology.plans.folder import PlanFolder
 from topology.plans.topics import Topics
+from workers.kafka.replica import Replica
 from workers.tables.snapshot import TableNotReady
 
 APP = """
@@ -189,6 +191,31 @@ def test_a_replica_keeps_only_its_tables_builds_indexes_and_leaves_no_folder(dep
         assert reader.is_loaded and client.heartbeat().trouble is None
         eventually(lambda: reader.lag == 0 and reader.snapshot_at_once(stale=True).indexed("Names", {1: "A7"}))
     assert not list(tmp_path.glob("demaq-replica-*"))
+
+
+def test_the_default_timeout_does_not_count_a_load_that_advances(deploy, working, monkeypatch):
+    """Each record takes 40 seconds on the reader's clock, and the reader sees that time pass."""
+    deployed, now, has_looked, take = deploy(APP), [0], threading.Event(), Replica.take
+
+    def clock():
+        if threading.current_thread() is threading.main_thread():
+            has_looked.set()
+        return now[0]
+
+    def take_slowly(replica, records, position):
+        for record in records[:3]:
+            take(replica, [record], record.offset + 1)
+            now[0] += 40
+            has_looked.clear()
+            has_looked.wait(1)
+        take(replica, records[3:], position)
+
+    with working(deployed):
+        deployed.app.change(add=names("a", "b"))
+        deployed.app.drain()
+    monkeypatch.setattr("demaq.client.kafka.tables.monotonic", clock)
+    monkeypatch.setattr(Replica, "take", take_slowly)
+    assert accounts(deployed.app) == ["a", "b"]
 
 
 def test_a_step_may_have_more_rows_than_the_queue_of_the_producer(deploy, working):

@@ -129,13 +129,7 @@ def _store_origin(origins: HostTable, change: MessageRows) -> list[tuple[str, It
 
 def _count(table: HostTable, rows: Iterable[Row], weight: int, net: dict[Row, int]) -> None:
     for row in rows:
-        count = table.get(row)
-        if count is None:
-            table.insert(row, weight)
-        elif count + weight:
-            table.update(row, count + weight)
-        else:
-            table.delete(row)
+        table.count(row, weight)
         if total := net.get(row, 0) + weight:
             net[row] = total
         else:
