@@ -13,8 +13,6 @@ CACHE_BYTES = 128 * MEBIBYTE
 """The size of the caches of all table stores in a process."""
 
 _EVICTED_SHARE = 16
-_MISSES_FOR_ONE_ADMITTED = 31
-"""It is a prime, so that look-ups which come in turns all get their share."""
 _CELL_BYTES = 64
 _Entry = TypeVar("_Entry")
 
@@ -38,16 +36,6 @@ class TableCache:
         self.segments: list[CacheSegment[Any]] = []
         self.used = 0
         self.limit = 0
-        self._is_full = False
-        self._misses = 0
-
-    def admits(self) -> bool:
-        """Whether a miss should be cached. A full cache takes few, since most would be evicted before their next use.
-
-        A key that is in demand misses again and again, and so gets in soon.
-        """
-        self._misses += 1
-        return not self._is_full or self._misses % _MISSES_FOR_ONE_ADMITTED == 0
 
     def make_room(self) -> None:
         """Evicts a fixed part of the largest segment, so the pause does not depend on the size of the tables."""
@@ -60,7 +48,6 @@ class TableCache:
                         segment.clear()
             self.used = sum(segment.used for segment in self.segments)
             while self.used > self.limit:
-                self._is_full = True
                 max(self.segments, key=lambda segment: segment.used).evict_oldest()
 
 

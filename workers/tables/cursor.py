@@ -50,15 +50,15 @@ class LiveOrdering(KeyOrdering):
             return [row for row in self.rows(keys) if writes.get(row, row) is not None], reached
         return self.rows(committed, prefix), reached
 
-    def stream(self, start: bytes, end: bytes, *, reverse: bool = False, limit: int = FIRST_PAGE_ROWS) -> Iterator[Row]:
-        """`limit` is the size of the first page."""
+    def stream(self, start: bytes, end: bytes, *, reverse: bool = False) -> Iterator[Row]:
+        limit = FIRST_PAGE_ROWS
         while True:
             rows, reached = self.page(start, end, limit, reverse=reverse)
             yield from rows
             if reached is None:
                 return
             start, end = (start, reached) if reverse else (key_after(reached), end)
-            limit = min(max(4 * limit, FIRST_PAGE_ROWS), MAX_PAGE_ROWS)
+            limit = min(4 * limit, MAX_PAGE_ROWS)
 
     def _written(self, start: bytes, end: bytes, limit: int, reverse: bool) -> list[bytes]:
         """Holds at least the first `limit` keys of the range that were written."""

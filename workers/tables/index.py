@@ -13,8 +13,6 @@ from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, cells_getter
 
 _SMALL_ROWS = 32
 _BUCKET_BYTES = 256
-_PROBED_ROWS = 2
-"""The first page of a bucket that is not cached. It tells a negation whether a new row is the only one."""
 _BUCKET_SHARE = 32
 """A bucket may take one such part of the cache."""
 
@@ -51,7 +49,6 @@ class TableIndex:
         """The column by which the rows of a bucket must be sorted."""
         self._key_of = cells_getter(columns)
         self._search = search
-        self._cache = cache
         self._segment = CacheSegment[_Bucket](cache, attrgetter("size"))
         self._buckets = self._segment.entries
         self._small_segment = CacheSegment[tuple[int, tuple[Row, ...]]](cache, itemgetter(0))
@@ -79,9 +76,6 @@ class TableIndex:
         if not self.ordering.is_built:
             found = self._search(dict(zip(self.columns, key, strict=True)))
             return found if self.by is None else sorted(found, key=itemgetter(self.by))
-        if key not in self._buckets and not self._cache.admits():
-            start = self.ordering.prefix(self._prefix_cells(key))
-            return self.ordering.stream(start, range_end(start), limit=_PROBED_ROWS)
         bucket = self._find(key)
         return self._forwards(key, bucket) if isinstance(bucket, _Bucket) else bucket
 
@@ -103,8 +97,6 @@ class TableIndex:
         by = itemgetter(self.by)
         if not self.ordering.is_built:
             return self._search(dict(zip((*self.columns, self.by), (*key, cell), strict=True)))
-        if key not in self._small and key not in self._buckets and not self._cache.admits():
-            return self._stream_with(key, cell)
         bucket = self._find(key)
         if isinstance(bucket, _Bucket) and not bucket.back:
             self._narrow_gap(key, bucket, reverse=True)
@@ -115,7 +107,8 @@ class TableIndex:
         elif bucket.back and cell > by(bucket.back[0]):
             rows = bucket.back
         else:
-            return self._stream_with(key, cell)
+            prefix = self.ordering.prefix((*self._prefix_cells(key), cell))
+            return self.ordering.stream(prefix, range_end(prefix))
         first = bisect_left(rows, cell, key=by)
         return rows[first : bisect_right(rows, cell, first, key=by)]
 
@@ -147,10 +140,6 @@ class TableIndex:
         elif (bucket := self._buckets.get(key)) and (rows := self._end(bucket, row)) is not None:
             del rows[bisect_left(rows, rank(row) if rank else row, key=rank)]
             self._resize(key, bucket, -row_bytes(row))
-
-    def _stream_with(self, key: Row, cell: str) -> Iterator[Row]:
-        prefix = self.ordering.prefix((*self._prefix_cells(key), cell))
-        return self.ordering.stream(prefix, range_end(prefix))
 
     def _end(self, bucket: _Bucket, row: Row) -> list[Row] | None:
         """The end of a bucket to which a row belongs, or `None` if that lies in the gap."""
