@@ -21,32 +21,36 @@ def measure_growth(folder: Path, sizes: Sizes) -> None:
     The first withdrawal of a bid builds an index on its id, which is why the warm-up matters here.
     """
     counts = sizes.scaled(200_000), sizes.scaled(2_000_000)
-    batches = max(1, sizes.scaled(10_000) // sizes.batch)
     with ExitStack() as stack:
         engines = {
             Auction.of_rows(count): stack.enter_context(start_engine("Demaq", Auction.name, folder)) for count in counts
         }
         for auction, engine in engines.items():
             _load(auction, engine)
-        rounds = []
-        for is_counted in sizes.counted(warm_up=2, rounds=5):
-            rates = [engine.apply(auction.batches(batches, sizes.batch)) for auction, engine in engines.items()]
-            typer.echo(f"µs of CPU a change: {', '.join(f'{1e6 / r.per_cpu_second:.0f}' for r in rates)}", err=True)
-            if is_counted:
-                rounds.append(rates)
+        costs = {size: _costs(engines, size, sizes) for size in dict.fromkeys((sizes.batch, 1))}
         peaks = [peak_megabytes(engine.child) for engine in engines.values()]  # Before whole views are read.
         for auction, engine in engines.items():
             for view, expected in auction.views().items():
                 require_equal(view, engine.rows(view), expected)
-    costs = [1e6 / medians(rates).per_cpu_second for rates in zip(*rounds, strict=True)]
-    print(f"\nThe embedded auction, in batches of {sizes.batch:,} changes:")
+    print("\nThe embedded auction, in µs of CPU a change:")
     print_table(
-        ("items and bids", "µs of CPU a change", "ratio", "peak MB"),
+        ("changes in a batch", *(f"{count:,} rows" for count in counts), "ratio"),
         [
-            (f"{count:,}", f"{cost:.0f}", f"{cost / costs[0]:.2f}", f"{peak:.0f}")
-            for count, cost, peak in zip(counts, costs, peaks, strict=True)
+            *((f"{size:,}", f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}") for size, (few, many) in costs.items()),
+            ("peak MB", *(f"{peak:.0f}" for peak in peaks), ""),
         ],
     )
+
+
+def _costs(engines: dict[Auction, EngineProcess], size: int, sizes: Sizes) -> list[float]:
+    """The microseconds of CPU that a change takes in each engine, in batches of `size`."""
+    batches, rounds = max(1, min(sizes.scaled(10_000) // size, sizes.scaled(2_000))), []
+    for is_counted in sizes.counted(warm_up=2, rounds=7):
+        rates = [engine.apply(auction.batches(batches, size)) for auction, engine in engines.items()]
+        typer.echo(f"µs of CPU a change: {', '.join(f'{1e6 / r.per_cpu_second:.0f}' for r in rates)}", err=True)
+        if is_counted:
+            rounds.append(rates)
+    return [1e6 / medians(rates).per_cpu_second for rates in zip(*rounds, strict=True)]
 
 
 def _load(auction: Auction, engine: EngineProcess) -> None:
