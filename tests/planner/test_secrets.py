@@ -217,7 +217,7 @@ def test_on_kafka_only_the_gateway_needs_the_secret(bootstrap, tmp_path):
         assert deployed.outputs("out") == [b'<signed by="nobody"/>']
         place = (deployed.plan_folder, "--bootstrap", bootstrap)
         run("demaq", "status", *place)
-        assert "$s is external" in run("demaq", "gateway", *place, "--port", free_port(), status=1).stderr
+        assert "$s is secret" in run("demaq", "gateway", *place, "--port", free_port(), status=1).stderr
         records = plain_clients.consume(bootstrap, f"{deployed.name}.demaq.deployment")
         assert records and not any(SECRET.encode() in record.value() for record in records)
 
