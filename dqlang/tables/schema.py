@@ -1,6 +1,8 @@
 """The columns of a relation or a view, and the form of its rows."""
 
 import enum
+from collections.abc import Callable
+from operator import itemgetter
 from typing import NamedTuple
 
 Row = tuple[str, ...]
@@ -8,6 +10,13 @@ Row = tuple[str, ...]
 
 MAX_ROW_CHARACTERS = 256 * 1024
 """The limit on the cells of one row together. A row is the key of a Kafka record."""
+
+
+def cells_getter(columns: tuple[int, ...]) -> Callable[[Row], Row]:
+    """A function that gives a row's cells in these columns."""
+    if len(columns) > 1:
+        return itemgetter(*columns)
+    return itemgetter(slice(columns[0], columns[0] + 1) if columns else slice(0))
 
 
 class ColumnType(enum.StrEnum):

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from itertools import islice
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from dqlang.tables import spelling
 from dqlang.tables.cells import EMPTY
 from dqlang.tables.keys import NO_CELL, promoted
-from dqlang.tables.schema import Row
+from dqlang.tables.schema import Row, cells_getter
 from dqlang.tables.storage import HostOrder, HostTable
 from dqlang.views.key_tables import KeyTable
 
@@ -84,9 +83,7 @@ def _key_function(path: AccessPath) -> Callable[[Row], Row]:
     columns, doubles, _ = path
     if doubles:
         return lambda row: tuple([promoted(row[column]) if column in doubles else row[column] for column in columns])
-    if len(columns) > 1:
-        return itemgetter(*columns)
-    return itemgetter(slice(columns[0], columns[0] + 1) if columns else slice(0))
+    return cells_getter(columns)
 
 
 def _whole_row(table: HostTable, row: Row) -> tuple[Row, ...]:

@@ -6,10 +6,10 @@ from itertools import takewhile
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from dqlang.tables.schema import Row
+from dqlang.tables.schema import Row, cells_getter
 from workers.tables.cache import CacheSegment, TableCache, row_bytes
 from workers.tables.cursor import LiveOrdering
-from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, cells_getter, key_after, range_end
+from workers.tables.ordering import FIRST_PAGE_ROWS, MAX_PAGE_ROWS, key_after, range_end
 
 _SMALL_ROWS = 32
 _BUCKET_BYTES = 256

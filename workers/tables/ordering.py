@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import chain, count, takewhile
-from operator import itemgetter
 from typing import TypeVar
 
-from dqlang.tables.schema import Row
+from dqlang.tables.schema import Row, cells_getter
 from topology.formats.rows import RowKind, StoredIndex
 
 SMALL_ROWS = 64
@@ -14,13 +13,6 @@ FIRST_PAGE_ROWS = 16
 MAX_PAGE_ROWS = 1024
 
 _Ordering = TypeVar("_Ordering", bound="KeyOrdering")
-
-
-def cells_getter(columns: tuple[int, ...]) -> Callable[[Row], Row]:
-    """A function that gives a row's cells in these columns."""
-    if len(columns) > 1:
-        return itemgetter(*columns)
-    return itemgetter(slice(columns[0], columns[0] + 1) if columns else slice(0))
 
 
 def index_name(table_id: str, number: int) -> str:

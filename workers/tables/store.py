@@ -40,11 +40,6 @@ class TableStore:
         """A snapshot of what is committed. Its look-ups ask this store for the indexes that they lack."""
         return TableSnapshot(self._store, self.demand)
 
-    @property
-    def has_unsaved(self) -> bool:
-        """Whether a row has been written since the last save."""
-        return any(table.has_unsaved for table in self._changed.values())
-
     def save(self) -> list[RowChange]:
         """Moves all changes into the overlay. Gives the net changes of rows since the last save, the version last."""
         self._uncommitted = {table for table in self._uncommitted if not table.forget_committed_writes()}

@@ -56,10 +56,6 @@ class StoredTable:
     def exists(self) -> bool:
         return bool(self.size or self._head.indexes or self._head.retired)
 
-    @property
-    def has_unsaved(self) -> bool:
-        return bool(self._unsaved)
-
     def get(self, row: Row) -> Any:
         value = self._writes.get(row, _UNWRITTEN)
         if value is not _UNWRITTEN:

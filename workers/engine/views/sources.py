@@ -1,7 +1,7 @@
 """Turns a task's history into the rows of the relations that follow it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
@@ -18,6 +18,8 @@ from workers.store.state import StateStore
 
 PORTION_SIZE = MEBIBYTE // 8
 """A command or an origin closes above this many characters, which leaves the largest row room in its record."""
+
+_Item = TypeVar("_Item")
 
 
 def sources_of(queues: Iterable[str], plan: Plan) -> list[Address]:
@@ -191,22 +193,19 @@ class RowSource:
 
 def in_parts(changes: list[MessageRows]) -> Iterator[list[MessageRows]]:
     """Splits changes into as many as one command takes."""
-    start = size = 0
-    for end, (name, _, _, rows) in enumerate(changes):
-        if size > PORTION_SIZE:
-            yield changes[start:end]
-            start, size = end, 0
-        size += len(name) + 16 + size_of_rows(rows or ())
-    if changes:
-        yield changes[start:]
+    return _split(changes, lambda change: len(change[0]) + 16 + size_of_rows(change[3] or ()))
 
 
 def _portions(rows: list[Row]) -> Iterator[list[Row]]:
+    return _split(rows, lambda row: size_of_rows((row,)))
+
+
+def _split(items: list[_Item], size_of: Callable[[_Item], int]) -> Iterator[list[_Item]]:
     start = size = 0
-    for end, row in enumerate(rows):
+    for end, item in enumerate(items):
         if size > PORTION_SIZE:
-            yield rows[start:end]
+            yield items[start:end]
             start, size = end, 0
-        size += size_of_rows((row,))
-    if rows:
-        yield rows[start:]
+        size += size_of(item)
+    if items:
+        yield items[start:]
