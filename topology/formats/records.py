@@ -1,4 +1,4 @@
-"""Kafka records, and the keys of those in a history topic."""
+"""Kafka records, and the keys of those in a history topic or an outbox."""
 
 import msgspec
 
@@ -25,3 +25,8 @@ def history_key(message: Message) -> bytes:
     for slice_key in message.keys.values():
         return f"{slice_key[:200]}/{message.id}/{message.seqno}".encode()
     return f"/{message.id}/{message.seqno}".encode()
+
+
+def outbox_key(message: Message) -> bytes:
+    """The key of a message in an outbox topic. A tombstone with this key withdraws the message."""
+    return f"{message.id}/{message.seqno}".encode()
