@@ -13,7 +13,7 @@ from dqlang.errors import Error
 from planner.deploy.apply import apply, difference
 from planner.planning import write_plan
 from planner.topics.admin import delete_topics
-from tests.fixtures import busy, tables
+from tests.fixtures import busy, clocks, tables
 from tests.fixtures.topics import cluster_with_sample
 from tests.support.commands import command_line
 from tests.support.releases import Release
@@ -68,7 +68,7 @@ def test_a_folder_of_the_present_format_fits_without_a_migration(tmp_path, sourc
 def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, version, hosts):
     stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
     kinds = {*busy.BETWEEN_TASKS, *busy.FROM_OUTSIDE, *busy.STATE_KINDS.values()}
-    assert busy.kinds_in(stored / "busy") >= kinds - tables.KINDS
+    assert busy.kinds_in(stored / "busy") >= kinds - tables.KINDS - clocks.KINDS
     if hosts:
         write_plan(stored / "busy.dq", stored / "busy-plan", hosts=hosts, rewrites=busy.REWRITES)
     with closing(open_embedded(stored / "busy.dq", stored / "busy", plan=stored / "busy-plan")) as app:
@@ -79,6 +79,21 @@ def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, versi
         sizes |= {"rates": 1, "reminders": 2, "errors": 4, "basket-0": 0, "basket-1": 3, "basket-5": 1}
         assert {queue: len(app.messages(queue)) for queue in sizes} == sizes
         assert sorted(letter.body[:12] for _, letter in app.outbox("letters")) == [b'<order n="0"', b'<order n="1"']
+
+
+@pytest.mark.parametrize("hosts", [None, 3])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_the_state_that_depends_on_the_clock_is_taken_up_or_migrated(tmp_path, version, hosts):
+    stored = shutil.copytree(FIXTURES / f"format-{version}-clocks", tmp_path / "stored")
+    assert busy.kinds_in(stored / "data", "clocks") >= clocks.KINDS
+    if plan := hosts and stored / "plan":
+        write_plan(stored / "clocks.dq", plan, hosts=hosts)
+    with closing(open_embedded(stored / "clocks.dq", stored / "data", plan=plan, clock=lambda: clocks.RECORDED)) as app:
+        app.submit([app.context.validator.receive("payments", b'<payment n="1"/>', app.now())])
+        app.drain()
+        app.advance(7200)
+        app.drain()
+        assert [message.body for message in app.messages("overdue")] == [b'<invoice n="2"/>']
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ _PROGRESS = msgpack.Decoder(Progress)
 _HOME_STATE = msgpack.Decoder(HomeState)
 _SOURCE_FILLS = msgpack.Decoder(dict[str, SourceFill])
 _TEXT = msgpack.Decoder(str)
+_KEY = msgpack.Decoder(bytes)
 _TIME: msgpack.Decoder[int | None] = msgpack.Decoder(int | None)
 _ANY_TAGGED = msgpack.Decoder(Message | InboxRecord | Timer | Reports)
 
@@ -77,6 +78,9 @@ class Codec:
 
     def text(self, data: bytes) -> str:
         return self._decode(data, _TEXT, Stored.STATE)
+
+    def key(self, data: bytes) -> bytes:
+        return self._decode(data, _KEY, Stored.STATE)
 
     def time(self, data: bytes) -> int | None:
         return self._decode(data, _TIME, Stored.STATE)

@@ -124,6 +124,13 @@ class RemoveMirror(StoredMessageCommand, tag=10, frozen=True):
     """Removes a mirror whose original has left the history."""
 
 
+class CancelTimer(StoredMessageCommand, tag=55, frozen=True):
+    """Cancels the timer of a message that a rule has deleted in another task, as it does when it deletes a copy."""
+
+    time: int
+    """The message's timestamp."""
+
+
 MirrorChange = AddMirror | LeaveSlices | RemoveMirror
 
 
@@ -267,6 +274,7 @@ Command = (
     | DestroyQueue
     | MirrorBatch
     | LeaveSlices
+    | CancelTimer
     | ForgetRetries
     | ForgetRetriesEverywhere
     | ChangeRows

@@ -41,6 +41,10 @@ class Progress(msgspec.Struct):
     """In the home task: the status and the number of rows of each relation and view."""
     definitions: str = ""
     """In the home task on Kafka: a digest of the source of the relations and views that it runs."""
+    indexed_timers: tuple[str, ...] = ()
+    """The echo queues whose timers have an index by message."""
+    timer_index_cursor: bytes | None = None
+    """While that index is being built: the key of the first timer that it may lack."""
 
 
 class StateKind:
@@ -50,6 +54,7 @@ class StateKind:
     WAITING = b"w"  # place in the pending queue: Command
     ARRIVING = b"a"  # id of a batch and place in it: BatchPart
     TIMER = b"t"  # due time and seqno: Timer
+    TIMER_INDEX = b"i"  # timestamp and id of a timer's message: the timer's due time and seqno
     DYNAMIC_QUEUE = b"d"  # name: class name
     SEEN = b"o"  # id: nothing
     FORGET = b"f"  # time, and an id or the key of a retry mark: nothing

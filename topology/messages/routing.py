@@ -81,6 +81,11 @@ class Router:
             return tasks[int(message.cause[:8], 16) % len(tasks)]
         return tasks[placement.partition if key is None else partition_of(key, len(tasks))]
 
+    def possible_addresses(self, message: Message) -> list[Address]:
+        """The tasks that may have admitted the message. They are several where the plan leaves the choice open."""
+        placement = self._placements[message.queue]
+        return self._tasks[placement.group] if placement.spread == "even" else [self.address(message)]
+
     def _relieves_sender(self, message: Message) -> bool:
         """Rules that were spread on purpose must not follow their messages' source onto its one partition."""
         source = self._placements.get(message.lineage.source)

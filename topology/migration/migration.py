@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from topology.formats.codec import ANY_LAYOUT, Codec
 from topology.formats.commands import (
     BeginGeneration,
+    CancelTimer,
     ChangeRows,
     Command,
     CreateQueue,
@@ -172,7 +173,10 @@ class Migration:
 
     def _timers(self) -> Iterator[StateRow]:
         """Timers that are due at the same time fire in the order of the number in their keys, which is kept."""
+        cancelled = {(each.id, each.time) for each in self._snapshot.unprocessed() if isinstance(each, CancelTimer)}
         for place, timer in enumerate(filter(self._change.keeps, self._snapshot.timers())):
+            if (timer.message.id, timer.message.time) in cancelled:
+                continue
             task, message = self._placer.place_admitted(timer.message)
             progress = self._progress[task]
             progress.timers += 1

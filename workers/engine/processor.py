@@ -57,7 +57,7 @@ class MessageProcessor:
         self._expiry = expiry
         self._fan_out = fan_out
         self._steps = steps
-        self.rules = RuleRunner(context, history)
+        self.rules = RuleRunner(context, history, timers.note_deletion)
         self._requirements = Requirements(context.compiled, history)
         self._prefixes: Prefixes = {}
         queues = context.application.queues.values()

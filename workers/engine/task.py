@@ -10,6 +10,7 @@ from typing import assert_never
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import (
     BatchPart,
+    CancelTimer,
     Command,
     CreateQueue,
     DestroyQueue,
@@ -93,7 +94,7 @@ class Task:
         self._dynamic_queues = DynamicQueues(application, state, codec, history)
         self._expiry = Expiry(context.compiled, history, progress, self._end_expiry)
         self.deduplicator = Deduplicator(context, state)
-        timers = Timers(context, address, state, progress, forwarder)
+        self._timers = timers = Timers(context, address, state, progress, forwarder)
         mirrors = MirrorPublisher(context, address, progress)
         self.home = Home(context, TableStore(store), state, forwarder) if address == context.plan.home else None
         self._steps = context.plan.home and StepCoordinator(
@@ -178,6 +179,8 @@ class Task:
 
     def work(self, deadline: float, max_bytes: int) -> bool:
         """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size."""
+        if self._timers.is_indexing:
+            return False
         pending, forwarder, expiry, history = self._pending, self._forwarder, self._expiry, self.history
         effects, limit, started = forwarder.effects, max_bytes + self._committed_cut_bytes, perf_counter()
         if (steps := self._steps) and not steps.is_started:
@@ -300,6 +303,8 @@ class Task:
                 self._forwarder.effects.size += command.size
             case LeaveSlices():
                 follow((command,), self.history, self.progress, now)
+            case CancelTimer():
+                self._timers.cancel(command)
             case ForgetRetries(error_ids):
                 self.deduplicator.forget_retries(error_ids, now)
                 self._forwarder.effects.size += command.size

@@ -42,7 +42,8 @@ class Tracker:
     def timer_set(self, message: Message) -> None:
         self._count(message, 1)
 
-    def timer_fired(self, message: Message) -> None:
+    def timer_ended(self, message: Message) -> None:
+        """Notes a timer that has fired or been cancelled."""
         self._count(message, -1)
 
     def take_reports(

@@ -43,12 +43,27 @@ class TimerStore:
     def __init__(self, state: StateStore, kind: bytes) -> None:
         self._state = state
         self._kind = kind
-        self.next_due = next((unordered(key) for key, _ in state.scan(kind)), None)
+        self.next_due = self._first_due(b"")
+        """After a `pop`, it may be too early until `refresh_next_due`."""
+        self._has_lost_first = False
 
-    def add(self, due: int, name: bytes, value: bytes) -> None:
-        self._state.set(self._kind + ordered(due) + name, value)
+    def add(self, due: int, name: bytes, value: bytes) -> bytes:
+        """Gives the value's key within its kind."""
+        key = ordered(due) + name
+        self._state.set(self._kind + key, value)
         if self.next_due is None or due < self.next_due:
             self.next_due = due
+        return key
+
+    def pop(self, key: bytes) -> bytes:
+        """Removes a value that exists, and gives it."""
+        self._has_lost_first |= unordered(key) == self.next_due
+        return self._state.pop(self._kind + key)
+
+    def refresh_next_due(self) -> None:
+        if self._has_lost_first and self.next_due is not None:
+            self.next_due = self._first_due(ordered(self.next_due))
+        self._has_lost_first = False
 
     def take_due(self, now: int, max_bytes: int) -> list[tuple[bytes, bytes]]:
         """Removes and gives names and values, earliest first, until they exceed `max_bytes`."""
@@ -66,3 +81,6 @@ class TimerStore:
             taken.append((key[8:], value))
             max_bytes -= len(value) + _ROW_OVERHEAD_BYTES
         return taken
+
+    def _first_due(self, start: bytes) -> int | None:
+        return next((unordered(key) for key, _ in self._state.scan(self._kind, start)), None)

@@ -26,11 +26,13 @@ _MAX_PARSED_OUTPUT_BYTES = 16 * 1024 * 1024
 class RuleRunner:
     """A rule runner evaluates the rules of a trigger against one snapshot of the history."""
 
-    def __init__(self, context: TaskContext, history: History) -> None:
+    def __init__(self, context: TaskContext, history: History, on_deletion: Callable[[Message], None]) -> None:
+        """`on_deletion` is given each message that a rule has deleted, also a trigger that no history keeps."""
         application, compiled = context.application, context.compiled
         self._validator = context.validator
         self._failures = context.failures
         self._history = history
+        self._on_deletion = on_deletion
         self._max_output_bytes = application.limits.max_output_bytes
         self._rules: Mapping[str, list[tuple[Rule, Callable[[Evaluation], Sequence[host.Update]]]]] = {
             queue.name: [(rule, compiled.code.rules[rule.name]) for rule in queue.rules]
@@ -59,7 +61,7 @@ class RuleRunner:
         A rule that fails has no effect but its error message. `queue_class` is that of the trigger's dynamic queue.
         """
         outputs: list[PendingCommand] = []
-        deleted: list[int] = []
+        deleted: list[host.HostMessage] = []
         for rule, body in self._rules[trigger.queue]:
             if only and rule is not only:
                 continue
@@ -76,7 +78,7 @@ class RuleRunner:
                     if isinstance(update, host.EnqueueUpdate):
                         outputs.append(self._enqueue(update, trigger, rule, index, evaluation))
                     elif isinstance(update, host.DeleteUpdate):
-                        deleted.append(update.message.seqno)
+                        deleted.append(update.message)
                     else:
                         outputs.append(_queue_command(update, trigger, rule))
             except (XQueryError, InvalidMessage) as problem:
@@ -91,8 +93,10 @@ class RuleRunner:
             timing.seconds += perf_counter() - started
         if trigger.lineage.loop_count:
             self._loops.count_side_output(trigger, [output.command for output in outputs])
-        for seqno in deleted:
-            self._history.remove(seqno)
+        for message in deleted:
+            assert isinstance(message, Message), "no rule that reads a package deletes"
+            self._history.remove(message.seqno)
+            self._on_deletion(message)
         return outputs
 
     def _enqueue(
