@@ -1,9 +1,10 @@
 """Finds the static errors of XQuery that are not about the names of variables and functions, also in unused code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dqlang import ast
-from dqlang.errors import Diagnostics, XQueryError
+from dqlang.errors import Diagnostics, XQueryError, codes
+from dqlang.functions import hashing
 from dqlang.semantics.declared_types import atomic_type, cast_type, node_type
 from dqlang.semantics.prolog import Prolog
 from dqlang.semantics.resolution import is_reserved
@@ -45,6 +46,8 @@ def _check(node: ast.Node, prolog: Prolog, diagnostics: Diagnostics) -> None:
             prolog.collation(uri)
         case ast.DirectElement():
             _check_attributes(node.attributes, diagnostics)
+        case ast.FunctionCall(name, arguments) if name.expanded == (ast.QS, "hash"):
+            _check_hash_arguments(arguments, diagnostics)
         case ast.Extension(_, None):
             raise XQueryError("XQST0079", "the pragma is unknown, and there is no expression to fall back on")
         case ast.FunctionTest():
@@ -59,6 +62,16 @@ def _check(node: ast.Node, prolog: Prolog, diagnostics: Diagnostics) -> None:
                 diagnostics.error("XUST0028", "an updating function has no result type", node.position)
             if node.body is None:
                 diagnostics.error("XPST0017", f"nothing supplies the function {node.name}", node.position)
+
+
+def _check_hash_arguments(arguments: Sequence[ast.Expr], diagnostics: Diagnostics) -> None:
+    """An algorithm or a key that is a literal need not wait for the first message to be refused."""
+    for argument, check in zip(arguments[1:], (hashing.algorithm_named, hashing.key_octets), strict=False):
+        if isinstance(argument, ast.Literal):
+            try:
+                check(str(argument.value))
+            except XQueryError as error:
+                diagnostics.error(codes.BAD_SETTING, error.description, argument.position)
 
 
 def _check_attributes(attributes: Iterable[ast.DirectAttribute], diagnostics: Diagnostics) -> None:
