@@ -10,6 +10,7 @@ from lxml import etree
 
 from dqlang import host
 from dqlang.errors import XQueryError
+from dqlang.files.loaded import LoadedFiles
 from dqlang.limits import out_of_time
 from dqlang.limits.time_limit import CpuBudget
 from dqlang.tables.schema import Column
@@ -55,6 +56,7 @@ class StaticContext:
     """The built-in, constructor or declared function of a name and arity, for `fn:function-lookup`."""
     untyped_numbers: UntypedNumbers = "double"
     tables: TableColumns = field(default_factory=dict)
+    files: LoadedFiles = field(default_factory=LoadedFiles)
 
     @property
     def parse_number(self) -> NumberParser:

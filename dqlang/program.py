@@ -28,6 +28,8 @@ from dqlang.compiler.python.statements import Return
 from dqlang.compiler.values.forms import ITEM, TEXT, sequence
 from dqlang.context import Evaluation
 from dqlang.errors import Diagnostics
+from dqlang.files.finder import FileFinder, finder_for
+from dqlang.loading import checked_files
 from dqlang.runtime.entry import entered
 from dqlang.runtime.relations import RowMaker, without_raising
 from dqlang.runtime.requirements import Condition, Keeper, back_to_last_match, fixed_length, shortest_suffix
@@ -87,6 +89,7 @@ def compile_program(
     optimize: bool = True,
     diagnostics: Diagnostics | None = None,
     model: SemanticModel | None = None,
+    finder: FileFinder | None = None,
 ) -> CompiledProgram:
     """Raises one error that lists all static errors. Warnings go to `diagnostics`.
 
@@ -95,7 +98,8 @@ def compile_program(
     model = model or checked_model(EffectAnalysis(SymbolTable(program)))
     externals = partial(_configured, variables=variables)
     warnings = Diagnostics() if diagnostics is None else diagnostics
-    unit = Unit(model, externals, warnings, optimize=optimize, max_output_bytes=max_output_bytes)
+    files = checked_files(model.symbols, finder or finder_for(program.modules))
+    unit = Unit(model, externals, warnings, optimize=optimize, max_output_bytes=max_output_bytes, files=files)
     return _Linker(unit, rule_seconds).link()
 
 
@@ -216,7 +220,7 @@ def _setting(scope: Scope, node: ast.Expr) -> Code:
 
 def _settings(declaration: ast.QueueDecl | ast.ServiceDecl) -> Iterator[ast.Expr]:
     if isinstance(declaration, ast.QueueDecl):
-        yield from filter(None, (declaration.schema, declaration.retain))
+        yield from filter(None, (*declaration.schemas, *declaration.rule_sets, declaration.retain))
     yield from (option.value for option in declaration.options)
 
 

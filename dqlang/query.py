@@ -14,7 +14,9 @@ from dqlang.compiler.python.statements import Evaluate, Return
 from dqlang.compiler.values.forms import sequence
 from dqlang.context import Evaluation, UntypedNumbers
 from dqlang.errors import Diagnostics
+from dqlang.files.finder import finder_for
 from dqlang.limits import QUERY_SECONDS, check_items
+from dqlang.loading import checked_files
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import items_of, parsed, passed_for
 from dqlang.semantics.effects import EffectAnalysis
@@ -50,7 +52,8 @@ def run(
 
     query = replace(query, prolog=_declaring(query.prolog, variables))
     model = checked_model(EffectAnalysis(SymbolTable(query)), numbers)
-    unit = Unit(model, externals, Diagnostics(), optimize=optimize)
+    files = checked_files(model.symbols, finder_for(model.symbols.modules))
+    unit = Unit(model, externals, Diagnostics(), optimize=optimize, files=files)
     context_item = next(found for found in query.prolog.declarations if isinstance(found, ast.ContextItemDecl))
     unit.context_item = context_item if given or context_item.value else None
     w = unit.writer

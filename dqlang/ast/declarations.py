@@ -144,7 +144,7 @@ class QueueDecl(NamedStatement):
     kind: QueueKind
     persistent: bool
     queue_class: Ref | None = None
-    schema: Expr | None = None
+    schemas: tuple[Expr, ...] = ()
     retain: Expr | None = None
     errorqueue: Ref | None = None
     response: Ref | None = None
@@ -156,6 +156,12 @@ class QueueDecl(NamedStatement):
     """`unpack SLICING, …`: it takes packages, each a message with slices of these."""
     changes_of: Ref | None = None
     """`changes of TABLE`: it receives the rows that steps remove from a relation or a view, and add to it."""
+    rule_sets: tuple[Expr, ...] = ()
+    """`schematron FILE`, for each such clause."""
+
+    @property
+    def is_validated(self) -> bool:
+        return bool(self.schemas or self.rule_sets)
 
 
 @node

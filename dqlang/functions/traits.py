@@ -32,6 +32,8 @@ class Dependency(enum.Flag):
     PREFIXES = enum.auto()
     """The namespace declarations in scope, against which a prefix in a string is resolved."""
     DECIMAL_FORMATS = enum.auto()
+    FILES = enum.auto()
+    """A rule set or a stylesheet, which is found from the source file that names it."""
 
     MESSAGE = BODY | ID | PROPERTIES
     """All that a message has before its queue has admitted it."""
@@ -39,7 +41,7 @@ class Dependency(enum.Flag):
         MESSAGE | KEYS | TIMESTAMP | HISTORY | SUFFIX | TABLES | CLOCK | RANDOM | NODE_IDENTITY | FUNCTION_LOOKUP
     )
     """All that may differ between two evaluations of one expression."""
-    PROLOG = BASE_URI | PREFIXES | DECIMAL_FORMATS
+    PROLOG = BASE_URI | PREFIXES | DECIMAL_FORMATS | FILES
     """All that may differ between two files of one program."""
     UNREPEATABLE = RANDOM | NODE_IDENTITY
     """All that may differ between two rules that see the same trigger and the same history."""

@@ -8,6 +8,7 @@ from dqlang.context import UntypedNumbers
 from dqlang.errors import Diagnostics
 from dqlang.limits import allow_deep_recursion
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.named_files import check_file_names
 from dqlang.semantics.options import untyped_numbers
 from dqlang.semantics.placement import check_placement
 from dqlang.semantics.prolog import Prolog, prolog_of
@@ -44,6 +45,7 @@ def analyze(effects: EffectAnalysis, diagnostics: Diagnostics, numbers: UntypedN
     resolve(symbols, diagnostics)
     check_placement(symbols, diagnostics)
     check_context_item(tree, diagnostics)
+    check_file_names(symbols, diagnostics)
     tables = analyze_tables(effects, diagnostics)
     columns = {name: table.columns for name, table in tables.tables.items()}
     for module in symbols.modules:

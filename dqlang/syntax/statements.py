@@ -13,8 +13,10 @@ from dqlang.syntax.updates import reference
 
 _QUEUE_CLAUSES = (
     *("kind", "mode", "class", "schema", "retain", "errorqueue", "response", "interface"),
-    *("copy", "unpack", "changes"),
+    *("copy", "unpack", "changes", "schematron"),
 )
+_REPEATABLE_CLAUSES = {"schema": "schemas", "schematron": "rule_sets"}
+"""Each with the field that lists its settings."""
 
 
 class StatementSyntax(NamedTuple):
@@ -39,6 +41,9 @@ def _queue(p: Parser, start: int) -> ast.QueueDecl:
         token = p.peek()
         if (clause := p.accept_any(*_QUEUE_CLAUSES)) is None:
             raise p.expected("`;` or one of the queue's clauses", *_QUEUE_CLAUSES)
+        if field := _REPEATABLE_CLAUSES.get(clause):
+            fields[field] = (*fields.get(field, ()), settings.setting(p))
+            continue
         if clause in given:
             raise p.error(f"`{clause}` is given twice", token.start)
         given.add(clause)
@@ -58,7 +63,7 @@ def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
             return {"persistent": _is_persistent(p)}
         case "class":
             return {"queue_class": reference(p, "a class")}
-        case "schema" | "retain":
+        case "retain":
             return {clause: settings.setting(p)}
         case "interface":
             interface = p.string('an interface in quotes, such as "http"')
@@ -84,7 +89,8 @@ def _print_queue(printer: ExpressionPrinter, queue: ast.QueueDecl) -> str:
         f"unpack {_names(queue.unpacks)}" if queue.unpacks else "",
         _clause("changes of", queue.changes_of),
         _clause("class", queue.queue_class),
-        queue.schema and f"schema {print_setting(printer, queue.schema)}",
+        *(f"schema {print_setting(printer, schema)}" for schema in queue.schemas),
+        *(f"schematron {print_setting(printer, rule_set)}" for rule_set in queue.rule_sets),
         queue.retain and f"retain {print_setting(printer, queue.retain)}",
         _clause("errorqueue", queue.errorqueue),
         _clause("response", queue.response),

@@ -11,6 +11,7 @@ import msgspec
 
 from dqlang import ast
 from dqlang.errors import Error
+from dqlang.files.finder import is_catalog
 from dqlang.printer import print_module
 from planner.packaging.chart_values import VALUES_FILE, write_values
 from planner.packaging.host_programs import host_program
@@ -73,13 +74,13 @@ class _Contents:
             for number, module in enumerate(others, 1)
         ]
         imports = [ast.Import(posixpath.relpath(found, posixpath.dirname(path) or ".")) for found in paths]
-        self._add_module(main, path, imports, what)
+        self._add_module(main, path, [*imports, *self._resources.catalog_options(posixpath.dirname(path))], what)
         for module, found in zip(others, paths, strict=True):
             self._add_module(module, found, [], f"{what}: a file that it imports")
 
-    def _add_module(self, module: ast.Module, path: str, imports: list[ast.Import], what: str) -> None:
-        own = (found for found in module.declarations if not isinstance(found, ast.Import))
-        declarations = (*imports, *(self._resources.relocated(found, posixpath.dirname(path)) for found in own))
+    def _add_module(self, module: ast.Module, path: str, head: list[ast.Declaration], what: str) -> None:
+        own = (found for found in module.declarations if not (isinstance(found, ast.Import) or is_catalog(found)))
+        declarations = (*head, *(self._resources.relocated(found, posixpath.dirname(path)) for found in own))
         module = dataclasses.replace(module, declarations=declarations)
         text = _HEADER.format(what=what) + print_module(module)
         self.files[path] = text.encode()

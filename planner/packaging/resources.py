@@ -1,73 +1,90 @@
-"""The schemas and WSDL documents that an application names, as copies within its plan."""
+"""The schemas, rule sets, stylesheets and WSDL documents that an application names, as copies within its plan."""
 
 import os
 import posixpath
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from urllib.parse import quote, urlsplit
-
-from lxml import etree
 
 from dqlang import ast
-from dqlang.errors import XQueryError
+from dqlang.errors import XQueryError, codes
+from dqlang.files.catalog import catalog_text
+from dqlang.files.finder import CATALOG, finder_for
+from dqlang.loading import checked_files, rule_set_at
 from dqlang.program import compile_program
-from topology.files.definitions import read_definitions, referenced_files, references
+from dqlang.semantics.named_files import named_files
+from topology.files.definitions import referenced_files
 from topology.formats.plan import APP_FOLDER
 from topology.interfaces.description import Resource
 from topology.interfaces.registry import options_naming
 from topology.model.application import Application
 
 _FOLDER = f"{APP_FOLDER}/files"
+_CATALOG = f"{APP_FOLDER}/catalog.xml"
 
 
 class Resources:
-    """Finds the files that the settings of queues name, and points these settings at the copies.
+    """Finds the files that settings and expressions name, and points these at the copies.
 
-    Settings are evaluated with no configuration, so no value of an external variable can reach the plan.
+    Settings are evaluated with no configuration, so no value of an external variable can reach the plan. The copies
+    keep their bytes and their relative paths. A catalog leads all other references among them to the copies too.
     """
 
     def __init__(self, application: Application) -> None:
         program = application.program
         code = cache(lambda: compile_program(program, {}, rule_seconds=application.limits.max_rule_seconds))
-        self._symbols = application.symbols
-        self._named: dict[int, tuple[str, Path]] = {}
-        """By the identity of a setting: its value, and the file that this names."""
+        self._symbols = symbols = application.symbols
+        self._finder = finder = finder_for(program.modules)
+        checked_files(symbols, finder)
+        self._named = {id(file.literal): (file.name or "", _absolute(file.path)) for file in named_files(symbols)}
+        """By the identity of an expression: its value, and the file that this names."""
         for module in program.modules:
-            for setting in _settings(module):
+            for setting, is_rule_set in _settings(module):
                 try:
                     value = code().setting(setting)
                 except XQueryError as error:
-                    if error.code != "XPDY0002":
+                    if error.code != codes.UNSET_VARIABLE:
                         raise
                     continue  # Whoever sets the variable provides the file.
-                file = Path(os.path.abspath(Path(module.file).parent / value))
+                file = _absolute(Path(module.file).parent / value)
                 if file.exists() or not self._is_configurable(setting):
                     self._named[id(setting)] = value, file
-        named = {file for _, file in self._named.values()}
-        self._files = sorted({file for first in named for file in referenced_files(first)})
-        self._root = os.path.commonpath([str(file.parent) for file in self._files] or [""])
+                    if is_rule_set:
+                        rule_set_at(file, finder, setting.position)
+                    else:
+                        referenced_files(file, finder)
+        self._root = os.path.commonpath([str(file.parent) for file in finder.files] or [""])
+        self._mapped = {name: file for name, file in finder.mapped.items() if file in finder.files}
 
     def copies(self) -> dict[str, bytes]:
-        """The content of each copy, by path within the plan's folder. The copies keep their relative paths."""
-        return {self._path(file): _content(file) for file in self._files}
+        """The content of each copy and of the catalog, by path within the plan's folder."""
+        copies = {self._path(file): content for file, content in self._finder.files.items()}
+        if self._mapped:
+            paths = {name: posixpath.relpath(self._path(file), APP_FOLDER) for name, file in self._mapped.items()}
+            copies[_CATALOG] = catalog_text(paths)
+        return copies
+
+    def catalog_options(self, folder: str) -> list[ast.OptionDecl]:
+        """The options that a main module in this folder of the plan has in place of the application's catalogs."""
+        path = posixpath.relpath(_CATALOG, folder or ".")
+        return [ast.OptionDecl(ast.Name(ast.QS, CATALOG, None), path)] if self._mapped else []
 
     def relocated(self, declaration: ast.Declaration, folder: str) -> ast.Declaration:
         """The declaration as it must read in a module in this folder of the plan."""
 
         def change(node: ast.Node) -> ast.Node:
-            if isinstance(node, ast.Expr):
-                return self._setting(node, folder) if id(node) in self._named else node
+            if isinstance(node, ast.Expr) and id(node) in self._named:
+                return self._copy_for(node, folder)
             return ast.map_children(node, change)
 
-        return ast.map_children(declaration, change) if isinstance(declaration, ast.QueueDecl) else declaration
+        return ast.map_children(declaration, change) if self._named else declaration
 
-    def _setting(self, setting: ast.Expr, folder: str) -> ast.Expr:
-        value, file = self._named[id(setting)]
-        copy = ast.Literal(posixpath.relpath(self._path(file), folder or "."), position=setting.position)
-        if not self._is_configurable(setting):
+    def _copy_for(self, name: ast.Expr, folder: str) -> ast.Expr:
+        value, file = self._named[id(name)]
+        copy = ast.Literal(posixpath.relpath(self._path(file), folder or "."), position=name.position)
+        if not self._is_configurable(name):
             return copy
-        return ast.IfExpr((ast.Branch(ast.Comparison("=", setting, ast.Literal(value)), copy),), setting)
+        return ast.IfExpr((ast.Branch(ast.Comparison("=", name, ast.Literal(value)), copy),), name)
 
     def _is_configurable(self, setting: ast.Expr) -> bool:
         return any(isinstance(used, ast.VariableDecl) and used.external for used in self._symbols.definitions(setting))
@@ -76,17 +93,14 @@ class Resources:
         return f"{_FOLDER}/{file.relative_to(self._root).as_posix()}"
 
 
-def _settings(module: ast.Module) -> Iterator[ast.Expr]:
+def _settings(module: ast.Module) -> Iterator[tuple[ast.Expr, bool]]:
+    """Each setting that names a file, and whether that is a rule set."""
     for queue in module.declarations:
         if isinstance(queue, ast.QueueDecl):
-            yield from filter(None, (queue.schema, *(found.value for found in options_naming(Resource.FILE, queue))))
+            yield from ((setting, True) for setting in queue.rule_sets)
+            yield from ((setting, False) for setting in queue.schemas)
+            yield from ((option.value, False) for option in options_naming(Resource.FILE, queue))
 
 
-def _content(file: Path) -> bytes:
-    """The file's bytes, with each absolute path to another file made relative, so that none leads out of the plan."""
-    root, is_changed = read_definitions(file), False
-    for element, attribute, target in references(root, file):
-        if urlsplit(element.get(attribute, "")).path.startswith("/"):
-            element.set(attribute, quote(os.path.relpath(target, file.parent)))
-            is_changed = True
-    return etree.tostring(root.getroottree(), encoding="utf-8") if is_changed else file.read_bytes()
+def _absolute(file: Path) -> Path:
+    return Path(os.path.abspath(file))

@@ -253,7 +253,7 @@ class Chains:
             yield from self._errors(queue, rule)
         if queue.kind is ast.QueueKind.ECHO and queue.response:
             yield ChainStep(name, queue.response, StepKind.TIMER)
-            if (response := application.queues[queue.response]).slicings or response.declaration.schema:
+            if (response := application.queues[queue.response]).slicings or response.declaration.is_validated:
                 yield ChainStep(name, error_queue(response), StepKind.TIMER, write=_error_about_trigger(None))
 
     def _errors(self, queue: Queue, rule: Rule | None = None) -> Iterator[ChainStep]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 from lxml import etree
 
 from dqlang.errors import Error, alternatives
+from dqlang.files.locations import parse_file
 from topology.durations import parse_seconds
-from topology.files.definitions import read_definitions, referenced_files
 from topology.interfaces.description import BadValue, OptionType, Resource, Secrecy
 from topology.interfaces.mail_addresses import parse_mailboxes
 
@@ -98,9 +98,8 @@ def _folder(text: str) -> Path:
 def _wsdl(text: str) -> Path:
     file = Path(text)
     try:
-        if (root := etree.QName(read_definitions(file)).localname) not in ("definitions", "description"):
+        if (root := etree.QName(parse_file(file)).localname) not in ("definitions", "description"):
             raise Error(f"{file} is not a WSDL document: it starts with <{root}>")
-        referenced_files(file)
     except Error as error:
         raise BadValue(f"cannot be used: {error}") from None
     return file

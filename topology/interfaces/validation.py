@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from dqlang import ast
-from dqlang.errors import Diagnostics, Position, XQueryError, codes, suggestion
+from dqlang.errors import Diagnostics, Error, Position, XQueryError, codes, suggestion
+from dqlang.files.finder import FileFinder
+from topology.files.definitions import referenced_files
 from topology.interfaces.description import (
     BadValue,
     Constraint,
@@ -74,11 +76,16 @@ class OptionReader:
     """Evaluates the options of queues and services, and reports each bad one. No two of them can share an address."""
 
     def __init__(
-        self, evaluate: Callable[[ast.Expr], str], locate: Callable[[ast.Expr], Path], diagnostics: Diagnostics
+        self,
+        evaluate: Callable[[ast.Expr], str],
+        locate: Callable[[ast.Expr], Path],
+        finder: FileFinder,
+        diagnostics: Diagnostics,
     ) -> None:
         """`evaluate` gives the text of a setting, and `locate` the file that a setting names."""
         self._evaluate = evaluate
         self._locate = locate
+        self._finder = finder
         self._diagnostics = diagnostics
         self._addresses: dict[Hashable, Configured] = {}
 
@@ -135,7 +142,13 @@ class OptionReader:
         text = str(self._locate(option.value)) if is_file else self._evaluate(option.value)
         if not text and spec.type.empty_is_absent and not spec.is_required:
             return spec.default_for(declaration.name)
-        return spec.type.parse(text)
+        value = spec.type.parse(text)
+        try:
+            if is_file:
+                referenced_files(Path(text), self._finder)
+        except Error as error:
+            raise BadValue(f"cannot be used: {error}") from None
+        return value
 
 
 def _blame(later: Configured, first: Configured) -> tuple[Configured, Configured]:

@@ -48,11 +48,12 @@ Submission = Checked | Command
 
 
 class Validator:
-    """A validator checks a message against the limits and its queue's schema, and computes its slice keys."""
+    """A validator checks a message against the limits and its queue's schemas and rule sets, and computes its keys."""
 
     def __init__(self, compiled: CompiledApplication) -> None:
         application = self._application = compiled.application
-        self._schemas = compiled.schemas
+        self._schemas, self._rule_sets = compiled.schemas, compiled.rule_sets
+        self._validated = {*self._schemas, *self._rule_sets}
         self._incoming = {name for name, queue in application.queues.items() if queue.kind is QueueKind.INCOMING}
         self._keys = {
             queue.name: [
@@ -99,9 +100,13 @@ class Validator:
     def check_forwarded(self, message: Message, content: Content | None) -> Content | None:
         """The checks that depend on the queue, for a body that has passed the others."""
         queue = message.queue
-        if queue in self._schemas:
-            content = Evaluation(message, None, 0, content).root()
-            self._schemas[queue].check(content)
+        if queue in self._validated:
+            evaluation = Evaluation(message, None, message.sent, content)
+            content = evaluation.root()
+            if queue in self._schemas:
+                self._schemas[queue].check(content)
+            if queue in self._rule_sets:
+                self._rule_sets[queue].check(evaluation)
         if self._keys[queue]:
             content = self.assign_keys(message, content)
         size = 0  # For a label or two, a loop is faster than `sum`.

@@ -6,6 +6,8 @@ from pathlib import Path
 from dqlang import ast, syntax
 from dqlang.ast import QueueKind
 from dqlang.errors import Diagnostics, XQueryError, codes
+from dqlang.files.finder import finder_for
+from dqlang.loading import load_files
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.merged_rows import warn_of_merged_rows
 from dqlang.semantics.model import analyze
@@ -53,6 +55,7 @@ def diagnose(
         model = analyze(application.effects, diagnostics)
         warn_of_literal_secrets(application.program, diagnostics)
         if diagnostics.has_errors:
+            load_files(application.symbols, finder_for(application.program.modules), diagnostics)
             compile_sound_settings(application, variables or {}, diagnostics.errors).check_settings(diagnostics)
             return None
         compiled = CompiledApplication(application, variables, diagnostics=diagnostics, model=model)

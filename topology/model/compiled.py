@@ -1,12 +1,15 @@
 """An application with its configuration: compiled code, and the settings of its queues evaluated."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, Error, XQueryError, codes, suggestion
+from dqlang.files.finder import finder_for
+from dqlang.files.loaded import RuleSet
+from dqlang.loading import rule_set_at
 from dqlang.program import compile_program
 from dqlang.semantics.model import SemanticModel, checked_model
 from topology.interfaces.description import Options, Resource
@@ -14,8 +17,9 @@ from topology.interfaces.registry import options_naming
 from topology.interfaces.validation import OptionReader
 from topology.model.application import Application, Queue
 from topology.model.retention import Retention
-from topology.model.schemas import Schema
 from topology.model.table_digests import table_digests
+from topology.validation.rule_sets import QueueRuleSets
+from topology.validation.schemas import QueueSchemas, Schema
 
 _ENVIRONMENT_PREFIX = "DEMAQ_VAR_"
 
@@ -35,6 +39,8 @@ class CompiledApplication:
         """Raises the static errors, unless `model` shows that there are none. Warnings go to `diagnostics`."""
         self.application = application
         self.configuration = _configuration(application, variables or {})
+        self.finder = finder_for(application.program.modules)
+        self._schemas: dict[Path, Schema] = {}
         self.code = compile_program(
             application.program,
             self.configuration,
@@ -43,10 +49,11 @@ class CompiledApplication:
             optimize=optimize,
             diagnostics=diagnostics,
             model=model or checked_model(application.effects),
+            finder=self.finder,
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:
-        return OptionReader(self.code.setting, self.file, diagnostics)
+        return OptionReader(self.code.setting, self.file, self.finder, diagnostics)
 
     def options(self, queue: Queue) -> Options:
         """The typed options of the queue's interface. Raises `XQueryError` with all that are bad."""
@@ -65,14 +72,18 @@ class CompiledApplication:
         return self._folders[id(expression)] / self.code.setting(expression)
 
     def check_settings(self, diagnostics: Diagnostics) -> None:
-        """Reports each bad `schema`, `retain` and option, unless it waits for an external variable."""
+        """Reports each bad `schema`, `schematron`, `retain` and option, unless it waits for an external variable."""
         reader = self.option_reader(diagnostics)
         for queue in _queues(self.application.program.declarations):
             reader.check(queue)
-            for read, setting in ((self._schema, queue.schema), (self._retention, queue.retain)):
+            checks: tuple[tuple[Callable[[ast.Expr], object], Iterable[ast.Expr]], ...] = (
+                (self._schema, queue.schemas),
+                (self._rule_set, queue.rule_sets),
+                (self._retention, filter(None, [queue.retain])),
+            )
+            for read, setting in ((read, setting) for read, settings in checks for setting in settings):
                 try:
-                    if setting:
-                        read(setting)
+                    read(setting)
                 except XQueryError as error:
                     if error.code != codes.UNSET_VARIABLE:
                         diagnostics.report(error)
@@ -91,9 +102,18 @@ class CompiledApplication:
         return {queue.name: self._retention(retain) for queue in queues if (retain := queue.declaration.retain)}
 
     @cached_property
-    def schemas(self) -> dict[str, Schema]:
-        queues = self.application.queues.values()
-        return {queue.name: self._schema(schema) for queue in queues if (schema := queue.declaration.schema)}
+    def schemas(self) -> dict[str, QueueSchemas]:
+        queues = (queue for queue in _queues(self.application.program.declarations) if queue.schemas)
+        return {queue.name: QueueSchemas([*map(self._schema, queue.schemas)]) for queue in queues}
+
+    @cached_property
+    def rule_sets(self) -> dict[str, QueueRuleSets]:
+        queues = (queue for queue in _queues(self.application.program.declarations) if queue.rule_sets)
+        seconds = self.application.limits.max_rule_seconds
+        return {
+            queue.name: QueueRuleSets([(self.file(one).name, self._rule_set(one)) for one in queue.rule_sets], seconds)
+            for queue in queues
+        }
 
     @cached_property
     def _folders(self) -> dict[int, Path]:
@@ -102,11 +122,16 @@ class CompiledApplication:
             id(setting): Path(module.file).parent
             for module in self.application.program.modules
             for queue in _queues(module.declarations)
-            for setting in (queue.schema, *(option.value for option in queue.options))
+            for setting in (*queue.schemas, *queue.rule_sets, *(option.value for option in queue.options))
         }
 
     def _schema(self, expression: ast.Expr) -> Schema:
-        return Schema(self.file(expression), expression.position)
+        if (file := self.file(expression)) not in self._schemas:
+            self._schemas[file] = Schema(file, self.finder, expression.position)
+        return self._schemas[file]
+
+    def _rule_set(self, expression: ast.Expr) -> RuleSet:
+        return rule_set_at(self.file(expression), self.finder, expression.position)
 
     def _retention(self, expression: ast.Expr) -> Retention:
         text = self.code.setting(expression)

@@ -8,6 +8,7 @@ from dqlang import ast
 from dqlang.context import UntypedNumbers
 from dqlang.errors import Diagnostics, XQueryError, suggestion
 from dqlang.errors.codes import BAD_SETTING
+from dqlang.files.finder import CATALOG
 from dqlang.semantics.options import UNTYPED_NUMBERS, untyped_numbers
 from topology.units import MEBIBYTE
 
@@ -59,10 +60,12 @@ def declared_limits(declarations: Sequence[ast.Declaration], diagnostics: Diagno
     known = [field.encode_name for field in msgspec.structs.fields(Limits)]
     values: dict[str, int | str] = {UNTYPED_NUMBERS: untyped_numbers(declarations, "decimal", diagnostics)}
     for option in declarations:
-        if not isinstance(option, ast.OptionDecl) or option.name.uri != ast.QS:
+        if not isinstance(option, ast.OptionDecl) or option.name.uri != ast.QS or option.name.local == CATALOG:
             continue
         if (name := option.name.local) not in known:
-            diagnostics.error(BAD_SETTING, f"there is no option qs:{name}{suggestion(name, known)}", option.position)
+            diagnostics.error(
+                BAD_SETTING, f"there is no option qs:{name}{suggestion(name, [*known, CATALOG])}", option.position
+            )
         elif name != UNTYPED_NUMBERS:
             with diagnostics.recovering():
                 values[name] = _whole_number(option)

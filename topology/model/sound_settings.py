@@ -52,7 +52,8 @@ class _Pruner:
 
     def _queue(self, queue: ast.QueueDecl) -> ast.QueueDecl:
         options = tuple(option for option in queue.options if self._kept(option.value))
-        return replace(queue, schema=self._kept(queue.schema), retain=self._kept(queue.retain), options=options)
+        schemas, rule_sets = tuple(filter(self._kept, queue.schemas)), tuple(filter(self._kept, queue.rule_sets))
+        return replace(queue, schemas=schemas, rule_sets=rule_sets, retain=self._kept(queue.retain), options=options)
 
     def _service(self, service: ast.ServiceDecl) -> ast.ServiceDecl:
         return replace(service, options=tuple(option for option in service.options if self._kept(option.value)))

@@ -42,8 +42,8 @@ def _check_queue(queue: ast.QueueDecl, declared: Declarations) -> None:
         check_changes(queue, queue.changes_of, declared)
     if queue.original or queue.unpacks:
         is_basic = queue.kind is QueueKind.BASIC or interface_of(queue).is_remote
-        if not is_basic or queue.schema or queue.queue_class or (queue.original and queue.unpacks):
-            problem = "a queue has `copy of` or `unpack` only if it is basic, has no schema and no class, and not both"
+        if not is_basic or queue.is_validated or queue.queue_class or (queue.original and queue.unpacks):
+            problem = "only a basic queue with no schema, rule set or class has `copy of` or `unpack`, and not both"
             declared.error(MISPLACED, problem, queue)
         elif queue.original:
             _check_copy(queue, queue.original, declared)
@@ -161,6 +161,9 @@ def _check_plain_target(reference: ast.Ref, role: str, declared: Declarations) -
 
 
 def _allow_only(allowed: Dependency, root: ast.Node, place: str, declared: Declarations) -> None:
-    """Reports each `qs:` function that `root` reaches, and that depends on more than is allowed there."""
-    for _, use in declared.effects.builtin_uses(root, _OF_MESSAGES & ~allowed):
-        declared.error(MISPLACED, f"qs:{use.name.local} cannot be used in {place}", use)
+    """Reports each `qs:` function that `root` reaches, and that depends on more than is allowed there.
+
+    No fingerprint holds the content of a rule set or a stylesheet, so what is stored cannot depend on one.
+    """
+    for builtin, use in declared.effects.builtin_uses(root, _OF_MESSAGES & ~allowed | Dependency.FILES):
+        declared.error(MISPLACED, f"{builtin.name} cannot be used in {place}", use)

@@ -18,5 +18,5 @@ def connect(context: GatewayContext) -> None:
     for queue, options in queues:
         resource = add_literal_resource(server.app.router, options.path)
         if options.wsdl:
-            Wsdl(options.wsdl, options.path, paths).add_routes(resource)
+            Wsdl(options.wsdl, context.client.compiled.finder, options.path, paths).add_routes(resource)
         SoapEndpoint(queue, options, context.ingress, server).add_routes(resource)

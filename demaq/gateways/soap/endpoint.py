@@ -15,7 +15,7 @@ from topology.formats.messages import Message
 from topology.messages import soap
 from topology.messages.failures import printable
 from topology.messages.validator import Checked
-from topology.model.schemas import INVALID
+from topology.validation.schemas import INVALID
 
 MUST_UNDERSTAND = "DQGW0004"
 _VERSION = web.RequestKey("soap-version", soap.SoapVersion)

@@ -11,7 +11,8 @@ from lxml import etree
 from demaq.gateways.web.callers import origin_of
 from demaq.gateways.web.refusals import Refusal, xml_response
 from demaq.gateways.web.routing import ignore_expectation
-from topology.files.definitions import WSDL, read_definitions, referenced_files, references
+from dqlang.files.finder import FileFinder
+from topology.files.definitions import WSDL, referenced_files, references
 
 _ADDRESSES = (f"{{{WSDL}soap/}}address", f"{{{WSDL}soap12/}}address")
 _ALL_BUT_PATH = re.compile(r"^[^/]*//[^/]*|[?#].*")
@@ -21,11 +22,12 @@ _ALL_BUT_PATH = re.compile(r"^[^/]*//[^/]*|[?#].*")
 class Wsdl:
     """Serves a WSDL document at `PATH?wsdl` and its Nth import at `PATH?wsdl=N`, so no request can name a file."""
 
-    def __init__(self, file: Path, path: str, soap_paths: Collection[str]) -> None:
+    def __init__(self, file: Path, finder: FileFinder, path: str, soap_paths: Collection[str]) -> None:
         """A port whose address has one of the `soap_paths` keeps that path; any other gets `path`."""
         self._path = path
         self._soap_paths = soap_paths
-        self._files = referenced_files(file)
+        self._finder = finder
+        self._files = referenced_files(file, finder)
         self._numbered = {str(number or ""): file for number, file in enumerate(self._files)}
 
     def add_routes(self, resource: web.Resource) -> None:
@@ -36,8 +38,8 @@ class Wsdl:
         file = self._numbered.get(request.query.get("wsdl", ""))
         if file is None:
             return Refusal(404, "the WSDL has no such import").response()
-        origin, root = origin_of(request), read_definitions(file)
-        for element, attribute, target in references(root, file):
+        origin, root = origin_of(request), self._finder.parse(file)
+        for element, attribute, target in references(root, file, self._finder):
             element.set(attribute, f"{origin}{quote(self._path)}?wsdl={self._files.index(target) or ''}")
         for address in root.iter(*_ADDRESSES):
             path = unquote(_ALL_BUT_PATH.sub("", address.get("location", "")))

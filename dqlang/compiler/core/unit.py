@@ -1,7 +1,7 @@
 """The state of one compilation. An application or a query becomes one Python module."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values.forms import Form
 from dqlang.compiler.values.types import Type
 from dqlang.errors import Diagnostics
+from dqlang.files.loaded import LoadedFiles
 from dqlang.runtime.function_items import Library
 from dqlang.runtime.summaries import Derived, Projection
 from dqlang.runtime.variables import Cell
@@ -64,8 +65,11 @@ class Unit:
         *,
         optimize: bool,
         max_output_bytes: int | None = None,
+        files: Mapping[str, LoadedFiles] | None = None,
     ) -> None:
+        """`files` has the loaded files of each source file."""
         self.model = model
+        self._files = files or {}
         self.externals = externals
         self.diagnostics = diagnostics
         self.optimize = optimize
@@ -91,5 +95,7 @@ class Unit:
         """Returns the prolog of a declaration's file, with a static context that finds this unit's functions."""
         prolog = self.model.prolog(root)
         if id(prolog) not in self._prologs:
-            self._prologs[id(prolog)] = replace(prolog, static=replace(prolog.static, find_function=self.library.find))
+            files = self._files.get(prolog.module.file, prolog.static.files)
+            static = replace(prolog.static, find_function=self.library.find, files=files)
+            self._prologs[id(prolog)] = replace(prolog, static=static)
         return self._prologs[id(prolog)]

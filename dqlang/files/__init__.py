@@ -1,0 +1,1 @@
+"""Finds and reads the files that an application names: schemas, rule sets, stylesheets and library modules."""
