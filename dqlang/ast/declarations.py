@@ -8,6 +8,7 @@ from dqlang.ast.base import Annotation, Expr, Name, Node, node
 from dqlang.ast.expressions import Variable
 from dqlang.ast.types import ItemType, SequenceType
 from dqlang.ast.updates import Option, Ref
+from dqlang.errors.allowances import Allowance
 
 
 @node
@@ -227,6 +228,8 @@ class Module(Node):
 
     file: str = field(compare=False)
     declarations: tuple[Declaration, ...]
+    allowances: tuple[Allowance, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    """Its `allow` comments. Like positions, they are part of no fingerprint."""
 
 
 @node

@@ -1,4 +1,7 @@
-"""The codes of the errors and warnings that several parts of `demaq check` deal with."""
+"""The codes of the errors and warnings that several parts of `demaq check` deal with.
+
+An `allow` comment takes every warning's code that stands here.
+"""
 
 UNKNOWN_NAME = "DQST0001"
 DUPLICATE_NAME = "DQST0002"
@@ -8,6 +11,7 @@ UNREADABLE = "DQST0005"
 UNSAFE_VARIABLE = "DQST0006"
 BAD_RECURSION = "DQST0007"
 UNKNOWN_TYPE = "DQST0008"
+DEAD_STEP = "DQST0010"
 
 TYPE_MISMATCH = "XPTY0004"
 
@@ -19,3 +23,6 @@ LITERAL_SECRET = "DQWA0002"
 ALWAYS_FAILS = "DQWA0003"
 UNBOUNDED_SCAN = "DQWA0004"
 MERGED_ROWS = "DQWA0005"
+BAD_ALLOWANCE = "DQWA0006"
+UNLIKELY_STEP = "DQWA0007"
+UNCHECKED_PATHS = "DQWA0010"

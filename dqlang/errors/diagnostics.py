@@ -1,10 +1,12 @@
 """Collects the static errors and warnings of a program, so that one run reports all of them."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from dqlang.errors import codes
+from dqlang.errors.allowances import Allowance
 from dqlang.errors.exceptions import XQueryError
 from dqlang.errors.spans import Position, Span
 
@@ -42,6 +44,7 @@ class Diagnostics:
 
     def __init__(self) -> None:
         self._found: dict[Severity, dict[Diagnostic, None]] = {severity: {} for severity in Severity}
+        self._allowances: dict[str, list[Allowance]] = {}
         self.is_truncated = False
         """Whether there were more errors than it holds."""
 
@@ -60,7 +63,23 @@ class Diagnostics:
     def has_errors(self) -> bool:
         return bool(self._found[Severity.ERROR])
 
+    def allow(self, allowances: Iterable[Allowance]) -> None:
+        """Drops from now on what these cover, and warns of each that can have no effect."""
+        faulty = []
+        for allowance in allowances:
+            if problem := allowance.problem:
+                faulty.append((problem, allowance.position))
+            else:
+                self._allowances.setdefault(allowance.code, []).append(allowance)
+        for problem, position in faulty:
+            self.warning(codes.BAD_ALLOWANCE, problem, position)
+
+    def is_allowed(self, code: str, position: Position | None) -> bool:
+        return position is not None and any(one.covers(position) for one in self._allowances.get(code, ()))
+
     def add(self, diagnostic: Diagnostic) -> None:
+        if self.is_allowed(diagnostic.code, diagnostic.span):
+            return
         found = self._found[diagnostic.severity]
         if diagnostic.severity is Severity.ERROR and len(found) == MAX_ERRORS and diagnostic not in found:
             self.is_truncated = True

@@ -8,6 +8,7 @@ from dqlang import ast
 from dqlang.errors import MAX_ERRORS, Diagnostics, XQueryError
 from dqlang.limits import MAX_NESTING, allow_deep_recursion
 from dqlang.syntax import prolog, recovery
+from dqlang.syntax.allow_comments import allowances
 from dqlang.syntax.event_rules import event_rule
 from dqlang.syntax.expressions import ExpressionParser
 from dqlang.syntax.namespaces import PendingName
@@ -80,7 +81,8 @@ class _ModuleParser(ExpressionParser):
             except XQueryError as error:
                 self._skip_statement(start, error)
         declarations = tuple(self._resolved())
-        tree = ast.Module(self.file, declarations, position=self.span(0))
+        allowed = tuple(allowances(self, [(one.start, one.end) for one in self._statements]))
+        tree = ast.Module(self.file, declarations, allowances=allowed, position=self.span(0))
         return ParsedModule(tree, tuple(self._errors), tuple(self._event_rules.items()))
 
     def _statement(self, start: int) -> None:

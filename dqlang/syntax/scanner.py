@@ -60,6 +60,8 @@ class Scanner:
         """The words for the whole text in a message."""
         self.at = 0
         """The offset behind the consumed text. White space and comments are skipped only when a token is asked for."""
+        self.comments: set[int] = set()
+        """The offset of each comment that has been skipped."""
         self._lines = self.text.split("\n")
         self._line_starts = [0, *accumulate(len(line) + 1 for line in self._lines[:-1])]
         self._tokens: dict[int, Token] = {}
@@ -200,6 +202,7 @@ class Scanner:
                 return offset
             if (end := comment_end(self.text, offset)) is None:
                 raise self.error("this comment is never closed", offset)
+            self.comments.add(offset)
             offset = end
 
 

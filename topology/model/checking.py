@@ -86,6 +86,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
 
 def _read(path: Path, loader: syntax.Loader, diagnostics: Diagnostics) -> ast.Program:
     program = syntax.load_with_recovery(path, loader, lambda error: diagnostics.report(with_secrets_masked(error)))
+    diagnostics.allow(allowance for module in program.modules for allowance in module.allowances)
     return without_secret_excerpts(program)
 
 

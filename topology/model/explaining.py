@@ -24,8 +24,13 @@ def readings(compiled: CompiledApplication) -> Iterator[str]:
 
 
 def warn_of_scans(compiled: CompiledApplication, diagnostics: Diagnostics) -> None:
-    """Reports each read whose cost grows with a history that nothing bounds."""
+    """Reports each read whose cost grows with a history that nothing bounds.
+
+    A read may stand in a function, so the warning can be allowed there for all rules, or before one rule.
+    """
     for rule, reads in compiled.code.reads.items():
+        if diagnostics.is_allowed(codes.UNBOUNDED_SCAN, compiled.application.rules[rule].declaration.position):
+            continue
         for read in reads:
             if read.name not in compiled.code.requires and any(map(_grows, read.accesses)):
                 problem = f"the rule {rule} scans {_source(read)}, so its cost grows with the history"

@@ -10,7 +10,7 @@ from demaq.cli.options.common import AppFile, Assignments, KafkaConfig, cluster_
 from demaq.cli.output.terminal import echo
 from demaq.tools.scenarios import run_scenario
 from dqlang import query, syntax
-from dqlang.errors import Diagnostics, Error
+from dqlang.errors import Diagnostics, Error, counted
 from dqlang.tables.schema import TableKind
 from topology.model.checking import diagnose
 from topology.model.explaining import readings, warn_of_scans
@@ -28,6 +28,7 @@ _SHOW = """
 def check(
     app: AppFile,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each rule reads, and warn of scans.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on a warning that is not allowed.")] = False,
     assignments: Assignments = None,
 ) -> None:
     """Find the mistakes in an application without running it."""
@@ -40,6 +41,9 @@ def check(
         warn_of_scans(compiled, diagnostics)
     for warning in diagnostics:
         echo(str(warning), err=True)
+    if strict and (warnings := len(diagnostics.warnings)):
+        advice = "mend each, or put (: allow CODE :) before its statement"
+        raise Error(f"{app} has {counted(warnings, 'warning')}, and --strict takes none; {advice}")
     application = compiled.application
     queues = sum(queue.declaration.position is not None for queue in application.queues.values())
     counts = {"queue": queues, "slicing": len(application.slicings), "rule": len(application.rules)}
