@@ -159,6 +159,8 @@ class QueueDecl(NamedStatement):
     """`changes of TABLE`: it receives the rows that steps remove from a relation or a view, and add to it."""
     rule_sets: tuple[Expr, ...] = ()
     """`schematron FILE`, for each such clause."""
+    formerly: tuple[Ref, ...] = ()
+    """`formerly NAME, …`: it takes over what is stored under an earlier name."""
 
     @property
     def is_validated(self) -> bool:
@@ -202,6 +204,7 @@ class ClassDecl(NamedStatement):
 
     keyword = "class"
     persistent: bool
+    formerly: tuple[Ref, ...] = ()
 
 
 @node

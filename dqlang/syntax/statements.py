@@ -13,7 +13,7 @@ from dqlang.syntax.updates import reference
 
 _QUEUE_CLAUSES = (
     *("kind", "mode", "class", "schema", "retain", "errorqueue", "response", "interface"),
-    *("copy", "unpack", "changes", "schematron"),
+    *("copy", "unpack", "changes", "schematron", "formerly"),
 )
 _REPEATABLE_CLAUSES = {"schema": "schemas", "schematron": "rule_sets"}
 """Each with the field that lists its settings."""
@@ -74,9 +74,15 @@ def _queue_clause(p: Parser, clause: str) -> dict[str, object]:
         case "changes":
             p.expect("of")
             return {"changes_of": reference(p, "a relation or a view")}
+        case "formerly":
+            return {clause: _former_names(p)}
         case "unpack":
             return {"unpacks": p.separated(lambda: reference(p, "a slicing"))}
     return {clause: reference(p, "a queue")}
+
+
+def _former_names(p: Parser) -> tuple[ast.Ref, ...]:
+    return p.separated(lambda: reference(p, "a former name"))
 
 
 def _is_persistent(p: Parser) -> bool:
@@ -97,7 +103,7 @@ def _print_queue(printer: ExpressionPrinter, queue: ast.QueueDecl) -> str:
         queue.interface is not None and f"interface {quoted(queue.interface)}",
         *print_options(printer, queue.options),
     )
-    head = f"create queue {queue.name} kind {queue.kind} {_mode(queue.persistent)}"
+    head = words("create queue", queue.name, _formerly(queue), "kind", queue.kind, _mode(queue.persistent))
     return hanging(head, clauses) if clauses else head
 
 
@@ -146,12 +152,16 @@ def _print_rule(printer: ExpressionPrinter, rule: ast.RuleDecl) -> str:
 
 def _class(p: Parser, start: int) -> ast.ClassDecl:
     name = p.ncname("the class's name")
+    formerly = _former_names(p) if p.accept("formerly") else ()
     p.expect("mode")
-    return ast.ClassDecl(name, _is_persistent(p), position=p.span(start))
+    is_persistent = _is_persistent(p)
+    if not formerly and p.accept("formerly"):
+        formerly = _former_names(p)
+    return ast.ClassDecl(name, is_persistent, formerly, position=p.span(start))
 
 
 def _print_class(_: ExpressionPrinter, queue_class: ast.ClassDecl) -> str:
-    return f"create class {queue_class.name} {_mode(queue_class.persistent)}"
+    return words("create class", queue_class.name, _formerly(queue_class), _mode(queue_class.persistent))
 
 
 def _route(p: Parser, start: int) -> ast.RouteDecl:
@@ -176,6 +186,10 @@ def _print_broadcast(_: ExpressionPrinter, broadcast: ast.BroadcastDecl) -> str:
 
 def _mode(persistent: bool) -> str:
     return "mode persistent" if persistent else "mode transient"
+
+
+def _formerly(declaration: ast.QueueDecl | ast.ClassDecl) -> str:
+    return f"formerly {_names(declaration.formerly)}" if declaration.formerly else ""
 
 
 def _clause(keyword: str, target: ast.Ref | None) -> str:

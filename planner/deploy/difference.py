@@ -12,6 +12,7 @@ from planner.migration.recovery import surviving_generation, surviving_topics
 from planner.topics.admin import TopicSettings
 from planner.topics.choice import TopicChooser
 from planner.topics.records import own_inputs, with_topic_records
+from planner.topics.renames import rename_notes, renamed_topics
 from planner.topics.specs import TopicSpec, topic_specs
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.deployment import Replication, Stage
@@ -43,7 +44,7 @@ class Difference:
     """The names whose losses the user accepts."""
     damage: list[Damage]
     notes: list[str]
-    """Notes on what the cluster does not allow, and on what follows from that."""
+    """Notes on what the cluster does not allow, and on what a rename means for other Kafka clients."""
     base: Path
     """The folder against which the relative `folder` of a queue is resolved."""
 
@@ -59,7 +60,8 @@ class Difference:
     def require_consent(self, *, may_drain: bool = False) -> None:
         """Raises unless `drop` covers all that is lost or would be, but for what a drain may still avert."""
         refuse_damage(self.damage, self.drop)
-        require_consent((loss for loss in self.losses if not (may_drain and loss.may_drain)), self.drop)
+        certain = (loss for loss in self.losses if not (may_drain and loss.may_drain))
+        require_consent(certain, self.drop, self.change.likely_renames)
 
     def _plan_lines(self) -> Iterator[str]:
         old, new = self.current, self.wanted
@@ -79,7 +81,9 @@ class Difference:
         elif old != new:
             yield "record the present topics and options"
         yield from _compared("group", _groups(old.plan), _groups(new.plan))
-        yield from _compared("queue", _queues(old), _queues(new))
+        yield from self.change.rename_lines()
+        renamed = {self.change.renaming.queue(name): description for name, description in _queues(old).items()}
+        yield from _compared("queue", renamed, _queues(new))
         for name in sorted(self.change.slicings):
             before, after = name in old.fingerprint.slicings, name in new.fingerprint.slicings
             yield f"{'reindex' if before and after else 'add' if after else 'remove'} slicing {name}"
@@ -104,7 +108,7 @@ def difference(
     compiled = CompiledApplication(folder.application, variables)
     current = find_deployment(cluster, folder.plan.application)
     damage = IntegrityCheck(cluster, current, compiled, current.plan.addresses()).damage() if current else []
-    change = Change(current.fingerprint if current else None, compiled)
+    change = Change(current.fingerprint if current else None, compiled, cluster.partition_counts())
     # What a change takes from a damaged deployment is counted by its migration.
     losses = foreseen_losses(cluster, current, change, compiled, folder.plan, base) if current and not damage else []
     require_secrets(compiled, runs_rules=False)
@@ -120,19 +124,19 @@ def difference(
         wanted = _updated(current, wanted)
     chooser = TopicChooser(cluster, compiled.application, current, replication or Replication())
     specs = topic_specs(compiled, wanted, chooser.limits)
-    inputs = set(wanted.topics.inputs(compiled).values())
+    inputs = wanted.topics.input_queues(compiled, wanted.fingerprint.renames)
     owned = own_inputs(cluster, compiled.application, inputs, current.own_inputs if current else {}, current)
     obsolete = tuple(sorted(set(wanted.obsolete) - {topic.name for topic in specs}))
     wanted = replace(wanted, obsolete=obsolete, replication=chooser.replication, own_inputs=owned)
     existing = cluster.describe(topic.name for topic in specs)
     _require_partitions([spec for spec in specs if all(found.topic != spec.name for found in damage)], existing)
-    missing = chooser.to_create([spec for spec in specs if spec.name not in existing], wanted.suffix)
+    predecessors = renamed_topics(current, wanted, change.renaming) if current else {}
+    missing = chooser.to_create([spec for spec in specs if spec.name not in existing], wanted.suffix, predecessors)
     ours = [spec for spec in specs if spec.name in existing and (not spec.is_plain or spec.name in owned)]
     misconfigured = chooser.to_configure(ours)
     wanted = with_topic_records(cluster, compiled, wanted, current)
-    return Difference(
-        compiled, change, current, wanted, missing, misconfigured, losses, drop, damage, chooser.notes, base
-    )
+    notes = [*chooser.notes, *rename_notes(wanted.topics, change, compiled, cluster.partition_counts())]
+    return Difference(compiled, change, current, wanted, missing, misconfigured, losses, drop, damage, notes, base)
 
 
 def _require_partitions(specs: list[TopicSpec], existing: Mapping[str, TopicInfo]) -> None:
@@ -152,7 +156,7 @@ def _new_deployment(plan: Plan, compiled: CompiledApplication, change: Change) -
 
 def _migrated(current: Deployment, new: Deployment, change: Change) -> Deployment:
     """Damaged topics are left behind too. The new incarnation has every worker restore afresh."""
-    closed = map(current.topics.outbox, change.closed_outboxes())
+    closed = map(current.topics.outbox, (*change.closed_outboxes(), *change.moved_outboxes()))
     obsolete = (*current.obsolete, *current.layout_topics(), *closed)
     # No name is used twice, or a client of an earlier layout could write to an inbox that is still being filled.
     suffix = f".{new.incarnation[:8]}"

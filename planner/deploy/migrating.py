@@ -10,6 +10,7 @@ from dqlang.errors import Error
 from planner.deploy.difference import Difference
 from planner.deploy.journal import Journal
 from planner.migration.ages import keeping_timestamps
+from planner.migration.outboxes import moved_outbox_records
 from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
@@ -38,8 +39,10 @@ def migrate(
 ) -> None:
     """Leaves the old layout sealed and the new one filled. If it fails, it lets the old one run again."""
     assert changes.current
-    delete_topics(cluster, changes.current.obsolete)
-    old = replace(changes.current, obsolete=changes.wanted.layout_topics())
+    wanted = changes.wanted
+    delete_topics(cluster, {*changes.current.obsolete} & {*wanted.obsolete})
+    outboxes = map(wanted.topics.outbox, changes.change.moved_outboxes().values())
+    old = replace(changes.current, obsolete=(*wanted.layout_topics(), *outboxes))
     make_readable(cluster, old, changes.damage, changes.compiled.application.limits)
     try:
         if old.stage is not Stage.SEALED and not changes.damage:  # Damage has stopped the workers.
@@ -51,7 +54,7 @@ def migrate(
         journal.record_stage(Stage.SEALED, old.obsolete)
         create_topics(cluster, changes.missing)
         seal(cluster, old)
-        with keeping_timestamps(cluster, map(changes.wanted.topics.history, changes.wanted.histories)):
+        with keeping_timestamps(cluster, map(wanted.topics.history, wanted.histories)):
             _copy(changes, old, cluster, journal, report)
     except Fenced:
         raise ClusterError("another `planner apply` has taken over") from None
@@ -82,17 +85,18 @@ def _copy(
         report("reading history and state")
         snapshot = Snapshot(scratch, old.generation)
         source.rule_out_unchanged_retentions(change, changes.compiled)
-        source.read_histories(snapshot, (queue for queue in old.histories if not change.was_copy(queue)))
+        source.read_histories(snapshot, (q for q in old.histories if not change.was_copy(change.renaming.queue(q))))
         source.read_rows(snapshot, changes.damage)
         strays = source.read_inboxes(snapshot, readable_positions(cluster, old, source.read_states(snapshot)))
         if not changes.damage:
             refuse_damage(IntegrityCheck(cluster, old, changes.compiled, old.plan.addresses()).damage())
         migration = Migration(snapshot, change, changes.compiled, changes.wanted.plan, scratch, time.time_ns() // 1000)
-        require_consent(migration.losses + source.stranded(change, changes.base), changes.drop)
+        require_consent(migration.losses + source.stranded(change, changes.base), changes.drop, change.likely_renames)
         report(f"copying {sum(snapshot.history_sizes().values()):,} stored messages")
         journal.copy(_records(migration, changes.wanted))
         inbox = changes.wanted.topics.inbox(changes.wanted.plan.intake)
         journal.copy(Record(inbox, 0, None, stray) for stray in strays)  # A worker makes an error of each.
+        journal.copy(moved_outbox_records(cluster, old.topics, change))
 
 
 def _records(migration: Migration, new: Deployment) -> Iterator[Record]:

@@ -87,11 +87,12 @@ class OldDeployment:
     def rule_out_unchanged_retentions(self, change: Change, compiled: CompiledApplication) -> None:
         """Where the fingerprint states no `retain`, the topic of a history that Kafka expires tells it."""
         if not change.knows_old_settings:
-            queues = {self._topics.history(q): q for q in change.shortened.intersection(self._deployment.histories)}
+            renamed = ((stored, change.renaming.queue(stored)) for stored in self._deployment.histories)
+            queues = {self._topics.history(stored): queue for stored, queue in renamed if queue in change.shortened}
             for topic, settings in self._cluster.topic_settings(queues).items():
                 longest = compiled.retentions[queues[topic]].at_most // 1000 + 1
                 if settings["cleanup.policy"] == "delete" and 0 <= int(settings["retention.ms"]) <= longest:
-                    change.shortened.remove(queues[topic])
+                    change.shortened.discard(queues[topic])
 
     def stranded(self, change: Change, base: Path) -> list[Loss]:
         """Counts what waits outside the tasks for a queue that will not take or deliver it. Folders lie in `base`."""
@@ -118,20 +119,22 @@ class OldDeployment:
             yield from ((owners[record.topic, record.partition], record) for record in batch)
 
 
+def _is_at_risk(queue: str, change: Change) -> bool:
+    """Whether the queue's history must be read to tell if the change can be made."""
+    if change.was_copy(queue):
+        return False
+    may_lose_classes = queue == DYNAMIC and (change.removes_classes or not change.knows_old_settings)
+    return not change.keeps_history(queue) or change.may_cut(queue) or may_lose_classes or queue in change.merged
+
+
 def foreseen_losses(
     cluster: Cluster, deployment: Deployment, change: Change, compiled: CompiledApplication, plan: Plan, base: Path
 ) -> list[Loss]:
     """Counts what a change would lose if it were made now. The deployment may be running."""
-    may_lose_classes = change.removes_classes or (not change.knows_old_settings and DYNAMIC in change.old.queues)
     with scratch_database() as scratch, OldDeployment(cluster, deployment) as source:
         source.rule_out_unchanged_retentions(change, compiled)
-        histories = [
-            queue
-            for queue in deployment.histories
-            if not change.was_copy(queue)
-            and (not change.keeps_history(queue) or change.may_cut(queue) or (queue == DYNAMIC and may_lose_classes))
-        ]
-        if not (histories or not deployment.runs(plan) or change.closes_topics):
+        histories = [queue for queue in deployment.histories if _is_at_risk(change.renaming.queue(queue), change)]
+        if not (histories or not deployment.runs(plan) or change.closes_topics or change.merged):
             return source.stranded(change, base)
         snapshot = Snapshot(scratch, deployment.generation)
         if change.relations:

@@ -40,6 +40,7 @@ class Editor:
     def __init__(self, application: Application) -> None:
         self._program = application.program
         self._taken = {*application.queues, *application.slicings, *application.classes, *application.rules}
+        self._taken.update(application.former_names)
         self._taken.update(
             found.name.local for found in self._program.declarations if isinstance(found, ast.FunctionDecl)
         )

@@ -53,9 +53,14 @@ class TopicChooser:
     def notes(self) -> list[str]:
         return list(self._notes)
 
-    def to_create(self, specs: Sequence[TopicSpec], suffix: str = "") -> list[TopicSpec]:
-        """The specs with all their settings. A topic of the layout `suffix` keeps what its predecessor was given."""
-        models = {spec.name: self._models(spec, suffix) for spec in specs}
+    def to_create(
+        self, specs: Sequence[TopicSpec], suffix: str = "", renamed: Mapping[str, str] = {}
+    ) -> list[TopicSpec]:
+        """The specs with all their settings. A topic of the layout `suffix` keeps what its predecessor was given.
+
+        `renamed` has the predecessors of the topics of renamed queues.
+        """
+        models = {spec.name: self._models(spec, suffix, renamed.get(spec.name)) for spec in specs}
         found = self._cluster.describe(name for names in models.values() for name in names)
         overrides, chosen = self._cluster.topic_overrides(found), []
         for spec in specs:
@@ -91,11 +96,11 @@ class TopicChooser:
         """The topic from which one without a predecessor takes its replication."""
         return self._current.topics.state(self._current.plan.intake) if self._current else ""
 
-    def _models(self, spec: TopicSpec, suffix: str) -> list[str]:
+    def _models(self, spec: TopicSpec, suffix: str, renamed: str | None) -> list[str]:
         """The topics whose settings it takes over. The first that exists counts."""
         if self._current is None:
             return []
-        models, old = [], self._current
+        models, old = [renamed] if renamed else [], self._current
         if suffix != old.suffix and spec.name.endswith(suffix):
             stem = spec.name.removesuffix(suffix)
             models.append(stem + old.suffix)

@@ -52,7 +52,7 @@ def with_topic_records(
     created: Iterable[TopicSpec] = (),
 ) -> Deployment:
     """`wanted` with the records of those of its topics that exist."""
-    durable, inputs = wanted.durable_topics(), set(wanted.topics.inputs(compiled).values())
+    durable, inputs = wanted.durable_topics(), set(wanted.topics.input_queues(compiled, wanted.fingerprint.renames))
     found = cluster.describe([*durable, *inputs])
     earlier = current.known_topics if current else {}
     keeping = {wanted.topics.rows, *(wanted.topics.state(group.name) for group in wanted.plan.groups)}

@@ -118,7 +118,7 @@ def _history(queue: Queue, compiled: CompiledApplication) -> dict[str, str]:
 
 def _plain(compiled: CompiledApplication, deployment: Deployment, limits: Limits) -> Iterator[TopicSpec]:
     plan = deployment.plan
-    for topic in deployment.topics.inputs(compiled).values():
+    for topic in deployment.topics.input_queues(compiled, deployment.fingerprint.renames):
         yield input_spec(topic, plan.group(plan.intake).partitions, limits)
     for queue, topic in deployment.topics.outputs(compiled).items():
         yield output_spec(topic, plan.group(plan.placements[queue].group).partitions, limits)

@@ -21,8 +21,9 @@ def all_claims(folder: Path) -> list[Path]:
     return [folder / name for name in _names(folder) if CLAIM_NAME.fullmatch(name)]
 
 
-def is_claim_of(claim: Path, queue: str) -> bool:
-    return claim.name.startswith(claim_prefix(queue))
+def is_claim_of(claim: Path, *names: str) -> bool:
+    """Whether a queue has made the claim, under any of the names that it has had."""
+    return claim.name.startswith(tuple(map(claim_prefix, names)))
 
 
 def files_in(claim: Path) -> list[Path]:
@@ -30,22 +31,22 @@ def files_in(claim: Path) -> list[Path]:
     return [claim / name for name in _names(claim)]
 
 
-def claimed_files(folder: Path, queue: str) -> list[Path]:
+def claimed_files(folder: Path, *names: str) -> list[Path]:
     """The files that the queue has claimed and not yet removed, in name order. Some may be enqueued already."""
-    files = (file for claim in all_claims(folder) if is_claim_of(claim, queue) for file in files_in(claim))
+    files = (file for claim in all_claims(folder) if is_claim_of(claim, *names) for file in files_in(claim))
     return sorted(files, key=lambda file: file.name)
 
 
-def release_claims(folder: Path, queue: str) -> list[Path]:
+def release_claims(folder: Path, *names: str) -> list[Path]:
     """Moves the queue's claimed files to the visible subfolder `dropped`, and returns their new paths.
 
     They do not go back into the folder itself, where a file that is enqueued already would be taken a second time.
     """
-    released = [set_aside(file, RELEASED_FOLDER) for file in claimed_files(folder, queue)]
+    released = [set_aside(file, RELEASED_FOLDER) for file in claimed_files(folder, *names)]
     for place in {file.parent for file in released}:
         sync_folder(place)
     for claim in all_claims(folder):
-        if is_claim_of(claim, queue):
+        if is_claim_of(claim, *names):
             claim.rmdir()
             sync_folder(folder)
     return released

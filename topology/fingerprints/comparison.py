@@ -16,11 +16,15 @@ def differences(
     application: Application,
     configuration: Mapping[str, object],
     own: ApplicationFingerprint | None = None,
+    stored_names: Mapping[str, str] = {},
 ) -> Differences:
-    """`own` is the application's fingerprint, if the caller has it already."""
+    """`own` is the application's fingerprint, if the caller has it already.
+
+    `stored_names` has the name under which each renamed queue is stored. A new name alone is no difference.
+    """
     if isinstance(stored.digests, PrintedDigests):
-        return format_1.differences(stored.digests, application, configuration)
-    digests = own.digests if own else Digester(application, configuration).digests()
+        return format_1.differences(stored.digests, application, configuration, stored_names)
+    digests = own.digests if own and not stored_names else Digester(application, configuration, stored_names).digests()
     assert isinstance(digests, Digests)
     return compare(stored.digests, digests)
 
@@ -47,12 +51,24 @@ def require_same_fingerprint(
     _require_keys(found, application)
     if found.cuts:
         raise _mismatch(f"the slicing {min(found.cuts)}", found)
+    _require_class_names(deployed, application)
     for name, queue in application.queues.items():
         if queue.declaration.retain and name not in compiled.retentions:
             continue  # Another group holds it.
         settings = deployed.settings
         if settings and queue.keeps_history and compiled.retentions.get(name) != settings.retentions.get(name):
             raise _mismatch(f"the retain of {name}", found)
+
+
+def _require_class_names(deployed: ApplicationFingerprint, application: Application) -> None:
+    """Classes are no part of a layout. Under the wrong name, their rules would pass over the stored dynamic queues."""
+    stored = deployed.settings.classes if deployed.settings else ()
+    for name, declaration in application.classes.items():
+        if name in deployed.renames.successors or any(former.name in stored for former in declaration.formerly):
+            raise FormatMismatch(
+                f"the class {name} is not deployed under this name; "
+                "use the plan that was applied, or run `planner apply`"
+            )
 
 
 def _require_keys(found: Differences, application: Application) -> None:

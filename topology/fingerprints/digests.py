@@ -68,8 +68,12 @@ def table_fingerprints(application: Application) -> dict[str, TableFingerprint]:
 class Digester:
     """A digester computes the digests of an application, with the given values of its external variables."""
 
-    def __init__(self, application: Application, configuration: Mapping[str, object]) -> None:
+    def __init__(
+        self, application: Application, configuration: Mapping[str, object], stored_names: Mapping[str, str] = {}
+    ) -> None:
+        """The digests are those of the application before its queues had been renamed from their `stored_names`."""
         self._application = application
+        self._stored_names = stored_names
         self._values = ExternalValues(application.symbols, configuration)
 
     def digests(self) -> Digests:
@@ -77,7 +81,8 @@ class Digester:
         queues = self._application.queues
         members: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for key in key_expressions(self._application):
-            members[key.name][queues[key.queue].original or key.queue] = self._of_expression(key.owner, key.value)
+            member = self._stored_name(queues[key.queue].original or key.queue)
+            members[key.name][member] = self._of_expression(key.owner, key.value)
         slicings = [slicing.declaration for slicing in self._application.slicings.values()]
         expressions = [key.value for key in key_expressions(self._application)]
         expressions += filter(None, [slicing.require for slicing in slicings])
@@ -88,6 +93,9 @@ class Digester:
             cuts={found.name: self._of_expression(found, found.require) for found in slicings if found.require},
             variables={name: self._combined(value) for name, value in values.items()},
         )
+
+    def _stored_name(self, queue: str) -> str:
+        return self._stored_names.get(queue, queue)
 
     def _of_expression(self, owner: ast.Declaration, expression: ast.Expr) -> str:
         symbols = self._application.symbols

@@ -36,12 +36,17 @@ _NUMERIC_NAMES = {
 }
 
 
-def differences(stored: PrintedDigests, application: Application, configuration: Mapping[str, object]) -> Differences:
+def differences(
+    stored: PrintedDigests,
+    application: Application,
+    configuration: Mapping[str, object],
+    stored_names: Mapping[str, str] = {},
+) -> Differences:
     """The first release has one digest for a slicing's keys and its `require`, and computed keys with doubles.
 
     Where that digest differs, the slicing counts as changed. Its key counts too if a variable can be the cause.
     """
-    printed = _PrintedDigester(application, configuration)
+    printed = _PrintedDigester(application, configuration, stored_names)
     if stored.keys is not None:
         return compare(Digests(stored.keys, stored.cuts, stored.variables), printed.digests())
     changed = differing(stored.slicings, printed.slicings())
@@ -67,8 +72,10 @@ def source_digest(program: ast.Program) -> str:
 
 
 class _PrintedDigester(Digester):
-    def __init__(self, application: Application, configuration: Mapping[str, object]) -> None:
-        super().__init__(application, configuration)
+    def __init__(
+        self, application: Application, configuration: Mapping[str, object], stored_names: Mapping[str, str] = {}
+    ) -> None:
+        super().__init__(application, configuration, stored_names)
         self._configuration = configuration
 
     def key_texts(self) -> dict[str, list[str]]:
@@ -84,7 +91,7 @@ class _PrintedDigester(Digester):
             declaration = slicing.declaration
             used = {found.name.local for found in self._definitions(declaration) if isinstance(found, ast.VariableDecl)}
             digests[name] = _digest(
-                {queue: keys[f"{name} {queue}"] for queue in slicing.queues},
+                {self._stored_name(queue): keys[f"{name} {queue}"] for queue in slicing.queues},
                 self._texts(declaration.require) if declaration.require else [],
                 {variable: str(value) for variable, value in self._configuration.items() if variable in used},
             )

@@ -66,6 +66,29 @@ class TableFingerprint(msgspec.Struct, frozen=True):
     columns: tuple[Column, ...]
 
 
+class RenameRecord(msgspec.Struct, frozen=True):
+    """The rename record holds what outlasts a rename, so that the `formerly` clause can be removed."""
+
+    successors: dict[str, str] = {}
+    """The present name for each former name of a queue or a class."""
+    id_names: dict[str, str] = {}
+    """See `id_name`. It leaves out the queues that go by their own names."""
+    inputs: dict[str, str] = {}
+    """By former name: the input topics that their successors go on reading, while the clause stands."""
+
+    def id_name(self, queue: str) -> str:
+        """The name that goes into the ids by which repetitions are known. It is the first that the queue had."""
+        return self.id_names.get(queue, queue)
+
+    def names_of(self, queue: str) -> list[str]:
+        """The former names of a queue, and then its present one."""
+        return [*(old for old, new in self.successors.items() if new == queue), queue]
+
+    def input_queues(self) -> dict[str, str]:
+        """The queue that each of the `inputs` feeds, by topic."""
+        return {topic: self.successors[old] for old, topic in self.inputs.items()}
+
+
 class ApplicationFingerprint(msgspec.Struct, frozen=True):
     """An application's fingerprint holds all that stored messages depend on, so that a change needs no old source."""
 
@@ -75,6 +98,7 @@ class ApplicationFingerprint(msgspec.Struct, frozen=True):
     settings: StoredSettings | None = None
     """The first release did not store them."""
     tables: dict[str, TableFingerprint] = {}
+    renames: RenameRecord = RenameRecord()
 
     @property
     def client_relations(self) -> dict[str, tuple[Column, ...]]:

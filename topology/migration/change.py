@@ -1,7 +1,8 @@
 """Compares the application that stored the messages with the one that takes them over."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from dqlang.ast import QueueKind
@@ -13,9 +14,12 @@ from topology.formats.commands import AdmitCommand, Command, CreateQueue, Messag
 from topology.formats.fingerprint import ApplicationFingerprint, TableFingerprint
 from topology.formats.messages import Message
 from topology.formats.state import Timer
+from topology.messages.renaming import Renaming
 from topology.migration.losses import Loss
+from topology.migration.renames import find_renames, likely_renames, merged_names, renamed_fingerprint
 from topology.model.compiled import CompiledApplication
 from topology.model.retention import Retention
+from topology.model.table_digests import source_digests
 from topology.plans.fingerprint import fingerprint_of
 from topology.plans.topics import Topics
 
@@ -29,20 +33,28 @@ class Change:
     The first release stored no settings. Where they are missing, the change assumes all that they may have been.
     """
 
-    def __init__(self, old: ApplicationFingerprint | None, compiled: CompiledApplication) -> None:
-        """Without an `old` fingerprint, nothing is stored yet, and nothing changes."""
-        self.new = fingerprint_of(compiled, old.settings if old else None)
+    def __init__(
+        self, stored: ApplicationFingerprint | None, compiled: CompiledApplication, topics: Container[str] | None = None
+    ) -> None:
+        """Without a `stored` fingerprint, nothing changes. `topics` are those that exist, if that is known."""
+        self.renaming = find_renames(stored, compiled.application) if stored else Renaming()
+        old = stored and renamed_fingerprint(stored, self.renaming)
+        self.new = fingerprint_of(compiled, old, topics)
         self.old = old or self.new
+        """The stored fingerprint with the new names, which all arguments use too unless they are called stored."""
+        self._stored = stored or self.new
+        self._stored_names = {new: name for name, new in self.renaming.queues.items()}
+        self.merged = merged_names(self._stored, self.renaming)
         assert self.new.settings
         self._settings, self._old_settings = self.new.settings, self.old.settings
         self._retentions, self._old_retentions = compiled.retentions, stored_retentions(self.old)
         self._application = compiled.application
         self._queues = compiled.application.queues
-        found = differences(self.old, compiled.application, compiled.configuration, self.new)
+        found = differences(self.old, compiled.application, compiled.configuration, self.new, self._stored_names)
         self.slicings = (found.keys | found.cuts) & {*self.old.slicings, *self.new.slicings}
         """The slicings that the user has added, removed or changed."""
-        self.rekeys = bool(found.keys or found.cuts or found.has_stale_keys)
-        """Whether stored messages may have other keys, or other slices, than the new application gives them."""
+        self.rekeys = bool(found.keys or found.cuts or found.has_stale_keys or self.renaming)
+        """Whether stored messages may have other names, keys or slices than the new application gives them."""
         self.shortened = {
             queue
             for queue, period in self._retentions.items()
@@ -65,6 +77,19 @@ class Change:
     def closes_topics(self) -> bool:
         """Whether a queue ceases to write to an output topic."""
         return self._old_settings is not None and not {*self._old_settings.outputs} <= {*self._settings.outputs}
+
+    @cached_property
+    def likely_renames(self) -> dict[str, str]:
+        return likely_renames(self.old, self.new)
+
+    def rename_lines(self) -> Iterator[str]:
+        for kind, names in (("queue", self.renaming.queues), ("class", self.renaming.classes)):
+            yield from (f"carry over {kind} {old}, renamed to {new}" for old, new in sorted(names.items()))
+
+    def renamed_definitions(self) -> dict[str, str]:
+        """For each source digest that a table had if only its queues have been renamed, the one that it has now."""
+        before, after = source_digests(self._application, self._stored_names), source_digests(self._application)
+        return {before[name]: digest for name, digest in after.items() if digest != before[name]}
 
     def table_lines(self) -> Iterator[str]:
         """Describes the relations and views that come or go, or whose columns change."""
@@ -128,40 +153,55 @@ class Change:
         return self.was_copy(work.queue) and not self.old.queues[work.queue].copy_rules
 
     def closed_outboxes(self) -> list[str]:
-        had = (name for name, queue in self.old.queues.items() if queue.has_outbox)
-        return [name for name in had if name not in self._queues or not self._queues[name].has_outbox]
+        """The stored names of the queues whose outboxes nothing delivers any more."""
+        had = (name for name, queue in self._stored.queues.items() if queue.has_outbox)
+        kept = {*self.moved_outboxes(), *(name for name, queue in self._queues.items() if queue.has_outbox)}
+        return [name for name in had if name not in kept]
+
+    def moved_outboxes(self) -> dict[str, str]:
+        """The new name for the stored name of each renamed queue that takes its outbox along. No two outboxes merge."""
+        had = {name for name, queue in self._stored.queues.items() if queue.has_outbox}
+        moved = {new: old for old, new in self.renaming.queues.items() if old in had and new not in had}
+        return {old: new for new, old in moved.items() if self._queues[new].has_outbox}
 
     def former_inputs(self) -> dict[str, str]:
         """The input topics that the old application may have read, each with its queue."""
-        if self._old_settings:
-            return {topic: queue for queue, topic in self._old_settings.inputs.items()}
-        topics = Topics(self._application.name)
-        return {topics.default_input(queue): queue for queue in self.old.queues}
+        if self._stored.settings:
+            queues = _input_queues(self._stored)
+        else:
+            queues = {Topics(self._application.name).default_input(queue): queue for queue in self._stored.queues}
+        return {topic: self.renaming.queue(queue) for topic, queue in queues.items()}
 
     def inputs(self) -> dict[str, str]:
         """The input topics that the new application reads, each with its queue."""
-        return {topic: queue for queue, topic in self._settings.inputs.items()}
+        return _input_queues(self.new)
 
     def stranded_files(self, base: Path) -> list[Loss]:
         """The files that a queue has claimed in a folder that it ceases to watch. A relative one lies in `base`."""
-        found = ((queue, folder, len(claimed_files(folder, queue))) for queue, folder in self._former_folders(base))
+        names_of, folders = self.old.renames.names_of, self._former_folders(base)
+        found = ((queue, folder, len(claimed_files(folder, *names_of(queue)))) for queue, folder in folders)
         return [Loss(queue, "claimed file{}", n, f"in {folder}", may_drain=True) for queue, folder, n in found if n]
 
     def release_files(self, base: Path) -> None:
         for queue, folder in self._former_folders(base):
-            for place in sorted({file.parent for file in release_claims(folder, queue)}):
+            for place in sorted({file.parent for file in release_claims(folder, *self.old.renames.names_of(queue))}):
                 _log.warning("the files that %s had claimed are in %s", queue, place)
 
     def _former_folders(self, base: Path) -> Iterator[tuple[str, Path]]:
         new = {queue: (base / folder).resolve() for queue, folder in self._settings.folders.items()}
-        if self._old_settings:
-            old = [(queue, (base / folder).resolve()) for queue, folder in self._old_settings.folders.items()]
+        if stored := self._stored.settings:
+            old = [(self.renaming.queue(queue), (base / folder).resolve()) for queue, folder in stored.folders.items()]
         else:
             old = [(queue, folder) for queue in self.old.queues for folder in {*new.values()}]
         return ((queue, folder) for queue, folder in old if new.get(queue) != folder)
 
     def _was_outgoing(self, queue: str) -> bool:
         return self.old.queues[queue].has_outbox or queue in (self._old_settings.outputs if self._old_settings else ())
+
+
+def _input_queues(fingerprint: ApplicationFingerprint) -> dict[str, str]:
+    assert fingerprint.settings
+    return fingerprint.renames.input_queues() | {topic: queue for queue, topic in fingerprint.settings.inputs.items()}
 
 
 def _described(name: str, table: TableFingerprint) -> str:

@@ -35,12 +35,14 @@ def losses_of(what: str, numbers: Mapping[str, int], reason: str = "", **kind: b
     return [Loss(name, what, number, reason, "", **kind) for name, number in numbers.items() if number]
 
 
-def require_consent(losses: Iterable[Loss], drop: Collection[str]) -> None:
-    """Raises `WouldLoseMessages` unless `drop` has the name of each loss."""
+def require_consent(losses: Iterable[Loss], drop: Collection[str], likely_renames: Mapping[str, str] = {}) -> None:
+    """Raises `WouldLoseMessages` unless `drop` has the name of each loss. It suggests the `likely_renames`."""
     if refused := [loss for loss in losses if loss.name not in drop and not (loss.slicing and loss.slicing in drop)]:
         names = sorted({loss.name for loss in refused})
         flags = " ".join(f"--drop {name}" for name in names)
+        renames = " and ".join(f"`{likely_renames[name]} ...`" for name in names if name in likely_renames)
+        advice = f". If this is a rename, say {renames}, which keeps everything" if renames else ""
         raise WouldLoseMessages(
             f"the change would discard {', '.join(map(str, refused))}; undo it, let the old application finish its "
-            f"work, or agree with {flags} (in Python, drop={names})"
+            f"work, or agree with {flags} (in Python, drop={names}){advice}"
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from topology.formats.codec import ANY_LAYOUT, Codec
+from topology.formats.codec import Codec
 from topology.formats.commands import (
     BeginGeneration,
     CancelTimer,
@@ -29,6 +29,7 @@ from topology.migration.change import Change
 from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
+from topology.migration.renames import refuse_merging
 from topology.migration.snapshot import Snapshot
 from topology.migration.tables import TableMigration
 from topology.model.compiled import CompiledApplication
@@ -60,6 +61,9 @@ class Migration:
         now: int,
     ) -> None:
         """Sorts the history in `scratch`, and counts the `losses`."""
+        if change.merged:
+            refuse_merging(change.merged, snapshot.holders())
+        snapshot.renaming = change.renaming
         self._snapshot = snapshot
         self._change = change
         self._plan = plan
@@ -69,8 +73,7 @@ class Migration:
         self._history = NewHistory(scratch, compiled, change.slicings)
         self._tables = TableMigration(snapshot, change, compiled.application.tables, scratch)
         self._progress = {task: Progress() for task in plan.addresses()}
-        classes = (ANY_LAYOUT.text(value) for _, value in snapshot.state(StateKind.DYNAMIC_QUEUE))
-        orphans = Counter(name for name in classes if not change.keeps_class(name))
+        orphans = Counter(name for _, name in snapshot.dynamic_queues() if not change.keeps_class(name))
         self.losses = [
             *self._sort_history(now),
             *losses_of("dynamic queue{}", orphans, takes_migration=True),
@@ -192,8 +195,8 @@ class Migration:
             progress.waiting += 1
 
     def _dynamic_queues(self) -> Iterator[StateRow]:
-        for key, value in self._snapshot.state(StateKind.DYNAMIC_QUEUE):
-            if self._change.keeps_class(name := ANY_LAYOUT.text(value)):
+        for key, name in self._snapshot.dynamic_queues():
+            if self._change.keeps_class(name):
                 yield StateRow(self._placer.place_dynamic_queue(key[1:].decode()), key, self._codec.encode(name))
 
     def _marks(self) -> Iterator[StateRow]:

@@ -15,6 +15,7 @@ from topology.formats.plan import Address
 from topology.formats.rows import split_row_key
 from topology.formats.state import Progress, StateKind, Timer
 from topology.formats.tables import position_of
+from topology.messages.renaming import Renaming
 
 _TABLES = """
 CREATE TABLE history (seqno INTEGER, task TEXT, queue TEXT, record BLOB, UNIQUE (seqno, task));
@@ -34,6 +35,8 @@ class Snapshot:
         """The number of migrations that have led to the old layout."""
         self.lacks_rows = False
         """Whether rows of tables may have been lost."""
+        self.renaming = Renaming()
+        """It is applied to the messages, commands and classes as they are taken out."""
         scratch.executescript(_TABLES)
 
     def put_history(self, task: Address, seqno: int, record: bytes | None) -> None:
@@ -77,24 +80,35 @@ class Snapshot:
     def history(self) -> Iterator[Message]:
         """The messages of all tasks, by seqno, without mirrors."""
         rows = self._scratch.execute("SELECT record FROM history ORDER BY seqno, task")
-        return (ANY_LAYOUT.message(record) for (record,) in rows)
+        return (self.renaming.message(ANY_LAYOUT.message(record)) for (record,) in rows)
 
     def state(self, kind: bytes) -> Iterator[tuple[bytes, bytes]]:
         """The keys and values of one `StateKind`, of all tasks, by key."""
         query = "SELECT key, value FROM state WHERE key >= ? AND key < ? ORDER BY key, task"
         return self._scratch.execute(query, _range_of(kind))
 
+    def holders(self) -> set[str]:
+        """The queues and classes that anything is stored for."""
+        work = (each.queue for each in chain(self.history(), self.timers(), self.unprocessed()))
+        return {*filter(None, work), *(queue_class for _, queue_class in self.dynamic_queues())}
+
+    def dynamic_queues(self) -> Iterator[tuple[bytes, str]]:
+        """The state key and the class of each dynamic queue."""
+        rows = self.state(StateKind.DYNAMIC_QUEUE)
+        return ((key, self.renaming.queue_class(ANY_LAYOUT.text(value))) for key, value in rows)
+
     def class_of(self, dynamic_queue: str) -> str | None:
         key = StateKind.DYNAMIC_QUEUE + dynamic_queue.encode()
         row = self._scratch.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-        return ANY_LAYOUT.text(row[0]) if row else None
+        return self.renaming.queue_class(ANY_LAYOUT.text(row[0])) if row else None
 
     def progress(self) -> list[Progress]:
         return [ANY_LAYOUT.progress(value) for _, value in self.state(StateKind.PROGRESS)]
 
     def timers(self) -> Iterator[Timer]:
         """The timers of all tasks, in the order in which they fire."""
-        return (ANY_LAYOUT.timer(value) for _, value in self.state(StateKind.TIMER))
+        timers = (ANY_LAYOUT.timer(value) for _, value in self.state(StateKind.TIMER))
+        return (replace(timer, message=self.renaming.message(timer.message)) for timer in timers)
 
     def waiting(self) -> Iterator[Command]:
         """The pending queues of all tasks as one."""
@@ -102,7 +116,7 @@ class Snapshot:
         bounds = _range_of(StateKind.WAITING)
         tasks = self._scratch.execute("SELECT DISTINCT task FROM state WHERE key >= ? AND key < ?", bounds)
         rows = (self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
-        return map(command_in, _interleaved(rows))
+        return map(self.renaming.command, map(command_in, _interleaved(rows)))
 
     def unprocessed(self) -> Iterator[Command]:
         return chain(self.waiting(), map(command_in, self.unread()))
@@ -112,7 +126,8 @@ class Snapshot:
         arriving = (ANY_LAYOUT.inbox_record(value) for _, value in self.state(StateKind.ARRIVING))
         query = "SELECT record, position FROM inbox WHERE task = ? ORDER BY rowid"
         tasks = self._scratch.execute("SELECT DISTINCT task FROM inbox")
-        return chain(arriving, _interleaved(self._scratch.execute(query, task) for task in sorted(tasks)))
+        inboxes = _interleaved(self._scratch.execute(query, task) for task in sorted(tasks))
+        return map(self.renaming.record, chain(arriving, inboxes))
 
 
 def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[InboxRecord]:

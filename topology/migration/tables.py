@@ -49,6 +49,8 @@ class TableMigration:
         self._copied = {id for id in snapshot.table_ids() if not id.endswith(ORIGINS)} - {CATALOG, BOOKMARKS, VERSION}
         if snapshot.lacks_rows:
             self._keep_only_client_rows(change)
+        if change.renaming.queues:
+            self._follow_renames(change)
         old, new = change.old.client_relations, change.new.client_relations
         self._conversions = {
             name: RowConversion(name, old[name], new[name]) for name in change.relations if name in old and name in new
@@ -87,6 +89,17 @@ class TableMigration:
             if name in additions:
                 additions[name] = list(filter(None, map(conversion.row, additions[name])))
         return replace(batch, removals=removals, additions=additions)
+
+    def _follow_renames(self, change: Change) -> None:
+        """A table whose queue has only been renamed keeps its definition, and so reports no failed row again."""
+        successors, bookmarks = change.renamed_definitions(), self._bookmarks
+
+        def renamed(digest: str) -> str:
+            return next((new + digest[len(old) :] for old, new in successors.items() if digest.startswith(old)), digest)
+
+        self._catalog = {name: replace(entry, digest=renamed(entry.digest)) for name, entry in self._catalog.items()}
+        bookmarks.reported = {name: renamed(digest) for name, digest in bookmarks.reported.items()}
+        bookmarks.feeds = {change.renaming.queue(queue): feed for queue, feed in bookmarks.feeds.items()}
 
     def _batches(self) -> Iterator[ChangeRows]:
         return (command for command in self._snapshot.unprocessed() if isinstance(command, ChangeRows))

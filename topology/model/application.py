@@ -187,6 +187,13 @@ class Application:
         """The queues with `changes of`, each with its table."""
         return {name: table.name for name, queue in self.queues.items() if (table := queue.declaration.changes_of)}
 
+    @cached_property
+    def former_names(self) -> dict[str, str]:
+        """The names in `formerly` clauses, each with the queue or the class that has the clause."""
+        renamable: list[ast.QueueDecl | ast.ClassDecl]
+        renamable = [*(queue.declaration for queue in self.queues.values()), *self.classes.values()]
+        return {former.name: declaration.name for declaration in renamable for former in declaration.formerly}
+
     @property
     def symbols(self) -> SymbolTable:
         return self.effects.symbols

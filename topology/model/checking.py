@@ -20,6 +20,7 @@ from topology.model.credentials import with_secrets_masked, without_secret_excer
 from topology.model.declarations import Declarations
 from topology.model.expression_checks import check_expressions
 from topology.model.limits import declared_limits
+from topology.model.rename_checks import check_former_names
 from topology.model.sound_settings import compile_sound_settings
 from topology.model.statement_checks import check_reader, check_statement
 
@@ -97,6 +98,7 @@ def _model(program: ast.Program, diagnostics: Diagnostics) -> Application:
         check_expressions(declaration, declared)
         if isinstance(declaration, ast.Statement):
             check_statement(declaration, declared)
+    check_former_names(declared)
     application = build_application(declared, declared_limits(program.declarations, diagnostics))
     for rule in application.rules.values():
         check_reader(rule, declared)

@@ -15,7 +15,7 @@ from dqlang.semantics.tables import Table
 from topology.model.application import ERRORS
 
 _MAX_NAME_LENGTH = 100
-_RESERVED = re.compile(r"demaq(\..*)?")
+RESERVED_NAME = re.compile(r"demaq(\..*)?")
 
 _Named = TypeVar("_Named", bound=ast.NamedStatement)
 _Kind = type[ast.NamedStatement]
@@ -103,7 +103,7 @@ class Declarations:
             self.error(DUPLICATE_NAME, f"{ERRORS} is the name of the error queue", declaration)
         elif first is not declaration and not isinstance(declaration, ast.TableDecl):  # Their analysis reports it.
             self.error(DUPLICATE_NAME, f"there is already a {first.keyword} named {name}", declaration)
-        elif is_shared and _RESERVED.fullmatch(name):
+        elif is_shared and RESERVED_NAME.fullmatch(name):
             self.error(DUPLICATE_NAME, "demaq and names that start with demaq. are taken", declaration)
         elif len(name) > _MAX_NAME_LENGTH:
             self.error(BAD_SETTING, f"a name has at most {_MAX_NAME_LENGTH} characters", declaration)

@@ -1,6 +1,7 @@
 """Identifies the definition of each relation and view, so that a process can tell which stored rows are out of date."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dqlang import ast
 from dqlang.runtime import failures
@@ -13,15 +14,21 @@ from dqlang.serialization.parameters import Parameters
 from topology.model.application import Application
 
 
-def source_digests(application: Application) -> dict[str, str]:
+def source_digests(application: Application, stored_names: Mapping[str, str] = {}) -> dict[str, str]:
     """Each digest covers a table's clauses, their functions and variables, and the digests of the tables under it.
 
-    It leaves out the values that are given for external variables, which a client need not know.
+    It leaves out the values that are given for external variables, which a client need not know. With the
+    `stored_names` of renamed queues, it gives the digests from before the rename.
     """
     symbols = application.symbols
 
+    def as_stored(found: ast.TableDecl) -> ast.TableDecl:
+        if isinstance(found, ast.RelationDecl) and found.source and found.source.name in stored_names:
+            return replace(found, source=ast.Ref(stored_names[found.source.name]))
+        return found
+
     def own_digest(table: Table) -> str:
-        clauses = (digest(closure(symbols, found, symbols.module_of(found))) for found in table.declarations)
+        clauses = (digest(closure(symbols, as_stored(found), symbols.module_of(found))) for found in table.declarations)
         externals = (found.name.expanded for found in _external_variables(application, table))
         return digest(table.columns, sorted(clauses), sorted(externals))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dqlang.ast import QueueKind
+from topology.formats.fingerprint import RenameRecord
 from topology.formats.plan import Address
 from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
 from topology.interfaces.registry import TopicOptions
@@ -84,12 +85,23 @@ class Topics:
         """The input topic of each incoming queue that has one."""
         return _plain_topics(compiled, QueueKind.INCOMING, self.default_input)
 
+    def input_queues(self, compiled: CompiledApplication, renames: RenameRecord) -> dict[str, list[str]]:
+        """All topics that are read, each with the queues that it feeds. A renamed queue reads its former one too."""
+        own = ((topic, queue) for queue, topic in self.inputs(compiled).items())
+        queues: dict[str, list[str]] = {}
+        for topic, queue in dict.fromkeys([*own, *renames.input_queues().items()]):
+            queues.setdefault(topic, []).append(queue)
+        return queues
+
     def outputs(self, compiled: CompiledApplication) -> dict[str, str]:
         """The output topic of each outgoing queue that has one."""
-        return _plain_topics(compiled, QueueKind.OUTGOING, lambda queue: self._name(f"{queue}.out"))
+        return _plain_topics(compiled, QueueKind.OUTGOING, self.default_output)
 
     def default_input(self, queue: str) -> str:
         return self._name(f"{queue}.in")
+
+    def default_output(self, queue: str) -> str:
+        return self._name(f"{queue}.out")
 
     def _name(self, name: str) -> str:
         """Kafka takes ASCII only, so any other character is spelled by its code point."""

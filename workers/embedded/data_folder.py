@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
@@ -111,17 +112,21 @@ class FolderChange:
 
     def lines(self) -> list[str]:
         """Describes what `apply` would do, apart from its losses."""
-        return [*([f"reindex {self._database.folder}"] if self.reindexes else ()), *self._change.table_lines()]
+        reindexing = [f"reindex {self._database.folder}"] if self.reindexes else []
+        return [*reindexing, *self._change.rename_lines(), *self._change.table_lines()]
 
     def losses(self, now: int) -> list[Loss]:
         with self._migration(now) as migration:
             return self._losses(migration)
 
+    def require_consent(self, losses: list[Loss], drop: Collection[str]) -> None:
+        require_consent(losses, drop, self._change.likely_renames)
+
     def apply(self, now: int, drop: Collection[str]) -> None:
         """Writes the next generation beside the present one, and switches in one batch."""
         database, manifest, replaced = self._database, self._manifest, list[Store]()
         with self._migration(now) as migration:
-            require_consent(self._losses(migration), drop)
+            self.require_consent(self._losses(migration), drop)
             unfinished = generation_stores(database, manifest.generation + 1, manifest.unfinished)
             manifest.unfinished = self._layout.tasks if migration else []
             _commit(database, manifest, wiped=unfinished.values())
@@ -131,8 +136,7 @@ class FolderChange:
                 replaced += task_stores(database, manifest).values()
                 manifest.generation, manifest.unfinished = manifest.generation + 1, []
         self._change.release_files(self._setup.base)
-        for prefix in map(outbox_prefix, self._closed_outboxes()):
-            self._own.overlay.update((prefix + key, None) for key, _ in self._own.scan(prefix))
+        self._rewrite_outboxes()
         manifest.layout = self._layout
         if self._setup.cluster:
             manifest.inputs = self._change.inputs()
@@ -163,12 +167,20 @@ class FolderChange:
     def _closed_outboxes(self) -> list[str]:
         """Messages for a topic wait in an outbox too."""
         queues, closed = self._setup.context.application.queues, self._change.closed_outboxes()
-        filled = filled_outboxes(self._own)
-        return [
-            name
-            for name in filled
-            if name in closed or name not in queues or queues[name].kind is not QueueKind.OUTGOING
-        ]
+        outgoing = {name for name, queue in queues.items() if queue.kind is QueueKind.OUTGOING}
+        filled, renamed = filled_outboxes(self._own), self._change.renaming.queue
+        return [name for name in filled if name in closed or renamed(name) not in outgoing]
+
+    def _rewrite_outboxes(self) -> None:
+        """Empties the closed outboxes, and gives the messages in the others their new names. They keep their order."""
+        closed, renaming, rows = self._closed_outboxes(), self._change.renaming, dict[bytes, bytes | None]()
+        for queue in filled_outboxes(self._own) if renaming.queues else closed:
+            old, new = outbox_prefix(queue), outbox_prefix(renaming.queue(queue))
+            for key, record in self._own.scan(old):
+                rows[old + key] = None
+                if queue not in closed:
+                    rows[new + key] = ANY_LAYOUT.encode(renaming.message(ANY_LAYOUT.message(record)))
+        self._own.overlay.update(rows)
 
     def _stranded_records(self) -> Iterator[Loss]:
         """Only a run that is connected can count them, so the folder remembers its topics until then."""
@@ -179,7 +191,9 @@ class FolderChange:
         inputs = self._change.former_inputs() if manifest.inputs is None else manifest.inputs
         for topic in sorted((inputs.keys() - self._change.inputs().keys()) & cluster.partition_counts().keys()):
             if unread := unread_records(notes, cluster, manifest.application, topic):
-                yield Loss(inputs[topic], "unread record{}", unread, f"in the topic {topic}")
+                yield Loss(
+                    self._change.renaming.queue(inputs[topic]), "unread record{}", unread, f"in the topic {topic}"
+                )
 
 
 def _commit(database: Database, manifest: Manifest, own: Store | None = None, wiped: Collection[Store] = ()) -> None:

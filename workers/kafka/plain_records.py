@@ -24,11 +24,14 @@ def record_id(record: Fetched, queue: str, topic_id: str) -> str:
     return derived_id(f"{queue} {record.topic}{topic_id} {record.partition} {record.offset} {record.time}")
 
 
-def from_record(record: Fetched, queue: str, admission: Admission, topic_id: str) -> Checked:
-    """The message that an input record holds, or the error message that replaces it."""
+def from_record(record: Fetched, queue: str, admission: Admission, topic_id: str, id_name: str = "") -> Checked:
+    """The message that an input record holds, or the error message that replaces it.
+
+    `id_name` takes the queue's place in the id, where a record may have been taken before a rename.
+    """
     now = wall_clock()
     sent = record.time if 0 < record.time <= now + CLOCK_SKEW else now
-    message = from_outside(queue, record.value or b"", sent, None, record_id(record, queue, topic_id))
+    message = from_outside(queue, record.value or b"", sent, None, record_id(record, id_name or queue, topic_id))
     if record.key is not None:
         # What is cut off here is refused below, and would make the error too large for its topic.
         message.properties["key"] = key_text(record.key)[: MAX_LABEL_CHARACTERS + 1]

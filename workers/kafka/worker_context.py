@@ -45,11 +45,9 @@ class WorkerContext:
     @cached_property
     def input_topics(self) -> dict[str, list[str]]:
         """The input topics that the group reads, each with the queues that it feeds."""
-        queues: dict[str, list[str]] = {}
-        if self.group == self.context.plan.intake:
-            for queue, topic in self.deployment.topics.inputs(self.input_context.compiled).items():
-                queues.setdefault(topic, []).append(queue)
-        return queues
+        if self.group != self.context.plan.intake:
+            return {}
+        return self.deployment.topics.input_queues(self.input_context.compiled, self.deployment.fingerprint.renames)
 
     @cached_property
     def output_topics(self) -> dict[str, str]:

@@ -33,7 +33,6 @@ from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.plan import Address
 from topology.messages.failures import describe_error
-from topology.migration.losses import require_consent
 from topology.model.application import ERRORS
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
@@ -125,7 +124,7 @@ def _preview(setup: Setup, data: Path | None, drop: Collection[str]) -> None:
         losses = change.losses(wall_clock())
         lines = [*change.lines(), *(f"discard {loss}" for loss in losses)]
     echo("\n".join(lines) or f"{data} is up to date")
-    require_consent(losses, drop)
+    change.require_consent(losses, drop)
 
 
 def _send(client: EmbeddedClient, queue: str, file: Path) -> bool:

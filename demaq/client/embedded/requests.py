@@ -66,8 +66,9 @@ class EmbeddedRequestLedger:
                 request.holder = ledger.holder(request.key, now)
 
     def look_up(self, request: str, response: str, is_exact: bool) -> Message | Outcome:
-        with self._ledger() as ledger:
-            reply = ledger.reply(request, response)
+        with self._runtime.between_steps() as runtime, runtime.ledger() as ledger:
+            names = runtime.catalog.fingerprint.renames.names_of(response)
+            reply = next(filter(None, (ledger.reply(request, name) for name in names)), None)
             return reply if isinstance(reply, Message) else ledger.outcome(request)
 
     def _seed(self, ledger: Ledger, runtime: Embedded) -> None:

@@ -20,6 +20,7 @@ from topology.kafka.decoding import message_in
 from topology.kafka.outboxes import gateway_group, position_key, read_position
 from topology.kafka.reading import Reader
 from topology.kafka.writing import TransactionalWriter
+from topology.messages.renaming import Renaming
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker
 
@@ -35,6 +36,8 @@ class KafkaOutbox:
         cluster, topics = connection.cluster, connection.topics
         self._connection = connection
         self._queue = queue
+        self._renaming = Renaming(connection.deployment.fingerprint.renames.successors)
+        """A message may have waited here while a queue in its lineage was renamed."""
         group = gateway_group(topics)
         self._tracker = Tracker(connection.application, connection.context.plan)
         self._topic = topics.outbox(queue)
@@ -72,7 +75,7 @@ class KafkaOutbox:
             self._unsettled.update((offset, message.correlation) for offset, message in taken)
         if not taken:
             self._pass_markers()
-        return taken
+        return [(offset, self._renaming.message(message)) for offset, message in taken]
 
     def settle(self, settlements: Sequence[Settlement]) -> None:
         with self._committing:

@@ -29,7 +29,7 @@ class ProgressReader:
     @cached_property
     def monitor(self) -> ProgressMonitor:
         connection = self._connection
-        inputs = self._topics.inputs(connection.context.compiled).values()
+        inputs = self._topics.input_queues(connection.context.compiled, connection.deployment.fingerprint.renames)
         return ProgressMonitor(
             self._cluster, connection.deployment, connection.reader, inputs, connection.outbox_queues
         )

@@ -19,6 +19,7 @@ from topology.formats.records import Record
 from topology.formats.requests import Claim, Outcome
 from topology.kafka.connection import TIMEOUT, ClusterError
 from topology.kafka.reading import Fetched
+from topology.messages.renaming import Renaming
 from topology.units import wall_clock
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ledger import Ledger
@@ -37,6 +38,9 @@ class KafkaRequestLedger:
         self._topics = topics = connection.topics
         self._listener = listener
         self._is_shared = connection.deployment.has_requests_topic
+        self._renaming = Renaming(connection.deployment.fingerprint.renames.successors)
+        self._reply_queues = {*connection.application.reply_queues, *self._renaming.queues}
+        """The topics hold replies under former names too."""
         self._claims, self._outcomes = (topics.requests, CLAIMS), (topics.requests, OUTCOMES)
         self._changed = threading.Condition()
         """Guards the ledger and the positions."""
@@ -171,9 +175,9 @@ class KafkaRequestLedger:
             self._listener(new_events)
 
     def _events(self, record: Fetched) -> list[RequestEvent]:
-        application = self._connection.application
-        found = events_in_record(record, application.reply_queues)
-        return [as_event(event, application) if isinstance(event, Message) else event for event in found]
+        application, renamed = self._connection.application, self._renaming.message
+        found = events_in_record(record, self._reply_queues)
+        return [as_event(renamed(event), application) if isinstance(event, Message) else event for event in found]
 
     def _fetch(self, offset: int, request: str) -> Message | None:
         with self._connection.new_reader() as reader:

@@ -51,7 +51,9 @@ class FolderWatcher:
         self._ingress = ingress
         application = ingress.client.application
         self._max_bytes = application.limits.max_message_bytes
-        self._watching_queues = [queue.name for queue in application.queues.values() if queue.interface is FILE_IN]
+        names_of = ingress.client.catalog.fingerprint.renames.names_of
+        watching = (queue.name for queue in application.queues.values() if queue.interface is FILE_IN)
+        self._own_names, self._known_names = names_of(queue), [name for each in watching for name in names_of(each)]
         self._finished = FinishedFiles(self._queue, self._folder, pattern, self._max_bytes)
         self._orphans: dict[Path, float] = {}
         """The claims of unknown queues, with the time at which each was first seen."""
@@ -100,13 +102,13 @@ class FolderWatcher:
         return files if len(files) == len(batch) else self._claimed_files()
 
     def _claimed_files(self) -> list[Path]:
-        """The files in this queue's claims, and those that it adopts from a queue that was renamed or removed."""
+        """The files in this queue's claims, and those that it adopts from a queue that was removed."""
         files, orphans, now = [], {}, monotonic()
         for claim in claims.all_claims(self._folder):
-            if claims.is_claim_of(claim, self._queue):
+            if claims.is_claim_of(claim, *self._own_names):
                 files += claims.files_in(claim)
                 _remove_if_empty(claim)
-            elif not any(claims.is_claim_of(claim, queue) for queue in self._watching_queues) and (
+            elif not claims.is_claim_of(claim, *self._known_names) and (
                 matching := [file for file in claims.files_in(claim) if self._finished.matches(file.name)]
             ):
                 orphans[claim] = self._orphans.get(claim, now)

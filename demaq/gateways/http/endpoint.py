@@ -25,7 +25,7 @@ from demaq.gateways.web.routing import ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
 from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message, new_id
-from topology.interfaces.registry import HttpInOptions
+from topology.interfaces.registry import HTTP_IN, HttpInOptions
 from topology.messages.validator import TOO_LARGE, Checked
 from topology.model.application import Queue
 from workers.requests.ids import AWAITED, key_id, marked_id
@@ -33,6 +33,10 @@ from workers.requests.tracking import FAILED
 
 _MEDIA_TYPES = re.compile(r".*[/+]xml|application/octet-stream|application/x-www-form-urlencoded")
 """The last two are what clients say when they have not been told a type."""
+
+
+def _default_path(queue: str) -> str:
+    return str(HTTP_IN.options["path"].default_for(queue))
 
 
 class HttpEndpoint:
@@ -44,6 +48,9 @@ class HttpEndpoint:
         self._ingress = ingress
         self._replies = server.replies
         self._uploads = server.uploads
+        self._id_name = ingress.client.catalog.fingerprint.renames.id_name(queue.name)
+        if options.path == _default_path(queue.name):
+            server.aliases.update((_default_path(former.name), options.path) for former in queue.declaration.formerly)
 
     def add_routes(self, resource: web.Resource) -> None:
         """Takes all methods, since the 405 for the wrong ones has the form of this interface's refusals."""
@@ -90,7 +97,7 @@ class HttpEndpoint:
         """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
         queue, connection, caller, sent_id = self.queue, request[CONNECTION], None, ""
         key = request.headers.get("Idempotency-Key", "").strip('"')
-        id = key_id(queue.name, key) if key else marked_id(AWAITED) if queue.response else new_id()
+        id = key_id(self._id_name, key) if key else marked_id(AWAITED) if queue.response else new_id()
 
         def check(body: bytes) -> Checked:
             return self._check(request, charsets.self_describing(body, media_type(request.headers).charset), id)

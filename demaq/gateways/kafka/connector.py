@@ -2,6 +2,7 @@
 
 from demaq.gateways.context import GatewayContext
 from demaq.gateways.kafka.sink import KafkaSink
+from demaq.gateways.kafka.topics import input_queues
 from demaq.gateways.kafka.watcher import TopicWatcher
 from topology.plans.topics import Topics
 
@@ -13,5 +14,5 @@ def connect(context: GatewayContext) -> None:
     topics = Topics(application.name)
     for queue, topic in topics.outputs(compiled).items():
         context.sinks[queue] = KafkaSink(topic, cluster, application.limits)
-    if inputs := topics.inputs(compiled):
+    if inputs := input_queues(context.client, cluster):
         context.watchers.append(TopicWatcher(inputs, cluster, topics.embedded_group, context.ingress))

@@ -45,10 +45,11 @@ def _behind_stored_messages(
         causes.update(message.cause for message in client.messages(queue))
     if not causes:
         return {}
+    id_name = client.catalog.fingerprint.renames.id_name
     with Reader(cluster, group) as reader:
         return {
             (record.topic, record.partition): record.offset + 1
             for batch in reader.between({}, ends)
             for record in batch
-            if any(record_id(record, queue, "") in causes for queue in queues[record.topic])
+            if any(record_id(record, id_name(queue), "") in causes for queue in queues[record.topic])
         }

@@ -1,6 +1,9 @@
 """Prepares the input and output topics of `demaq run --bootstrap`."""
 
+from msgspec.structs import replace
+
 from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.interface import ApplicationClient
 from demaq.gateways.core.telemetry import log
 from planner.topics.admin import configure_topics, create_topics
 from planner.topics.choice import TopicChooser
@@ -12,6 +15,14 @@ from topology.kafka.inputs import OWN_PREFIX, TRIAL_NOTE, own_topics
 from topology.plans.topics import Topics
 
 
+def input_queues(client: ApplicationClient, cluster: Cluster) -> dict[str, list[str]]:
+    """The topics to read, each with the queues that it feeds. The former topic of a renamed queue need not exist."""
+    renames = client.catalog.fingerprint.renames
+    existing = cluster.describe(renames.inputs.values()) if renames.inputs else {}
+    inputs = {old: topic for old, topic in renames.inputs.items() if topic in existing}
+    return Topics(client.application.name).input_queues(client.compiled, replace(renames, inputs=inputs))
+
+
 def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bool) -> None:
     """Creates the missing topics, and notes which inputs are Demaq's to trim.
 
@@ -20,7 +31,7 @@ def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bo
     compiled = client.compiled
     application, topics = compiled.application, Topics(compiled.application.name)
     chooser = TopicChooser(cluster, application, None, Replication())
-    inputs = set(topics.inputs(compiled).values())
+    inputs = set(input_queues(client, cluster))
     specs = {topic: output_spec(topic, 1, chooser.limits) for topic in topics.outputs(compiled).values()}
     specs |= {topic: input_spec(topic, 1, chooser.limits) for topic in inputs}
     existing = cluster.describe([*specs, topics.deployment])

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from time import monotonic
 
@@ -29,11 +29,11 @@ _TROUBLE_SECONDS = 1.0
 class TopicWatcher:
     """A topic watcher enqueues each record once: its offsets are stored in one transaction with the messages."""
 
-    def __init__(self, topics: Mapping[str, str], cluster: Cluster, group: str, ingress: Ingress) -> None:
-        """`topics` has the topic of each queue."""
+    def __init__(self, queues: Mapping[str, Sequence[str]], cluster: Cluster, group: str, ingress: Ingress) -> None:
+        """`queues` has the queues that each topic feeds."""
         assert isinstance(ingress.client, EmbeddedClient)
         self.idle_at = -math.inf
-        self._queues = {topic: [queue for queue in topics if topics[queue] == topic] for topic in topics.values()}
+        self._queues = queues
         self._cluster = cluster
         self._group = group
         self._ingress = ingress
@@ -103,7 +103,8 @@ class TopicWatcher:
         cursor = self._cursors[record.topic, record.partition]
         is_unsure = record.offset < cursor.unsure_below
         topic_id = "" if is_unsure else cursor.topic_id
-        messages = [from_record(record, queue, self._client, topic_id) for queue in self._queues[record.topic]]
+        id_name, queues = self._client.catalog.fingerprint.renames.id_name, self._queues[record.topic]
+        messages = [from_record(record, queue, self._client, topic_id, id_name(queue)) for queue in queues]
         return [checked.idempotent(is_unsure) for checked in messages]
 
     def _store(self, messages: list[Checked], cursors: Mapping[Partition, Cursor]) -> None:

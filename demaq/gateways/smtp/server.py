@@ -48,6 +48,7 @@ class MailServer:
         """`queues` has the queue of each recipient."""
         self._queues = queues
         self._ingress = ingress
+        self._id_name = ingress.client.catalog.fingerprint.renames.id_name
         self._max_mail_bytes = 3 * ingress.client.application.limits.max_message_bytes + MEBIBYTE  # quoted-printable
         # One mail at a time, which takes several times its size, and one thread, whose memory the allocator reuses.
         self._parsing, self._parser = asyncio.Lock(), ThreadPoolExecutor(1, "mails")
@@ -135,7 +136,8 @@ class MailServer:
         body = charsets.self_describing(document.body, document.charset)
         for queue, addresses in recipients.items():
             for to in addresses:
-                yield self._ingress.check(queue, body, _properties(mail, to), _id(mail, queue, to, number, body))
+                id = _id(mail, self._id_name(queue), to, number, body)
+                yield self._ingress.check(queue, body, _properties(mail, to), id)
 
     def _errors(
         self, mail: Mail, recipients: _Recipients, number: int, part: Part, code: str, problem: str
@@ -143,7 +145,7 @@ class MailServer:
         """An error that holds the part, for each queue."""
         for queue, addresses in recipients.items():
             to = ", ".join(addresses)
-            id = _id(mail, queue, to, number, part.body)
+            id = _id(mail, self._id_name(queue), to, number, part.body)
             failed = from_outside(queue, part.body, self._ingress.now(), _properties(mail, to), id)
             origin = f'mail from {mail.sender} to {to}, with the subject "{mail.subject}"'
             error = self._ingress.client.failures.report(failed, InvalidMessage(code, f"{problem} ({origin})"))

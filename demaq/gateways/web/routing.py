@@ -1,6 +1,6 @@
 """Routes whose paths are users' text, which is never read as a pattern."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
@@ -41,16 +41,19 @@ class FallbackResource(web.PlainResource):
     """Takes each request that no route has matched. It must be registered last.
 
     A path may have spare slashes at either end, or escaped ones, so it is looked up again in its normal form. If that
-    fails too, the caller gets a 404 in the form of all other refusals.
+    fails too and the path is no alias, the caller gets a 404 in the form of all other refusals.
     """
 
-    def __init__(self, router: web.UrlDispatcher) -> None:
+    def __init__(self, router: web.UrlDispatcher, aliases: Mapping[str, str]) -> None:
         super().__init__("/")  # The router tries the resources at the root for every path.
         self._router = router
+        self._aliases = aliases
         self._not_found = self.add_route(hdrs.METH_ANY, _not_found, expect_handler=ignore_expectation)
 
     async def resolve(self, request: web.Request) -> tuple[web.UrlMappingMatchInfo, set[str]]:
         url = URL.build(path=(path := route_path(request.path)))
+        if _IS_NORMALIZED in request and path in self._aliases:
+            return await self._router.resolve(request.clone(rel_url=URL.build(path=self._aliases[path]))), set()
         if _IS_NORMALIZED in request or url.path != path:  # A URL drops the bytes that are not UTF-8.
             return web.UrlMappingMatchInfo({}, self._not_found), set()
         normalized = request.clone(rel_url=url)

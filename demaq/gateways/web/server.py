@@ -58,13 +58,15 @@ class WebServer:
         self.listener = Listener("HTTP", host, port)
         self.uploads = Uploads(client.application.limits.max_message_bytes)
         self.replies = Replies(client)
+        self.aliases: dict[str, str] = {}
+        """Former paths, each with the path that serves it unless it has a route of its own."""
         self._tls = tls
         self._unsent: dict[Connection, int] = {}
 
     @asynccontextmanager
     async def listening(self, grace: float) -> AsyncIterator[None]:
         """Serves while it is entered. At its end, requests that are under way get `grace` seconds."""
-        self.app.router.register_resource(FallbackResource(self.app.router))
+        self.app.router.register_resource(FallbackResource(self.app.router, self.aliases))
         runner = web.AppRunner(self.app, shutdown_timeout=grace / 2)  # aiohttp waits twice
         async with AsyncExitStack() as stack:
             stack.callback(self.uploads.close)
