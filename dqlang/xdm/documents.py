@@ -2,11 +2,16 @@
 
 import re
 import threading
+from collections.abc import Iterable
 from typing import Any
+from xml.parsers import expat
 
 from lxml import etree
 
 _DECLARED_ENCODING = re.compile(r"""\A(<\?xml\s[^>]*?\bencoding\s*=\s*)(["'])[^"']*\2""")
+_NO_URI = etree.ErrorTypes.WAR_NS_URI
+_LOGGED_ERRORS = 100
+"""Past this many errors, libxml2 reports only a fatal one, and an undeclared prefix is not fatal."""
 
 
 class _NothingOutside(etree.Resolver):
@@ -20,10 +25,20 @@ class _Parsers(threading.local):
     """An lxml parser serves one thread at a time, so each thread has its own."""
 
     def __init__(self) -> None:
-        self.parser = etree.XMLParser(
-            resolve_entities="internal", attribute_defaults=True, no_network=True, huge_tree=True, collect_ids=False
-        )
-        self.parser.resolvers.add(_NothingOutside())
+        self.strict, self.lenient = _parser(recover=False), _parser(recover=True)
+
+
+def _parser(*, recover: bool) -> etree.XMLParser:
+    parser = etree.XMLParser(
+        resolve_entities="internal",
+        attribute_defaults=True,
+        no_network=True,
+        huge_tree=True,
+        collect_ids=False,
+        recover=recover,
+    )
+    parser.resolvers.add(_NothingOutside())
+    return parser
 
 
 _parsers = _Parsers()
@@ -34,16 +49,51 @@ def parse(body: bytes) -> etree._Element:
 
     Nothing external is loaded, and libxml2 refuses a document that its DTD inflates more than fivefold.
     """
-    return etree.fromstring(body, _parsers.parser)
+    try:
+        return etree.fromstring(body, _parsers.strict)
+    except etree.XMLSyntaxError as error:
+        if error.code != _NO_URI:
+            raise
+    return _parse_any_namespaces(body)
 
 
 def parse_unknown(body: bytes) -> etree._Element:
     """For bytes that may be anything. lxml overlooks an error about namespaces if a mere warning comes after it."""
-    root = parse(body)
-    for error in _parsers.parser.error_log:
-        if error.level >= etree.ErrorLevels.ERROR:
-            raise etree.XMLSyntaxError(f"{error.message}, line {error.line}", error.type, error.line, error.column)
+    try:
+        root = etree.fromstring(body, _parsers.strict)
+        _raise_first(_parsers.strict.error_log.filter_from_errors())
+    except etree.XMLSyntaxError as error:
+        if error.code != _NO_URI:
+            raise
+        return _parse_any_namespaces(body)
     return root
+
+
+def _parse_any_namespaces(body: bytes) -> etree._Element:
+    """A namespace need not be a URI for other parsers. libxml2 takes such a one only while it recovers from errors."""
+    root = etree.fromstring(body, _parsers.lenient)
+    errors = _parsers.lenient.error_log.filter_from_errors()
+    _raise_first(error for error in errors if error.type != _NO_URI)
+    if len(errors) >= _LOGGED_ERRORS:
+        if root.getroottree().docinfo.doctype:
+            raise _syntax_error(f"it has a DTD, and declares {_LOGGED_ERRORS} or more namespaces that are no URIs")
+        try:
+            expat.ParserCreate(namespace_separator="\1").Parse(etree.tostring(root), True)
+        except expat.ExpatError as error:
+            raise _syntax_error(expat.ErrorString(error.code) or "") from None
+    for element in root.iter("*"):  # lxml writes a name as {namespace}local.
+        if any(str(name).count("}") > 1 for name in (element.tag, *element.keys())):
+            raise _syntax_error(f"the namespace of a name in line {element.sourceline} holds a brace")
+    return root
+
+
+def _raise_first(errors: Iterable[etree._LogEntry]) -> None:
+    for error in errors:
+        raise etree.XMLSyntaxError(f"{error.message}, line {error.line}", error.type, error.line, error.column)
+
+
+def _syntax_error(problem: str) -> etree.XMLSyntaxError:
+    return etree.XMLSyntaxError(problem, etree.ErrorTypes.ERR_INTERNAL_ERROR, 0, 0)
 
 
 def as_bytes(xml: bytes | str) -> bytes:

@@ -104,7 +104,7 @@ class Validator:
             evaluation = Evaluation(message, None, message.sent, content)
             content = evaluation.root()
             if queue in self._schemas:
-                self._schemas[queue].check(content)
+                self._schemas[queue].check(content, len(message.body))
             if queue in self._rule_sets:
                 self._rule_sets[queue].check(evaluation)
         if self._keys[queue]:

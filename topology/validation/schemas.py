@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from topology.validation.schema_files import compile_schema
 INVALID = "DQMS0004"
 _SHOWN_FAULTS = 5
 _SHOWN_CHARACTERS = 500
+_MANY = 1000
+_HAS_LONG_LIST = f"boolean(descendant-or-self::*/*[{_MANY}])"
+_CHUNK_BYTES = 64 * 1024
 
 
 class Schema:
@@ -33,12 +37,12 @@ class Schema:
         self.namespace = finder.parse(path).get("targetNamespace")
         self._error_log_lock = threading.Lock()
 
-    def faults(self, root: etree._Element) -> list[etree._LogEntry]:
+    def faults(self, root: etree._Element, size: int) -> list[etree._LogEntry]:
         """The first few, or none if the message is valid."""
         with self._error_log_lock:
-            faults = _faults(self._schema, root)
+            faults = _faults(self._schema, root, size)
             if any(fault.type == etree.ErrorTypes.SCHEMAV_CVC_ELT_4_3 for fault in faults):
-                faults = _faults(self._as_written, root)  # Its `xsi:type` may name a type that has been replaced.
+                faults = _faults(self._as_written, root, size)  # Its `xsi:type` may name a type that has been replaced.
         return faults[:_SHOWN_FAULTS]
 
     @cached_property
@@ -52,15 +56,15 @@ class QueueSchemas:
     def __init__(self, schemas: Sequence[Schema]) -> None:
         self._schemas = schemas
 
-    def check(self, root: etree._Element) -> None:
-        """A schema for the root's namespace goes before one that only imports that namespace."""
+    def check(self, root: etree._Element, size: int) -> None:
+        """`size` is that of the message in bytes. A schema for the root's namespace goes before one that imports it."""
         namespace = etree.QName(root).namespace if len(self._schemas) > 1 else None
         own = [schema for schema in self._schemas if schema.namespace == namespace]
         refusal = None
         for schema in own + [schema for schema in self._schemas if schema not in own]:
             if refusal and own and schema not in own:
                 break
-            if not (faults := schema.faults(root)):
+            if not (faults := schema.faults(root, size)):
                 return
             if not refusal and (len(self._schemas) == 1 or not _is_undeclared(faults[0])):
                 refusal = f"the message is invalid against {schema.path.name}: {'; '.join(map(_line, faults))}"
@@ -68,8 +72,24 @@ class QueueSchemas:
         raise InvalidMessage(INVALID, refusal or f"none of {names} declares the root {root.tag!s:.{_SHOWN_CHARACTERS}}")
 
 
-def _faults(schema: etree.XMLSchema, root: etree._Element) -> list[etree._LogEntry]:
+def _faults(schema: etree.XMLSchema, root: etree._Element, size: int) -> list[etree._LogEntry]:
+    if size > _CHUNK_BYTES and root.xpath(_HAS_LONG_LIST) and (flood := _flood_of_faults(schema, root)):
+        return flood
     return [] if schema.validate(root) else list(schema.error_log)
+
+
+def _flood_of_faults(schema: etree.XMLSchema, root: etree._Element) -> list[etree._LogEntry]:
+    """The first faults, without lines, if there are very many.
+
+    For each fault in a tree, lxml counts the node's preceding siblings. It does not while it parses.
+    """
+    parser, text = etree.XMLParser(schema=schema, huge_tree=True), etree.tostring(root)
+    for start in range(0, len(text), _CHUNK_BYTES):
+        with suppress(etree.XMLSyntaxError):
+            parser.feed(text[start : start + _CHUNK_BYTES])
+        if len(faults := parser.feed_error_log.filter_domains(etree.ErrorDomains.SCHEMASV)) > _MANY:
+            return list(faults)
+    return []
 
 
 def _is_undeclared(fault: etree._LogEntry) -> bool:
@@ -77,4 +97,5 @@ def _is_undeclared(fault: etree._LogEntry) -> bool:
 
 
 def _line(fault: etree._LogEntry) -> str:
-    return f"line {fault.line}: {as_declared(fault.message)[:_SHOWN_CHARACTERS]}"
+    text = as_declared(fault.message)[:_SHOWN_CHARACTERS]
+    return f"line {fault.line}: {text}" if fault.line else text

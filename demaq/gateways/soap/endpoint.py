@@ -53,7 +53,7 @@ class SoapEndpoint(HttpEndpoint):
             return self._ingress.check(self.queue.name, soap.markup(payload), properties, id)
         except InvalidMessage as refusal:
             if refusal.code == INVALID:  # Again, for the lines of the envelope that the caller knows.
-                self._ingress.client.compiled.schemas[self.queue.name].check(payload)
+                self._ingress.client.compiled.schemas[self.queue.name].check(payload, len(body))
             raise
 
     def _accepted(self, id: str) -> web.Response:
