@@ -1,7 +1,7 @@
 """The one interface to an application, whether it runs in this process, runs on Kafka, or lies in a data folder."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -133,6 +133,18 @@ class ApplicationClient(ABC):
     @abstractmethod
     def orphaned_marks(self) -> set[str]:
         """The errors that still have a retry mark, but have left the history without a task noticing."""
+
+    @abstractmethod
+    def kept_replies(self) -> Iterator[Message]:
+        """The replies that a repeated request would get. Their queues may have no history. One may come twice."""
+
+    @abstractmethod
+    def erase_replies(self, ids: Collection[str]) -> int:
+        """Erases the kept replies with these ids, durably, and counts them. Their idempotency keys stay in use."""
+
+    @abstractmethod
+    def purge(self) -> None:
+        """Removes the bytes of all that has been deleted from a data folder. Workers do that by themselves."""
 
     @abstractmethod
     def progress(self) -> ApplicationProgress:

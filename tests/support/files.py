@@ -18,7 +18,7 @@ def live_files_holding(folder, pattern, content):
     """The matches that hold these bytes. A file that goes before it is read holds nothing."""
     found = []
     for file in live_files(folder, pattern):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, IsADirectoryError):
             if content in file.read_bytes():
                 found.append(file)
     return found

@@ -50,6 +50,8 @@ class RequestReport(msgspec.Struct, array_like=True):
     """The new errors, by their ids."""
     retried: list[str] = []
     """The ids of the errors that a retry has closed."""
+    erased: list[str] = []
+    """The queues in which its reply has been erased."""
 
 
 class Reports(Tagged, tag=25, frozen=True):
@@ -67,8 +69,11 @@ class Outcome(msgspec.Struct, array_like=True):
     """The open errors by their ids, oldest first."""
     retried: list[str] = []
     """The latest errors that have been closed. A report of one of them may still come."""
+    erased: list[str] = []
+    """The queues in which its reply has been erased."""
 
     def add(self, report: RequestReport) -> None:
+        self.erased = self.erased + report.erased
         self.pending += report.pending
         self.retried = (self.retried + report.retried)[-MAX_FAILURES:]
         closed = {*self.retried, *report.retried}

@@ -1,6 +1,7 @@
 """The limits that an application sets with `declare option qs:NAME "VALUE";`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -10,10 +11,15 @@ from dqlang.errors import Diagnostics, XQueryError, suggestion
 from dqlang.errors.codes import BAD_SETTING
 from dqlang.files.finder import CATALOG
 from dqlang.semantics.options import UNTYPED_NUMBERS, untyped_numbers
-from topology.units import MEBIBYTE
+from topology.durations import parse_duration
+from topology.units import MEBIBYTE, SECOND
 
 MAX_LABEL_CHARACTERS = 128 * 1024
 """The limit on a message's properties and slice keys together."""
+ERASE_SECONDS = 14 * 86_400
+"""The default of `qs:erase-within`."""
+_ERASE_WITHIN = "erase-within"
+_ERASE_RANGE = range(30, 3650 * 86_400 + 1)
 
 _CEILINGS = {
     "max-message-bytes": 256 * MEBIBYTE,
@@ -43,6 +49,8 @@ class Limits(msgspec.Struct, frozen=True, rename="kebab"):
     """The size of the messages that `max_loop_messages` counts, and the others that their triggers enqueue."""
     max_step_rows: int = 1_000_000
     """How many rows one step may add to a view and remove from it."""
+    erase_seconds: int = msgspec.field(default=ERASE_SECONDS, name=_ERASE_WITHIN)
+    """The time within which the bytes of a deleted message leave all disks."""
     untyped_numbers: UntypedNumbers = "decimal"
 
     @property
@@ -68,12 +76,22 @@ def declared_limits(declarations: Sequence[ast.Declaration], diagnostics: Diagno
             )
         elif name != UNTYPED_NUMBERS:
             with diagnostics.recovering():
-                values[name] = _whole_number(option)
+                values[name] = _erase_seconds(option) if name == _ERASE_WITHIN else _whole_number(option)
     limits = msgspec.convert(values, Limits)
     if "max-output-bytes" in values:
         return limits
     output_bytes = max(limits.max_output_bytes, _MESSAGES_OF_OUTPUT * limits.max_message_bytes)
     return msgspec.structs.replace(limits, max_output_bytes=output_bytes)
+
+
+def _erase_seconds(option: ast.OptionDecl) -> int:
+    """A month counts as 28 days, so that the time holds in each."""
+    with suppress(ValueError):
+        months, microseconds = parse_duration(option.value)
+        if (seconds := months * 28 * 86_400 + microseconds // SECOND) in _ERASE_RANGE:
+            return seconds
+    problem = f'qs:{_ERASE_WITHIN} takes a duration from "PT30S" to "P3650D", such as "P14D"'
+    raise XQueryError(BAD_SETTING, problem, option.position)
 
 
 def _whole_number(option: ast.OptionDecl) -> int:

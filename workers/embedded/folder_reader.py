@@ -10,6 +10,7 @@ from topology.formats.plan import Address
 from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind, ordered
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
+from workers.requests.ledger import FolderRows, Ledger
 from workers.store.database import Database, Store
 from workers.store.seqnos import Lists
 from workers.tables.snapshot import TableSnapshot
@@ -38,6 +39,9 @@ class FolderReader:
         """Selects the errors whose retry has run."""
         marks = {id: RowKind.STATE + StateKind.RETRIED + id.encode() for id in error_ids}
         return {id for id, mark in marks.items() if any(store.get(mark) for store in self._stores.values())}
+
+    def kept_replies(self) -> Iterator[Message]:
+        return Ledger(FolderRows(self._own)).replies()
 
     def progress(self) -> dict[Address, tuple[Progress, int]]:
         """Each task's last committed progress, and the number of records in its inbox."""

@@ -133,11 +133,16 @@ class Embedded:
                 tasks = [(each.task.deduplicator, each.task.history) for each in self._tasks.values()]
                 remove_orphaned_marks(tasks, self.now())
             self._has_stepped = True
+        self._require_open().purger.start_if_due(self.context.application.limits.erase_seconds)
         worked = False
         for address in self.context.plan.addresses():
             with self._lock:
                 worked |= self._step(address)
         return worked
+
+    def purge(self) -> None:
+        """Removes the bytes of all that has been deleted from the folder's files. Transactions go on meanwhile."""
+        self._require_open().purge()
 
     def post_batch(self, batch: ChangeRows) -> Version:
         """Puts a batch into the home's inbox, and gives its version. The home's next transaction syncs it."""

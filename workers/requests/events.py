@@ -9,3 +9,8 @@ RequestEvent = Message | RequestReport
 
 def request_of(event: RequestEvent) -> str:
     return event.request if isinstance(event, RequestReport) else event.correlation
+
+
+def erasure_report(reply: Message) -> RequestReport:
+    """The report that takes the place of a kept reply."""
+    return RequestReport(reply.correlation, erased=[reply.queue])

@@ -1,7 +1,7 @@
 """The idempotency keys of the last seven days, each with the digest of its body and the outcome of its request."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Protocol
 
@@ -14,7 +14,7 @@ from topology.formats.requests import Claim, Outcome, RequestReport
 from topology.formats.rows import LedgerRow
 from topology.formats.state import ordered, unordered
 from topology.units import SECOND
-from workers.requests.events import RequestEvent, request_of
+from workers.requests.events import RequestEvent, erasure_report, request_of
 from workers.requests.ids import KEYED, marked_id
 from workers.store.database import Store
 
@@ -28,6 +28,10 @@ def digest_of(message: Message) -> bytes:
     digest = hashlib.blake2b(msgpack.encode(labels), digest_size=16)
     digest.update(message.body)
     return digest.digest()
+
+
+def _reply_row(request: str, queue: str) -> bytes:
+    return LedgerRow.REPLY + f"{request} {queue}".encode()
 
 
 class Rows(Protocol):
@@ -103,16 +107,31 @@ class Ledger:
                 continue
             if isinstance(each, RequestReport):
                 self._sum_up(each, now)
-            elif self._rows.get(row := LedgerRow.REPLY + f"{request} {each.queue}".encode()) is None:
-                self._add(row, each if offset is None else offset, now)
+                for queue in each.erased:
+                    self._rows.set(_reply_row(request, queue), None)
+            elif self.reply(request, each.queue) is None and each.queue not in self.outcome(request).erased:
+                self._add(_reply_row(request, each.queue), each if offset is None else offset, now)
 
     def outcome(self, request: str) -> Outcome:
         stored = self._rows.get(LedgerRow.OUTCOME + request.encode())
         return msgpack.decode(stored, type=Outcome) if stored else Outcome()
 
     def reply(self, request: str, queue: str) -> Message | int | None:
-        stored = self._rows.get(LedgerRow.REPLY + f"{request} {queue}".encode())
+        stored = self._rows.get(_reply_row(request, queue))
         return decode_ledger_reply(stored) if stored else None
+
+    def replies(self) -> Iterator[Message]:
+        """The replies that it holds itself, as the ledger of a data folder does."""
+        for key in self._rows.keys(LedgerRow.REPLY, b""):
+            if isinstance(reply := self.reply(*key.decode().split(" ", 1)), Message):
+                yield reply
+
+    def erase_replies(self, ids: Collection[str], now: int) -> int:
+        """Replaces those of its `replies` by the fact that they were erased, and counts them. Their keys stay."""
+        wanted = set(ids)
+        reports = [erasure_report(reply) for reply in self.replies() if reply.id in wanted]
+        self.record(reports, now)
+        return len(reports)
 
     def forget(self, now: int) -> bool:
         """Removes some of the rows that have expired, and tells whether there were any."""

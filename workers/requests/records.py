@@ -5,18 +5,20 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import msgspec
 
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.messages import Message
+from topology.formats.messages import Message, new_id
 from topology.formats.records import Record
 from topology.formats.requests import Claim, Reports, RequestReport, decode_claim, encode_claim
 from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
 from topology.plans.topics import Topics
-from workers.requests.events import RequestEvent
+from workers.requests.events import RequestEvent, erasure_report
 from workers.requests.ids import KEYED
 
 CLAIMS, OUTCOMES = 0, 1
 """The partitions of the topic of requests. Claims have their own, where no open transaction holds a reader up."""
+UNIQUE = b"#"
+"""Starts the key of a record that nothing replaces. A kept reply has its id for a key, so that compaction erases it."""
 _REPORTS_PER_RECORD = 50
 
 
@@ -33,14 +35,23 @@ def outcome_records(
         return list(_records(topics.replies, 0, reports))
     kept = (reply for reply in replies if reply.correlation.endswith(KEYED) and not reply.is_error)
     return [
-        *(Record(topics.requests, OUTCOMES, None, ANY_LAYOUT.encode(reply)) for reply in kept),
+        *(reply_record(topics, reply) for reply in kept),
         *_records(topics.requests, OUTCOMES, [report for report in reports if report.request.endswith(KEYED)]),
         *_records(topics.replies, 0, [report for report in reports if not report.request.endswith(KEYED)]),
     ]
 
 
 def claim_record(topics: Topics, claim: Claim) -> Record:
-    return Record(topics.requests, CLAIMS, None, encode_claim(claim))
+    return Record(topics.requests, CLAIMS, _unique_key(), encode_claim(claim))
+
+
+def reply_record(topics: Topics, reply: Message) -> Record:
+    return Record(topics.requests, OUTCOMES, reply.id.encode(), ANY_LAYOUT.encode(reply))
+
+
+def erasure_record(topics: Topics, reply: Message) -> Record:
+    """The record that replaces a `reply_record`."""
+    return Record(topics.requests, OUTCOMES, reply.id.encode(), ANY_LAYOUT.encode(Reports([erasure_report(reply)])))
 
 
 def claim_in(record: Fetched) -> Claim | None:
@@ -60,4 +71,8 @@ def events_in_record(record: Fetched, queues: Collection[str]) -> Sequence[Reque
 def _records(topic: str, partition: int, reports: Sequence[RequestReport]) -> Iterator[Record]:
     for start in range(0, len(reports), _REPORTS_PER_RECORD):
         some = Reports(list(reports[start : start + _REPORTS_PER_RECORD]))
-        yield Record(topic, partition, None, ANY_LAYOUT.encode(some))
+        yield Record(topic, partition, _unique_key(), ANY_LAYOUT.encode(some))
+
+
+def _unique_key() -> bytes:
+    return UNIQUE + new_id().encode()

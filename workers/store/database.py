@@ -12,6 +12,7 @@ from dqlang.errors import Error
 from topology.files.syncing import make_folder
 from topology.formats.plan import Address
 from topology.units import MEBIBYTE
+from workers.store.purging import Purger
 from workers.store.ranges import RangeReader
 
 _SUBFOLDER = "rocksdb"
@@ -40,6 +41,7 @@ class Database:
                 raise StorageError(f"the data folder {folder} is in use; each process needs its own") from None
             raise StorageError(f"cannot open the data folder {folder}: {error}") from None
         self._ranges = RangeReader(self._rows, may_compact=not read_only)
+        self.purger = Purger(self._rows, self._ranges, folder / _SUBFOLDER)
         self._synced = WriteOptions()
         self._synced.sync = True
 
@@ -51,18 +53,33 @@ class Database:
         """A task's rows, with no uncommitted writes. `None` gives the rows that belong to no task."""
         return Store(self._rows, self._ranges, b"\0" if address is None else f"{address}\0".encode())
 
+    def tasks(self) -> list[Address]:
+        """The tasks that have committed rows in a worker's database."""
+        found, cursor = [], self._rows.iter()
+        cursor.seek(b"\1")
+        while (key := cursor.key()) is not None:
+            name = key.partition(b"\0")[0]
+            group, _, partition = name.decode().rpartition(".")
+            found.append(Address(group, int(partition)))
+            cursor.seek(name + b"\1")
+        cursor.status()
+        return found
+
     def commit(self, stores: Iterable["Store"], *, sync: bool = False) -> None:
         """Writes the overlays as one batch. It survives the process; with `sync`, the machine too."""
         batch = WriteBatch(raw_mode=True)
         put, delete = batch.put, batch.delete
+        has_deleted = False
         for store in stores:
             prefix = store.prefix
             if store.is_wiped:
                 batch.delete_range(prefix, prefix[:-1] + b"\1")
+                has_deleted = True
             overlay = store.overlay
             for key in sorted(overlay):  # RocksDB inserts neighbours a quarter faster.
                 if (value := overlay[key]) is None:
                     delete(prefix + key)
+                    has_deleted = True
                 else:
                     put(prefix + key, value)
             overlay.clear()
@@ -72,8 +89,18 @@ class Database:
         except Exception as error:
             raise StorageError(f"cannot write to the data folder {self.folder}: {error}") from None
         self._ranges.forget_snapshot()
+        if has_deleted:
+            self.purger.has_deleted = True
+
+    def purge(self) -> None:
+        """Rewrites the files, so that none holds a row that has been deleted."""
+        try:
+            self.purger.purge()
+        except Exception as error:
+            raise StorageError(f"deleted messages are still in the files of {self.folder}: {error}") from None
 
     def close(self) -> None:
+        self.purger.close()
         self._ranges.close()
         with suppress(Exception):  # It repeats the error of a failed write. All that was committed is in the log.
             self._rows.close()
@@ -148,4 +175,5 @@ def _options() -> Options:
     options.set_memtable_whole_key_filtering(True)
     options.set_compression_type(DBCompressionType.lz4())
     options.set_keep_log_file_num(2)
+    options.set_max_manifest_file_size(1)  # Otherwise it keeps the first and the last key of every former file.
     return options

@@ -67,6 +67,16 @@ class EmbeddedClient(FolderClient):
     def drain(self, timeout: float | None = None) -> None:
         self._runtime.drain(timeout)
 
+    def erase_replies(self, ids: Collection[str]) -> int:
+        with self._shared.between_steps() as runtime:
+            with runtime.ledger() as ledger:
+                count = ledger.erase_replies(ids, runtime.now())
+            runtime.submit([])  # It syncs the ledger.
+        return count
+
+    def purge(self) -> None:
+        self._runtime.purge()
+
     def heartbeat(self) -> GatewayStatus:
         self._requests.expire()
         return GatewayStatus(self._runtime.backlog, self._runtime.outbox_queues)

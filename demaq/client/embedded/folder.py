@@ -1,7 +1,7 @@
 """The reads that are the same whether or not an application runs on the data folder."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
@@ -30,6 +30,10 @@ class FolderClient(ApplicationClient):
 
     def orphaned_marks(self) -> set[str]:
         return set()  # The tasks have every history at hand, so they notice.
+
+    def kept_replies(self) -> Iterator[Message]:
+        with self._reading() as folder:
+            yield from folder.kept_replies()
 
     def progress(self) -> ApplicationProgress:
         with self._reading() as folder:

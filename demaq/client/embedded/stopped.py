@@ -96,6 +96,15 @@ class StoppedClient(FolderClient):
                 runtime.step_tables(version.position)
         return version
 
+    def erase_replies(self, ids: Collection[str]) -> int:
+        own = self._database.store(None)
+        count = Ledger(FolderRows(own)).erase_replies(ids, self.now())
+        self._database.commit([own], sync=True)
+        return count
+
+    def purge(self) -> None:
+        self._database.purge()
+
     def open_tables(self, names: Collection[str] | None = None) -> StoppedTableReader:
         with suppress(Error):  # Reading needs no variables, but comparing does.
             for name in self._redefined_tables():

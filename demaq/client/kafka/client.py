@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from demaq.client.interface import ApplicationClient, ApplicationProgress, GatewayStatus, MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.kafka.history import orphaned_marks, read_queue, read_slice, retry_marks
+from demaq.client.kafka.kept_replies import erase_replies, kept_replies
 from demaq.client.kafka.membership import GatewayMembership
 from demaq.client.kafka.outbox import KafkaOutbox
 from demaq.client.kafka.progress import ProgressReader
@@ -102,6 +103,15 @@ class KafkaClient(ApplicationClient):
 
     def orphaned_marks(self) -> set[str]:
         return orphaned_marks(self._connection, self.catalog.error_queues)
+
+    def kept_replies(self) -> Iterator[Message]:
+        return kept_replies(self._connection)
+
+    def erase_replies(self, ids: Collection[str]) -> int:
+        return erase_replies(self._connection, ids)
+
+    def purge(self) -> None:
+        """The client has no data folder."""
 
     def progress(self) -> ApplicationProgress:
         return self._progress.read()

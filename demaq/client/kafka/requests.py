@@ -13,7 +13,6 @@ from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.kafka.past_requests import past_requests
 from demaq.client.kafka.temporary_rows import TemporaryRows
 from demaq.client.requests import KeyRequest, RequestListener
-from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.formats.records import Record
 from topology.formats.requests import Claim, Outcome
@@ -23,7 +22,7 @@ from topology.messages.renaming import Renaming
 from topology.units import wall_clock
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ledger import Ledger
-from workers.requests.records import CLAIMS, OUTCOMES, claim_in, claim_record, events_in_record
+from workers.requests.records import CLAIMS, OUTCOMES, claim_in, claim_record, events_in_record, reply_record
 from workers.requests.replies import as_event
 
 _log = logging.getLogger("demaq.gateway")
@@ -95,10 +94,11 @@ class KafkaRequestLedger:
 
     def look_up(self, request: str, response: str, is_exact: bool) -> Message | Outcome:
         end = self._cluster.ends([self._outcomes])[self._outcomes] if is_exact and self._is_shared else -1
-        with self._changed:
-            if not self._changed.wait_for(lambda: self._positions.get(self._outcomes, -1) >= end, TIMEOUT):
-                raise ClusterError(f"{self._topics.requests} cannot be read to its end")
-            reply, outcome = self._ledger.reply(request, response), self._ledger.outcome(request)
+        reply, outcome = self._look_up(request, response, end)
+        if isinstance(reply, int) and not is_exact:  # The report of its erasure may be on its way.
+            reply, outcome = self._look_up(
+                request, response, self._cluster.stable_ends([self._outcomes])[self._outcomes]
+            )
         return (self._fetch(reply, request) if isinstance(reply, int) else reply) or outcome
 
     def close(self) -> None:
@@ -107,6 +107,13 @@ class KafkaRequestLedger:
         with self._changed:
             self._rows.close()
             self._is_closed = True
+
+    def _look_up(self, request: str, response: str, end: int) -> tuple[Message | int | None, Outcome]:
+        """Waits until the outcomes have been read up to `end`."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._positions.get(self._outcomes, -1) >= end, TIMEOUT):
+                raise ClusterError(f"{self._topics.requests} cannot be read to its end")
+            return self._ledger.reply(request, response), self._ledger.outcome(request)
 
     def _follow(self, begin: Callable[[], Offsets], take: Callable[[list[Fetched], Offsets], None]) -> None:
         self._readers.append(BackgroundReader(self._cluster, self._topics.reader_group, begin, take))
@@ -146,9 +153,7 @@ class KafkaRequestLedger:
                     self._ledger.record([as_event(entry, self._connection.application)], wall_clock())
 
     def _record(self, entry: Message | Claim) -> Record:
-        if isinstance(entry, Claim):
-            return claim_record(self._topics, entry)
-        return Record(*self._outcomes, None, ANY_LAYOUT.encode(entry))
+        return claim_record(self._topics, entry) if isinstance(entry, Claim) else reply_record(self._topics, entry)
 
     def _take(self, records: list[Fetched], positions: Offsets) -> None:
         new_events: list[RequestEvent] = []

@@ -9,6 +9,7 @@ from demaq.client.requests import KeyRequest, RequestLedger
 from demaq.gateways.concurrency.threads import GroupCommit, in_thread
 from demaq.gateways.core.ingress import Unavailable
 from demaq.gateways.core.telemetry import log
+from demaq.gateways.web.refusals import REPLY_ERASED, Refusal
 from dqlang.errors import Error
 from topology.analysis.answering import answering_queues, may_be_answered_by_others
 from topology.formats.messages import Message
@@ -30,6 +31,14 @@ class Caller:
         self.outcome = Outcome()
         self.is_disconnected = False
         self.changed = asyncio.Event()
+
+    @property
+    def is_erased(self) -> bool:
+        return self.response in self.outcome.erased
+
+    @property
+    def is_settled(self) -> bool:
+        return self.reply is not None or self.is_erased
 
     def notify(self, update: RequestEvent) -> None:
         if isinstance(update, RequestReport):
@@ -104,21 +113,26 @@ class Replies:
                 del self._waiting[request]
 
     async def result(self, caller: Caller, timeout: float) -> Message | RequestFailure | None:
-        """The reply, the failure that has left the request unanswered, or nothing while it may still be answered."""
+        """The reply, the failure that has left the request unanswered, or nothing while it may still be answered.
+
+        Raises `Refusal` if the reply has been erased.
+        """
         await self._refresh(caller)
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout):
-                while not (caller.reply or caller.is_disconnected or await self._has_failed(caller)):
+                while not (caller.is_settled or caller.is_disconnected or await self._has_failed(caller)):
                     await caller.changed.wait()
                     caller.changed.clear()
                     if not caller.reply:
                         await self._refresh(caller)
+        if caller.is_erased:
+            raise Refusal(410, "this request has been answered, and its reply erased", REPLY_ERASED, caller.request)
         return caller.reply or self._failure(caller.outcome)
 
     async def _has_failed(self, caller: Caller) -> bool:
         if not caller.outcome.has_failed or caller.response in self._open_ended:
             return False
-        return await self._refresh(caller, is_exact=True) and bool(caller.reply or caller.outcome.has_failed)
+        return await self._refresh(caller, is_exact=True) and (caller.is_settled or caller.outcome.has_failed)
 
     async def _refresh(self, caller: Caller, *, is_exact: bool = False) -> bool:
         """Reads the stored outcome of a request with an idempotency key. Returns `False` if the ledger fails."""
