@@ -120,10 +120,13 @@ class ApplicationClient(ABC):
         """Returns when no message waits and no timer is due. Raises `NotDrained` after `timeout` seconds."""
 
     @abstractmethod
-    def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
+    def messages(
+        self, name: str, key: str | None = None, condition: MessageFilter | None = None, *, with_bodies: bool = True
+    ) -> list[Message]:
         """The history of a declared or dynamic queue or, with a key, of a slice of the slicing `name`, oldest first.
 
-        The condition is applied while reading, so only the selected messages need to fit in memory.
+        The condition is applied while reading, so only the selected messages need to fit in memory. It sees
+        each body, even if the result is to do without.
         """
 
     @abstractmethod

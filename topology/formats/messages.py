@@ -118,6 +118,9 @@ class Message(Tagged, tag=0, frozen=True):
         visited = self.lineage.visited_queues
         return visited if self.queue in visited else (*visited, self.queue)
 
+    def without_body(self) -> "Message":
+        return msgspec.structs.replace(self, body=b"")
+
     def dynamic_key(self) -> dict[str, str]:
         """The part of `keys` that no change to the application affects."""
         return {DYNAMIC: self.keys[DYNAMIC]} if DYNAMIC in self.keys else {}

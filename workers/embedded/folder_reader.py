@@ -26,14 +26,20 @@ class FolderReader:
         self._now = now
 
     def messages(
-        self, name: str, key: str | None = None, condition: Callable[[Message], bool] | None = None
+        self,
+        name: str,
+        key: str | None = None,
+        condition: Callable[[Message], bool] | None = None,
+        *,
+        with_bodies: bool = True,
     ) -> list[Message]:
         """The history of a declared or dynamic queue or, with a key, of a slice of the slicing `name`, oldest first."""
         if key is not None:
             held = self._members(name, key)
         else:
             held = self._held(name, "") if self.catalog.holder_of(name) == name else self._members(DYNAMIC, name)
-        return self.catalog.visible(filter(condition, held), self._now)
+        selected = filter(condition, held)
+        return self.catalog.visible(selected if with_bodies else map(Message.without_body, selected), self._now)
 
     def retried(self, error_ids: Iterable[str]) -> set[str]:
         """Selects the errors whose retry has run."""

@@ -16,6 +16,7 @@ from workers.store.purging import Purger
 from workers.store.ranges import RangeReader
 
 _SUBFOLDER = "rocksdb"
+_COPIED_BYTES = 4 * MEBIBYTE
 
 
 class StorageError(Error):
@@ -98,6 +99,17 @@ class Database:
             self.purger.purge()
         except Exception as error:
             raise StorageError(f"deleted messages are still in the files of {self.folder}: {error}") from None
+
+    def copy_to(self, other: "Database") -> None:
+        """Writes all rows into another database, durably."""
+        source, target = (Store(each._rows, each._ranges, b"") for each in (self, other))
+        size = 0
+        for key, value in source.scan(b""):
+            target.overlay[key] = value
+            if (size := size + len(key) + len(value)) > _COPIED_BYTES:
+                other.commit([target])
+                size = 0
+        other.commit([target], sync=True)
 
     def close(self) -> None:
         self.purger.close()

@@ -20,9 +20,11 @@ class FolderClient(ApplicationClient):
     def _reading(self) -> AbstractContextManager[FolderReader]:
         """A consistent view of the folder."""
 
-    def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
+    def messages(
+        self, name: str, key: str | None = None, condition: MessageFilter | None = None, *, with_bodies: bool = True
+    ) -> list[Message]:
         with self._reading() as folder:
-            return folder.messages(name, key, condition)
+            return folder.messages(name, key, condition, with_bodies=with_bodies)
 
     def retried(self, error_ids: Collection[str]) -> set[str]:
         with self._reading() as folder:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from demaq.client.interface import ApplicationClient, ApplicationProgress, GatewayStatus, MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
-from demaq.client.kafka.history import orphaned_marks, read_queue, read_slice, retry_marks
+from demaq.client.kafka.history import MessageSelection, orphaned_marks, read_queue, read_slice, retry_marks
 from demaq.client.kafka.kept_replies import erase_replies, kept_replies
 from demaq.client.kafka.membership import GatewayMembership
 from demaq.client.kafka.outbox import KafkaOutbox
@@ -92,11 +92,14 @@ class KafkaClient(ApplicationClient):
         definitions = definitions_digest(self.application) if is_awaited else ""
         self._progress.monitor.wait_until_drained(DRAIN_SECONDS if timeout is None else timeout, definitions)
 
-    def messages(self, name: str, key: str | None = None, condition: MessageFilter | None = None) -> list[Message]:
+    def messages(
+        self, name: str, key: str | None = None, condition: MessageFilter | None = None, *, with_bodies: bool = True
+    ) -> list[Message]:
         self._require_current_layout()
+        selection = MessageSelection(condition, with_bodies)
         if key is None:
-            return self.catalog.visible(read_queue(self._connection, name, condition), self.now())
-        return self.catalog.visible(filter(condition, read_slice(self._connection, name, key)), self.now())
+            return self.catalog.visible(read_queue(self._connection, name, selection), self.now())
+        return self.catalog.visible(read_slice(self._connection, name, key, selection), self.now())
 
     def retried(self, error_ids: Collection[str]) -> set[str]:
         return retry_marks(self._connection).intersection(error_ids)

@@ -1,6 +1,7 @@
 """Reads queues and slices from the history topics, and the retry marks of errors from the state topics."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from demaq.client.interface import MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
@@ -8,29 +9,40 @@ from topology.formats.messages import Message
 from topology.formats.state import StateKind
 from topology.kafka.connection import Partition
 from topology.kafka.decoding import history_change, is_state
+from topology.messages.dismissals import marked_error
 from topology.messages.routing import partition_of
 
 
-def read_queue(connection: DeploymentConnection, queue: str, condition: MessageFilter | None) -> Iterable[Message]:
-    """The messages of a declared or a dynamic queue that meet the condition, in no particular order."""
-    return _read(connection, queue, connection.history_partitions(queue), condition)
+class MessageSelection(NamedTuple):
+    """A selection says which messages a read keeps, and how much of each."""
+
+    condition: MessageFilter | None
+    with_bodies: bool
 
 
-def read_slice(connection: DeploymentConnection, slicing: str, key: str) -> Iterator[Message]:
+def read_queue(connection: DeploymentConnection, queue: str, selection: MessageSelection) -> Iterable[Message]:
+    """The messages of a declared or a dynamic queue, in no particular order."""
+    return _read(connection, queue, connection.history_partitions(queue), selection)
+
+
+def read_slice(
+    connection: DeploymentConnection, slicing: str, key: str, selection: MessageSelection
+) -> Iterator[Message]:
     """The messages of a slice, in no particular order. Of a queue partitioned by that key, it reads one partition."""
 
     def is_member(message: Message) -> bool:
-        return message.keys.get(slicing) == key and slicing not in message.cut_from
+        is_in_slice = message.keys.get(slicing) == key and slicing not in message.cut_from
+        return is_in_slice and (selection.condition is None or selection.condition(message))
 
     for queue in connection.application.slicings[slicing].queues:
         partitions, placement = connection.history_partitions(queue), connection.context.plan.placements[queue]
         if partitions and (placement.spread, placement.slicing) == ("slicing", slicing):
             partitions = [partitions[partition_of(key, len(partitions))]]
-        yield from _read(connection, queue, partitions, is_member)
+        yield from _read(connection, queue, partitions, selection._replace(condition=is_member))
 
 
 def retry_marks(connection: DeploymentConnection) -> set[str]:
-    """The ids of the errors that some task has marked as retried."""
+    """The names of all tasks' retry marks: the ids of retried errors, and the dismissals."""
     states = [(connection.topics.state(group), partition) for group, partition in connection.context.plan.addresses()]
     records = (record for record in connection.reader.everything(states) if is_state(record, connection.context.codec))
     marks = (record for record in records if record.key and record.key.startswith(StateKind.RETRIED))
@@ -44,7 +56,7 @@ def orphaned_marks(connection: DeploymentConnection, error_queues: Iterable[str]
     An error counts for as long as its record is there, since a longer `retain` would show it again. It may be in a
     queue that has ceased to be an error queue.
     """
-    orphans = retry_marks(connection)
+    orphans = set(map(marked_error, retry_marks(connection)))
     for queue in dict.fromkeys([*error_queues, *connection.application.queues]):
         if orphans and (partitions := connection.history_partitions(queue)):
             is_held: dict[str, bool] = {}
@@ -57,13 +69,13 @@ def orphaned_marks(connection: DeploymentConnection, error_queues: Iterable[str]
 
 
 def _read(
-    connection: DeploymentConnection, queue: str, partitions: Iterable[Partition], condition: MessageFilter | None
+    connection: DeploymentConnection, queue: str, partitions: Iterable[Partition], selection: MessageSelection
 ) -> Iterable[Message]:
     """Replays the partitions: a later record with the same key replaces or removes a message."""
 
     def is_wanted(message: Message) -> bool:
         is_original = queue in (holder, message.shown_queue) and not message.is_mirror
-        return is_original and (condition is None or condition(message))
+        return is_original and (selection.condition is None or selection.condition(message))
 
     held: dict[bytes | None, Message] = {}
     codec, holder = connection.context.codec, connection.application.holder_of(queue).name
@@ -72,7 +84,7 @@ def _read(
             continue
         _, message = change
         if message and is_wanted(message):
-            held[record.key] = message
+            held[record.key] = message if selection.with_bodies else message.without_body()
         else:
             held.pop(record.key, None)
     return held.values()

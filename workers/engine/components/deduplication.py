@@ -6,6 +6,7 @@ from topology.formats.commands import ForgetRetries
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import StateKind
+from topology.messages.dismissals import dismissal_of
 from topology.units import SECOND
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.context import TaskContext
@@ -44,14 +45,18 @@ class Deduplicator(Component):
     def mark_retried(self, error_id: str, now: int) -> None:
         self._state.set(StateKind.RETRIED + error_id.encode(), self._codec.encode(now))
 
+    def mark_dismissed(self, error_ids: Iterable[str], now: int) -> None:
+        for id in error_ids:
+            self.mark_retried(dismissal_of(id), now)
+
     def undated_retries(self) -> set[str]:
         """The errors of the retry marks without a time. Such an error may have left the history unannounced."""
         return {id.decode() for id, value in self._state.scan(StateKind.RETRIED) if self._codec.time(value) is None}
 
     def forget_retries(self, error_ids: Iterable[str], now: int) -> None:
         """Removes the retry marks of errors that have left the history, each as soon as it is old enough."""
-        for id in error_ids:
-            key = StateKind.RETRIED + id.encode()
+        for name in (name for id in error_ids for name in (id, dismissal_of(id))):
+            key = StateKind.RETRIED + name.encode()
             if mark := self._state.get(key):
                 if (due := (self._codec.time(mark) or 0) + REMEMBER_RETRIES) <= now:
                     self._state.set(key, None)
