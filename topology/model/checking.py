@@ -57,10 +57,11 @@ def diagnose(
         warn_of_literal_secrets(application.program, diagnostics)
         if diagnostics.has_errors:
             load_files(application.symbols, finder_for(application.program.modules), diagnostics)
-            compile_sound_settings(application, variables or {}, diagnostics.errors).check_settings(diagnostics)
+            settings = compile_sound_settings(application, variables or {}, diagnostics.errors)
+            _check_settings_and_paths(application, settings, diagnostics)
             return None
         compiled = CompiledApplication(application, variables, diagnostics=diagnostics, model=model)
-        compiled.check_settings(diagnostics)
+        _check_settings_and_paths(application, compiled, diagnostics)
     except XQueryError as error:
         if not diagnostics.is_truncated:
             diagnostics.report(error)
@@ -83,6 +84,14 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
         is_fed_otherwise = queue.kind is QueueKind.INCOMING or queue.original or queue.interface.is_remote
         if not (queue.name in fed or queue.is_dynamic or is_fed_otherwise):
             diagnostics.warning(codes.UNFED_QUEUE, f"nothing feeds the queue {queue.name}", queue.declaration.position)
+
+
+def _check_settings_and_paths(application: Application, settings: CompiledApplication, found: Diagnostics) -> None:
+    settings.check_settings(found)
+    if any(queue.declaration.schemas for queue in application.queues.values()):
+        from topology.model.path_checks import check_paths  # It imports xmlschema.
+
+        check_paths(application, settings, found)
 
 
 def _read(path: Path, loader: syntax.Loader, diagnostics: Diagnostics) -> ast.Program:

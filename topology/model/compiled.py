@@ -77,7 +77,7 @@ class CompiledApplication:
         for queue in _queues(self.application.program.declarations):
             reader.check(queue)
             checks: tuple[tuple[Callable[[ast.Expr], object], Iterable[ast.Expr]], ...] = (
-                (self._schema, queue.schemas),
+                (self.schema, queue.schemas),
                 (self._rule_set, queue.rule_sets),
                 (self._retention, filter(None, [queue.retain])),
             )
@@ -104,7 +104,7 @@ class CompiledApplication:
     @cached_property
     def schemas(self) -> dict[str, QueueSchemas]:
         queues = (queue for queue in _queues(self.application.program.declarations) if queue.schemas)
-        return {queue.name: QueueSchemas([*map(self._schema, queue.schemas)]) for queue in queues}
+        return {queue.name: QueueSchemas([*map(self.schema, queue.schemas)]) for queue in queues}
 
     @cached_property
     def rule_sets(self) -> dict[str, QueueRuleSets]:
@@ -125,7 +125,8 @@ class CompiledApplication:
             for setting in (*queue.schemas, *queue.rule_sets, *(option.value for option in queue.options))
         }
 
-    def _schema(self, expression: ast.Expr) -> Schema:
+    def schema(self, expression: ast.Expr) -> Schema:
+        """The schema that a setting names. Raises `XQueryError`."""
         if (file := self.file(expression)) not in self._schemas:
             self._schemas[file] = Schema(file, self.finder, expression.position)
         return self._schemas[file]
@@ -153,10 +154,11 @@ def external_variables(application: Application) -> list[ast.VariableDecl]:
 
 def external_names(application: Application) -> set[str]:
     """The spellings under which the external variables can be given their values."""
-    names = (variable.name for variable in external_variables(application))
-    return {
-        form for name in names for form in (name.local, f"{name.prefix}:{name.local}", f"Q{{{name.uri}}}{name.local}")
-    }
+    return {form for variable in external_variables(application) for form in spellings(variable.name)}
+
+
+def spellings(name: ast.Name) -> tuple[str, ...]:
+    return name.local, f"{name.prefix}:{name.local}", f"Q{{{name.uri}}}{name.local}"
 
 
 def _configuration(application: Application, given: Mapping[str, object]) -> dict[str, object]:

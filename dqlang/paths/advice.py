@@ -1,0 +1,131 @@
+"""Guesses what the author of a step that matches nothing has meant."""
+
+import difflib
+import enum
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from dqlang.errors import alternatives
+from dqlang.paths.graph import SchemaNode, along
+from dqlang.paths.node_tests import WantedName
+from dqlang.paths.spelling import PrefixScope
+
+_LISTED_NAMES = 8
+_CLOSE, _VERY_CLOSE = 0.6, 0.8
+
+
+class Confidence(enum.IntEnum):
+    """The confidence of a suggestion says how likely the step is a mistake, if that is not known otherwise."""
+
+    NONE = enum.auto()
+    """The suggestion only lists what the schema allows."""
+    GUESS = enum.auto()
+    SLIP = enum.auto()
+    """The schema declares no such name at all, and one that fits differs only in a prefix or a few letters."""
+
+
+class Advice(NamedTuple):
+    """Advice is the end of a diagnostic's message."""
+
+    text: str
+    confidence: Confidence
+
+
+class Advisor:
+    """An advisor looks near the context of one step for the name that was meant."""
+
+    def __init__(self, axis: str, wanted: WantedName, scope: PrefixScope, names: Collection[tuple[str, str]]) -> None:
+        """`names` are those of all elements and attributes that the application's schemas declare."""
+        self._axis = axis
+        self._wanted = wanted
+        self._scope = scope
+        self._is_declared = any(wanted.uri in (None, uri) and wanted.local == local for uri, local in names)
+        self._has_known_namespace = wanted.uri is None or any(uri == wanted.uri for uri, _ in names)
+
+    def advice(self, contexts: Sequence[SchemaNode]) -> Advice:
+        reached = _declared(along(self._axis, contexts))
+        candidates = [node for node in reached if node.kind == self._wanted.kind]
+        return (
+            self._other_namespace(candidates)
+            or self._other_kind(contexts)
+            or self._other_spelling(candidates, 1.0)
+            or self._other_level(contexts)
+            or self._other_spelling(candidates, _VERY_CLOSE)
+            or self._other_spelling(candidates, _CLOSE)
+            or self._listing(candidates)
+        )
+
+    def _other_namespace(self, candidates: list[SchemaNode]) -> Advice | None:
+        wanted, scope = self._wanted, self._scope
+        if not (node := next((one for one in candidates if wanted.local in (None, one.local)), None)):
+            return None
+        cause = f"{node.local} is in the namespace {node.uri}" if node.uri else f"{node.local} is in no namespace"
+        if wanted.kind == "element" and wanted.prefix == "" and scope.default != scope.prolog_default:
+            cause = f'xmlns="{scope.default}" on the enclosing constructor applies to this path too, but {cause}'
+        elif wanted.kind == "element" and wanted.prefix == "" and scope.default:
+            cause = f"the default element namespace applies to this path too, but {cause}"
+        is_slip = not self._is_declared and (wanted.prefix == "" or self._has_known_namespace)
+        return Advice(f"{cause}; {scope.question([node])}", Confidence.SLIP if is_slip else Confidence.GUESS)
+
+    def _other_kind(self, contexts: Sequence[SchemaNode]) -> Advice | None:
+        other_axis = {"child": "attribute", "attribute": "child"}.get(self._axis)
+        if other_axis and (node := self._namesake(along(other_axis, contexts))):
+            return Advice(f"{node.local} is an {node.kind}; {self._scope.question([node])}", Confidence.GUESS)
+        return None
+
+    def _other_spelling(self, candidates: list[SchemaNode], cutoff: float) -> Advice | None:
+        """Letter case does not count, so a cutoff of 1 finds the names that differ only in that."""
+        by_name = {node.local.casefold(): node for node in reversed(candidates)}
+        if not (close := difflib.get_close_matches((self._wanted.local or "").casefold(), by_name, 1, cutoff)):
+            return None
+        is_slip = cutoff >= _VERY_CLOSE and not self._is_declared and self._has_known_namespace
+        return Advice(self._scope.question([by_name[close[0]]]), Confidence.SLIP if is_slip else Confidence.GUESS)
+
+    def _other_level(self, contexts: Sequence[SchemaNode]) -> Advice | None:
+        if self._axis not in ("child", "attribute"):
+            return None
+        if path := self._shortest_path(contexts):
+            if all(node.kind == "document" for node in contexts):
+                cause = "the context is the document node, so a path starts with the root element"
+                return Advice(f"{cause}; {self._scope.question(path, '/')}", Confidence.GUESS)
+            return Advice(f"it lies deeper; {self._scope.question(path)}", Confidence.GUESS)
+        if node := self._namesake(contexts):
+            return Advice(f"the context is {self._scope.step(node)} already; leave this step out", Confidence.GUESS)
+        if node := self._namesake(along(self._axis, along("parent", contexts))):
+            return Advice(f"it lies one level up; {self._scope.question([node], '../')}", Confidence.GUESS)
+        return None
+
+    def _shortest_path(self, contexts: Sequence[SchemaNode]) -> list[SchemaNode]:
+        """Searches breadth first below the contexts for a node of the wanted local name."""
+        paths: dict[SchemaNode, list[SchemaNode]] = {node: [] for node in contexts}
+        level, seen = list(contexts), set()
+        while level:
+            below: list[SchemaNode] = []
+            for parent in level:
+                if parent.content and parent.content not in seen and not parent.content.is_simple:
+                    seen.add(parent.content)
+                    nodes = _declared(parent.content.children + parent.content.attributes)
+                    paths |= {node: [*paths[parent], node] for node in nodes}
+                    below += nodes
+            found = self._namesake(below)
+            if found and (found.kind == self._wanted.kind or len(paths[found]) <= 2):
+                return paths[found]
+            level = below
+        return []
+
+    def _namesake(self, nodes: Sequence[SchemaNode]) -> SchemaNode | None:
+        """The node of the wanted local name, and if possible of the wanted kind and namespace."""
+        wanted = self._wanted
+        namesakes = (node for node in _declared(nodes) if node.local == wanted.local)
+        return min(namesakes, key=lambda node: (node.kind != wanted.kind, node.uri != wanted.uri), default=None)
+
+    def _listing(self, candidates: list[SchemaNode]) -> Advice:
+        names = list(dict.fromkeys(map(self._scope.step, candidates)))
+        if len(names) > _LISTED_NAMES:
+            names[_LISTED_NAMES - 1 :] = [f"one of {len(names) - _LISTED_NAMES + 1:,} others"]
+        text = f"expected {alternatives(names)}" if names else f"no {self._wanted.kind} is declared there"
+        return Advice(text, Confidence.NONE)
+
+
+def _declared(nodes: Sequence[SchemaNode]) -> list[SchemaNode]:
+    return [node for node in nodes if node.is_declared]

@@ -1,0 +1,127 @@
+"""Turns the records of steps into errors and warnings.
+
+A program is interpreted twice. With all that the schemas allow, a step that matches nothing is an error. Then the
+roots from imported namespaces are left out, and wildcards do not count. A step that matches nothing only then is a
+warning, if it looks like a mistake: most schemas for invoices have both, and would else excuse nearly any path.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+from dqlang import ast
+from dqlang.errors import Diagnostics, alternatives, codes
+from dqlang.paths.advice import Advice, Advisor, Confidence
+from dqlang.paths.graph import SchemaGraph, SchemaNode, along
+from dqlang.paths.interpreter import StepRecord
+from dqlang.paths.node_tests import WantedName, wanted_name
+from dqlang.paths.spelling import PrefixScope
+
+_PATHS = (ast.Step, ast.Path, ast.Filter)
+_MAX_HOLDERS = 3
+
+
+class Verdicts:
+    """The verdicts on the steps of a program, from its two interpretations."""
+
+    def __init__(
+        self, possible: Mapping[int, StepRecord], likely: Mapping[int, StepRecord], graphs: Iterable[SchemaGraph]
+    ) -> None:
+        self._possible = possible
+        self._likely = likely
+        self._graphs = list(graphs)
+
+    def report(self, module: ast.Module, diagnostics: Diagnostics) -> None:
+        for step, constructors, is_alternative in self._steps(module):
+            if not (wanted := wanted_name(step)):
+                continue
+            possible, likely = self._possible[id(step)], self._likely.get(id(step), StepRecord())
+            if not (possible.is_dead or (likely.is_undeclared and wanted.local)):
+                continue
+            advisor = Advisor(step.axis, wanted, PrefixScope(module.declarations, constructors), self._names)
+            contexts = list(likely.contexts or possible.contexts)
+            advice = advisor.advice(contexts)
+            if possible.is_dead and advice.confidence is Confidence.NONE:
+                wider = advisor.advice(list(possible.contexts))
+                advice = wider if wider.confidence is Confidence.SLIP else advice
+            if advice.confidence < Confidence.SLIP and (is_alternative or likely.matches_wildcard):
+                continue
+            if possible.is_dead:
+                diagnostics.error(codes.DEAD_STEP, _message(step, wanted, contexts, "", advice), step.position)
+            elif advice.confidence > Confidence.NONE or not _are_documents(contexts):
+                message = _message(step, wanted, contexts, _exception(possible, likely), advice)
+                diagnostics.warning(codes.UNLIKELY_STEP, message, step.position)
+
+    def _steps(self, module: ast.Module) -> Iterator[tuple[ast.Step, tuple[ast.NamespaceAttribute, ...], bool]]:
+        """Yields each step that was evaluated, the namespaces of the constructors around it, and whether it is part
+        of one alternative among others that do match."""
+        pending: list[tuple[ast.Node, tuple[ast.NamespaceAttribute, ...], bool]] = [(module, (), False)]
+        while pending:
+            node, constructors, is_alternative = pending.pop()
+            if isinstance(node, ast.DirectElement):
+                constructors += node.namespaces
+            elif isinstance(node, ast.Step) and id(node) in self._possible:
+                yield node, constructors, is_alternative
+            choices = _choices(node)
+            sound = {id(choice) for choice in choices if self._is_sound(choice)}
+            for child in reversed(ast.children(node)):
+                pending.append((child, constructors, is_alternative or (bool(sound) and id(child) not in sound)))
+
+    def _is_sound(self, choice: ast.Expr) -> bool:
+        """Whether an alternative has steps, and all of them match. Of alternatives within it, one is enough."""
+        has_steps, pending = False, list[ast.Node]([choice])
+        while pending:
+            if inner := _choices(node := pending.pop()):
+                if not any(self._is_sound(one) for one in reversed(inner)):
+                    return False
+                has_steps = True
+                continue
+            if isinstance(node, ast.Step) and (record := self._likely.get(id(node))):
+                if record.is_dead:
+                    return False
+                has_steps = True
+            pending += ast.children(node)
+        return has_steps
+
+    @cached_property
+    def _names(self) -> set[tuple[str, str]]:
+        documents = [document for graph in self._graphs for document in graph.documents(with_imported_roots=True)]
+        elements = along("descendant", documents)
+        return {(node.uri, node.local) for node in elements + along("attribute", elements) if node.is_declared}
+
+
+def _choices(node: ast.Node) -> Sequence[ast.Expr]:
+    """The alternatives of `a | b`, `a or b` and `(a, b)`, with which one rule serves several kinds of document."""
+    match node:
+        case ast.SetOperation("union", left, right):
+            return left, right
+        case ast.Logical("or", operands):
+            return operands
+        case ast.SequenceExpr(items) if all(isinstance(item, _PATHS) for item in items):
+            return items
+    return ()
+
+
+def _are_documents(nodes: Iterable[SchemaNode]) -> bool:
+    return all(node.kind == "document" for node in nodes)
+
+
+def _exception(possible: StepRecord, likely: StepRecord) -> str:
+    """Says how a step that is only unlikely can match."""
+    if likely.matches_wildcard:
+        return ", except through a wildcard"
+    if possible.is_open:
+        return ", though an external variable may name another schema"
+    return ", except with a root from an imported namespace"
+
+
+def _message(step: ast.Step, wanted: WantedName, contexts: list[SchemaNode], exception: str, advice: Advice) -> str:
+    schemas = alternatives(dict.fromkeys(node.graph.name for node in contexts))
+    holders = dict.fromkeys(node.local for node in contexts)
+    shown, place = str(wanted), "here"
+    if step.axis not in ("child", "attribute"):
+        shown = f"{step.axis}::{shown}"
+    elif _are_documents(contexts):
+        place = "as the root"
+    elif len(holders) <= _MAX_HOLDERS and all(holders):
+        place = f"in {alternatives(holders)}"
+    return f"the step {shown} matches nothing that {schemas} allows {place}{exception}: {advice.text}"
