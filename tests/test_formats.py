@@ -15,8 +15,10 @@ from planner.planning import write_plan
 from planner.topics.admin import delete_topics
 from tests.fixtures import busy, clocks, tables
 from tests.fixtures.topics import cluster_with_sample
+from tests.support import plain_clients
 from tests.support.commands import command_line
 from tests.support.releases import Release
+from tests.support.renames import renamed
 from tests.support.waiting import eventually
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.deployment import find_deployment
@@ -33,11 +35,13 @@ def stored(request, tmp_path):
     return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "stored")
 
 
-def check_that_it_goes_on(app):
-    def xml(queue):
-        return [message.xml for message in app.messages(queue)]
+def check_that_it_goes_on(app, names=None):
+    names = names or {}
 
-    app.send("payments", '<payment account="zoë">1</payment>')
+    def xml(queue):
+        return [message.xml for message in app.messages(names.get(queue, queue))]
+
+    app.send(names.get("payments", "payments"), '<payment account="zoë">1</payment>')
     app.drain()
     totals = [f'<total account="zoë" rate="1.2">{total}</total>' for total in ("10.5", "12.5", "12.75", "13.75")]
     assert xml("totals") == totals
@@ -108,12 +112,12 @@ def apply_in_place(plan, cluster, drop=()):
     assert difference(PlanFolder(plan), cluster).lines() == []
 
 
-def check_that_a_worker_goes_on(stored, cluster, worker_plan, client_plan):
+def check_that_a_worker_goes_on(stored, cluster, worker_plan, client_plan, names=None):
     options = ("--group", "main", "--data", stored / "worker", "--bootstrap", cluster.bootstrap)
     worker = Child(command_line("demaq", "worker", stored / worker_plan, *options))
     try:
         with demaq.connect(stored / client_plan, cluster.bootstrap) as app:
-            check_that_it_goes_on(app)
+            check_that_it_goes_on(app, names)
     finally:
         worker.kill()
 
@@ -121,6 +125,19 @@ def check_that_a_worker_goes_on(stored, cluster, worker_plan, client_plan):
 def test_a_deployment_runs_on_from_its_topics_with_its_plan_and_its_worker_s_folder(stored, cluster):
     apply_in_place(stored / "plan", cluster)
     check_that_a_worker_goes_on(stored, cluster, "plan", "plan")
+
+
+def test_a_deployment_s_queues_and_class_are_renamed_in_one_step(stored, cluster):
+    names = {"payments": "receipts", "rates": "prices", "clock": "alarm", "letters": "post", "folder": "file"}
+    source = (stored / "archive.dq").read_text()
+    (stored / "archive.dq").write_text(renamed(source, names).replace('"file" file "post"', '"file" folder "letters"'))
+    write_plan(stored / "archive.dq", stored / "new")
+    apply(difference(PlanFolder(stored / "new"), cluster), cluster, drain_seconds=0)
+    inputs = find_deployment(cluster, "archive").fingerprint.renames.input_queues()
+    assert inputs == {"archive.payments.in": "receipts", "archive.rates.in": "prices"}
+    [letter] = plain_clients.consume(cluster.bootstrap, "archive.post.outbox")
+    assert b"10.50" in letter.value()
+    check_that_a_worker_goes_on(stored, cluster, "new", "new", names)
 
 
 only_format_1 = pytest.mark.parametrize("stored", [1], indirect=True)

@@ -1,10 +1,11 @@
 """A random edit to a random application with stored data is refused, or changing back restores all of it.
 
-A refusal counts exactly the stored messages that agreeing to it discards.
+A refusal counts exactly the stored messages that agreeing to it discards. A rename adds no loss to any edit.
 """
 
 import os
 import random
+import re
 import shutil
 from collections import Counter
 from contextlib import closing
@@ -13,6 +14,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from planner.planning import write_plan
+from tests.support.renames import renamed, with_clauses
 from topology.formats.messages import derived_id
 from topology.migration.losses import WouldLoseMessages
 from topology.units import SECOND
@@ -125,10 +127,10 @@ def source_of(model):
             yield f"create slicing {slicing.name} {members} {'require ' + slicing.require if slicing.require else ''};"
 
 
-def setup_of(model, folder):
+def setup_of(model, folder, change=str):
     folder.mkdir()
     file, plan = folder / "app.dq", folder / "plan" if model.hosts else None
-    file.write_text("\n".join(source_of(model)))
+    file.write_text(change("\n".join(source_of(model))))
     if plan:
         write_plan(file, plan, hosts=model.hosts)
     return set_up(file, {"size": model.size}, plan)
@@ -172,6 +174,18 @@ def stored_ids(app, queues=None):
     return {message.id for queue in queues or app.catalog.histories for message in app.messages(queue)}
 
 
+def random_renames(model, chance):
+    declared = re.findall(r"create (?:queue|class) ([\w-]+)", "\n".join(source_of(model)))
+    return {name: f"new-{name}" for name in chance.sample(declared, chance.randint(1, len(declared)))}
+
+
+def losses_of(setup, data):
+    """By the names before any rename."""
+    with closing(Database(data, read_only=True)) as database:
+        losses = FolderChange(database, setup).losses(NOW)
+    return sorted(loss._replace(name=loss.name.removeprefix("new-")) for loss in losses)
+
+
 def outcome_of(seed, folder):
     chance = random.Random(seed)
     new = old = random_model(chance)
@@ -183,8 +197,14 @@ def outcome_of(seed, folder):
         is_drained = fill(app, old, chance)
         stored, errors = stored_ids(app), stored_ids(app, app.catalog.error_queues)
     shutil.copytree(data, folder / "untouched")
-    with closing(Database(data, read_only=True)) as database:
-        losses = FolderChange(database, after).losses(NOW)
+    losses = losses_of(after, data)
+    if seed % 3 == 0:
+        names = random_renames(new, chance)
+        renaming = setup_of(new, folder / "renaming", lambda source: renamed(source, names))
+        assert losses_of(renaming, data) == losses, f"{case} with {names}"
+        if not losses:
+            formers = {new_name: name for name, new_name in names.items()}
+            after, before = renaming, setup_of(old, folder / "back", lambda source: with_clauses(source, formers))
     if losses:
         with pytest.raises(WouldLoseMessages):
             opened(after, data)

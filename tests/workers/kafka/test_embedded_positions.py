@@ -94,6 +94,25 @@ def test_a_folder_without_positions_neither_doubles_nor_skips(local, committed, 
     assert local.held() == payments(0, 1, 2)
 
 
+def test_a_renamed_queue_reads_on_in_its_former_topic_while_the_clause_stands(local):
+    """The folder has no positions, so it knows the first record by the id that it got under the old name."""
+    create_topics(local.cluster, [TopicSpec(local.topic, 1, {})])
+    local.produce(0)
+    with local.opened() as runtime, Reader(local.cluster, "test") as reader:
+        runtime.submit(
+            from_record(record, "pay", runtime.context, "") for record in reader.everything([(local.topic, 0)])
+        )
+        runtime.drain()
+    local.produce(1)
+    local.file.write_text("create queue settle formerly pay kind incoming mode persistent;")
+    local.run()
+    assert local.held("settle") == payments(0, 1)
+    local.produce(2)
+    local.file.write_text("create queue settle kind incoming mode persistent;")
+    refused = run("demaq", "run", local.file, "--bootstrap", local.cluster.bootstrap, "--data", local.data, status=1)
+    assert f"1 unread record of settle (in the topic {local.topic})" in refused.stderr
+
+
 def test_a_keyless_message_for_a_compacted_topic_fails_alone_and_a_binary_key_passes(local):
     local.file.write_text("""create queue pay kind incoming mode transient; create queue o kind outgoing mode transient;
         create rule relay for pay enqueue message . into o with key value qs:property("key");""")
