@@ -106,7 +106,7 @@ def _load(app_file: Path) -> Application:
 def _profile(application: Application, files: Sequence[Path]) -> Profile:
     if not files:
         return estimate(application)
-    profile = read_profiles(files, application.name)
+    profile = read_profiles(files, application.name, application.former_names)
     has_steps = application.tables and profile.home and profile.home.count
     if not (has_steps or any(usage.count for name, usage in profile.queues.items() if name in application.queues)):
         raise Error(f"{files[0]} has no message of {application.name}; record a profile while it is under load")

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 
 from topology.formats.codec import ANY_LAYOUT
+from topology.formats.messages import Message
 from topology.formats.outboxes import OutboxPosition
-from topology.formats.records import Record
+from topology.formats.records import Record, outbox_key
 from topology.kafka.connection import Cluster
 from topology.kafka.decoding import message_in
 from topology.kafka.outboxes import being_delivered, position_key, read_position
@@ -30,13 +33,24 @@ def moved_outbox_records(cluster: Cluster, topics: Topics, change: Change) -> It
         while being_delivered(cluster, reader, topics, moved) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
         for old, new in moved.items():
-            source, target = (topics.outbox(old), 0), (topics.outbox(new), 0)
+            target = (topics.outbox(new), 0)
             position = read_position(cluster, reader, position_key(cluster, topics, old))
             # The new position lies behind all that an interrupted `apply` has copied.
             start = OutboxPosition(cluster.ends([target])[target], has_begun=position != OutboxPosition())
             yield position_key(cluster, topics, new).record(start)
-            for batch in reader.between({source: position.first_unsettled}, cluster.stable_ends([source])):
-                for record in batch:
-                    if not position.is_settled(record.offset) and (message := message_in(record, ANY_LAYOUT, (old,))):
-                        message.properties.update(position.amendments.get(record.offset, ()))
-                        yield Record(*target, None, ANY_LAYOUT.encode(change.renaming.message(message)))
+            for message in _undelivered(cluster, reader, topics, old, position):
+                yield Record(*target, outbox_key(message), ANY_LAYOUT.encode(change.renaming.message(message)))
+
+
+def _undelivered(
+    cluster: Cluster, reader: Reader, topics: Topics, queue: str, position: OutboxPosition
+) -> Iterator[Message]:
+    """The unsettled messages with the properties that they have gained, except for those that have been withdrawn."""
+    outbox = (topics.outbox(queue), 0)
+    read = partial(reader.between, {outbox: position.first_unsettled}, cluster.stable_ends([outbox]))
+    withdrawn = {record.key for record in chain.from_iterable(read()) if record.value is None}
+    for record in chain.from_iterable(read()):
+        message = None if position.is_settled(record.offset) else message_in(record, ANY_LAYOUT, (queue,))
+        if message and outbox_key(message) not in withdrawn:
+            message.properties.update(position.amendments.get(record.offset, ()))
+            yield message

@@ -77,6 +77,9 @@ def test_everything_goes_over_after_an_interrupted_apply(deploy):
         partner.answer, partner.requests = lambda _: (204, b""), []
         [worker], (gateway, port) = deployed.start_workers(), start_gateway(deployed)
         assert send(Running(deployed.app, port), "asks", ANN) == FOR_ANN
+        [reply] = deployed.app._client.kept_replies()
+        deployed.app._client.erase_replies([reply.id])
+        assert send(Running(deployed.app, port), "questions", ANN)[0] == 410
         deployed.produce("orders", orders(5))
         deployed.app.drain()
         deployed.produce("sales", orders(6))

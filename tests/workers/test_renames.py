@@ -8,6 +8,7 @@ from operator import attrgetter
 from pathlib import Path
 from unittest.mock import patch
 
+import msgspec
 import pytest
 
 import demaq
@@ -17,6 +18,7 @@ from tests.fixtures import busy
 from tests.support.applications import InFolder
 from tests.support.commands import run
 from tests.support.renames import renamed
+from topology.formats.profile import Edge, Profile, QueueUsage
 from topology.formats.versions import FORMAT_VERSION
 from topology.units import wall_clock
 from workers.embedded import runtime
@@ -226,7 +228,20 @@ def test_a_chain_of_renames_and_a_removed_clause_keep_the_messages(tmp_path):
         with opened(tmp_path, ORDERS.replace("orders", head)) as app:
             [message] = app.messages(head[0])
             assert (message.id, message.timestamp, message.properties["queue"]) == (first.id, first.timestamp, head[0])
+    with opened(tmp_path, ORDERS.replace("orders", "a")) as app, pytest.raises(demaq.Error, match="renamed to a"):
+        app.messages("b")
     assert "up to date" in dry_run(ORDERS.replace("orders", "a"))
+
+
+def test_a_profile_of_the_former_names_gives_the_same_plan(tmp_path):
+    (file := tmp_path / "app.dq").write_text(PACKED)
+    edges = [Edge("orders", "bills", "bill", 10, 1000)]
+    profile = Profile(FORMAT_VERSION, "app", {"orders": QueueUsage(10, 5.0, 1000)}, edges=edges)
+    (tmp_path / "profile.json").write_bytes(msgspec.json.encode(profile))
+    before = write_plan(file, tmp_path / "before", hosts=4, profiles=[tmp_path / "profile.json"])
+    file.write_text(renamed(PACKED, {"orders": "sales"}))
+    after = write_plan(file, tmp_path / "after", hosts=4, profiles=[tmp_path / "profile.json"])
+    assert after.placements["sales"] == before.placements["orders"]
 
 
 def test_a_loss_beside_the_rename_is_counted_under_the_new_name(tmp_path):

@@ -34,7 +34,7 @@ class Catalog:
 
     def holder_of(self, queue: str) -> str:
         """The queue that holds the one that a user named: itself, or the hidden one of all dynamic queues."""
-        return holder_of(queue, self.fingerprint.queues, self.application)
+        return holder_of(queue, self.fingerprint.queues, self.application, self.fingerprint.renames.successors)
 
     def visible(self, messages: Iterable[Message], now: int) -> list[Message]:
         """Sorts messages into history order, without a broadcast's mirrors and those whose `retain` has run out."""

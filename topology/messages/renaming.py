@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Self, TypeVar
 
 from msgspec import msgpack
 from msgspec.structs import replace
@@ -20,7 +21,11 @@ from topology.formats.commands import (
     RetryRule,
     command_in,
 )
+from topology.formats.fingerprint import ApplicationFingerprint
 from topology.formats.messages import DYNAMIC, FailedEnqueue, FailedRule, FailedStep, Message, Package
+from topology.formats.requests import Outcome, RequestReport
+
+_Report = TypeVar("_Report", RequestReport, Outcome)
 
 _QUEUE_OF_ERROR = re.compile(rb'\A(<error(?: [\w-]+="[^"]*")*? queue=")([^"]*)')
 _PACKED_PART = re.compile(rb"(<qs:(?:trigger|slice)\b[^<>]*>)([A-Za-z0-9+/=]+)(?=</qs:)")
@@ -36,6 +41,12 @@ class Renaming:
 
     queues: Mapping[str, str] = field(default_factory=dict)
     classes: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def recorded_in(cls, fingerprint: ApplicationFingerprint) -> Self:
+        """The past renames of queues. Readers apply them to what no migration rewrites, such as kept replies."""
+        successors = fingerprint.renames.successors
+        return cls({old: new for old, new in successors.items() if new in fingerprint.queues})
 
     def __bool__(self) -> bool:
         return bool(self.queues or self.classes)
@@ -73,6 +84,12 @@ class Renaming:
         if isinstance(command, MessageCommand):
             return replace(command, message=self.message(command.message))
         return command
+
+    def report(self, report: _Report) -> _Report:
+        if not self.queues:
+            return report
+        failures = {id: failure._replace(queue=self.queue(failure.queue)) for id, failure in report.failures.items()}
+        return replace(report, failures=failures, erased=[*map(self.queue, report.erased)])
 
     def _step(self, step: FailedStep) -> FailedStep:
         if isinstance(step, FailedEnqueue | FailedRule):

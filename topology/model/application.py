@@ -209,7 +209,7 @@ class Application:
     def queue(self, name: str) -> Queue:
         """The declared queue that a user named."""
         if name not in self.queues:
-            raise _no_queue(self.name, name, self.queues)
+            raise _no_queue(self.name, name, self.queues, self.former_names)
         return self.queues[name]
 
     def table(self, name: str) -> Table:
@@ -220,16 +220,16 @@ class Application:
 
     def holder_of(self, name: str) -> Queue:
         """The queue that holds the messages of the declared or dynamic queue that a user named."""
-        return self.queues[holder_of(name, self.queues, self.name)]
+        return self.queues[holder_of(name, self.queues, self.name, self.former_names)]
 
 
-def holder_of(name: str, queues: Collection[str], application: str) -> str:
+def holder_of(name: str, queues: Collection[str], application: str, former_names: Mapping[str, str]) -> str:
     """Resolves a name among an application's `queues`. If it has dynamic queues, any other name may be one of them."""
     if name in queues:
         return name
     if DYNAMIC in queues:
         return DYNAMIC
-    raise _no_queue(application, name, queues)
+    raise _no_queue(application, name, queues, former_names)
 
 
 def describe_queue(name: str) -> str:
@@ -237,5 +237,7 @@ def describe_queue(name: str) -> str:
     return "a dynamic queue" if name == DYNAMIC else name
 
 
-def _no_queue(application: str, name: str, queues: Collection[str]) -> Error:
+def _no_queue(application: str, name: str, queues: Collection[str], former_names: Mapping[str, str]) -> Error:
+    if name in former_names:
+        return Error(f"{application} has no queue {name}; it has been renamed to {former_names[name]}")
     return Error(f"{application} has no queue {name}{suggestion(name, queues)}")

@@ -1,8 +1,10 @@
 """Reads profiles and adds them up."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from dqlang.errors import Error
 from topology.formats.json_files import read_document
@@ -11,18 +13,24 @@ from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
 
 
-def read_profiles(files: Iterable[Path], application: str) -> Profile:
-    """The sum of the profiles, such as those of a deployment's workers."""
+def read_profiles(files: Iterable[Path], application: str, former_names: Mapping[str, str] = {}) -> Profile:
+    """The sum of the profiles, such as those of a deployment's workers. A queue's load follows it to its new name."""
+
+    def renamed(queue: str) -> str:
+        return former_names.get(queue, queue)
+
     total = Profile(FORMAT_VERSION, application)
     for file in files:
         profile = read_document(file, Stored.PROFILE, Profile, f"demaq run APP.dq --profile {file}")
         if profile.application != application:
             raise Error(f"{file} is a profile of {profile.application}, not of {application}")
         for name, usage in profile.queues.items():
-            _add_queue(total.queues.setdefault(name, QueueUsage()), usage)
+            _add_queue(total.queues.setdefault(renamed(name), QueueUsage()), usage)
         for name, runs in profile.rules.items():
             _add(total.rules.setdefault(name, Usage()), runs)
-        total.edges += profile.edges
+        total.edges += (
+            replace(each, source=renamed(each.source), target=renamed(each.target)) for each in profile.edges
+        )
         if profile.home:
             total.home = total.home or HomeUsage()
             _add_home(total.home, profile.home)

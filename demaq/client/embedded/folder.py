@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from demaq.client.interface import ApplicationClient, ApplicationProgress, MessageFilter
 from topology.formats.messages import Message
+from topology.messages.renaming import Renaming
 from workers.embedded.folder_reader import FolderReader
 
 
@@ -35,7 +36,7 @@ class FolderClient(ApplicationClient):
 
     def kept_replies(self) -> Iterator[Message]:
         with self._reading() as folder:
-            yield from folder.kept_replies()
+            yield from map(Renaming.recorded_in(self.catalog.fingerprint).message, folder.kept_replies())
 
     def progress(self) -> ApplicationProgress:
         with self._reading() as folder:

@@ -9,6 +9,7 @@ from demaq.client.requests import KeyRequest, RequestListener, first_claims, has
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.requests import Outcome, RequestReport
+from topology.messages.renaming import Renaming
 from topology.model.application import Application
 from topology.units import SECOND, Clock
 from workers.embedded.runtime import Embedded
@@ -67,9 +68,11 @@ class EmbeddedRequestLedger:
 
     def look_up(self, request: str, response: str, is_exact: bool) -> Message | Outcome:
         with self._runtime.between_steps() as runtime, runtime.ledger() as ledger:
-            names = runtime.catalog.fingerprint.renames.names_of(response)
-            reply = next(filter(None, (ledger.reply(request, name) for name in names)), None)
-            return reply if isinstance(reply, Message) else ledger.outcome(request)
+            fingerprint = runtime.catalog.fingerprint
+            for name in fingerprint.renames.names_of(response):
+                if isinstance(reply := ledger.reply(request, name), Message):
+                    return reply
+            return Renaming.recorded_in(fingerprint).report(ledger.outcome(request))
 
     def _seed(self, ledger: Ledger, runtime: Embedded) -> None:
         """Fills a new ledger with the keys and replies that the histories hold."""

@@ -7,6 +7,7 @@ from topology.formats.messages import Message
 from topology.kafka.connection import ClusterError
 from topology.kafka.decoding import reply_in
 from topology.kafka.reading import Fetched
+from topology.messages.renaming import Renaming
 from workers.requests.records import OUTCOMES, UNIQUE, erasure_record
 
 
@@ -34,10 +35,12 @@ def erase_replies(connection: DeploymentConnection, ids: Collection[str]) -> int
 
 
 def _outcomes(connection: DeploymentConnection) -> Iterator[tuple[Fetched, Message | None]]:
+    renaming = Renaming.recorded_in(connection.deployment.fingerprint)
+    queues = {*connection.application.queues, *renaming.queues}
     with connection.new_reader() as reader:
         for record in reader.everything([(connection.topics.requests, OUTCOMES)]):
-            found = reply_in(record, connection.application.queues)
-            yield record, found if isinstance(found, Message) else None
+            found = reply_in(record, queues)
+            yield record, renaming.message(found) if isinstance(found, Message) else None
 
 
 def _is_reply_key(record: Fetched) -> bool:

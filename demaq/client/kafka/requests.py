@@ -37,7 +37,7 @@ class KafkaRequestLedger:
         self._topics = topics = connection.topics
         self._listener = listener
         self._is_shared = connection.deployment.has_requests_topic
-        self._renaming = Renaming(connection.deployment.fingerprint.renames.successors)
+        self._renaming = Renaming.recorded_in(connection.deployment.fingerprint)
         self._reply_queues = {*connection.application.reply_queues, *self._renaming.queues}
         """The topics hold replies under former names too."""
         self._claims, self._outcomes = (topics.requests, CLAIMS), (topics.requests, OUTCOMES)
@@ -180,9 +180,11 @@ class KafkaRequestLedger:
             self._listener(new_events)
 
     def _events(self, record: Fetched) -> list[RequestEvent]:
-        application, renamed = self._connection.application, self._renaming.message
-        found = events_in_record(record, self._reply_queues)
-        return [as_event(renamed(event), application) if isinstance(event, Message) else event for event in found]
+        application, renaming = self._connection.application, self._renaming
+        return [
+            as_event(renaming.message(event), application) if isinstance(event, Message) else renaming.report(event)
+            for event in events_in_record(record, self._reply_queues)
+        ]
 
     def _fetch(self, offset: int, request: str) -> Message | None:
         with self._connection.new_reader() as reader:

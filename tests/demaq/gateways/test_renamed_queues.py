@@ -43,6 +43,15 @@ def test_keys_and_replies_outlast_the_clause_and_the_former_path_does_not(tmp_pa
         assert len(app.settled("asks")) == 1
 
 
+def test_a_reply_that_was_kept_under_the_former_name_can_be_erased(tmp_path):
+    with running(tmp_path, ASKS) as app:
+        assert send(app, "asks", ANN) == FOR_ANN
+    with running(tmp_path, renamed(ASKS, NAMES)) as app:
+        [reply] = app.client.kept_replies()
+        assert (reply.queue, app.client.erase_replies([reply.id])) == ("answers", 1)
+        assert send(app, "questions", ANN)[0] == 410
+
+
 def test_a_former_path_yields_to_a_declared_one_and_needs_the_default_path(tmp_path):
     source = """create queue a formerly x kind incoming mode persistent;
         create queue b formerly y kind incoming mode persistent interface "http" path "/queues/x";"""
