@@ -11,6 +11,7 @@ from dqlang.paths.node_tests import WantedName
 from dqlang.paths.spelling import PrefixScope
 
 _LISTED_NAMES = 8
+_MAX_SKIPPED_LEVELS = 12
 _CLOSE, _VERY_CLOSE = 0.6, 0.8
 
 
@@ -18,8 +19,9 @@ class Confidence(enum.IntEnum):
     """The confidence of a suggestion says how likely the step is a mistake, if that is not known otherwise."""
 
     NONE = enum.auto()
-    """The suggestion only lists what the schema allows."""
+    """The name may well be meant for another kind of message."""
     GUESS = enum.auto()
+    """The schemas lack the name, or it fits in another namespace, on another level or as another kind of node."""
     SLIP = enum.auto()
     """The schema declares no such name at all, and one that fits differs only in a prefix or a few letters."""
 
@@ -29,6 +31,8 @@ class Advice(NamedTuple):
 
     text: str
     confidence: Confidence
+    is_listing: bool = False
+    """Whether it has found nothing like the name, and only lists what the schema allows."""
 
 
 class Advisor:
@@ -40,7 +44,9 @@ class Advisor:
         self._wanted = wanted
         self._scope = scope
         self._is_declared = any(wanted.uri in (None, uri) and wanted.local == local for uri, local in names)
-        self._has_known_namespace = wanted.uri is None or any(uri == wanted.uri for uri, _ in names)
+        self._is_invented = not self._is_declared and any(wanted.uri in (None, uri) for uri, _ in names)
+        """Whether the schemas know the namespace, but not this name in it."""
+        self._least = Confidence.GUESS if self._is_invented else Confidence.NONE
 
     def advice(self, contexts: Sequence[SchemaNode]) -> Advice:
         reached = _declared(along(self._axis, contexts))
@@ -64,7 +70,7 @@ class Advisor:
             cause = f'xmlns="{scope.default}" on the enclosing constructor applies to this path too, but {cause}'
         elif wanted.kind == "element" and wanted.prefix == "" and scope.default:
             cause = f"the default element namespace applies to this path too, but {cause}"
-        is_slip = not self._is_declared and (wanted.prefix == "" or self._has_known_namespace)
+        is_slip = self._is_invented or (wanted.prefix == "" and not self._is_declared)
         return Advice(f"{cause}; {scope.question([node])}", Confidence.SLIP if is_slip else Confidence.GUESS)
 
     def _other_kind(self, contexts: Sequence[SchemaNode]) -> Advice | None:
@@ -78,8 +84,8 @@ class Advisor:
         by_name = {node.local.casefold(): node for node in reversed(candidates)}
         if not (close := difflib.get_close_matches((self._wanted.local or "").casefold(), by_name, 1, cutoff)):
             return None
-        is_slip = cutoff >= _VERY_CLOSE and not self._is_declared and self._has_known_namespace
-        return Advice(self._scope.question([by_name[close[0]]]), Confidence.SLIP if is_slip else Confidence.GUESS)
+        is_slip = cutoff >= _VERY_CLOSE and self._is_invented
+        return Advice(self._scope.question([by_name[close[0]]]), Confidence.SLIP if is_slip else self._least)
 
     def _other_level(self, contexts: Sequence[SchemaNode]) -> Advice | None:
         if self._axis not in ("child", "attribute"):
@@ -91,7 +97,8 @@ class Advisor:
             return Advice(f"it lies deeper; {self._scope.question(path)}", Confidence.GUESS)
         if node := self._namesake(contexts):
             return Advice(f"the context is {self._scope.step(node)} already; leave this step out", Confidence.GUESS)
-        if node := self._namesake(along(self._axis, along("parent", contexts))):
+        parents = [node for node in along("parent", contexts) if node.kind == "element"]
+        if node := self._namesake(along(self._axis, parents)):
             return Advice(f"it lies one level up; {self._scope.question([node], '../')}", Confidence.GUESS)
         return None
 
@@ -99,7 +106,7 @@ class Advisor:
         """Searches breadth first below the contexts for a node of the wanted local name."""
         paths: dict[SchemaNode, list[SchemaNode]] = {node: [] for node in contexts}
         level, seen = list(contexts), set()
-        while level:
+        for _ in range(_MAX_SKIPPED_LEVELS + 1):
             below: list[SchemaNode] = []
             for parent in level:
                 if parent.content and parent.content not in seen and not parent.content.is_simple:
@@ -124,7 +131,7 @@ class Advisor:
         if len(names) > _LISTED_NAMES:
             names[_LISTED_NAMES - 1 :] = [f"one of {len(names) - _LISTED_NAMES + 1:,} others"]
         text = f"expected {alternatives(names)}" if names else f"no {self._wanted.kind} is declared there"
-        return Advice(text, Confidence.NONE)
+        return Advice(text, self._least, is_listing=True)
 
 
 def _declared(nodes: Sequence[SchemaNode]) -> list[SchemaNode]:

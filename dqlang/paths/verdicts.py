@@ -16,7 +16,6 @@ from dqlang.paths.interpreter import StepRecord
 from dqlang.paths.node_tests import WantedName, wanted_name
 from dqlang.paths.spelling import PrefixScope
 
-_PATHS = (ast.Step, ast.Path, ast.Filter)
 _MAX_HOLDERS = 3
 
 
@@ -32,22 +31,19 @@ class Verdicts:
 
     def report(self, module: ast.Module, diagnostics: Diagnostics) -> None:
         for step, constructors, is_alternative in self._steps(module):
-            if not (wanted := wanted_name(step)):
-                continue
             possible, likely = self._possible[id(step)], self._likely.get(id(step), StepRecord())
-            if not (possible.is_dead or (likely.is_undeclared and wanted.local)):
+            wanted = wanted_name(step)
+            if not (wanted and (possible.is_dead or (likely.is_undeclared and wanted.local))):
                 continue
             advisor = Advisor(step.axis, wanted, PrefixScope(module.declarations, constructors), self._names)
             contexts = list(likely.contexts or possible.contexts)
             advice = advisor.advice(contexts)
-            if possible.is_dead and advice.confidence is Confidence.NONE:
+            if possible.is_dead and advice.is_listing:
                 wider = advisor.advice(list(possible.contexts))
                 advice = wider if wider.confidence is Confidence.SLIP else advice
-            if advice.confidence < Confidence.SLIP and (is_alternative or likely.matches_wildcard):
-                continue
-            if possible.is_dead:
+            if possible.is_dead and (advice.confidence is Confidence.SLIP or not is_alternative):
                 diagnostics.error(codes.DEAD_STEP, _message(step, wanted, contexts, "", advice), step.position)
-            elif advice.confidence > Confidence.NONE or not _are_documents(contexts):
+            elif advice.confidence >= _confidence_to_warn(likely, is_alternative):
                 message = _message(step, wanted, contexts, _exception(possible, likely), advice)
                 diagnostics.warning(codes.UNLIKELY_STEP, message, step.position)
 
@@ -55,16 +51,18 @@ class Verdicts:
         """Yields each step that was evaluated, the namespaces of the constructors around it, and whether it is part
         of one alternative among others that do match."""
         pending: list[tuple[ast.Node, tuple[ast.NamespaceAttribute, ...], bool]] = [(module, (), False)]
+        excused: set[int] = set()
         while pending:
             node, constructors, is_alternative = pending.pop()
             if isinstance(node, ast.DirectElement):
                 constructors += node.namespaces
             elif isinstance(node, ast.Step) and id(node) in self._possible:
                 yield node, constructors, is_alternative
-            choices = _choices(node)
-            sound = {id(choice) for choice in choices if self._is_sound(choice)}
+            unsound = [choice for choice in _choices(node) if not self._is_sound(choice)]
+            if len(unsound) < len(_choices(node)):
+                excused.update(map(id, unsound))
             for child in reversed(ast.children(node)):
-                pending.append((child, constructors, is_alternative or (bool(sound) and id(child) not in sound)))
+                pending.append((child, constructors, is_alternative or id(child) in excused))
 
     def _is_sound(self, choice: ast.Expr) -> bool:
         """Whether an alternative has steps, and all of them match. Of alternatives within it, one is enough."""
@@ -90,13 +88,15 @@ class Verdicts:
 
 
 def _choices(node: ast.Node) -> Sequence[ast.Expr]:
-    """The alternatives of `a | b`, `a or b` and `(a, b)`, with which one rule serves several kinds of document."""
+    """The alternatives of `a | b`, `a or b` and `(a, b)[1]`, with which one rule serves several kinds of document."""
     match node:
         case ast.SetOperation("union", left, right):
             return left, right
         case ast.Logical("or", operands):
             return operands
-        case ast.SequenceExpr(items) if all(isinstance(item, _PATHS) for item in items):
+        case ast.Filter(ast.SequenceExpr(items), ast.Literal(1)):
+            return items
+        case ast.FunctionCall(ast.Name(ast.FN, "head"), [ast.SequenceExpr(items)]):
             return items
     return ()
 
@@ -105,8 +105,17 @@ def _are_documents(nodes: Iterable[SchemaNode]) -> bool:
     return all(node.kind == "document" for node in nodes)
 
 
+def _confidence_to_warn(likely: StepRecord, is_alternative: bool) -> Confidence:
+    """The more usual it is to write such a step on purpose, the surer the suggestion must be."""
+    if likely.matches_wildcard:
+        return Confidence.SLIP
+    return Confidence.GUESS if is_alternative or _are_documents(likely.contexts) else Confidence.NONE
+
+
 def _exception(possible: StepRecord, likely: StepRecord) -> str:
-    """Says how a step that is only unlikely can match."""
+    """Says why a step is no error."""
+    if possible.is_dead:
+        return ", though another alternative does"
     if likely.matches_wildcard:
         return ", except through a wildcard"
     if possible.is_open:

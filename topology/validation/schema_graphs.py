@@ -22,6 +22,8 @@ _ANY_TYPE = f"{{{XSD}}}anyType"
 _ANY_SIMPLE_TYPE = f"{{{XSD}}}anySimpleType"
 _IRRELEVANT = [f"{{{XSD}}}{name}" for name in ("annotation", "enumeration", "pattern", "key", "keyref", "unique")]
 """These say nothing of the structure, and make up most of a large schema."""
+_VERSION_CONDITIONS = "{http://www.w3.org/2007/XMLSchema-versioning}*"
+"""xmlschema would drop a declaration by these attributes, and libxml2 keeps it."""
 
 
 def schema_graph(path: Path, finder: FileFinder) -> SchemaGraph:
@@ -33,7 +35,7 @@ def schema_graph(path: Path, finder: FileFinder) -> SchemaGraph:
             warnings.simplefilter("error", xmlschema.XMLSchemaIncludeWarning)
             schema = xmlschema.XMLSchema(documents.main, validation="skip", opener=documents, use_fallback=False)
         return _GraphBuilder(schema, SchemaGraph(path.name, documents.prefixes)).build()
-    except (xmlschema.XMLSchemaException, Warning, RecursionError) as error:
+    except Exception as error:  # Since it skips its own checks of the schema, xmlschema may fail in any way.
         raise Error(str(error).partition("\n")[0]) from None
 
 
@@ -51,6 +53,7 @@ class _Documents(OpenerDirector):
             for element, attribute, target in references(root, file, finder):
                 element.set(attribute, urls[target])
             etree.strip_elements(root, *_IRRELEVANT)
+            etree.strip_attributes(root, _VERSION_CONDITIONS)
             self._texts[url] = etree.tostring(root)
             self.prefixes = {uri: prefix for prefix, uri in root.nsmap.items() if prefix} | self.prefixes
 

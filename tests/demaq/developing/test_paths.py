@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import xmlschema
 from lxml import etree
 
 from dqlang import query
@@ -88,6 +89,7 @@ def reported(text, code="DQST0010", **variables):
         ('<b xmlns:t="urn:base">{ /s:order/▸Reference }</b>', "did you mean t:Reference?"),
         ("/s:order/(s:line | ▸s:lines)", "did you mean s:line?"),
         ("/s:order[s:line or ▸customer]", "did you mean s:customer?"),
+        ("/s:order/@id, /s:order/▸s:zzz", "expected"),
         ("/s:order/(▸s:zzz | ▸s:yyy)", "expected"),
     ],
 )
@@ -112,7 +114,7 @@ def test_the_default_namespace_of_the_prolog_is_named_as_the_cause():
         "(if (/s:order/@id) then //s:line else error())/▸a",
         "(try { //s:line } catch * { //s:customer })/▸a",
         "typeswitch (/s:order/*) case $e as element() return $e/▸a default return ()",
-        "(//s:line | //s:customer)/▸a, 1, (//s:line except //s:part)[1]/▸a",
+        "(//s:line | //s:customer)/▸a, (//s:line except //s:part)[1]/▸a",
         "head(reverse(//s:line))/▸a + exactly-one(/* treat as element())/▸a + root(/*)/▸a",
         "qs:message()/▸a + qs:queue('notes')/▸s:order + qs:slice('1', 'byId')/▸note",
         "let $o := /s:order return for-each(1 to 2, function($n) { $o/▸a })",
@@ -142,7 +144,7 @@ def test_the_nodes_are_followed_through_expressions(value):
         "declare function local:f() { qs:message()/s:order };" + rule("local:f()/▸line"),
         "declare function local:f($l) { $l/▸price + sum($l/s:part ! local:f(.)) };" + rule("local:f(//s:line)"),
         "declare function local:unused() { qs:queue('orders')/▸order };",
-        "declare function local:f($d) { $d/s:order/▸a, 1, $d/note };"
+        "declare function local:f($d) { $d/s:order/▸a, $d/note };"
         + rule("local:f(.)")
         + rule("local:f(.)", "notes", "n"),
         rule("/note/extension/▸a + /note/extension/▸@a + /note/▸x:a", "notes"),
@@ -166,7 +168,7 @@ def test_each_kind_of_statement_knows_its_messages(text):
         rule("qs:slice('1', 'by' || 'Id')/a"),
         rule("let $o := /s:order let $o := <b><c/></b> return $o/c"),
         rule("let $o := /s:order return for-each(<b><c/></b>, function($o) { $o/c })"),
-        rule("/(s:order | s:refund)/(s:line | s:refunded) + /*[s:line or self::s:refund] + (/s:order, /x:b)[1]"),
+        rule("/(s:order | x:refund)/(s:line | x:refunded) + //s:line[s:price or s:vat] + (/s:order, /x:b)[1]"),
         "declare function local:f($d) { $d/s:order + $d/note };"
         + rule("local:f(.)")
         + rule("local:f(.)", "notes", "n"),
@@ -193,6 +195,8 @@ def test_a_step_that_may_match_is_not_reported(text):
     [
         (rule("▸Q{urn:base}Reference"), "except with a root from an imported namespace: the context is the document"),
         (rule("/*/▸Q{urn:base}city"), "did you mean s:customer/s:city?"),
+        (rule("/s:order/(s:line | ▸s:price)"), "though another alternative does: it lies deeper"),
+        (rule("/s:order[s:line or ▸s:zzz]"), "though another alternative does: expected"),
         (rule("//▸subjcet", "notes"), "except through a wildcard: did you mean subject?"),
         (rule("//▸price", "both"), "except through a wildcard: price is in the namespace urn:shop"),
     ],
@@ -249,6 +253,24 @@ def test_a_redefined_type_has_what_the_redefinition_adds():
     )
     text = 'create queue q kind incoming mode transient schema "more.xsd";'
     reported(text + rule("/s:order/s:line/@added + /s:order/s:line/s:part/@added + //s:line/@sku + //s:line/▸@a", "q"))
+
+
+def test_a_declaration_for_another_version_of_xml_schema_counts_as_in_validation():
+    Path("note.xsd").write_text(
+        f'<xs:schema {XS} xmlns:vc="http://www.w3.org/2007/XMLSchema-versioning">'
+        '<xs:element name="note" vc:minVersion="1.1"/></xs:schema>'
+    )
+    reported(rule("/note/a, /▸a", "notes"))
+
+
+def test_a_schema_that_xmlschema_cannot_read_leaves_its_paths_unchecked(monkeypatch):
+    def refuse(*arguments, **options):
+        raise xmlschema.XMLSchemaException("too odd")
+
+    monkeypatch.setattr(xmlschema, "XMLSchema", refuse)
+    found = diagnosed(rule("/order"))
+    assert {one.code for one in found} == {"DQWA0010"}
+    assert found[0].message == "the paths into orders are not checked, since xmlschema cannot read its schema: too odd"
 
 
 def test_a_long_chain_of_calls_is_checked_without_a_false_error():
