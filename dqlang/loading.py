@@ -46,6 +46,11 @@ def _load(file: NamedFile, loaded: LoadedFiles, finder: FileFinder) -> None:
             loaded.rule_sets[name] = rule_set_at(file.path, finder, file.literal.position)
         if isinstance(file.phase, ast.Literal) and isinstance(file.phase.value, str):
             check_phase(loaded.rule_sets[name], name, file.phase.value, file.phase.position)
+    elif name not in loaded.stylesheets:
+        from dqlang.xslt.loading import load_stylesheet  # An application without stylesheets starts without it.
+
+        with _blaming(f"the stylesheet {file.path}", file.literal.position):
+            loaded.stylesheets[name] = load_stylesheet(file.path, finder)
 
 
 @contextmanager

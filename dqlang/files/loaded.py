@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from dqlang.files.stylesheets import Stylesheet
 from dqlang.xdm.nodes import Node
 
 
@@ -36,3 +37,4 @@ class LoadedFiles:
     """The loaded files of one source file, each by the literal that names it."""
 
     rule_sets: dict[str, RuleSet] = field(default_factory=dict)
+    stylesheets: dict[str, Stylesheet] = field(default_factory=dict)

@@ -63,8 +63,3 @@ def load_xquery_module(uri: str, *_options: object) -> NoReturn:
     if not uri:
         raise XQueryError("FOQM0001", "a module's namespace cannot be empty")
     raise _unreachable("FOQM0002", f"the module {uri!r}")
-
-
-@function("fn:transform", "map(*)", returns="map(*)")
-def transform(_options: object) -> NoReturn:
-    raise XQueryError("FOXT0001", "no XSLT processor is available")

@@ -9,7 +9,7 @@ from types import FrameType
 GENERATED = "dqlang.generated"
 """The name of every generated module."""
 _PURE_PACKAGES = ("dqlang", "collections", "encodings", "fractions", "heapq", "json", "random", "re", "regex", "urllib")
-_STATEFUL_MODULES = ("dqlang.context", "dqlang.runtime.entry", "dqlang.limits.time_limit")
+_STATEFUL_MODULES = ("dqlang.context", "dqlang.runtime.entry", "dqlang.limits.time_limit", "dqlang.xslt.processes")
 """What these change outlasts the rule, as does what a history or a log handler changes."""
 _set_async_exception = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
     ("PyThreadState_SetAsyncExc", ctypes.pythonapi)

@@ -55,6 +55,13 @@ class WatchedThread:
         if self.budget and self.budget.ends_at is not None:
             self.budget.ends_at += seconds
 
+    def charge(self, seconds: float) -> None:
+        """Counts the time that another process has worked for the running rule."""
+        if self.budget and self.budget.ends_at is None:
+            self.budget.seconds -= seconds
+        else:
+            self.refund(-seconds)
+
     @contextmanager
     def uncharged(self) -> Iterator[None]:
         """Runs a block without charging the running rule. Code that is entered in it gets budgets of its own."""

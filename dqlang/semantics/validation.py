@@ -48,6 +48,8 @@ def _check(node: ast.Node, prolog: Prolog, diagnostics: Diagnostics) -> None:
             _check_attributes(node.attributes, diagnostics)
         case ast.FunctionCall(name, arguments) if name.expanded == (ast.QS, "hash"):
             _check_hash_arguments(arguments, diagnostics)
+        case ast.FunctionCall(name, (ast.MapConstructor(entries),)) if name.expanded == (ast.FN, "transform"):
+            _check_transform_options(entries, diagnostics)
         case ast.Extension(_, None):
             raise XQueryError("XQST0079", "the pragma is unknown, and there is no expression to fall back on")
         case ast.FunctionTest():
@@ -72,6 +74,16 @@ def _check_hash_arguments(arguments: Sequence[ast.Expr], diagnostics: Diagnostic
                 check(str(argument.value))
             except XQueryError as error:
                 diagnostics.error(codes.BAD_SETTING, error.description, argument.position)
+
+
+def _check_transform_options(entries: Iterable[ast.MapEntry], diagnostics: Diagnostics) -> None:
+    from dqlang.xslt.options import check_option_name  # An application without stylesheets starts without it.
+
+    for key in (entry.key for entry in entries if isinstance(entry.key, ast.Literal)):
+        try:
+            check_option_name(str(key.value))
+        except XQueryError as error:
+            diagnostics.error(error.code, error.description, key.position)
 
 
 def _check_attributes(attributes: Iterable[ast.DirectAttribute], diagnostics: Diagnostics) -> None:

@@ -1,0 +1,1 @@
+"""The program of the child processes that run stylesheets."""

@@ -1,0 +1,132 @@
+"""Converts items for their way to a child process, and the values that come back."""
+
+from collections.abc import Iterable
+
+from dqlang.errors import XQueryError
+from dqlang.limits import check_characters
+from dqlang.xdm import markup, nodes, trees
+from dqlang.xdm.atomic import ATOMIC_TYPES, Atomic, QName, lexical, type_of
+from dqlang.xdm.casting import cast
+from dqlang.xdm.items import Array, Item, Map, is_atomic, is_node, type_name
+from dqlang.xdm.nodes import Attribute, Document, Element, Namespace, Node, Text
+from dqlang.xslt.protocol import (
+    BAD_OPTION,
+    ArrayValue,
+    AtomicValue,
+    EncodedText,
+    MapValue,
+    NodeAddress,
+    NodeCopy,
+    Tree,
+    Value,
+    Values,
+)
+
+
+class ValueEncoder:
+    """Encodes the items of one request. A node takes its whole tree along, and nodes of one tree stay in one."""
+
+    def __init__(self) -> None:
+        self.trees: list[Tree] = []
+        self._numbers: dict[Node, int] = {}
+        """By the root of a tree."""
+        self._places: dict[Node, int] = {}
+        """The place of a node among its siblings."""
+
+    def values(self, items: Iterable[Item]) -> Values:
+        return [self._value(item) for item in items]
+
+    def _value(self, item: Item) -> Value:
+        if is_atomic(item):
+            return _atomic_value(item)
+        if is_node(item) and not isinstance(item, Namespace):
+            return self._address(item)
+        if isinstance(item, Map):
+            return MapValue([(_atomic_value(key), self.values(value)) for key, value in item.entries.values()])
+        if isinstance(item, Array):
+            return ArrayValue([self.values(member) for member in item.members])
+        raise XQueryError(BAD_OPTION, f"a {type_name(item)} cannot be passed to a stylesheet")
+
+    def _address(self, node: Node) -> NodeAddress:
+        attribute = node.key if isinstance(node, Attribute) else None
+        steps: list[int] = []
+        while (parent := nodes.parent(node)) is not None:
+            if not isinstance(node, Attribute):
+                if node not in self._places:
+                    self._places.update((child, place) for place, child in enumerate(nodes.children(parent)))
+                steps.append(self._places[node])
+            node = parent
+        if node not in self._numbers:
+            self._numbers[node] = len(self.trees)
+            is_whole = node.element is not None and not node.is_fragment if isinstance(node, Document) else False
+            self.trees.append(Tree(markup_of(node), not (is_whole or type(node) is Element)))
+        return NodeAddress(
+            self._numbers[node], steps[::-1] if isinstance(node, Document) else [0, *steps[::-1]], attribute
+        )
+
+
+def markup_of(node: Node) -> str:
+    """An attribute is written on an element of its own."""
+    if isinstance(node, Document):
+        return markup.joined(map(markup_of, nodes.children(node)))
+    if isinstance(node, Attribute):
+        name = node.name
+        declaration = markup.declaration(name.prefix, name.uri) if name.uri else ""
+        return f'<owner{declaration} {name}="{markup.escape_attribute(node.value)}"/>'
+    return markup.node_markup(node) if isinstance(node, Element) else markup.escape_text(node.value)
+
+
+def items_from(values: Values) -> list[Item]:
+    return [_item(value) for value in values]
+
+
+def _item(value: Value) -> Item:
+    if isinstance(value, AtomicValue):
+        return _atomic(value)
+    if isinstance(value, EncodedText):
+        return _decoded(value)
+    if isinstance(value, MapValue):
+        return Map.of((_atomic(key), items_from(entry)) for key, entry in value.entries)
+    if isinstance(value, ArrayValue):
+        return Array([items_from(member) for member in value.members])
+    assert isinstance(value, NodeCopy)
+    return _node(value)
+
+
+def _decoded(text: EncodedText) -> str:
+    check_characters(len(text.data))
+    try:
+        return text.data.decode(text.encoding)
+    except (LookupError, UnicodeError):
+        raise XQueryError("SESU0007", f"the encoding {text.encoding} is not supported") from None
+
+
+def _node(copy: NodeCopy) -> Node:
+    check_characters(len(copy.text))
+    match copy.kind:
+        case "attribute":
+            return Attribute.parentless(_qname(copy.name), copy.text)
+        case "text":
+            return Text(None, "text", copy.text)
+        case "element":
+            return markup.parse_markup(copy.text)
+    document = Document(markup.parse_markup(f"<{trees.HOLDER}>{copy.text}</{trees.HOLDER}>", trees.FRAGMENT), True)
+    return document if copy.kind == "document" else next(nodes.children(document))
+
+
+def _atomic_value(value: Atomic) -> AtomicValue:
+    if isinstance(value, QName):
+        return AtomicValue("QName", f"{{{value.uri}}}{value}")
+    text = lexical(value)
+    return AtomicValue(str(type_of(value)).removeprefix("xs:"), markup.check_text(text))
+
+
+def _atomic(value: AtomicValue) -> Atomic:
+    check_characters(len(value.text))
+    return _qname(value.text) if value.type_name == "QName" else cast(value.text, ATOMIC_TYPES[value.type_name])
+
+
+def _qname(text: str) -> QName:
+    uri, name = nodes.split_tag(text)
+    prefix, _, local = name.rpartition(":")
+    return QName(uri, local, prefix)
