@@ -1,6 +1,7 @@
 """Declarative XML message processing on Kafka. This package is Demaq's only public Python API."""
 
 from demaq.api import App, AppSnapshot, EmbeddedApp, Message, connect, open
+from demaq.erasure.report import Erasure, ErasureEntry
 from dqlang.errors import Error, InvalidMessage, XQueryError
 from dqlang.query import evaluate as xquery
 
@@ -8,6 +9,8 @@ __all__ = [
     "App",
     "AppSnapshot",
     "EmbeddedApp",
+    "Erasure",
+    "ErasureEntry",
     "Error",
     "InvalidMessage",
     "Message",

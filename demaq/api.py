@@ -19,6 +19,8 @@ from demaq.client.tables.names import columns_of
 from demaq.client.tables.reader import START_SECONDS, TableReader, await_fills
 from demaq.client.tables.values import python_rows, select_rows
 from demaq.client.tables.versions import parse_version, version_text
+from demaq.erasure.report import EraseRequest, Erasure
+from demaq.erasure.rounds import erase
 from dqlang.errors import Error
 from dqlang.xdm import documents
 from topology.formats import messages as stored
@@ -105,6 +107,19 @@ class App:
     def messages(self, queue: str) -> list[Message]:
         """The queue's history, oldest first."""
         return [_public(message) for message in self._client.messages(queue)]
+
+    def erase(
+        self, slicing: str, key: str, *, derived: bool = False, keep: Collection[str] = (), dry_run: bool = False
+    ) -> Erasure:
+        """Removes a slice's messages and, if `derived`, all that stem from them, except in the queues to `keep`.
+
+        Raises an `Error` if it cannot finish, as when no worker runs. Calling it again then finishes the job.
+        """
+        if not isinstance(key, str):
+            raise Error(f"a slice's key is a string, but this is of type {type(key).__name__}")
+        self._require_open()
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        return erase(self._client, EraseRequest(slicing, key, derived, kept, dry_run))
 
     def change(
         self, add: RowsByRelation | None = None, remove: RowsByRelation | None = None, observed: str | None = None

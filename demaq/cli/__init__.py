@@ -23,6 +23,7 @@ SUBCOMMANDS = {
     "history": "operate:history",
     "trace": "operate:trace",
     "retry": "operate:retry",
+    "erase": "erase:erase",
     "status": "operate:status",
     "rows": "tables:rows",
     "change": "tables:change",

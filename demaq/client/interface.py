@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from demaq.client.outbox import Outbox
 from demaq.client.requests import RequestLedger, RequestListener
+from demaq.client.storage import Storage
 from demaq.client.subscription import Subscription
 from demaq.client.tables.reader import TableReader
 from topology.fingerprints.catalog import Catalog
@@ -136,6 +138,10 @@ class ApplicationClient(ABC):
     @abstractmethod
     def orphaned_marks(self) -> set[str]:
         """The errors that still have a retry mark, but have left the history without a task noticing."""
+
+    @abstractmethod
+    def open_storage(self) -> AbstractContextManager[Storage]:
+        """Opens all that the application stores, for an erasure."""
 
     @abstractmethod
     def kept_replies(self) -> Iterator[Message]:

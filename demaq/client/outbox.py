@@ -22,6 +22,15 @@ class Outbox(Protocol):
     def take(self) -> list[tuple[int, Message]]:
         """Polls for the next unsettled messages, oldest first, with their numbers."""
 
+    def is_withdrawn(self, number: int) -> bool | None:
+        """Whether an erasure has withdrawn a message that was taken, which is then to be settled and not delivered.
+
+        It does not block. `None` means that it cannot tell until after `look_ahead`.
+        """
+
+    def look_ahead(self) -> None:
+        """Learns of the withdrawals up to now."""
+
     def settle(self, settlements: Sequence[Settlement]) -> None:
         """Removes each message for good and, in the same transaction, enqueues what it has led to."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Generator
 
 from demaq.client.interface import ApplicationClient
+from demaq.erasure.report import EraseRequest
+from demaq.erasure.rounds import erase
 from demaq.operations import messages, tables
 from demaq.operations.protocol import (
     ChangeRequest,
@@ -39,3 +41,5 @@ def perform(client: ApplicationClient, request: OperationRequest) -> Generator[O
             yield from tables.rows(client, request)
         case ChangeRequest():
             yield tables.change(client, request)
+        case EraseRequest():
+            yield erase(client, request)

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from demaq.client.row_files.options import FileOptions
+from demaq.erasure.report import EraseRequest, Erasure
 from dqlang.tables.schema import Column, Row
 from topology.formats.tables import TableStatus
 
@@ -98,6 +99,7 @@ OperationRequest = (
     | StatusRequest
     | RowsRequest
     | ChangeRequest
+    | EraseRequest
 )
 
 
@@ -251,4 +253,5 @@ OperationResult = (
     | RowsHeading
     | RowsPortion
     | ChangeResult
+    | Erasure
 )

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.errors import retried_among
 from demaq.operations.ids import check_prefix, only_match
-from demaq.operations.lineage import find_parents
 from demaq.operations.messages import message_view
 from demaq.operations.protocol import TraceRequest, TraceStep
 from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from topology.formats.messages import Message
+from topology.messages.lineage import find_parents
 from topology.messages.retries import failed_message
 from topology.model.application import Application
 

@@ -170,6 +170,32 @@ class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
     """Has the task that gets it send `ForgetRetries` to all tasks, in one transaction."""
 
 
+class Erase(Tagged, tag=40, frozen=True):
+    """Marks ids as erased in one task, and removes their messages from the rows that it names.
+
+    A task applies it on receipt. It holds ids and digests, and nothing of what is erased. An empty one does nothing.
+    """
+
+    task: Address | None
+    """`None` if it stands in the place of an erased command."""
+    ids: Sequence[str] = ()
+    seqnos: Sequence[int] = ()
+    state_keys: Sequence[bytes] = ()
+    """The keys of timers, pending commands and batch parts."""
+    closed: Sequence[str] = ()
+    """The ids of errors that stay, but must never be retried."""
+    dynamic_queues: Sequence[str] = ()
+    """The digests of the names of empty dynamic queues to destroy."""
+
+    @property
+    def queue(self) -> None:
+        return None
+
+    @property
+    def size(self) -> int:
+        return (len(self.ids) + len(self.state_keys) + len(self.closed)) * _OVERHEAD_BYTES
+
+
 class TableCommand(Tagged, frozen=True):
     """A command about relations and views, for the home task."""
 
@@ -277,6 +303,7 @@ Command = (
     | CancelTimer
     | ForgetRetries
     | ForgetRetriesEverywhere
+    | Erase
     | ChangeRows
     | HistoryStep
     | FillRelation

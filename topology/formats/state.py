@@ -59,8 +59,16 @@ class StateKind:
     SEEN = b"o"  # id: nothing
     FORGET = b"f"  # time, and an id or the key of a retry mark: nothing
     RETRIED = b"r"  # id of an error: when it was retried, or nothing
+    ERASED = b"e"  # see ErasureRow
     SOURCE = b"s"  # nothing: a SourceFill by relation
     HOME = b"h"  # nothing: HomeState
+
+
+class ErasureRow:
+    """The rows by which a task remembers erased messages. The comments say what follows the prefix, and the value."""
+
+    MARK = StateKind.ERASED + b"m"  # id: nothing
+    EXPIRY = StateKind.ERASED + b"x"  # time and id: nothing
 
 
 def ordered(number: int) -> bytes:

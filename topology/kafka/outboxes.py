@@ -1,15 +1,18 @@
 """Reads how far each outbox has been delivered. The positions stand in a compacted topic, so they never expire."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 from confluent_kafka import ConsumerGroupState, TopicCollection
 
+from topology.formats.codec import ANY_LAYOUT
 from topology.formats.outboxes import OutboxPosition, decode_position
-from topology.formats.records import Record
+from topology.formats.records import Record, outbox_key
 from topology.kafka.connection import TIMEOUT, Cluster
-from topology.kafka.reading import Reader
+from topology.kafka.decoding import message_in
+from topology.kafka.reading import Fetched, Reader
 from topology.plans.topics import Topics
 
 
@@ -43,9 +46,24 @@ def undelivered_counts(cluster: Cluster, reader: Reader, topics: Topics, queues:
     for queue in queues:
         position = read_position(cluster, reader, position_key(cluster, topics, queue))
         outbox = (topics.outbox(queue), 0)
-        batches = reader.between({outbox: position.first_unsettled}, cluster.stable_ends([outbox]))
-        counts[queue] = sum(not position.is_settled(record.offset) for batch in batches for record in batch)
+        read = partial(reader.between, {outbox: position.first_unsettled}, cluster.stable_ends([outbox]))
+        counts[queue], withdrawn = 0, dict[bytes, int]()
+        for batch in read():
+            counts[queue] += len(_unsettled(batch, position))
+            withdrawn |= tombstones_among(batch)
+        for batch in read() if withdrawn and counts[queue] else ():
+            messages = (message_in(record, ANY_LAYOUT, (queue,)) for record in _unsettled(batch, position))
+            counts[queue] -= sum(outbox_key(message) in withdrawn for message in messages if message)
     return counts
+
+
+def tombstones_among(records: Iterable[Fetched]) -> dict[bytes, int]:
+    """The keys of the messages that an erasure has withdrawn from an outbox, each with the offset of its tombstone."""
+    return {record.key: record.offset for record in records if record.value is None and record.key}
+
+
+def _unsettled(records: Iterable[Fetched], position: OutboxPosition) -> list[Fetched]:
+    return [record for record in records if record.value is not None and not position.is_settled(record.offset)]
 
 
 def gateway_group(topics: Topics) -> str:

@@ -26,15 +26,18 @@ def answered(
     if response is None:
         return []
     labels = {**properties, "correlation": request.properties["correlation"]}
-    id = derived_id(f"{request.id} answer{request.retry}")
     lineage = Lineage(parent=request.id, source=request.queue, is_answer=True)
-    answer = Message(id, response, body, labels, {}, request.cause, now, lineage)
+    answer = Message(answer_id(request), response, body, labels, {}, request.cause, now, lineage)
     if refusal is None:
         try:
             return [Checked(answer, admission.validator.check(answer, trusted=False))]
         except InvalidMessage as invalid:
             refusal = invalid
     return [refused(admission, answer, refusal, f"the answer to {request.queue}")]
+
+
+def answer_id(request: Message) -> str:
+    return derived_id(f"{request.id} answer{request.retry}")
 
 
 def undelivered(admission: Admission, request: Message, reason: str) -> list[Checked]:

@@ -7,7 +7,7 @@ from confluent_kafka import murmur2
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
-from topology.formats.commands import Command, MessageCommand, QueueCommand, TableCommand
+from topology.formats.commands import Command, Erase, MessageCommand, QueueCommand, TableCommand
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address, Plan
 from topology.messages.validator import Checked, Submission
@@ -57,6 +57,8 @@ class Router:
         if isinstance(submission, TableCommand):
             assert self._home, "the application has relations"
             return self._home, submission
+        if isinstance(submission, Erase) and submission.task:
+            return submission.task, submission
         return self._first, submission
 
     def dynamic_queue(self, name: str) -> Address:

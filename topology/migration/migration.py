@@ -26,6 +26,7 @@ from topology.formats.state import Progress, StateKind, Timer, ordered
 from topology.formats.tables import HomeState
 from topology.messages.batches import Hop, batched, whole_batches
 from topology.migration.change import Change
+from topology.migration.erasures import WaitingErasures
 from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
@@ -34,7 +35,7 @@ from topology.migration.snapshot import Snapshot
 from topology.migration.tables import TableMigration
 from topology.model.compiled import CompiledApplication
 
-_MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED)
+_MARKS = (StateKind.SEEN, StateKind.FORGET, StateKind.RETRIED, StateKind.ERASED)
 
 
 class StateRow(NamedTuple):
@@ -72,6 +73,7 @@ class Migration:
         self._last_seqnos = dict.fromkeys(plan.addresses(), 0)
         self._history = NewHistory(scratch, compiled, change.slicings)
         self._tables = TableMigration(snapshot, change, compiled.application.tables, scratch)
+        self._erasures = WaitingErasures(snapshot.unprocessed())
         self._progress = {task: Progress() for task in plan.addresses()}
         orphans = Counter(name for _, name in snapshot.dynamic_queues() if not change.keeps_class(name))
         self.losses = [
@@ -100,13 +102,15 @@ class Migration:
             for task, message in self._placer.with_mirrors_and_copies(home, original):
                 if (message.queue, message.id) not in copies_under_way:
                     self._last_seqnos[task] = max(seqno, self._last_seqnos[task] + 1)
-                    yield task, replace(message, seqno=self._last_seqnos[task])
+                    self._erasures.note(task, placed := replace(message, seqno=self._last_seqnos[task]))
+                    yield task, placed
 
     def rows(self) -> Iterator[RowChange]:
         """Yields the rows of the new home's tables."""
         return self._tables.rows()
 
     def inboxes(self) -> Iterator[Hop]:
+        yield from self._erasures.hops(list(self._progress))
         for number, batch in enumerate(whole_batches(self._snapshot.unread())):
             yield from batched(list(self._placed(batch)), f"migration@{number}")
         if self._plan.home:
@@ -125,7 +129,7 @@ class Migration:
     def _placed(self, commands: Iterable[Command]) -> Iterator[tuple[Address, Command]]:
         """The commands that the new tasks still have to apply, each with its task."""
         home = self._plan.home
-        for command in commands:
+        for command in self._erasures.commands(commands):
             if self._change.keeps(command):
                 yield self._placer.place_waiting(command)
             elif home and isinstance(command, ChangeRows):
@@ -177,7 +181,7 @@ class Migration:
     def _timers(self) -> Iterator[StateRow]:
         """Timers that are due at the same time fire in the order of the number in their keys, which is kept."""
         cancelled = {(each.id, each.time) for each in self._snapshot.unprocessed() if isinstance(each, CancelTimer)}
-        for place, timer in enumerate(filter(self._change.keeps, self._snapshot.timers())):
+        for place, timer in enumerate(filter(self._change.keeps, self._erasures.timers(self._snapshot.timers()))):
             if (timer.message.id, timer.message.time) in cancelled:
                 continue
             task, message = self._placer.place_admitted(timer.message)

@@ -1,6 +1,7 @@
 """The dependency graph of the paper's section 4.1: where messages flow, and whose history they need."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dqlang.ast import QueueKind
@@ -49,6 +50,32 @@ def error_queue(queue: Queue, rule: Rule | None = None) -> str:
 
 def error_queues(application: Application) -> set[str]:
     return {error_queue(queue, rule) for queue in application.queues.values() for rule in (None, *queue.rules)}
+
+
+def reachable_queues(application: Application, queues: Iterable[str]) -> set[str]:
+    """These queues, and those that their messages can lead to along the `flows`."""
+    return _closure(queues, flows(application))
+
+
+def affected_queues(application: Application, queues: Iterable[str]) -> set[str]:
+    """Like `reachable_queues`, but also through errors and tables. An undeclared name is that of a dynamic queue."""
+    edges = [*flows(application)]
+    for queue in application.queues.values():
+        edges += (MessageFlow(queue.name, error_queue(queue, rule)) for rule in (None, *queue.rules))
+        if queue.is_read:
+            edges.append(MessageFlow(queue.name, HOME))
+    return _closure((name if name in application.queues else DYNAMIC for name in queues), edges)
+
+
+def _closure(queues: Iterable[str], edges: Iterable[MessageFlow]) -> set[str]:
+    targets = defaultdict(set)
+    for edge in edges:
+        targets[edge.source].add(edge.target)
+    found, open = set[str](), set(queues)
+    while open:
+        found |= open
+        open = set[str]().union(*(targets[name] for name in open)) - found
+    return found
 
 
 def accessed_queues(application: Application) -> set[str]:

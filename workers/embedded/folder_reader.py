@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from topology.erasure.holdings import Holding
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import HistoryStep, command_in
 from topology.formats.manifest import Manifest
@@ -9,6 +10,7 @@ from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind, ordered
+from workers.embedded.holdings import folder_holdings
 from workers.embedded.manifest import catalog_of, filled_outboxes, outbox_size, task_stores
 from workers.requests.ledger import FolderRows, Ledger
 from workers.store.database import Database, Store
@@ -69,6 +71,10 @@ class FolderReader:
         prefixes = (RowKind.INBOX, RowKind.STATE + StateKind.WAITING)
         records = (record for store in self._stores.values() for each in prefixes for _, record in store.scan(each))
         return any(isinstance(command_in(ANY_LAYOUT.inbox_record(each)), HistoryStep) for each in records)
+
+    def holdings(self) -> Iterator[Holding]:
+        """All that the tasks and the outboxes hold now. Transactions may go on while the result is read."""
+        return folder_holdings(self._own, self._stores)
 
     def _members(self, slicing: str, key: str) -> Iterable[Message]:
         return self._held(slicing, key) if key else ()

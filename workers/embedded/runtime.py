@@ -4,11 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from dqlang.ast import QueueKind
 from dqlang.errors import Error
+from topology.erasure.holdings import Place, Removal
 from topology.fingerprints.catalog import Catalog
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import ChangeRows
@@ -234,6 +236,19 @@ class Embedded:
                 message = ANY_LAYOUT.message(record)
                 message.properties.update(properties)
                 self._own.overlay[key] = ANY_LAYOUT.encode(message)
+
+    def erase(self, removal: Removal) -> None:
+        """Applies a removal ahead of all that waits. No rule runs."""
+        with self._lock:
+            for command in removal.commands(self.context.plan.addresses()):
+                assert command.task, "it is addressed"
+                embedded, positions = self._tasks[command.task], removal.positions(command.task)
+                self._commit(embedded, partial(embedded.erase, command, positions))
+            with self._transaction():
+                for place, _, queue, _, number in removal.removed:
+                    if place is Place.OUTBOX:
+                        self._own.overlay[outbox_prefix(queue) + ordered(number)] = None
+            self._arrived.set()
 
     def _step(self, address: Address) -> bool:
         self._require_open()

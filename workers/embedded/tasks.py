@@ -1,9 +1,10 @@
 """A task of the embedded log, with its inbox."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from typing import NamedTuple
 
-from topology.formats.commands import BatchPart, InboxRecord, TableCommand
+from topology.formats.commands import BatchPart, Erase, InboxRecord, TableCommand
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
 from topology.formats.state import ordered, unordered
@@ -107,6 +108,14 @@ class EmbeddedTask:
         if task.home and not task.is_filling and task.home.version.position < end:
             task.apply_steps(max_bytes)
         self._has_started = True
+
+    def erase(self, command: Erase, positions: Iterable[int]) -> None:
+        """Applies the command ahead of the inbox, and also to the records at these positions in there."""
+        self.task.erase(command)
+        for key in (RowKind.INBOX + ordered(position) for position in positions):
+            if record := self.store.get(key):
+                left = self.task.eraser.redacted(self._codec.inbox_record(record), command.dynamic_queues)
+                self.store.overlay[key] = self._codec.encode(left)
 
     def _receive(self, key: bytes, record: bytes) -> int:
         """Hands the task the next record of its inbox, and gives the record's size."""

@@ -9,6 +9,7 @@ from dqlang.ast import QueueKind
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
+from topology.erasure.notices import ERASURE, is_notice
 from topology.formats.commands import Enqueue, Redeliver, Resubmit, RetryRule
 from topology.formats.messages import DYNAMIC, FailedRequire, Message
 from topology.formats.state import Progress, Timer
@@ -104,6 +105,8 @@ class MessageProcessor:
             self._steps.show_step(evaluation)
         if outputs := self.rules.run(message, evaluation, queue_class, command.package):
             forwarder.forward(outputs, message)
+        if message.cause == ERASURE and is_notice(message):
+            history.remove(seqno)
 
     def rule_of(self, command: RetryRule) -> Rule | None:
         """`None` if the rule has been removed while its retry was waiting."""

@@ -8,6 +8,7 @@ from time import perf_counter
 from typing import assert_never
 
 from dqlang.xdm.shapes import Content
+from topology.erasure.notices import erasure_trigger
 from topology.formats.commands import (
     BatchPart,
     CancelTimer,
@@ -16,6 +17,7 @@ from topology.formats.commands import (
     DestroyQueue,
     Enqueue,
     EnqueueOnce,
+    Erase,
     ForgetRetries,
     ForgetRetriesEverywhere,
     InboxRecord,
@@ -35,6 +37,7 @@ from workers.engine.components.base import Component
 from workers.engine.components.batches import BatchAssembler
 from workers.engine.components.deduplication import Deduplicator
 from workers.engine.components.dynamic_queues import DynamicQueues, pending_queue_for
+from workers.engine.components.erasure import Eraser
 from workers.engine.components.expiry import Expiry
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.indexes import IndexCleaner
@@ -95,6 +98,15 @@ class Task:
         self._expiry = Expiry(context.compiled, history, progress, self._end_expiry)
         self.deduplicator = Deduplicator(context, state)
         self._timers = timers = Timers(context, address, state, progress, forwarder)
+        self.eraser = Eraser(
+            codec,
+            state,
+            history,
+            pending=self._pending,
+            timers=timers,
+            dynamic_queues=self._dynamic_queues,
+            deduplicator=self.deduplicator,
+        )
         mirrors = MirrorPublisher(context, address, progress)
         self.home = Home(context, TableStore(store), state, forwarder) if address == context.plan.home else None
         self._steps = context.plan.home and StepCoordinator(
@@ -115,6 +127,7 @@ class Task:
             self._dynamic_queues,
             self._expiry,
             self.deduplicator,
+            self.eraser,
             timers,
             IndexCleaner(FormerIndexes(store, stored, derived)),
             mirrors,
@@ -167,8 +180,22 @@ class Task:
                 self._pending.append(PendingCommand(command, command.size))
         elif self._steps and isinstance(record, TableCommand):
             self._steps.receive(record)
+        elif isinstance(record, Erase):
+            self.erase(record)
         else:
             self._pending.append(PendingCommand(record, record.size))
+
+    def erase(self, command: Erase) -> None:
+        """Applies the command at once, as one step for the relations. No rule runs."""
+        steps, now = self._steps, self._clock()
+        if steps and not steps.is_started:
+            steps.punctuate(now)
+        self.eraser.apply(command, now)
+        self._forwarder.effects.size += command.size
+        if steps:
+            steps.end_step(erasure_trigger(f"{self.address} {now} {command.seqnos[:1]}", now), now)
+            if self._forwarder.outgoing:
+                self._forwarder.send_batches()
 
     def enqueue(self, checked: Checked, address: Address) -> None:
         """Takes a message that has come through no inbox. If `address` is another task's, it is sent there."""
@@ -272,6 +299,10 @@ class Task:
     def _apply(self, command: Command, content: Content | None, now: int) -> None:
         if requests := self._forwarder.requests:
             requests.taken(command)
+        if self.eraser.next_due is not None:
+            if (left := self.eraser.redaction.command(command)) is None:
+                return
+            command, content = left, content if left == command else None
         match command:
             case Enqueue():
                 self._processor.admit(command, content, now)
@@ -311,6 +342,8 @@ class Task:
             case ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):
                     self._forwarder.send(address, announcement)
+            case Erase():
+                pass  # It stands in the place of an erased command.
             case TableCommand():
                 assert self._steps, "the application has relations"
                 self._steps.apply(command, now)

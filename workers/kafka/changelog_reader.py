@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+from dqlang.runtime.summaries import Index
 from topology.formats.rows import RowKind
 from topology.formats.state import Progress, StateKind
 from topology.kafka.connection import ClusterError, Partition
@@ -62,7 +63,10 @@ class ChangelogReader:
         self._max_bytes = max_bytes
         self._codec = worker.context.codec
         self._partitions = worker.changelog(store.address)
-        self._history = History(store.rows, self._codec, worker.context.application, worker.stored_histories.values())
+        context = worker.context
+        indexes = [each for each in context.compiled.code.derived if isinstance(each, Index)]
+        self._history = History(store.rows, self._codec, context.application, worker.stored_histories.values(), indexes)
+        """It knows the indexes so that a removed message takes its entries with it, which hold its values."""
         self._rows_topic = worker.rows_topic(store.address)
         self._tables = TableStore(store.rows) if self._rows_topic else None
         self._buffer: TransactionBuffer | None = None

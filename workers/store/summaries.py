@@ -122,7 +122,8 @@ class Indexes:
 
     def take_out(self, message: Message) -> None:
         for index in self.by_queue[message.queue]:
-            for entry in index.entries(message, None):
+            covered, _ = self._list(index, "").memos.get(index.digest) or (0, None)
+            for entry in index.entries(message, None) if message.seqno <= covered else ():
                 self._changing(index, entry).discard(message.seqno)
 
     def discard(self, index: Index, entries: Iterable[str], seqnos: Collection[int]) -> None:

@@ -4,8 +4,10 @@ from datetime import datetime
 
 import msgspec
 
+from demaq.cli.output.erasure import erasure_text
 from demaq.cli.output.tables import table
 from demaq.cli.output.terminal import echo, echo_json
+from demaq.erasure.report import Erasure
 from demaq.operations.protocol import (
     ApplicationStatus,
     ChangeResult,
@@ -47,6 +49,8 @@ def report(result: OperationResult, as_json: bool) -> None:
             echo(_retried(result))
         case ApplicationStatus():
             echo(_status(result))
+        case Erasure():
+            echo(erasure_text(result))
         case ChangeResult(version=None):
             echo(f"would remove what matches {counted(result.removals, 'row')}, and add {result.additions:,}")
         case ChangeResult():

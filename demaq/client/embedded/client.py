@@ -1,8 +1,9 @@
 """The client of an application that runs in this process."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+from demaq.client.embedded.erasure import FolderStorage
 from demaq.client.embedded.folder import FolderClient
 from demaq.client.embedded.outbox import EmbeddedOutbox
 from demaq.client.embedded.requests import EmbeddedRequestLedger
@@ -66,6 +67,9 @@ class EmbeddedClient(FolderClient):
 
     def drain(self, timeout: float | None = None) -> None:
         self._runtime.drain(timeout)
+
+    def open_storage(self) -> nullcontext[FolderStorage]:
+        return nullcontext(FolderStorage(self._shared))
 
     def erase_replies(self, ids: Collection[str]) -> int:
         with self._shared.between_steps() as runtime:

@@ -49,8 +49,15 @@ class EmbeddedOutbox:
             self._filled.set()
         return taken
 
+    def is_withdrawn(self, number: int) -> bool:
+        return number in self._runtime.withdrawn
+
+    def look_ahead(self) -> None:
+        pass  # An erasure runs in this process.
+
     def settle(self, settlements: Sequence[Settlement]) -> None:
         for number, consequences in settlements:
+            self._runtime.withdrawn.discard(number)
             self._tracker.settled(self._queue, self._correlations.pop(number), consequences)
         with self._requests.reporting(self._tracker.take_reports()) as runtime:
             for number, consequences in settlements:

@@ -19,6 +19,8 @@ class SharedRuntime:
 
         Like that lock it is re-entrant, since a signal handler may call the application in the middle of a call.
         """
+        self.withdrawn: set[int] = set()
+        """The numbers of the messages that an erasure has taken out of their outboxes. A gateway may have them."""
         self._observers: dict[object, Observer] = {}
         runtime.observers.append(self._notify)
 

@@ -1,13 +1,15 @@
 """The client of a data folder on which nothing runs. No rule runs here, and nothing is migrated."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import ExitStack, closing, nullcontext, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import NoReturn
 
+from demaq.client.embedded.erasure import FolderStorage
 from demaq.client.embedded.folder import FolderClient
+from demaq.client.embedded.shared_runtime import SharedRuntime
 from demaq.client.embedded.stopped_tables import StoppedTableReader
 from demaq.client.tables.versions import UnknownVersion
 from dqlang.errors import Error
@@ -81,20 +83,18 @@ class StoppedClient(FolderClient):
 
     def change(self, batch: ChangeRows) -> Version:
         """Applies the batch ahead of the messages that wait. Those that it leads to wait for the next run too."""
-        setup, folder = self._setup(), self._database.folder
-        if (names := self._redefined_tables()) or not FolderChange(self._database, setup).fits:
-            subject = names[0] if names else "the application"
-            raise FormatMismatch(
-                f"{folder} holds another definition of {subject} than {self._app_file} with these variables; use "
-                "the source and the --set that it ran with, or let `demaq run` bring it up to date first"
-            )
-        with closing(Embedded(setup, folder, lent=self._database)) as runtime:
+        with self._runtime() as runtime:
             if batch.observed is not None and batch.observed > runtime.home_progress.end:
                 raise UnknownVersion.ahead(self.catalog.application)
             version = runtime.post_batch(batch)
             while not runtime.home_progress.version.covers(version) or runtime.home_progress.is_filling:
                 runtime.step_tables(version.position)
         return version
+
+    @contextmanager
+    def open_storage(self) -> Iterator[FolderStorage]:
+        with self._runtime() as runtime:
+            yield FolderStorage(SharedRuntime(runtime))
 
     def erase_replies(self, ids: Collection[str]) -> int:
         own = self._database.store(None)
@@ -111,6 +111,17 @@ class StoppedClient(FolderClient):
                 if names is None or name in names:
                     _log.warning("the rows are those of another definition of %s, or of other variables", name)
         return StoppedTableReader(self._folder, self._database.folder)
+
+    def _runtime(self) -> closing[Embedded]:
+        """The tasks on the folder, provided that it holds this very application."""
+        setup, folder = self._setup(), self._database.folder
+        if (names := self._redefined_tables()) or not FolderChange(self._database, setup).fits:
+            subject = names[0] if names else "the application"
+            raise FormatMismatch(
+                f"{folder} holds another definition of {subject} than {self._app_file} with these variables; use "
+                "the source and the --set that it ran with, or let `demaq run` bring it up to date first"
+            )
+        return closing(Embedded(setup, folder, lent=self._database))
 
     def _redefined_tables(self) -> list[str]:
         digests = self.compiled.table_digests

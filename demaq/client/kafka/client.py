@@ -1,10 +1,11 @@
 """The client of a deployment on Kafka."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from demaq.client.interface import ApplicationClient, ApplicationProgress, GatewayStatus, MessageFilter
 from demaq.client.kafka.connection import DeploymentConnection
+from demaq.client.kafka.erasure import KafkaStorage
 from demaq.client.kafka.history import MessageSelection, orphaned_marks, read_queue, read_slice, retry_marks
 from demaq.client.kafka.kept_replies import erase_replies, kept_replies
 from demaq.client.kafka.membership import GatewayMembership
@@ -115,6 +116,10 @@ class KafkaClient(ApplicationClient):
 
     def purge(self) -> None:
         """The client has no data folder."""
+
+    def open_storage(self) -> nullcontext[KafkaStorage]:
+        require_same_keys(self.catalog.fingerprint, self.application, self.compiled.configuration)
+        return nullcontext(KafkaStorage(self._connection, self._progress.monitor))
 
     def progress(self) -> ApplicationProgress:
         return self._progress.read()

@@ -133,7 +133,8 @@ class Dispatcher:
             self.active += 1
             try:
                 async with delivery.held:
-                    outcome = await self._attempt(delivery, deadline)
+                    is_withdrawn = await self._is_withdrawn(outbox, number)
+                    outcome = [] if is_withdrawn else await self._attempt(delivery, deadline)
                     if not tried.done():
                         tried.set_result(None)
                     if not isinstance(outcome, RetriableError):
@@ -150,6 +151,14 @@ class Dispatcher:
             await self._until_resumed()
         del self._open[number]
         self._changed.set()
+
+    async def _is_withdrawn(self, outbox: Outbox, number: int) -> bool:
+        """An erased message may be the one that the others wait for in an outage, so the next takes its turn."""
+        while (is_withdrawn := outbox.is_withdrawn(number)) is None:
+            await in_thread(outbox.look_ahead)
+        if is_withdrawn:
+            self._is_held_up = False
+        return is_withdrawn
 
     async def _attempt(self, delivery: Delivery, deadline: int) -> list[Checked] | RetriableError:
         """Returns the answer or the error to enqueue, or the failure if the delivery is to be tried again."""

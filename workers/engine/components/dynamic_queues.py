@@ -8,7 +8,7 @@ from dqlang.errors import InvalidMessage
 from topology.formats.codec import Codec
 from topology.formats.commands import Command, CreateQueue, DestroyQueue, MessageCommand, QueueCommand
 from topology.formats.messages import DYNAMIC, Message
-from topology.formats.state import Progress, StateKind
+from topology.formats.state import Progress, StateKind, ordered
 from topology.model.application import Application
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.components.pending import PendingQueue
@@ -110,6 +110,11 @@ class IndexedPendingQueue(PendingQueue):
         entry = super().take()
         self._unindex(self._front - 1, entry.command)
         return entry
+
+    def replace(self, place: int, command: Command) -> None:
+        self._unindex(place, self._codec.command(self._state.pop(StateKind.WAITING + ordered(place))))
+        super().replace(place, command)
+        self._index(place, command)
 
     def take_predecessors(self, command: Command, trigger: Message) -> Iterable[PendingCommand]:
         """A trigger that is itself in the dynamic queue stands before all that waits for it, and so does its output."""

@@ -72,6 +72,10 @@ class PendingQueue(Component):
         """Takes out the entries that a command from this trigger must not overtake when it goes to the front."""
         return ()
 
+    def replace(self, place: int, command: Command) -> None:
+        """Puts another command in the place of one that has been saved."""
+        self._state.set(StateKind.WAITING + ordered(place), self._codec.encode(command))
+
     def bring_forward(self, is_urgent: Callable[[Command], bool]) -> None:
         """Moves these commands, none of which concerns a dynamic queue, to the front. They keep their order."""
         unsaved = ((place, entry.command) for place, entry in self._unsaved.items())

@@ -1,0 +1,1 @@
+"""Erases a slice: finds its messages wherever they stand, has them removed, and reports on it."""

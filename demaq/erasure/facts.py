@@ -1,0 +1,210 @@
+"""Reduces each holding to the facts by which an erasure judges it, so that no body has to be kept."""
+
+import enum
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from demaq.erasure.keys import SliceKey
+from demaq.erasure.report import ReportedPlace
+from dqlang.functions.packing import Packed
+from topology.erasure.holdings import Item, Place
+from topology.erasure.notices import ERASURE, is_notice
+from topology.erasure.packages import packed_in_body, packed_in_package, shipped_for
+from topology.erasure.redaction import echo_id
+from topology.formats import commands
+from topology.formats.messages import FailedEnqueue, FailedRule, Lineage, Message, Package, derived_id
+from topology.formats.state import Timer
+from topology.messages.deliveries import answer_id
+from topology.messages.retries import failed_message
+from topology.model.application import Application
+from topology.model.graph import reachable_queues
+
+
+class Role(enum.IntEnum):
+    """A role says what the message of a fact is to its holding."""
+
+    HELD = 0
+    """The holding is removed if this message is erased."""
+    PACKED = 1
+    """The holding is redacted if this message is erased."""
+    NAMED = 2
+    """The holding only tells of this message, which has failed, is yet to come, or has caused a step."""
+    NOTICE = 3
+    DYNAMIC_QUEUE = 4
+
+
+class Fact(NamedTuple):
+    """A fact describes one message of a holding."""
+
+    role: int
+    place: ReportedPlace
+    id: str
+    queue: str
+    """The queue as users know it: for a copy or an unpacked message, that of the original."""
+    parent: str = ""
+    source: str = ""
+    cause: str = ""
+    origin: str = ""
+    """The queue of the cause, as far as the message remembers it."""
+    sent: int = 0
+    about: str = ""
+    """The id of a message without which this one has no meaning, as an error has none without what has failed."""
+    is_error: bool = False
+    has_key: bool = False
+    has_other_key: bool = False
+    holds_key: bool = False
+    could_return: bool = False
+    """It is work that remains to be done, and that could bring the key back."""
+
+
+class Inspector:
+    """An inspector gives the facts about a holding."""
+
+    def __init__(self, application: Application, key: SliceKey, kept: frozenset[str]) -> None:
+        self._queues = application.queues
+        self._key = key
+        self._kept = kept
+        self._upstream = {name for name in self._queues if key.queues & reachable_queues(application, [name])}
+        """The queues whose messages can lead to a message of the slicing."""
+
+    def facts(self, place: Place, item: Item) -> Iterator[Fact]:
+        match item:
+            case Message() if place is Place.HISTORY:
+                declared = self._queues.get(item.queue)
+                is_copy = declared is not None and declared.original is not None
+                return self._message(item, "mirror" if item.is_mirror else "copy" if is_copy else "history")
+            case Message() if place is Place.OUTBOX:
+                return self._undelivered(item)
+            case Message():
+                return self._message(item, "reply" if place is Place.REPLIES else "sent")
+            case Timer():
+                return self._timer(item.message, "timer")
+            case str():
+                return self._dynamic_queue(item)
+            case _:
+                return self._command(commands.command_in(item))
+
+    def _command(self, command: commands.Command) -> Iterator[Fact]:
+        match command:
+            case commands.Resubmit(message) | commands.RetryRule(message) | commands.Redeliver(message):
+                yield from self._retry(message)
+            case commands.Enqueue(message) if command.due is not None:
+                yield from self._timer(message, "waiting")
+            case commands.Enqueue(message) | commands.EnqueueOnce(message):
+                yield from self._message(message, "waiting", could_return=message.queue in self._upstream)
+            case commands.MirrorBatch(changes):
+                for change in changes:
+                    if isinstance(change, commands.AddMirror):
+                        yield from self._message(change.message, "mirror")
+            case commands.CreateQueue(name) | commands.DestroyQueue(name):
+                yield from self._dynamic_queue(name)
+            case commands.HistoryStep(trigger=Message() as trigger) if trigger.cause != ERASURE:
+                yield self._fact(Role.NAMED, "waiting", trigger)
+        if isinstance(command, commands.AdmitCommand | commands.RetryRule):
+            yield from self._packed_in_package(command.package)
+
+    def _message(self, message: Message, place: ReportedPlace, *, could_return: bool = False) -> Iterator[Fact]:
+        fact = self._fact(Role.HELD, place, message, could_return)
+        if message.error:
+            yield from self._error(message, fact)
+        else:
+            yield fact._replace(role=Role.NOTICE, has_key=False) if is_notice(message) else fact
+        yield from self._packed_in_body(message)
+
+    def _error(self, error: Message, fact: Fact) -> Iterator[Fact]:
+        """An error about a notice has no slice to be found by, but holds the removed row."""
+        step, failed = error.failed_step, failed_message(error)
+        has_key = fact.has_key or (error.cause == ERASURE and fact.holds_key)
+        if step is None or failed is None:
+            yield fact._replace(has_key=has_key)
+            return
+        named = self._fact(Role.NAMED, fact.place, failed)
+        if isinstance(step, FailedEnqueue) and not named.has_key:
+            named = named._replace(has_key=self._key.would_be_on(failed))
+        holds_key = fact.holds_key or named.holds_key
+        could_return = holds_key or not self._upstream.isdisjoint((named.queue, failed.queue))
+        yield fact._replace(has_key=has_key or named.has_key, holds_key=holds_key, could_return=could_return)
+        yield named
+        if isinstance(step, FailedEnqueue | FailedRule):
+            yield from self._packed_in_package(step.package)
+
+    def _retry(self, message: Message) -> Iterator[Fact]:
+        """A retry goes by the id of its error, since the message that it runs again may have to stay."""
+        yield (named := self._fact(Role.NAMED, "waiting", message))
+        could_return = named.holds_key or not self._upstream.isdisjoint((named.queue, message.queue))
+        yield named._replace(
+            role=Role.HELD, id=message.retry, parent=message.id, about=message.id, could_return=could_return
+        )
+        yield from self._packed_in_body(message)
+
+    def _timer(self, message: Message, place: ReportedPlace) -> Iterator[Fact]:
+        """A kept echo queue keeps its message, but the timer is judged by the message that it would send."""
+        fact, response = self._fact(Role.HELD, place, message), self._response(message)
+        if is_notice(message):
+            yield fact._replace(role=Role.NOTICE, has_key=False)
+            return
+        echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
+        has_key = fact.has_key or self._key.would_be_on(echo)
+        fact = fact._replace(has_key=has_key, could_return=fact.holds_key or response in self._upstream)
+        future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
+        if fact.queue in self._kept and place == "timer":
+            yield from (fact._replace(role=Role.NAMED), future)
+        else:
+            yield from (fact, future._replace(role=Role.NAMED))
+        yield from self._packed_in_body(message)
+
+    def _undelivered(self, message: Message) -> Iterator[Fact]:
+        """A delivery may be under way, so its answer is named too."""
+        response = self._response(message)
+        yield from self._message(message, "outbox", could_return=response in self._upstream)
+        if response:
+            yield Fact(Role.NAMED, "outbox", answer_id(message), response, message.id, message.queue, about=message.id)
+
+    def _dynamic_queue(self, name: str) -> Iterator[Fact]:
+        if self._key.is_in_name(name):
+            yield Fact(Role.DYNAMIC_QUEUE, "dynamic-queue", derived_id(name), name)
+
+    def _packed_in_body(self, message: Message) -> Iterator[Fact]:
+        """A package has no meaning without its trigger."""
+        for packed, is_trigger in packed_in_body(message.body):
+            yield self._packed(packed)
+            if is_trigger:
+                yield Fact(Role.NAMED, "package", message.id, _user_queue(message), about=packed.id)
+
+    def _packed_in_package(self, package: Package | None) -> Iterator[Fact]:
+        return map(self._packed, packed_in_package(package))
+
+    def _packed(self, packed: Packed) -> Fact:
+        has_key = packed.keys.get(self._key.slicing) == self._key.text
+        return Fact(Role.PACKED, "package", packed.id, _user_queue(packed), has_key=has_key)
+
+    def _fact(self, role: Role, place: ReportedPlace, message: Message, could_return: bool = False) -> Fact:
+        key, lineage, is_error = self._key, message.lineage, message.error is not None
+        has_key = key.is_on(message)
+        return Fact(
+            role,
+            place,
+            message.id,
+            _user_queue(message),
+            lineage.parent,
+            lineage.source,
+            message.cause,
+            lineage.visited_queues[0] if lineage.visited_queues else "",
+            message.sent,
+            lineage.parent if is_error else shipped_for(message.body),
+            is_error,
+            has_key,
+            not has_key and key.slicing in message.keys,
+            key.is_held_by(message),
+            could_return,
+        )
+
+    def _response(self, message: Message) -> str:
+        queue = self._queues.get(message.queue)
+        return (queue and queue.response) or ""
+
+
+def _user_queue(message: Message | Packed) -> str:
+    return message.properties.get("queue", message.queue)

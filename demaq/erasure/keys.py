@@ -1,0 +1,76 @@
+"""Tells whether a message has the key of a slice, would get it, or merely holds its text."""
+
+import re
+from contextlib import suppress
+from xml.sax.saxutils import escape
+
+from lxml import etree
+from msgspec.structs import replace
+
+from dqlang.context import Evaluation
+from dqlang.errors import XQueryError
+from dqlang.xdm import documents
+from topology.formats.messages import Message
+from topology.model.compiled import CompiledApplication
+
+_ENCODINGS = ("utf-8", "latin-1", "ascii")
+_NEARBY_BYTES = 100
+_WIDE_ENCODINGS = (b"\xff\xfe", b"\xfe\xff", b"<\0", b"\0<")
+
+
+class SliceKey:
+    """A slice key is the key of the slice that is to be erased, with its slicing."""
+
+    def __init__(self, compiled: CompiledApplication, slicing: str, key: str) -> None:
+        queues = compiled.application.queues
+        self.slicing, self.text = slicing, key
+        members = compiled.application.slicings[slicing].queues
+        self._expressions = {queues[name].original or name: compiled.code.keys[slicing, name] for name in members}
+        self.queues = frozenset(self._expressions)
+        """The queues whose messages get a key in the slicing."""
+        spellings = {key, escape(key), escape(key, {'"': "&quot;"}), escape(key, {"'": "&apos;"})}
+        encoded = {text.encode(encoding, "xmlcharrefreplace") for text in spellings for encoding in _ENCODINGS}
+        self._in_markup = re.compile(b"|".join(map(re.escape, sorted(encoded, key=len, reverse=True))))
+        self._in_name = re.compile(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])")
+
+    def is_on(self, message: Message) -> bool:
+        """Whether the message is in the slice, or has been cut from it."""
+        return message.keys.get(self.slicing) == self.text or (self.slicing, self.text) in message.former_cuts
+
+    def would_be_on(self, message: Message) -> bool:
+        """Whether a message that its queue has not taken would get the key there. Its body may be malformed."""
+        if message.queue not in self._expressions:
+            return False
+        with suppress(XQueryError, etree.XMLSyntaxError):
+            evaluation = Evaluation(replace(message, body=_well_formed(message.body)), None, message.sent, None)
+            return self._expressions[message.queue](evaluation) == self.text
+        return False
+
+    def is_held_by(self, message: Message) -> bool:
+        """Whether the key is a property, a key in any slicing, or the whole value of an attribute or an element."""
+        if self.text in message.properties.values() or self.text in message.keys.values():
+            return True
+        body = message.body
+        if body.startswith(_WIDE_ENCODINGS):
+            body = body.decode("utf-16-be" if body[0] in b"\0\xfe" else "utf-16-le", "replace").encode()
+        return any(_is_whole_value(body, match) for match in self._in_markup.finditer(body))
+
+    def is_in_name(self, name: str) -> bool:
+        """Whether the key is a name, or a part of it between separators, as in `session-KEY`."""
+        return bool(self._in_name.search(name))
+
+
+def _is_whole_value(body: bytes, match: re.Match[bytes]) -> bool:
+    before = body[max(0, match.start() - _NEARBY_BYTES) : match.start()].rstrip()
+    after = body[match.end() : match.end() + _NEARBY_BYTES].lstrip()
+    return before[-1:] + after[:1] in (b'""', b"''", b"><", b"[]")
+
+
+def _well_formed(body: bytes) -> bytes:
+    """The body, or as much of it as libxml2 can make out."""
+    try:
+        documents.parse_unknown(body)
+    except etree.XMLSyntaxError:
+        root = etree.fromstring(body, etree.XMLParser(recover=True, resolve_entities=False, no_network=True))
+        return b"" if root is None else etree.tostring(root)
+    return body

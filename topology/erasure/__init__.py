@@ -1,0 +1,1 @@
+"""What clients, tasks and migrations share about erasing messages."""
