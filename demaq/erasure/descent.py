@@ -64,9 +64,7 @@ class Descent:
     def _links(self, cause: str, orphans: list[tuple[str, str, str, bool]]) -> Iterator[Fact]:
         if not orphans:
             return
-        query = (
-            "SELECT id, queue, origin, has_other_key FROM facts WHERE cause = ? ORDER BY sent"
-        )
+        query = "SELECT id, queue, origin, has_other_key FROM facts WHERE cause = ? ORDER BY sent"
         relatives = self._scratch.execute(query, (cause,)).fetchall()
         wanted = {parent: source for _, parent, source, _ in orphans}
         known = {cause: next((origin for _, _, origin, _ in relatives if origin), "")}
