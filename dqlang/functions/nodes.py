@@ -14,6 +14,7 @@ from dqlang.functions.uris import resolve
 from dqlang.xdm import axes, nodes, order, trees
 from dqlang.xdm.atomic import AnyURI, QName
 from dqlang.xdm.axes import ANY_NODE, NodeTest
+from dqlang.xdm.markup import tag_name
 from dqlang.xdm.nodes import XML, Attribute, Document, Element, Namespace, Node, ProcessingInstruction
 
 _FN = f"Q{{{NAMESPACES['fn']}}}"
@@ -27,7 +28,7 @@ def node_name(node: Node | None) -> QName | None:
 
 @function("fn:name", "node()?", returns="xs:string", context="item")
 def name(node: Node | None) -> str:
-    return str(node_name(node) or "")
+    return tag_name(node) if type(node) is Element else str(node_name(node) or "")
 
 
 @function("fn:local-name", "node()?", returns="xs:string", context="item")

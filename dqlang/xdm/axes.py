@@ -65,6 +65,7 @@ class NodeTest:
 
 
 ANY_NODE = NodeTest()
+ANY_ELEMENT = NodeTest("element")
 Axis: TypeAlias = Callable[[Node, NodeTest], Iterable[Node]]
 
 
@@ -119,6 +120,8 @@ def _all_descendants(top: Element) -> Iterator[Node]:
 
 
 def descendant_or_self(node: Node, test: NodeTest) -> Iterable[Node]:
+    if test.tag and type(node) is Element:
+        return node.iter(test.tag)
     return chain(self(node, test), descendant(node, test))
 
 
@@ -182,14 +185,16 @@ def following(node: Node, test: NodeTest) -> Iterator[Node]:
     if isinstance(node, Attribute) and node.owner is not None:
         yield from descendant(node.owner, test)
     for above in _lineage(node):
-        for sibling in following_sibling(above, ANY_NODE):
+        for sibling in following_sibling(above, ANY_ELEMENT if test.tag else ANY_NODE):
             yield from descendant_or_self(sibling, test)
 
 
 def preceding(node: Node, test: NodeTest) -> Iterator[Node]:
     for above in _lineage(node):
-        for sibling in preceding_sibling(above, ANY_NODE):
-            yield from test.select(_backwards(sibling))
+        for sibling in preceding_sibling(above, ANY_ELEMENT if test.tag else ANY_NODE):
+            # lxml is quick to rule out a whole subtree.
+            if not test.tag or next(iter(descendant_or_self(sibling, test)), None) is not None:
+                yield from test.select(_backwards(sibling))
 
 
 def _backwards(top: Node) -> Iterator[Node]:

@@ -12,6 +12,7 @@ from dqlang.compiler.calls.definitions import (
     parameter_types,
 )
 from dqlang.compiler.calls.intrinsics import intrinsic
+from dqlang.compiler.calls.strings import inline_code
 from dqlang.compiler.core.conversions import converted
 from dqlang.compiler.core.invariants import computed_once
 from dqlang.compiler.core.scope import Scope, compiles
@@ -74,7 +75,8 @@ def _builtin_call(scope: Scope, builtin: Builtin, arguments: Sequence[ast.Expr])
         by = function_items.callback if scope.optimize and isinstance(wanted.item, FunctionType) else convert
         values.append(converted(scope, scope.result(argument), wanted, f"argument {number} of {builtin.name}", by))
         codes.append(fitted(w, values[-1], types.of_declared(wanted)))
-    return computed(w, w.call(builtin.implementation, *codes), result_type(builtin, [value.type for value in values]))
+    code = inline_code(scope, builtin, values) or w.call(builtin.implementation, *codes)
+    return computed(w, code, result_type(builtin, [value.type for value in values]))
 
 
 def _declared_call(scope: Scope, function: Specialization, arguments: Sequence[ast.Expr]) -> Value:

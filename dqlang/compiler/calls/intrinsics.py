@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from dqlang import ast
-from dqlang.compiler.core.conversions import at_most_one, atomized, condition, exists, text_or_empty
+from dqlang.compiler.calls.strings import in_code_list
+from dqlang.compiler.core.conversions import at_most_one, atomized, condition, exists, in_any_order, text_or_empty
 from dqlang.compiler.core.scope import Scope
 from dqlang.compiler.messages.trigger import slice_key, trigger
 from dqlang.compiler.python.code import FALSE, TRUE, Code, py
@@ -15,7 +16,7 @@ from dqlang.functions.registry import Builtin
 
 
 def _count(scope: Scope, node: ast.Expr) -> Value:
-    w, result = scope.w, scope.result(node)
+    w, result = scope.w, in_any_order(scope, node)
     if not isinstance(result, Flow):
         return computed(w, result.size(), types.INTEGER)
     with w.inside(result.start):
@@ -27,7 +28,7 @@ def _count(scope: Scope, node: ast.Expr) -> Value:
 
 
 def _exists(scope: Scope, node: ast.Expr) -> Code:
-    return exists(scope.w, scope.result(node))
+    return exists(scope.w, in_any_order(scope, node))
 
 
 def _string(scope: Scope, node: ast.Expr) -> Value:
@@ -55,6 +56,7 @@ _INTRINSICS: dict[str, Callable[..., Result | None]] = {
     "fn:data": lambda scope, node: atomized(scope.w, scope.result(node)),
     "fn:string": _string,
     "fn:concat": lambda scope, *operands: scope.result(ast.Concatenation(operands)),
+    "fn:contains": in_code_list,
     "fn:position": lambda scope: computed(scope.w, scope.require_focus().position, types.INTEGER),
     "fn:last": lambda scope: computed(scope.w, scope.require_focus().size, types.INTEGER),
     "qs:message": trigger,

@@ -11,6 +11,7 @@ from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Exit, Flow, Result, collected, each, first, with_exits
 from dqlang.compiler.values.forms import (
     TEXT,
+    FormKind,
     Value,
     computed,
     from_sequence,
@@ -31,6 +32,13 @@ from dqlang.xdm.atomic import ATOMIC_CLASSES, Float, QName, SimpleType, Untyped
 from dqlang.xdm.casting import caster
 from dqlang.xdm.items import Array
 from dqlang.xdm.nodes import NODE_CLASSES
+
+
+@ast.node
+class UnsortedPath(ast.Expr):
+    """An unsorted path gives the nodes of a path, each once, in any order."""
+
+    path: ast.Expr
 
 
 def atomized(w: Writer, result: Result) -> Result:
@@ -80,7 +88,14 @@ def present(w: Writer, value: Value, role: str) -> Value:
 
 
 def single_atomic(scope: Scope, node: ast.Expr, role: str) -> Value:
-    return at_most_one(scope.w, atomized(scope.w, scope.result(node)), role)
+    return _atomized_one(scope.w, scope.result(node), role)
+
+
+def _atomized_one(w: Writer, result: Result, role: str) -> Value:
+    """Elements that are at hand are counted first, which spares the list of their texts."""
+    if isinstance(result, Value) and result.kinds == (FormKind.ITEM,) and result.type.within(types.UNTYPED_NODES):
+        result = at_most_one(w, result, role)
+    return at_most_one(w, atomized(w, result), role)
 
 
 def atomic_sequence(scope: Scope, node: ast.Expr) -> Value:
@@ -147,7 +162,13 @@ def truth(w: Writer, result: Result) -> Code:
 
 
 def condition(scope: Scope, node: ast.Expr) -> Code:
-    return truth(scope.w, scope.result(node))
+    return truth(scope.w, in_any_order(scope, node))
+
+
+def in_any_order(scope: Scope, node: ast.Expr) -> Result:
+    """Compiles an expression for a consumer that does not care about the order of a path's nodes."""
+    is_path = scope.optimize and isinstance(node, ast.Path)
+    return scope.result(UnsortedPath(node, position=node.position) if is_path else node)
 
 
 def checked(w: Writer, value: Value, wanted: sequence_types.ValueType, role: str, code: str = "XPTY0004") -> Value:
@@ -167,9 +188,10 @@ def converted(
 ) -> Value:
     """Applies the function conversion rules (XQuery 3.1, 3.1.5.2)."""
     w, target, wanted = scope.w, types.of_declared(wanted), scope.prolog.static.conversion_target(wanted)
+    is_single = bool(target.classes) and not target.many
     if isinstance(wanted.item, SimpleType):
-        result = atomized(w, result)
-    value = collected(w, result) if target.many or not target.classes else at_most_one(w, result, role)
+        result = _atomized_one(w, result, role) if is_single else atomized(w, result)
+    value = at_most_one(w, result, role) if is_single else collected(w, result)
     if target.is_one:
         value = present(w, value, role)
     if scope.optimize and isinstance(wanted.item, SimpleType):

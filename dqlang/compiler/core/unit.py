@@ -65,6 +65,7 @@ class Unit:
         *,
         optimize: bool,
         max_output_bytes: int | None = None,
+        is_indexed: bool = False,
         files: Mapping[str, LoadedFiles] | None = None,
     ) -> None:
         """`files` has the loaded files of each source file."""
@@ -74,6 +75,8 @@ class Unit:
         self.diagnostics = diagnostics
         self.optimize = optimize
         self.max_output_bytes = max_output_bytes
+        self.is_indexed = is_indexed
+        """Whether the evaluation has a `TreeIndex` of its message as `index`, and that one's `children` as its own."""
         self.is_application = isinstance(model.symbols.tree, ast.Program)
         self.history = HistoryPlanner(model, optimize=optimize)
         self.writer = Writer()

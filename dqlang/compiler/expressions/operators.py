@@ -13,6 +13,7 @@ from dqlang.compiler.values.forms import ITEM, TEXT, Value, computed, is_present
 from dqlang.compiler.values.types import Order, Type
 from dqlang.xdm import arithmetic, comparison, order
 from dqlang.xdm.atomic import ATOMIC_CLASSES, NUMERIC_CLASSES, STRING_CLASSES, Untyped
+from dqlang.xdm.casting import to_boolean
 from dqlang.xdm.collations import CODEPOINT
 from dqlang.xdm.numbers import as_double
 from dqlang.xdm.sequence_types import parse_type
@@ -152,6 +153,8 @@ def _general(scope: Scope, symbol: str, left: Value, right: Value) -> Code:
             test = py(_PYTHON[name], *keys)
         elif scope.optimize and left.type.is_only(Untyped) and right.type.is_only(*NUMERIC_CLASSES):
             test = _text_against_number(scope, name, left, right)
+        elif scope.optimize and left.type.is_only(Untyped) and right.type.is_only(bool):
+            test = py(_PYTHON[name], w.call(to_boolean, spelled(w, left, TEXT)), right.code)
         else:
             test = w.call(comparison.general_compare_values, w.constant(symbol), left.code, right.code, *context)
         return joined(" and ", [*(is_present(side) for side in (left, right) if side.type.optional), test])
@@ -175,5 +178,8 @@ def _text_against_number(scope: Scope, name: str, left: Value, right: Value) -> 
 def _set_operation(scope: Scope, node: ast.SetOperation) -> Value:
     w, role = scope.w, f"an operand of {node.operator}"
     left, right = (checked(w, scope.value(side), parse_type("node()*"), role) for side in (node.left, node.right))
-    code = w.call(_ON_NODE_SETS[node.operator], sequence(w, left), sequence(w, right))
+    if scope.unit.is_indexed and node.operator == "union":
+        code = py("ev.index.in_document_order([*{}, *{}])", sequence(w, left), sequence(w, right))
+    else:
+        code = w.call(_ON_NODE_SETS[node.operator], sequence(w, left), sequence(w, right))
     return computed(w, code, types.many(left.type.classes | right.type.classes, Order.SORTED))

@@ -10,9 +10,14 @@ from dqlang.xdm.nodes import Document
 
 def trigger(scope: Scope) -> Value | None:
     """Returns `None` in a query, which has no trigger."""
+    w = scope.w
+    if scope.unit.is_indexed:
+        element = py("ev.content")
+        return Value.in_forms(
+            types.DOCUMENT, {FormKind.ROOT: lambda: element, FormKind.ITEM: lambda: w.call(Document, element)}
+        )
     if not scope.unit.is_application:
         return None
-    w = scope.w
     root = on_demand(w, lambda: py("ev.root()"))
     makers = {
         FormKind.MESSAGE: lambda: py("ev.message"),

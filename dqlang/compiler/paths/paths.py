@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import takewhile
 
 from dqlang import ast
+from dqlang.compiler.core.conversions import UnsortedPath
 from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.paths.extracts import Extract
 from dqlang.compiler.paths.predicates import filtered, focused_loop
 from dqlang.compiler.paths.steps import Selector, selected
-from dqlang.compiler.python.code import commas, py
+from dqlang.compiler.python.code import called, commas, py
 from dqlang.compiler.python.statements import Evaluate
 from dqlang.compiler.python.writer import Writer
 from dqlang.compiler.values import types
@@ -22,7 +23,7 @@ from dqlang.semantics.scopes import focus_use
 from dqlang.xdm.atomic import ATOMIC_CLASSES
 from dqlang.xdm.nodes import NODE_CLASSES, Element
 
-_BELOW = ast.Step("descendant-or-self", ast.KindTest("node"))
+BELOW = ast.Step("descendant-or-self", ast.KindTest("node"))
 _WITHOUT_REPEATS = ("child", "attribute", "self")
 """From different nodes, these axes select different nodes."""
 
@@ -38,9 +39,7 @@ def _root(scope: Scope, _: ast.Root) -> Value:
 @compiles(ast.Step)
 def _step(scope: Scope, node: ast.Step) -> Result:
     item = scope.require_focus().item
-    return _extracted(scope, item, [node]) or _sorted(
-        scope.w, _from_node(scope, _node(scope.w, item, "XPTY0020"), node)
-    )
+    return _extracted(scope, item, [node]) or _sorted(scope, _from_node(scope, _node(scope.w, item, "XPTY0020"), node))
 
 
 @compiles(ast.Filter)
@@ -57,13 +56,18 @@ def _simple_map(scope: Scope, node: ast.SimpleMap) -> Result:
 
 
 @compiles(ast.Path)
-def _path(scope: Scope, node: ast.Path) -> Result:
-    head, *segments = _segments(node)
+def _path(scope: Scope, node: ast.Expr, is_sorted: bool = True) -> Result:
+    head, *segments = segments_of(node)
     start = scope.result(head)
     steps = list(takewhile(lambda segment: isinstance(segment, ast.Step), segments))
     if extracted := _extracted(scope, start, steps):
-        return _followed(scope, extracted, segments[len(steps) :])
-    return _followed(scope, start, segments)
+        return _followed(scope, extracted, segments[len(steps) :], is_sorted)
+    return _followed(scope, start, segments, is_sorted)
+
+
+@compiles(UnsortedPath)
+def _unsorted_path(scope: Scope, node: UnsortedPath) -> Result:
+    return _path(scope, node.path, is_sorted=False)
 
 
 def _extracted(scope: Scope, start: Result, segments: Sequence[ast.Expr]) -> Extract | None:
@@ -77,18 +81,31 @@ def _items_of(start: Extract) -> Value:
     return Value.of(start.code, start.type) if start.steps else start
 
 
-def _followed(scope: Scope, result: Result, segments: list[ast.Expr]) -> Result:
-    w, is_from_steps = scope.w, False
+def _followed(scope: Scope, result: Result, segments: list[ast.Expr], is_sorted: bool = True) -> Result:
+    if owners := _attribute_owners(scope, result, segments):
+        result, segments = owners, segments[1:]
+    is_from_steps, is_distinct = False, result.type.order >= Order.SORTED
     for segment in _shortened(segments):
-        is_step = isinstance(segment, ast.Step)
-        if is_from_steps and not (isinstance(segment, ast.Step) and segment.axis in _WITHOUT_REPEATS):
-            result = _sorted(w, result)
+        keeps_distinct = isinstance(segment, ast.Step) and segment.axis in _WITHOUT_REPEATS
+        if is_from_steps and not keeps_distinct:
+            result = _sorted(scope, result)
         result = _stepped(scope, result, segment) if isinstance(segment, ast.Step) else _mapped(scope, result, segment)
-        is_from_steps = is_step
-    return _sorted(w, result) if is_from_steps else result
+        is_from_steps = isinstance(segment, ast.Step)
+        is_distinct = (is_distinct and keeps_distinct) or result.type.order >= Order.SORTED
+    return _sorted(scope, result) if is_from_steps and (is_sorted or not is_distinct) else result
 
 
-def _segments(node: ast.Expr) -> list[ast.Expr]:
+def _attribute_owners(scope: Scope, start: Result, segments: list[ast.Expr]) -> Result | None:
+    """For `//@a`, the index has the elements that are worth looking at."""
+    match segments:
+        case [first, ast.Step() as step, *_] if first == BELOW and (key := Selector.of(step).attribute_key):
+            if scope.unit.is_indexed and isinstance(start, Value) and start.type.is_one and start.offers(ROOT):
+                owners = py("ev.index.having({}, {})", start.form(ROOT), scope.w.constant(key))
+                return iterating(scope.w, owners, types.many([Element], Order.SORTED))
+    return None
+
+
+def segments_of(node: ast.Expr) -> list[ast.Expr]:
     """Splits a path at its slashes."""
     segments = []
     while isinstance(node, ast.Path):
@@ -98,18 +115,24 @@ def _segments(node: ast.Expr) -> list[ast.Expr]:
 
 
 def _shortened(segments: list[ast.Expr]) -> Iterator[ast.Expr]:
-    """`//a` is `descendant::a`, unless a predicate counts; and only elements have attributes."""
+    """`//a` is `descendant::a`, unless a predicate counts, and so for `//(a | b)`. Only elements have attributes."""
     for before, segment, after in zip([None, *segments], segments, [*segments[1:], None], strict=False):
-        if segment == _BELOW and isinstance(after, ast.Step) and after.axis == "attribute":
-            yield replace(_BELOW, test=ast.NameTest(None, None))
-        elif before == _BELOW and isinstance(segment, ast.Step) and _is_plain_child(segment):
-            yield replace(segment, axis="descendant")
-        elif segment != _BELOW or not (isinstance(after, ast.Step) and _is_plain_child(after)):
+        if segment == BELOW and isinstance(after, ast.Step) and after.axis == "attribute":
+            yield replace(BELOW, test=ast.NameTest(None, None))
+        elif before == BELOW and (descendants := _as_descendants(segment)):
+            yield descendants
+        elif segment != BELOW or not _as_descendants(after):
             yield segment
 
 
-def _is_plain_child(step: ast.Step) -> bool:
-    return step.axis == "child" and not any(map(is_positional, step.predicates))
+def _as_descendants(node: ast.Expr | None) -> ast.Expr | None:
+    match node:
+        case ast.Step("child", _, predicates) if not any(map(is_positional, predicates)):
+            return replace(node, axis="descendant")
+        case ast.SetOperation("union", left, right):
+            first, second = _as_descendants(left), _as_descendants(right)
+            return replace(node, left=first, right=second) if first and second else None
+    return None
 
 
 def _node(w: Writer, item: Value, code: str) -> Value:
@@ -128,7 +151,8 @@ def _from_node(scope: Scope, node: Value, step: ast.Step) -> Result:
 
 def _stepped(scope: Scope, source: Result, step: ast.Step) -> Result:
     w = scope.w
-    is_cheap = isinstance(source, Flow) and step.axis in _WITHOUT_REPEATS and len(source.exits) == 1
+    is_one_loop = len(source.exits) == 1 if isinstance(source, Flow) else scope.unit.is_indexed
+    is_cheap = is_one_loop and step.axis in _WITHOUT_REPEATS
     loop = each(w, source, timed=not is_cheap)
     with w.inside(loop.hole):
         inner = _from_node(scope, _node(w, loop.item, "XPTY0019"), step)
@@ -149,11 +173,11 @@ def _order_after(source: Order, axis: str, selection: Type) -> Order:
 
 def _mapped(scope: Scope, source: Result, right: ast.Expr) -> Result:
     """Compiles `source/right`, where `right` is no step."""
-    w = scope.w
+    w, is_walked = scope.w, scope.optimize and not scope.unit.is_indexed
     loop, inner = focused_loop(scope, source, focus_use(right))
     with w.inside(loop.hole):
         item = _node(w, loop.item, "XPTY0019")
-        tags = _child_tags(right) if scope.optimize and item.type.is_only(Element) else None
+        tags = _child_tags(right) if is_walked and item.type.is_only(Element) else None
         if tags:
             children = py("{}.iterchildren({})", item.code, commas(map(w.constant, tags)))
             found: Result = iterating(w, children, types.many([Element], Order.PEERS))
@@ -165,7 +189,7 @@ def _mapped(scope: Scope, source: Result, right: ast.Expr) -> Result:
     if result.type.within(ATOMIC_CLASSES) or not result.type.many:
         return result
     if result.type.within(NODE_CLASSES):
-        return _sorted(w, result)
+        return _sorted(scope, result)
     return computed(w, w.call(paths.nodes_or_values, collected(w, result).code), result.type.of(result.type.classes))
 
 
@@ -179,8 +203,10 @@ def _child_tags(node: ast.Expr) -> list[str] | None:
     return [tag] if tag else None
 
 
-def _sorted(w: Writer, nodes: Result) -> Result:
+def _sorted(scope: Scope, nodes: Result) -> Result:
     if nodes.type.order >= Order.SORTED or not nodes.type.classes:
         return nodes
-    code = w.call(paths.in_document_order, collected(w, nodes).code)
+    w = scope.w
+    sort = py("ev.index.in_document_order") if scope.unit.is_indexed else w.helper(paths.in_document_order)
+    code = called(sort, collected(w, nodes).code)
     return computed(w, code, replace(nodes.type, order_of_many=Order.SORTED))

@@ -14,6 +14,7 @@ from dqlang.semantics.declared_types import node_type
 from dqlang.xdm import axes
 from dqlang.xdm.axes import NodeTest
 from dqlang.xdm.nodes import NODE_CLASSES, Attribute, Element, child_texts
+from dqlang.xdm.trees import HOLDER
 
 _ORDER = {
     **dict.fromkeys(("child", "attribute", "following-sibling"), Order.PEERS),
@@ -70,12 +71,24 @@ class Selector:
 def selected(scope: Scope, node: Value, selector: Selector) -> Result:
     """Returns the selected nodes, in the direction of the axis."""
     w = scope.w
+    if scope.unit.is_indexed and (indexed := _through_index(w, node, selector)):
+        return indexed
     if scope.optimize and (direct := _through_lxml(w, node, selector)):
         return direct
     found = w.call(axes.AXES[selector.axis], node.code, w.constant(selector.test))
     if selector.further:
         found = py("filter({}.matches, {})", w.constant(node_type(selector.further)), found)
     return iterating(w, found, selector.type)
+
+
+def _through_index(w: Writer, node: Value, selector: Selector) -> Result | None:
+    if not (selector.tag and (name := selector.test.key)):
+        return None
+    if selector.axis == "descendant" and node.offers(ROOT):
+        return iterating(w, py("ev.index.named({}, {})", node.form(ROOT), w.constant(name)), selector.type)
+    if selector.axis == "child" and not node.offers(ROOT):
+        return computed(w, py("ev.children[{}].get({}, ())", node.code, w.constant(name)), selector.type)
+    return None
 
 
 def _through_lxml(w: Writer, node: Value, selector: Selector) -> Result | None:
@@ -88,12 +101,22 @@ def _through_lxml(w: Writer, node: Value, selector: Selector) -> Result | None:
         return None
     if tag and axis in _ELEMENTS_BY_TAG:
         return iterating(w, py(_ELEMENTS_BY_TAG[axis], node.code, w.constant(tag.encode())), selector.type)
+    if tag and selector.test.key not in (None, HOLDER) and axis in ("self", "parent", "ancestor"):
+        return _upwards(w, node, selector)
     if axis == "child" and selector.test.kind == "text":
         element, test = w.let(node.code), w.constant(selector.test)
         texts = on_demand(w, lambda: w.call(child_texts, element))
         items = on_demand(w, lambda: py("list({})", w.call(axes.child, element, test)))
         return Value.in_forms(selector.type, {FormKind.TEXT: texts, FormKind.ITEM: items})
     return _attribute(w, w.let(node.code), selector.attribute_key) if selector.attribute_key else None
+
+
+def _upwards(w: Writer, element: Value, selector: Selector) -> Result:
+    name = w.constant(selector.tag)
+    if selector.axis == "ancestor":
+        return iterating(w, py("{}.iterancestors({})", element.code, name), selector.type)
+    found = w.let(element.code if selector.axis == "self" else py("{}.getparent()", element.code))
+    return provided(w, py("{} is not None and {}.tag == {}", found, found, name), Value.of(found, types.ELEMENT))
 
 
 def _root_element(w: Writer, document: Value, test: NodeTest) -> Result:

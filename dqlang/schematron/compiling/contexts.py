@@ -1,0 +1,105 @@
+"""Turns a match pattern into tests of the node that it is tried on, which look upwards from there."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dqlang import ast, functions
+from dqlang.compiler.paths.steps import Selector
+from dqlang.compiler.values import types
+from dqlang.schematron.compiling.nodes import DOCUMENT, PARENT, Definition, Lifetime, Membership, Shared, call
+from dqlang.schematron.model import MatchPattern, PathPattern, SelectionPattern
+from dqlang.semantics.results import is_positional, uses_position
+from dqlang.xdm.axes import ANY_NODE, NodeTest
+from dqlang.xdm.nodes import NODE_CLASSES, Element
+
+_OF_NAME = ("name", "local-name", "namespace-uri")
+_OF_STRINGS = (
+    *("not", "true", "false", "contains", "starts-with", "ends-with", "matches", "substring", "substring-before"),
+    *("substring-after", "string-length", "upper-case", "lower-case", "concat", "tokenize"),
+)
+_UNDER_DOCUMENT = ast.Step("parent", ast.KindTest("document-node"))
+
+
+class ContextTests(NamedTuple):
+    """Context tests are a match pattern in the parts that a `Candidate` has."""
+
+    classes: frozenset[type]
+    own: NodeTest = ANY_NODE
+    parent: NodeTest | None = None
+    by_name: ast.Expr | None = None
+    remainder: ast.Expr | None = None
+
+
+def context_tests(pattern: MatchPattern, *, optimize: bool) -> ContextTests:
+    if isinstance(pattern, SelectionPattern):
+        selected = Shared(Definition(ast.SimpleMap(DOCUMENT, pattern.nodes), Lifetime.DOCUMENT))
+        return ContextTests(NODE_CLASSES, remainder=Membership(ast.ContextItem(), selected, by_identity=True))
+    if not pattern.steps:
+        return ContextTests(types.DOCUMENT.classes)
+    last = pattern.steps[-1].step
+    selector = Selector.of(last)
+    conditions = [_own_test(last)] * bool(selector.further) + _predicates(last)
+    by_name, parent = [], None
+    above = _above(pattern, len(pattern.steps) - 1)
+    if optimize and selector.type.is_only(Element):
+        by_name = [condition for condition in conditions if _needs_only_name(condition)]
+        conditions = [condition for condition in conditions if not _needs_only_name(condition)]
+    if optimize and above and above.axis == "parent" and not Selector.of(above).further:
+        parent = Selector.of(above).test
+        above = above if above.predicates else None
+    return ContextTests(selector.type.classes, selector.test, parent, _all(by_name), _all([*conditions, above]))
+
+
+def _above(pattern: PathPattern, index: int) -> ast.Step | None:
+    """The step from a node that matches the step at `index` to the one that must match the step before."""
+    is_deep = pattern.steps[index].follows_double_slash
+    if index == 0:
+        return _UNDER_DOCUMENT if pattern.is_rooted and not is_deep else None
+    step, further = pattern.steps[index - 1].step, _above(pattern, index - 1)
+    predicates = (*_predicates(step), *filter(None, [further]))
+    if step.axis == "attribute":  # An attribute is nothing's parent.
+        predicates = (call("false"),)
+    elif isinstance(step.test, ast.KindTest):  # The document is nothing's child.
+        predicates = (PARENT, *predicates)
+    return replace(step, axis="ancestor" if is_deep else "parent", predicates=predicates)
+
+
+def _own_test(step: ast.Step) -> ast.Expr:
+    return replace(step, axis="self", predicates=())
+
+
+def _predicates(step: ast.Step) -> list[ast.Expr]:
+    """The conditions under which a node that passes a step's test also passes its predicates."""
+    if any(map(_may_count, step.predicates)):
+        return [call("exists", ast.SetOperation("intersect", ast.ContextItem(), ast.Path(PARENT, step)))]
+    return [call("boolean", part) for predicate in step.predicates for part in _conjuncts(predicate)]
+
+
+def _may_count(predicate: ast.Expr) -> bool:
+    builtin = functions.builtin_of(predicate)
+    return uses_position(predicate) if builtin and builtin.returns == "xs:string" else is_positional(predicate)
+
+
+def _conjuncts(test: ast.Expr) -> Iterator[ast.Expr]:
+    if isinstance(test, ast.Logical) and test.operator == "and":
+        for operand in test.operands:
+            yield from _conjuncts(operand)
+    else:
+        yield test
+
+
+def _needs_only_name(node: ast.Node) -> bool:
+    match node:
+        case ast.FunctionCall(_, () | (ast.ContextItem(),)) if ast.is_call(node, ast.FN, *_OF_NAME):
+            return True
+        case ast.FunctionCall(_, arguments) if ast.is_call(node, ast.FN, "boolean", *_OF_STRINGS):
+            builtin = functions.builtin_of(node)
+            return builtin is not None and not builtin.focus_use and all(map(_needs_only_name, arguments))
+    parts = ast.Literal | ast.Logical | ast.Comparison | ast.Arithmetic | ast.SequenceExpr
+    return isinstance(node, parts) and all(map(_needs_only_name, ast.children(node)))
+
+
+def _all(conditions: Sequence[ast.Expr | None]) -> ast.Expr | None:
+    given = tuple(filter(None, conditions))
+    return ast.Logical("and", given) if len(given) > 1 else next(iter(given), None)

@@ -1,0 +1,184 @@
+"""Compiles the expressions of `nodes`. Importing this module registers them with the compiler."""
+
+import itertools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from dqlang import ast
+from dqlang.compiler.core.conversions import atomized, exists
+from dqlang.compiler.core.scope import FocusValues, Scope, compiles
+from dqlang.compiler.core.unit import Unit
+from dqlang.compiler.python.code import EV, Code, Identifier, called, joined, py
+from dqlang.compiler.python.statements import Assign, If, Return
+from dqlang.compiler.values import types
+from dqlang.compiler.values.flows import Result, append, collected, each, iterating, provided
+from dqlang.compiler.values.forms import TEXT, Value, as_sequence, computed, sequence, spelled
+from dqlang.compiler.values.types import Type
+from dqlang.errors import Diagnostics
+from dqlang.schematron.compiling.nodes import KeyedNodes, Lifetime, Membership, PathCount, Shared, SharedNodes
+from dqlang.schematron.model import CURRENT
+from dqlang.schematron.running.shared_nodes import by_key, gathered, with_key
+from dqlang.semantics.model import SemanticModel
+from dqlang.xdm.atomic import STRING_CLASSES, Untyped
+from dqlang.xdm.collations import CODEPOINT
+
+_TEXTS = STRING_CLASSES | {Untyped}
+_LEFT, _RIGHT = (ast.Name(CURRENT.uri, local, None) for local in ("left", "right"))
+_Body = Callable[[Scope, ast.Expr], Value]
+"""Writes the code for a definition's body, in one of the representations that consumers want."""
+
+
+@dataclass(frozen=True)
+class _Function:
+    name: Identifier
+    type: Type
+    number: int
+
+
+class RuleSetUnit(Unit):
+    """A rule set's unit also holds the functions of its shared expressions."""
+
+    def __init__(self, model: SemanticModel, *, optimize: bool) -> None:
+        super().__init__(model, lambda _: None, Diagnostics(), optimize=optimize, is_indexed=optimize)
+        self.shared: dict[Hashable, _Function] = {}
+        self.constants = self.writer.constant({})
+        """Holds the values of those that are the same for all documents, by number."""
+
+
+def _unit(scope: Scope) -> RuleSetUnit:
+    assert isinstance(scope.unit, RuleSetUnit)
+    return scope.unit
+
+
+def on_node(scope: Scope, node: Value) -> Scope:
+    """Returns the scope with the node as its context item and as `current()`."""
+    return scope.binding(CURRENT, node).focused(FocusValues(node))
+
+
+@compiles(Shared)
+def _shared(scope: Scope, node: Shared) -> Value:
+    return _kept(scope, node, Scope.value)
+
+
+@compiles(SharedNodes)
+def _shared_nodes(scope: Scope, node: SharedNodes) -> Result:
+    nodes = _kept(scope, node, _lazily_failing)
+    return iterating(scope.w, nodes.code, nodes.type)
+
+
+def _lazily_failing(scope: Scope, body: ast.Expr) -> Value:
+    w = scope.w
+    with w.function(1) as fill:
+        result = scope.result(body)
+        loop = each(w, result)
+        with w.inside(loop.hole):
+            append(w, fill.parameters[0], loop.item.code)
+    return computed(w, w.call(gathered, fill.name, EV, *fill.captured), result.type.or_empty)
+
+
+@compiles(KeyedNodes)
+def _keyed_nodes(scope: Scope, node: KeyedNodes) -> Result:
+    w = scope.w
+    nodes = _kept(scope, node.nodes, _lazily_failing)
+    candidates = w.variable(nodes.code)
+    if _is_exact(scope):
+        index = _kept(scope, node.keys, _by_key).code
+        with w.block(If(index)):
+            probes = sequence(w, _atoms(scope, node.probe))
+            w.add(Assign(candidates, w.call(with_key, index, probes, candidates)))
+    return iterating(w, candidates, nodes.type)
+
+
+def _by_key(scope: Scope, body: ast.Expr) -> Value:
+    assert isinstance(body, ast.SimpleMap)
+    w = scope.w
+    with w.function(1) as fill:
+        loop = each(w, scope.result(body.left), timed=True)
+        with w.inside(loop.hole):
+            keys = sequence(w, _atoms(scope.focused(FocusValues(loop.item)), body.right))
+            append(w, fill.parameters[0], py("({}, {})", loop.item.code, keys))
+    return computed(w, w.call(by_key, w.call(gathered, fill.name, EV, *fill.captured)), types.one(dict).or_empty)
+
+
+@compiles(Membership)
+def _membership(scope: Scope, node: Membership) -> Result:
+    w = scope.w
+    if node.by_identity:
+        nodes = _kept(scope, node.collection, _node_set)
+        return computed(w, py("{} in {}", scope.value(node.item).code, nodes.code), types.BOOLEAN)
+    items = atomized(w, scope.result(node.item))
+    if items.type.within(_TEXTS) and _function(scope, node.collection, _atoms).type.within(_TEXTS) and _is_exact(scope):
+        return _among_texts(scope, items, node.collection)
+    inner = scope.binding(_LEFT, collected(w, items)).binding(_RIGHT, _kept(scope, node.collection, _atoms))
+    return inner.result(ast.Comparison("=", ast.VariableRef(_LEFT), ast.VariableRef(_RIGHT)))
+
+
+def _among_texts(scope: Scope, items: Result, collection: Shared) -> Value:
+    w = scope.w
+    loop = each(w, items)
+    with w.inside(loop.hole):
+        test = py("{} in {}", spelled(w, loop.item, TEXT), _kept(scope, collection, _text_set).code)
+        found = provided(w, test, loop.item)
+    return computed(w, exists(w, loop.giving(w, found)), types.BOOLEAN)
+
+
+def _is_exact(scope: Scope) -> bool:
+    return scope.prolog.static.collation() is CODEPOINT
+
+
+def _atoms(scope: Scope, body: ast.Expr) -> Value:
+    return collected(scope.w, atomized(scope.w, scope.result(body)))
+
+
+def _text_set(scope: Scope, body: ast.Expr) -> Value:
+    texts = _atoms(scope, body)
+    return _as_set(scope, spelled(scope.w, texts, TEXT), texts.type)
+
+
+def _node_set(scope: Scope, body: ast.Expr) -> Value:
+    nodes = scope.value(body)
+    return _as_set(scope, nodes.code, nodes.type)
+
+
+def _as_set(scope: Scope, items: Code, type: Type) -> Value:
+    return computed(scope.w, py("frozenset({})", as_sequence(scope.w, items, type)), types.one(frozenset))
+
+
+def _function(scope: Scope, node: Shared, write: _Body, argument: Value | None = None) -> _Function:
+    """Returns the function for a definition, and writes it on the first request."""
+    w, unit = scope.w, _unit(scope)
+    if node.argument and not argument:
+        argument = scope.value(node.argument)
+    key = node.definition, write, argument and argument.type
+    if key not in unit.shared:
+        with w.function(bool(argument)) as function:
+            inner = Scope(unit, scope.prolog)
+            if argument:
+                inner = on_node(inner, Value.of(function.parameters[0], argument.type))
+            value = write(inner, node.definition.body)
+            w.add(Return(value.code))
+        unit.shared[key] = _Function(function.name, value.type, len(unit.shared))
+    return unit.shared[key]
+
+
+def _kept(scope: Scope, node: Shared, write: _Body) -> Value:
+    """Writes the code that looks a value up, and computes it if it is not there."""
+    w = scope.w
+    argument = scope.value(node.argument) if node.argument else None
+    function = _function(scope, node, write, argument)
+    store = _unit(scope).constants if node.definition.lifetime is Lifetime.RULE_SET else py("ev.shared")
+    key = py("{}", function.number)
+    if node.owner:
+        key = w.let(py("({}, {})", key, scope.value(node.owner).code))
+    compute = called(function.name, EV, *([argument.code] if argument else []))
+    known = py("{}[{}] if {} in {} else {}.setdefault({}, {})", store, key, key, store, store, key, compute)
+    return computed(w, known, function.type)
+
+
+@compiles(PathCount)
+def _path_count(scope: Scope, node: PathCount) -> Value:
+    """Most paths that a rule set forbids or limits end in a parent and a child that the document has nowhere."""
+    w = scope.w
+    edges = (py("{} in ev.edges", w.constant(edge)) for edge in itertools.product(*node.steps[-2:]))
+    count = py("ev.index.count({}, {})", scope.value(node.start).code, w.constant(node.steps))
+    return computed(w, py("{} if {} else 0", count, joined(" or ", edges)), types.INTEGER)

@@ -1,0 +1,1 @@
+"""Runs a compiled rule set on a document."""

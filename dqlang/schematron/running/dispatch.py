@@ -1,0 +1,102 @@
+"""Finds the rules for the nodes of a document. Each node is visited once, and meets only the rules for its name."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from dqlang.errors import XQueryError
+from dqlang.runtime.failures import handler_for
+from dqlang.schematron.running.validation import Validation
+from dqlang.xdm import axes, nodes
+from dqlang.xdm.axes import NodeTest
+from dqlang.xdm.nodes import Attribute, Comment, Document, Element, Node, ProcessingInstruction, Text
+
+Test = Callable[[Validation, Node], bool]
+_ANY_ERROR = [[(None, None)]]
+_MAX_REMEMBERED = 5000
+_MAX_REMEMBERED_CHARACTERS = 1000
+
+
+class Candidate(NamedTuple):
+    """A candidate is one alternative of a rule's context. A node that passes all its tests matches."""
+
+    classes: frozenset[type]
+    own: NodeTest
+    parent: NodeTest | None
+    by_name: Test | None
+    """Gives the same for all elements of one name and prefix."""
+    remainder: Test | None
+    rule: Callable[[Validation, Node], None]
+
+    def admits_name(self, validation: Validation, node: Node) -> bool:
+        if type(node) not in self.classes or not self.own.matches(node):
+            return False
+        if self.parent and ((parent := nodes.parent(node)) is None or not self.parent.matches(parent)):
+            return False
+        return self.by_name is None or _holds(self.by_name, validation, node)
+
+
+_Choices = list[tuple[int, list[Candidate]]]
+"""The place of each pattern that may have a rule for a node, with the candidates that are left, in their order."""
+
+
+class Dispatcher:
+    """A dispatcher runs the patterns of one phase. It remembers the candidates for the names that it has met."""
+
+    def __init__(self, patterns: Sequence[Sequence[Candidate]]) -> None:
+        self._patterns = patterns
+        self._classes = frozenset[type]().union(*(each.classes for pattern in patterns for each in pattern))
+        self._choices: dict[Hashable, _Choices] = {}
+
+    def run(self, validation: Validation) -> None:
+        known = self._choices
+        for naming, alike in self._groups(validation):
+            choices = known.get(naming)
+            if choices is None:
+                choices = self._choose(validation, naming, alike[0])
+            for validation.pattern, candidates in choices:
+                for node in alike:
+                    if validation.budget.is_spent:
+                        validation.check_time()
+                    validation.node, validation.assertion = node, None
+                    for candidate in candidates:
+                        if candidate.remainder is None or _holds(candidate.remainder, validation, node):
+                            candidate.rule(validation, node)
+                            break
+
+    def _groups(self, validation: Validation) -> Iterator[tuple[Hashable, Sequence[Node]]]:
+        """Yields the nodes of the kinds that have rules, in groups that no test of names can tell apart."""
+        document = validation.document()
+        if Document in self._classes:
+            yield Document, [document]
+        yield from validation.index.by_naming.items()
+        if Attribute in self._classes:
+            for (_, name, _), elements in validation.index.by_naming.items():
+                for element in elements:
+                    for attribute in nodes.attributes(element):
+                        yield (Attribute, name, attribute.key), [attribute]
+        if not self._classes.isdisjoint((Text, Comment, ProcessingInstruction)):
+            for node in axes.descendant(document, axes.ANY_NODE):
+                if type(node) is not Element:
+                    parent = getattr(nodes.parent(node), "tag", None)
+                    yield (type(node), parent, getattr(node, "target", None)), [node]
+
+    def _choose(self, validation: Validation, naming: Hashable, node: Node) -> _Choices:
+        validation.check_time()
+        admitted = ([each for each in pattern if each.admits_name(validation, node)] for pattern in self._patterns)
+        choices = [(place, candidates) for place, candidates in enumerate(admitted) if candidates]
+        if len(self._choices) >= _MAX_REMEMBERED:
+            self._choices.clear()
+        if len(str(naming)) <= _MAX_REMEMBERED_CHARACTERS:
+            self._choices[naming] = choices
+        return choices
+
+
+def _holds(test: Test, validation: Validation, node: Node) -> bool:
+    """As in XSLT, a node for which a context's predicate fails does not match."""
+    try:
+        return test(validation, node)
+    except XQueryError as error:
+        if handler_for(error, _ANY_ERROR) is None:
+            raise
+        validation.depth = 0
+        return False
