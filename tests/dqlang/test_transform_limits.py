@@ -40,7 +40,8 @@ ENDLESS = """<xsl:template name="t"><xsl:param name="n"/><xsl:if test="$n > 0"><
   <xsl:call-template name="t"><xsl:with-param name="n" select="$n - 1"/></xsl:call-template>
   </xsl:for-each></xsl:if></xsl:template>"""
 GREEDY = """<xsl:template name="t"><xsl:param name="n"/><xsl:if test="string-length(string($n)) > 0">
-  <xsl:call-template name="t"><xsl:with-param name="n" select="concat($n, $n, $n, $n)"/></xsl:call-template>
+  <xsl:call-template name="t"><xsl:with-param name="n" select="concat($n, $n, $n)"/>
+  </xsl:call-template>
   </xsl:if></xsl:template>"""
 CALL = '<xsl:call-template name="t"><xsl:with-param name="n" select="number(/*)"/></xsl:call-template><done/>'
 
@@ -168,11 +169,15 @@ def test_the_time_of_all_calls_adds_up(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
 @both
 def test_a_greedy_stylesheet_fails_its_rule(tmp_path, version):
-    """The child's limit is lowered, since it takes seconds to fill the real one."""
-    transformed(stylesheet(version, ""))
+    """The child's limit is lowered, since it takes seconds to fill the real one. libxslt may blame a variable."""
+    processes._stop_idle()
+    text = stylesheet(version, CALL, GREEDY)
+    if version == "3.0":  # Saxon's `concat` shares its operands.
+        text = text.replace("concat($n, $n, $n)", "upper-case(concat($n, $n, 'a'))")
+    transformed(text, '"initial-template": QName("", "t")')
     child = processes._idle["libxslt" if version == "1.0" else "saxon"][-1]._process.pid
     assert resource.prlimit(child, resource.RLIMIT_DATA, (2**28, 2**28)) == (MEMORY_BYTES, MEMORY_BYTES)
-    assert outcomes(tmp_path, stylesheet(version, CALL, GREEDY), [1], 200) == ["DQLM0003"]
+    assert outcomes(tmp_path, text, [1], 200) in (["DQLM0003"], ["FOXT0003"])
 
 
 @both
