@@ -24,3 +24,6 @@ class Storage(Protocol):
 
     def settle(self) -> None:
         """Returns when the removals have taken effect everywhere, also in the tables and in the gateways."""
+
+    def catch_up(self) -> bool:
+        """Has the rules take the messages that wait now a few queues further. Gives `False` where no rule may run."""

@@ -18,6 +18,7 @@ Reason = Literal[
     "kept",
     "origin",
     "undecided",
+    "unprocessed",
     "holds-key",
     "notice",
     "client-rows",

@@ -1,7 +1,7 @@
 """Erases a slice in rounds of finding and removing, until a round finds nothing."""
 
+import sqlite3
 from collections.abc import Iterator
-from itertools import chain
 
 from demaq.client.interface import ApplicationClient
 from demaq.client.storage import Storage
@@ -22,38 +22,19 @@ from topology.units import SECOND, as_datetime, wall_clock
 MAX_ROUNDS = 50
 _ROUNDS_FOR_ALL = 2
 """These rounds take every message with the key. Later ones leave what has been sent since, so that the rounds end."""
+_ROUNDS_OF_WAITING = 10
+"""In these rounds, the erasure waits for the messages that were sent before it."""
 
 
 def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
     """Raises an `Error` unless all that it has found is removed. After an error, running it again finishes the job."""
-    application = client.application
-    _check(request, application)
-    key = SliceKey(client.compiled, request.slicing, request.key)
+    _check(request, client.application)
     with client.open_storage() as storage, scratch_database() as scratch:
-        census = Census(scratch, Inspector(application, key, frozenset(request.keep)))
-        verdicts, tally = Verdicts(scratch, census, application, request), Tally(scratch, application)
-
-        def survey(holdings: Iterator[Holding], until: int | None) -> None:
-            census.take(chain(_kept_replies(client), holdings))
-            verdicts.judge(until)
-            tally.count_round()
-
-        survey(_checking_kept_queues(storage.holdings(), request, application), None)
+        rounds = _Rounds(client, storage, scratch, request)
+        rounds.survey()
         if not request.dry_run:
-            _require_workers(storage)
-            try:
-                until = None
-                for number in range(1, MAX_ROUNDS + 1):
-                    _remove(client, storage, verdicts)
-                    until = client.now() if number == _ROUNDS_FOR_ALL else until
-                    survey(storage.holdings(), until)
-                    if not verdicts.has_work:
-                        break
-                else:
-                    raise Error(f"rules still make messages of the slice after {MAX_ROUNDS} rounds")
-            except Error as error:
-                raise Error(f"{error}; the erasure is not complete, so run it again") from None
-        removed, spared, left = tally.removed(), tally.spared(), list(tally.left())
+            rounds.run()
+        removed, spared, left = rounds.tally.removed(), rounds.tally.spared(), list(rounds.tally.left())
     spared += spared_rows(client, request.key, is_done=not request.dry_run)
     if request.dry_run:
         return Erasure(removed, spared, left, dry_run=True, gone_by=None)
@@ -62,29 +43,72 @@ def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
     return Erasure(removed, spared, left, dry_run=False, gone_by=as_datetime(gone_by))
 
 
-def _remove(client: ApplicationClient, storage: Storage, verdicts: Verdicts) -> None:
-    for ids in verdicts.replies():
-        client.erase_replies(ids)
-    for removal in verdicts.removals():
-        storage.remove(removal, Redaction(verdicts.is_erased))
-    storage.settle()
+class _Rounds:
+    def __init__(
+        self, client: ApplicationClient, storage: Storage, scratch: sqlite3.Connection, request: EraseRequest
+    ) -> None:
+        application, key = client.application, SliceKey(client.compiled, request.slicing, request.key)
+        self._client = client
+        self._storage = storage
+        self._began = client.now()
+        self._census = Census(scratch, Inspector(application, key, frozenset(request.keep)))
+        self._verdicts = Verdicts(scratch, self._census, application, request)
+        self.tally = Tally(scratch, application)
+        self._unknown_queues = set(request.keep) - application.queues.keys()
+        """The names to keep that have yet to turn out to be those of dynamic queues."""
 
+    def survey(self, until: int | None = None) -> None:
+        self._census.take(self._holdings())
+        for name in sorted(self._unknown_queues):
+            self._client.application.queue(name)
+        self._verdicts.judge(until)
+        self.tally.count_round()
 
-def _require_workers(storage: Storage) -> None:
-    try:
-        storage.require_workers()
-    except Error as error:
-        raise Error(f"{error}, so nothing has been erased; start the workers, and run this again") from None
+    def run(self) -> None:
+        """Goes on from the first survey."""
+        try:
+            self._storage.require_workers()
+        except Error as error:
+            raise Error(f"{error}, so nothing has been erased; start the workers, and run this again") from None
+        try:
+            self._repeat()
+        except Error as error:
+            raise Error(f"{error}; the erasure is not complete, so run it again") from None
 
+    def _repeat(self) -> None:
+        storage, verdicts, until = self._storage, self._verdicts, None
+        self._remove()
+        for number in range(2, MAX_ROUNDS + 1):
+            self.survey(until)
+            if number == _ROUNDS_FOR_ALL:
+                until = self._client.now()
+            if verdicts.has_work:
+                self._remove()
+            elif not (number <= _ROUNDS_OF_WAITING and verdicts.may_gain(self._began) and storage.catch_up()):
+                return
+        raise Error(f"rules still make messages of the slice after {MAX_ROUNDS} rounds")
 
-def _kept_replies(client: ApplicationClient) -> Iterator[Holding]:
-    return ((Location(Place.REPLIES, None, reply.queue, reply.id.encode()), reply) for reply in client.kept_replies())
+    def _remove(self) -> None:
+        for ids in self._verdicts.replies():
+            self._client.erase_replies(ids)
+        for removal in self._verdicts.removals():
+            self._storage.remove(removal, Redaction(self._verdicts.is_erased))
+        self._storage.settle()
+
+    def _holdings(self) -> Iterator[Holding]:
+        """The kept replies come last, since a message that is seen under way may have become one by then."""
+        for location, item in self._storage.holdings():
+            if isinstance(item, str):
+                self._unknown_queues.discard(item)
+            yield location, item
+        for reply in self._client.kept_replies():
+            yield Location(Place.REPLIES, None, reply.queue, reply.id.encode()), reply
 
 
 def _check(request: EraseRequest, application: Application) -> None:
     name, slicings = request.slicing, application.slicings
-    if name in application.queues:
-        own = " or ".join(application.queues[name].slicings + application.queues[name].copy_slicings)
+    if queue := application.queues.get(name):
+        own = " or ".join(queue.slicings + queue.copy_slicings)
         raise Error(f"{name} is a queue, which has no keys" + (f"; name its slicing {own}" if own else ""))
     if name not in slicings:
         raise Error(f"{application.name} has no slicing {name}{suggestion(name, slicings)}")
@@ -95,16 +119,3 @@ def _check(request: EraseRequest, application: Application) -> None:
     for queue in map(application.holder_of, request.keep):
         if queue.original:
             raise Error(f"{queue.name} is a copy, which stays with its original; keep {queue.original} instead")
-
-
-def _checking_kept_queues(
-    holdings: Iterator[Holding], request: EraseRequest, application: Application
-) -> Iterator[Holding]:
-    """A name that is not declared has to be that of a dynamic queue, which only the holdings can tell."""
-    unknown = set(request.keep) - application.queues.keys()
-    for location, item in holdings:
-        if isinstance(item, str):
-            unknown.discard(item)
-        yield location, item
-    for name in sorted(unknown):
-        application.queue(name)

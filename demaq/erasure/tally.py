@@ -35,6 +35,7 @@ _SPARED = f"""
 SELECT queue, place, CASE
     WHEN role = {Role.NOTICE} THEN 'notice'
     WHEN id IN descendants THEN iif(id IN kept, 'kept', 'derived')
+    WHEN holds_key AND could_return AND place = 'waiting' THEN 'unprocessed'
     WHEN id IN ancestors THEN 'origin'
     WHEN id IN undecided THEN 'undecided'
     WHEN holds_key OR role = {Role.DYNAMIC_QUEUE} THEN 'holds-key' END AS why, count(DISTINCT id)

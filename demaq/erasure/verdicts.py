@@ -109,6 +109,10 @@ class Verdicts:
         views = ("to_remove", "to_redact", "to_forget", "to_close", "to_destroy", "erased WHERE id NOT IN marked")
         return any(map(self._exists, views))
 
+    def may_gain(self, sent_by: int) -> bool:
+        """Whether a message waits that was sent by that time, and whose rules may yet add to the slice."""
+        return self._exists("held WHERE place = 'waiting' AND could_return AND sent <= ?", sent_by)
+
     def replies(self) -> Iterator[list[str]]:
         """The ids of the kept replies to forget. They are only a cache, so they go even where their message stays."""
         return self._portions("SELECT DISTINCT id FROM to_forget")
@@ -137,5 +141,5 @@ class Verdicts:
         while portion := rows.fetchmany(_AT_ONCE):
             yield [id for (id,) in portion]
 
-    def _exists(self, rows: str, *parameters: str) -> bool:
+    def _exists(self, rows: str, *parameters: object) -> bool:
         return self._scratch.execute(f"SELECT 1 FROM {rows} LIMIT 1", parameters).fetchone() is not None

@@ -36,7 +36,7 @@ class Location(NamedTuple):
     """Empty in a task's state and in an inbox."""
     key: bytes
     number: int = 0
-    """The seqno in a task's history, and otherwise the item's offset or position."""
+    """The seqno in a history, and the position in an inbox or an outbox."""
 
 
 Holding = tuple[Location, Item | None]

@@ -14,6 +14,7 @@ _REASONS: Mapping[Reason, str] = {
     "kept": "kept by --keep",
     "origin": "messages of the slice came from them",
     "undecided": "may stem from the slice, or from another of the same batch",
+    "unprocessed": "hold the key, and may add to the slice; erase again when they have been processed",
     "holds-key": "hold the key, but are not known to stem from the slice",
     "notice": "tell of the erasure; they go when they have been processed and delivered",
     "client-rows": "hold the key; remove them with `demaq change`",

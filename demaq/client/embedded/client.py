@@ -69,7 +69,7 @@ class EmbeddedClient(FolderClient):
         self._runtime.drain(timeout)
 
     def open_storage(self) -> nullcontext[FolderStorage]:
-        return nullcontext(FolderStorage(self._shared))
+        return nullcontext(FolderStorage(self._shared, runs_rules=True))
 
     def erase_replies(self, ids: Collection[str]) -> int:
         with self._shared.between_steps() as runtime:

@@ -1,10 +1,14 @@
-"""Reads all that a data folder holds, and removes from it what an erasure names. No rule runs here."""
+"""Reads all that a data folder holds, and removes from it what an erasure names."""
 
 from collections.abc import Iterator
 
 from demaq.client.embedded.shared_runtime import SharedRuntime
 from topology.erasure.holdings import Holding, Place, Removal
 from topology.erasure.redaction import Redaction
+from topology.formats.plan import Address
+from topology.formats.state import Progress
+
+_TURNS = 4
 
 
 class FolderStorage:
@@ -12,8 +16,9 @@ class FolderStorage:
 
     purge_seconds = 0.0
 
-    def __init__(self, shared: SharedRuntime) -> None:
+    def __init__(self, shared: SharedRuntime, *, runs_rules: bool) -> None:
         self._shared = shared
+        self._runs_rules = runs_rules
 
     def holdings(self) -> Iterator[Holding]:
         with self._shared.between_steps() as runtime, runtime.reading() as folder:
@@ -36,3 +41,17 @@ class FolderStorage:
         while runtime.home_progress.version.position < position or runtime.home_progress.is_filling:
             with self._shared.between_steps():
                 runtime.step_tables(position)
+
+    def catch_up(self) -> bool:
+        """A task takes the next record of its inbox only when it has no pending commands."""
+        for _ in range(_TURNS if self._runs_rules else 0):
+            ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._progress().items()}
+            while self._shared.step() and any(
+                progress.inbox < ends[task] + bool(progress.waiting) for task, (progress, _) in self._progress().items()
+            ):
+                pass
+        return self._runs_rules
+
+    def _progress(self) -> dict[Address, tuple[Progress, int]]:
+        with self._shared.between_steps() as runtime:
+            return runtime.progress()

@@ -94,7 +94,7 @@ class StoppedClient(FolderClient):
     @contextmanager
     def open_storage(self) -> Iterator[FolderStorage]:
         with self._runtime() as runtime:
-            yield FolderStorage(SharedRuntime(runtime))
+            yield FolderStorage(SharedRuntime(runtime), runs_rules=False)
 
     def erase_replies(self, ids: Collection[str]) -> int:
         own = self._database.store(None)

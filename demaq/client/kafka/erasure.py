@@ -75,10 +75,7 @@ class KafkaStorage:
                 records.append(Record(self._topics.outbox(location.queue), 0, location.key, None))
             elif partition := self._unread_history(location):
                 records.append(Record(*partition, location.key, None))
-        for location in removal.redacted:
-            if partition := self._unread_history(location):
-                records += self._redacted(partition, location, redaction)
-        connection.sender.send(records)
+        connection.sender.send([*records, *self._redacted(removal.redacted, redaction)])
         if any(location.place is Place.OUTBOX for location in removal.removed):
             self._leases_end = time.monotonic() + LEASE_SECONDS
 
@@ -88,6 +85,10 @@ class KafkaStorage:
             self._connection.sender.send(map(self._connection.inbox_record, Removal().commands(self._tasks)))
             self._await_tasks(self._cluster.ends(self._monitor.positions(self._monitor.progress())))
         time.sleep(max(0, self._leases_end - time.monotonic()))
+
+    def catch_up(self) -> bool:
+        self.settle()
+        return True
 
     def _await_tasks(self, ends: Mapping[Partition, int]) -> None:
         """A task takes the next record only when it has no pending commands, unless these wait for a fill."""
@@ -120,16 +121,17 @@ class KafkaStorage:
 
     def _histories(self) -> Iterator[Holding]:
         """Mirrors are holdings too, so it reads all partitions of a broadcast queue."""
+        deployment = self._connection.watch.latest
         owners = {
             (self._topics.history(queue), task.partition): (task, queue)
+            for queue in (*deployment.histories, *deployment.former_histories)
             for task in self._tasks
-            for queue in self._connection.context.histories(task.group)
+            if task.group == self._plan.placements[queue].group
         }
         for record in self._records({}, self._cluster.ends(owners)):
             task, queue = owners[record.topic, record.partition]
             if change := history_change(record, self._codec, queue):
-                number = change[0] if queue in self._task_histories else record.offset
-                yield Location(Place.HISTORY, task, queue, record.key or b"", number), change[1]
+                yield Location(Place.HISTORY, task, queue, record.key or b"", change[0]), change[1]
 
     def _outbox(self, queue: str) -> Iterator[Holding]:
         key, outbox = position_key(self._cluster, self._topics, queue), (self._topics.outbox(queue), 0)
@@ -148,10 +150,19 @@ class KafkaStorage:
             return None
         return self._topics.history(location.queue), location.task.partition
 
-    def _redacted(self, partition: Partition, location: Location, redaction: Redaction) -> Iterable[Record]:
-        records = list(self._records({partition: location.number}, {partition: location.number + 1}))
-        messages = (redaction.message(self._codec.message(record.value or b"")) for record in records)
-        return [Record(*partition, location.key, self._codec.encode(message)) for message in messages if message]
+    def _redacted(self, locations: Iterable[Location], redaction: Redaction) -> Iterable[Record]:
+        """The new records for those of the messages that are stored only in their topics."""
+        keys = {(partition, each.key) for each in locations if (partition := self._unread_history(each))}
+        if not keys:
+            return
+        latest = {
+            (partition, record.key): record.value
+            for record in self._records({}, self._cluster.ends({partition for partition, _ in keys}))
+            if (partition := (record.topic, record.partition), record.key) in keys
+        }
+        for (partition, key), value in latest.items():
+            if value and (message := redaction.message(self._codec.message(value))):
+                yield Record(*partition, key, self._codec.encode(message))
 
     def _records(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[Fetched]:
         for batch in self._connection.reader.between(starts, ends):
