@@ -76,7 +76,7 @@ class CompiledProgram:
     source: str = ""
 
     def setting(self, expression: ast.Expr) -> str:
-        """Evaluates a setting of a queue or a service."""
+        """Evaluates a setting of a queue, a service or a schedule."""
         return self.settings[id(expression)](Evaluation(None, None, time_ns() // 1000))
 
 
@@ -165,7 +165,7 @@ class _Linker:
             case ast.RelationDecl(name, source=ast.Ref(source)):
                 slicing = source if source in self._slicings else None
                 self._add(program.relations, name, replace(scope, slicing=slicing), declaration, relation_rows)
-            case ast.QueueDecl() | ast.ServiceDecl():
+            case ast.QueueDecl() | ast.ServiceDecl() | ast.ScheduleDecl():
                 for setting in _settings(declaration):
                     self._add(program.settings, id(setting), scope, history.plan(setting, declaration), _setting)
 
@@ -218,7 +218,10 @@ def _setting(scope: Scope, node: ast.Expr) -> Code:
     return text_or_empty(scope.w, present(scope.w, single_atomic(scope.focused(None), node, "a setting"), "a setting"))
 
 
-def _settings(declaration: ast.QueueDecl | ast.ServiceDecl) -> Iterator[ast.Expr]:
+def _settings(declaration: ast.QueueDecl | ast.ServiceDecl | ast.ScheduleDecl) -> Iterator[ast.Expr]:
+    if isinstance(declaration, ast.ScheduleDecl):
+        yield from filter(None, (declaration.cron, declaration.zone))
+        return
     if isinstance(declaration, ast.QueueDecl):
         yield from filter(None, (*declaration.schemas, *declaration.rule_sets, declaration.retain))
     yield from (option.value for option in declaration.options)

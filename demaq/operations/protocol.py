@@ -204,6 +204,18 @@ class TableSummary(Struct):
     rows: int
 
 
+class ScheduleStatus(Struct):
+    """A schedule with the occurrences of its latest and its next tick, in its zone. The next may be overdue."""
+
+    name: str
+    cron: str
+    zone: str
+    queue: str
+    last: datetime | None
+    next: datetime | None
+    """`None` until a worker has adopted the schedule."""
+
+
 class ApplicationStatus(Struct, tag="status"):
     """The answer to a `StatusRequest`."""
 
@@ -214,6 +226,7 @@ class ApplicationStatus(Struct, tag="status"):
     outboxes: dict[str, int]
     errors: list[OpenErrors]
     tables: list[TableSummary] = []
+    schedules: list[ScheduleStatus] = []
 
 
 class Listening(Struct, tag="listening"):

@@ -1,12 +1,22 @@
 """Reports an application's progress and its open errors."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from demaq.client.interface import ApplicationClient
 from demaq.operations.errors import error_view, find_errors, retried_among
-from demaq.operations.protocol import ApplicationStatus, GroupStatus, OpenErrors, TableSummary, TaskStatus
+from demaq.operations.protocol import (
+    ApplicationStatus,
+    GroupStatus,
+    OpenErrors,
+    ScheduleStatus,
+    TableSummary,
+    TaskStatus,
+)
 from topology.formats.plan import Address
+from topology.formats.schedules import ScheduleDefinition, ScheduleState
 from topology.formats.state import Progress
+from topology.schedules.cron import local_time
 from topology.units import as_datetime
 
 
@@ -26,7 +36,21 @@ def status(client: ApplicationClient) -> ApplicationStatus:
             for progress, _ in overall.tasks.values()
             for name, (table_status, size) in sorted(progress.tables.items())
         ],
+        schedules=list(
+            _schedules((progress for progress, _ in overall.tasks.values()), client.catalog.applied_schedules)
+        ),
     )
+
+
+def _schedules(tasks: Iterable[Progress], applied: Mapping[str, ScheduleDefinition]) -> Iterator[ScheduleStatus]:
+    """A schedule that has been removed is listed for as long as it owes ticks."""
+    states = {name: state for progress in tasks for name, state in progress.schedules.items()}
+    adopted = {name: state.periods[-1].definition for name, state in states.items() if state.periods}
+    for name, definition in sorted({**adopted, **applied}.items()):
+        state = states.get(name, ScheduleState())
+        times = (state.last_due, state.next_due if definition == adopted.get(name) else None)
+        last, upcoming = (local_time(time, definition.zone) if time else None for time in times)
+        yield ScheduleStatus(name, definition.cron, definition.zone, definition.queue, last, upcoming)
 
 
 def _task(address: Address, progress: Progress, lag: int) -> TaskStatus:

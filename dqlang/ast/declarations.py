@@ -208,6 +208,16 @@ class ClassDecl(NamedStatement):
 
 
 @node
+class ScheduleDecl(NamedStatement):
+    """A statement `create schedule NAME cron PATTERN [zone ZONE] into QUEUE`."""
+
+    keyword = "schedule"
+    cron: Expr
+    zone: Expr | None
+    queue: Ref
+
+
+@node
 class RouteDecl(Statement):
     """A statement `create route for QUEUE value EXPR`, which gives the key that partitions the queue."""
 

@@ -164,6 +164,23 @@ def _print_class(_: ExpressionPrinter, queue_class: ast.ClassDecl) -> str:
     return words("create class", queue_class.name, _formerly(queue_class), _mode(queue_class.persistent))
 
 
+def _schedule(p: Parser, start: int) -> ast.ScheduleDecl:
+    name = p.ncname("the schedule's name")
+    p.expect("cron")
+    cron = settings.setting(p)
+    if not (p.sees("zone") or p.sees("into")):
+        raise p.expected("`zone` or `into`", "zone", "into")
+    zone = settings.setting(p) if p.accept("zone") else None
+    p.expect("into")
+    return ast.ScheduleDecl(name, cron, zone, reference(p, "a queue"), position=p.span(start))
+
+
+def _print_schedule(printer: ExpressionPrinter, schedule: ast.ScheduleDecl) -> str:
+    zone = schedule.zone and f"zone {print_setting(printer, schedule.zone)}"
+    clauses = words(f"cron {print_setting(printer, schedule.cron)}", zone, _clause("into", schedule.queue))
+    return hanging(f"create schedule {schedule.name}", clauses)
+
+
 def _route(p: Parser, start: int) -> ast.RouteDecl:
     p.expect("for")
     return ast.RouteDecl(*_queue_and_value(p), position=p.span(start))
@@ -205,6 +222,7 @@ STATEMENTS = {
     ast.SlicingDecl.keyword: StatementSyntax(_slicing, _print_slicing),
     ast.RuleDecl.keyword: StatementSyntax(_rule, _print_rule),
     ast.ClassDecl.keyword: StatementSyntax(_class, _print_class),
+    ast.ScheduleDecl.keyword: StatementSyntax(_schedule, _print_schedule),
     ast.RouteDecl.keyword: StatementSyntax(_route, _print_route),
     ast.BroadcastDecl.keyword: StatementSyntax(_broadcast, _print_broadcast),
     ast.RelationDecl.keyword: StatementSyntax(tables.relation, tables.print_relation),

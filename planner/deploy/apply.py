@@ -1,6 +1,6 @@
 """Makes a cluster match a plan. It may be killed at any point, and run again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -9,7 +9,11 @@ from planner.deploy.journal import Journal
 from planner.deploy.migrating import DRAIN_SECONDS, migrate
 from planner.topics.admin import configure_topics, create_topics, delete_topics
 from planner.topics.records import register_reader, with_topic_records
+from topology.formats.codec import Codec
+from topology.formats.commands import DefineSchedules
+from topology.formats.records import Record
 from topology.kafka.connection import Cluster
+from topology.units import wall_clock
 
 __all__ = ["apply", "difference"]
 
@@ -34,8 +38,16 @@ def apply(
     changes.change.release_files(changes.base)
     wanted = with_topic_records(cluster, changes.compiled, wanted, changes.current, changes.missing)
     register_reader(cluster, wanted)
-    journal.record(wanted)
+    journal.record(wanted, _schedule_commands(changes))
     if wanted.obsolete:
         report("deleting the old topics")
         delete_topics(cluster, wanted.obsolete)
         journal.record(replace(wanted, obsolete=()))
+
+
+def _schedule_commands(changes: Difference) -> Iterator[Record]:
+    """Tells the task that runs the schedules of a change to them, unless a migration has written it into its state."""
+    wanted, (group, partition) = changes.wanted, changes.wanted.plan.scheduler
+    if not changes.migrates and wanted.schedules != (changes.current.schedules if changes.current else {}):
+        command = DefineSchedules(wall_clock(), wanted.schedules)
+        yield Record(wanted.topics.inbox(group), partition, None, Codec(wanted.plan.epoch).encode(command))

@@ -25,8 +25,10 @@ from topology.kafka.integrity import Damage, IntegrityCheck, refuse_damage
 from topology.migration.change import Change
 from topology.migration.losses import Loss, require_consent
 from topology.model.compiled import CompiledApplication
+from topology.model.schedules import schedule_definitions
 from topology.plans.folder import PlanFolder
 from topology.plans.secrets import require_secrets
+from topology.schedules.ticks import change_lines
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Difference:
     def lines(self) -> list[str]:
         """Describes the changes. The list is empty if the cluster is up to date."""
         damage = (f"accept that {found}" for found in self.damage)
-        return [*self._plan_lines(), *self._topic_lines(), *damage, *map(_discarded, self.losses)]
+        schedules = change_lines(self.current.schedules if self.current else {}, self.wanted.schedules)
+        return [*self._plan_lines(), *schedules, *self._topic_lines(), *damage, *map(_discarded, self.losses)]
 
     def require_consent(self, *, may_drain: bool = False) -> None:
         """Raises unless `drop` covers all that is lost or would be, but for what a drain may still avert."""
@@ -78,7 +81,7 @@ class Difference:
             yield "record the plan, and keep the topics"
         elif (old.plan, old.histories, old.fingerprint) != (new.plan, new.histories, new.fingerprint):
             yield "record the new plan, to which workers and gateways can roll one by one"
-        elif old != new:
+        elif replace(old, schedules=new.schedules) != new:
             yield "record the present topics and options"
         yield from _compared("group", _groups(old.plan), _groups(new.plan))
         yield from self.change.rename_lines()
@@ -128,6 +131,7 @@ def difference(
     owned = own_inputs(cluster, compiled.application, inputs, current.own_inputs if current else {}, current)
     obsolete = tuple(sorted(set(wanted.obsolete) - {topic.name for topic in specs}))
     wanted = replace(wanted, obsolete=obsolete, replication=chooser.replication, own_inputs=owned)
+    wanted = replace(wanted, schedules=schedule_definitions(compiled))
     existing = cluster.describe(topic.name for topic in specs)
     _require_partitions([spec for spec in specs if all(found.topic != spec.name for found in damage)], existing)
     predecessors = renamed_topics(current, wanted, change.renaming) if current else {}

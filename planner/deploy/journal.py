@@ -30,8 +30,9 @@ class Journal:
     def latest(self) -> Deployment | None:
         return decode_deployment(self._stored, self._topics.application) if self._stored else None
 
-    def record(self, deployment: Deployment) -> None:
-        self._commit(deployment.record())
+    def record(self, deployment: Deployment, commands: Iterable[Record] = ()) -> None:
+        """The `commands` go to their inboxes in the same transaction."""
+        self._commit(deployment.record(), commands)
 
     def record_stage(self, stage: Stage, obsolete: tuple[str, ...]) -> None:
         """Moves the recorded deployment to a stage of a migration."""
@@ -49,6 +50,6 @@ class Journal:
         if batch:
             self._writer.commit(batch)
 
-    def _commit(self, record: Record) -> None:
-        self._writer.commit([record])
+    def _commit(self, record: Record, others: Iterable[Record] = ()) -> None:
+        self._writer.commit([*others, record])
         self._stored = record.value

@@ -30,6 +30,7 @@ def explanation(planned: Planned) -> str:
             _keys(planned, [fragment for fragment in fragments if fragment.keys]),
             _races([fragment for fragment in fragments if fragment.races]),
             *map(paragraph, _hot_keys(planned)),
+            *map(paragraph, _schedules(planned)),
             *([applied_rewrites(planned)] if planned.form.applied else _advice(planned)),
         ]
     )
@@ -120,6 +121,14 @@ def _hot_keys(planned: Planned) -> Iterator[str]:
             if counts[hashed] > _HOT_SHARE * usage.count:
                 share, what = percent(counts[hashed], usage.count), "no key" if hashed == NO_KEY else "the same key"
                 yield f"Skew: {share} of the messages of {name} have {what}, and so share a partition."
+
+
+def _schedules(planned: Planned) -> Iterator[str]:
+    if schedules := planned.application.schedules.values():
+        listed = ", ".join(f"{schedule.name} into {schedule.queue.name}" for schedule in schedules)
+        advice = " The estimate gives their queues the load of any other; a profile has the real one."
+        text = f"The task {planned.plan.scheduler} runs the schedules: {listed}."
+        yield text + advice * planned.is_estimated
 
 
 def _verdict(first: Advice) -> str:

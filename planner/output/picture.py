@@ -7,6 +7,7 @@ import graphviz
 
 from dqlang.ast import QueueKind
 from dqlang.errors import Error, counted
+from dqlang.printer import print_expression
 from dqlang.tables.schema import TableKind
 from planner.output.report import placed_by
 from planner.output.text import percent
@@ -53,6 +54,7 @@ def drawing(planned: Planned) -> graphviz.Digraph:
         (source, target) for source, target in (*accesses(application), *mirrored) if source != target
     )
     linked = {name for pair in (*moves, *reads) for name in pair} | source_queues(application)
+    linked |= application.scheduled_queues
     linked.update(name for rule in application.rules.values() if rule.tables_read for name in rule.queues)
     arrows = Counter(target for _, target in moves if application.queues[target].kind is QueueKind.OUTGOING)
     named = [move for move in moves if arrows[move[1]] > _MAX_ARROWS_OUT]
@@ -80,8 +82,17 @@ def drawing(planned: Planned) -> graphviz.Digraph:
             graph.edge(nodes[source], nodes[target], **_ACCESS)
         elif source < target:
             graph.edge(nodes[source], nodes[target], dir="both", **_ACCESS)
+    _link_schedules(graph, application, nodes)
     _link_tables(graph, application, nodes)
     return graph
+
+
+def _link_schedules(graph: graphviz.Digraph, application: Application, queues: dict[str, str]) -> None:
+    for number, schedule in enumerate(application.schedules.values()):
+        node, cron = f"c{number}", _text(print_expression(schedule.cron))
+        label = f'<schedule {_text(schedule.name)}<br/><font point-size="10" color="#455a64">{cron}</font>>'
+        graph.node(node, label, shape="ellipse", style="filled", fillcolor=_FILLS["echo"])
+        graph.edge(node, queues[schedule.queue.name])
 
 
 def _table_nodes(application: Application) -> dict[str, str]:

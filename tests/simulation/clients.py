@@ -58,11 +58,12 @@ class Clients:
             self.produce(self.lane(queue), xml)
 
     def submit(self, submission):
-        (group, partition), command = self.context.router.route(submission)
-        message = command.message
-        self._world.note(f"send to {group}.{partition}", message.queue, message.retry, message.body)
+        self.command(*self.context.router.route(submission))
+
+    def command(self, task, command):
+        self._world.note(f"send to {task}", command)
         self._world.kafka.append(
-            Record(self._world.topics.inbox(group), partition, None, self.context.codec.encode(command))
+            Record(self._world.topics.inbox(task.group), task.partition, None, self.context.codec.encode(command))
         )
 
     def change(self, make_batch):

@@ -90,6 +90,6 @@ class Run:
                 task.commit()
                 self.committed = task.positions()
                 world.note(f"{self.address} on {self.machine.name} commits", self.committed)
-            elif not (task.progress.timers or task.progress.is_filling):
+            elif not (task.progress.timers or task.progress.next_tick or task.progress.is_filling):
                 self.idle_at = task.exhausted_at()
             yield

@@ -29,6 +29,15 @@ def test_the_guarantees_hold_under_every_kind_of_fault(first):
     assert faults.keys() >= FAULTS
 
 
+def test_each_occurrence_of_a_changing_schedule_gives_one_tick():
+    faults = Counter()
+    for seed in range(20):
+        world = World(seed, workload=WORKLOADS["schedules"])
+        world.play()
+        faults += world.faults
+    assert faults.keys() >= {"zombie", "rebalance", "lost disk", "stale disk", "outage"}
+
+
 @pytest.mark.parametrize("seed", [6, 7, 8])
 def test_a_seed_replays(seed, capsys):
     traces = []

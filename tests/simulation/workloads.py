@@ -6,11 +6,13 @@ from tests.simulation.books.workload import Bookkeeping
 from tests.simulation.ledger import Ledger
 from tests.simulation.market import bugs as market_bugs
 from tests.simulation.market.workload import PARTS, Market, only
+from tests.simulation.schedules import Schedules
 
 WORKLOADS = {
     "ledger": Ledger,
     "market": Market,
     "books": Bookkeeping,
+    "schedules": Schedules,
     **{name: only(part) for name, part in PARTS.items()},
 }
 BUGS = {

@@ -1,10 +1,11 @@
 """Describes what a data folder or a deployment holds, from its stored fingerprint alone."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from topology.formats.fingerprint import ApplicationFingerprint
 from topology.formats.messages import Message
+from topology.formats.schedules import ScheduleDefinition
 from topology.model.application import holder_of
 from topology.model.retention import Retention
 
@@ -20,6 +21,8 @@ class Catalog:
     fingerprint: ApplicationFingerprint
     assumed_retentions: Mapping[str, Retention]
     """Used if the fingerprint has no settings."""
+    applied_schedules: Mapping[str, ScheduleDefinition] = field(default_factory=dict)
+    """On Kafka: the schedules of the applied plan, which their task may not have adopted yet."""
 
     @property
     def original_histories(self) -> list[str]:

@@ -9,6 +9,7 @@ from itertools import chain
 from dqlang.tables.schema import Row
 from topology.formats.messages import DYNAMIC, Message, Package, Tagged
 from topology.formats.plan import Address
+from topology.formats.schedules import ScheduleDefinition
 
 _ID_BYTES = 32
 _OVERHEAD_BYTES = 300
@@ -196,6 +197,30 @@ class Erase(Tagged, tag=40, frozen=True):
         return (len(self.ids) + len(self.state_keys) + len(self.closed)) * _OVERHEAD_BYTES
 
 
+class ScheduleCommand(Tagged, frozen=True):
+    """A command for the task that runs the schedules."""
+
+    time: int
+
+    @property
+    def queue(self) -> None:
+        return None
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES
+
+
+class DefineSchedules(ScheduleCommand, tag=56, frozen=True):
+    """Makes these the application's schedules from `time` on. `planner apply` sends it."""
+
+    definitions: dict[str, ScheduleDefinition]
+
+
+class FireSchedules(ScheduleCommand, tag=57, frozen=True):
+    """Sends a portion of the ticks that are due by `time`."""
+
+
 class TableCommand(Tagged, frozen=True):
     """A command about relations and views, for the home task."""
 
@@ -304,6 +329,8 @@ Command = (
     | ForgetRetries
     | ForgetRetriesEverywhere
     | Erase
+    | DefineSchedules
+    | FireSchedules
     | ChangeRows
     | HistoryStep
     | FillRelation

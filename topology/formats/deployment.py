@@ -6,6 +6,7 @@ import msgspec
 
 from topology.formats.fingerprint import ApplicationFingerprint
 from topology.formats.plan import Plan
+from topology.formats.schedules import ScheduleDefinition
 
 DEPLOYMENT_KEY = b"deployment"
 FORMAT_MARK_KEY = b"format"
@@ -69,6 +70,8 @@ class DeploymentRecord(msgspec.Struct, frozen=True):
     """The epoch that plans of another format give this same layout, once such a plan has been applied."""
     generation: int = 0
     """The number of migrations that have led to this layout; see `topology.formats.tables.position_of`."""
+    schedules: dict[str, ScheduleDefinition] = {}
+    """The schedules as the task that runs them has last been told."""
 
 
 def at_stage(record: bytes, stage: Stage, obsolete: tuple[str, ...]) -> bytes:

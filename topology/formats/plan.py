@@ -79,6 +79,11 @@ class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.home and not 0 <= self.home.partition < partitions.get(self.home.group, 0):
             raise ValueError(f"the home is {self.home}, which is no task")
 
+    @property
+    def scheduler(self) -> Address:
+        """The task that runs the schedules. The intake's workers can check and route a message for any queue."""
+        return Address(self.intake, 0)
+
     def group(self, name: str) -> Group:
         return next(group for group in self.groups if group.name == name)
 

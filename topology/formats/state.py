@@ -3,6 +3,7 @@
 import msgspec
 
 from topology.formats.messages import Message, Tagged
+from topology.formats.schedules import ScheduleState
 from topology.formats.tables import TableStatus
 
 
@@ -45,6 +46,19 @@ class Progress(msgspec.Struct):
     """The echo queues whose timers have an index by message."""
     timer_index_cursor: bytes | None = None
     """While that index is being built: the key of the first timer that it may lack."""
+    schedules: dict[str, ScheduleState] = {}
+    """In the task that runs the schedules."""
+    is_firing_schedules: bool = False
+    """A `FireSchedules` waits in the task's inbox."""
+
+    @property
+    def next_tick(self) -> int | None:
+        """When the first schedule fires."""
+        return min((state.next_due for state in self.schedules.values() if state.next_due), default=None)
+
+    @property
+    def next_timer_or_tick(self) -> int | None:
+        return min((due for due in (self.next_due, self.next_tick) if due is not None), default=None)
 
 
 class StateKind:

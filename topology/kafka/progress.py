@@ -113,6 +113,8 @@ class ProgressMonitor:
                 return ends, f"task {address} has {found.waiting} messages waiting"
             if found.next_due is not None and found.next_due <= now:
                 return ends, f"task {address} has a timer due"
+            if found.next_tick is not None and found.next_tick <= now:
+                return ends, f"task {address} has a schedule due"
             if found.is_filling:
                 return ends, f"task {address} is filling relations or views"
         for (topic, number), stable in self._cluster.stable_ends(ends).items():

@@ -21,7 +21,8 @@ def may_go_unconsumed(queue: Queue, reply_queues: Collection[str]) -> bool:
 
 def unconsumed_error(message: Message, queue: Queue) -> InvalidMessage | None:
     """The refusal of a message that nothing consumes, for a queue whose messages `may_go_unconsumed`."""
-    is_change = queue.kind is QueueKind.BASIC and not message.is_error  # A batch's changes have no parent either.
+    # A batch's changes have no parent either, but unlike a tick they are not their own cause.
+    is_change = queue.kind is QueueKind.BASIC and not message.is_error and message.id != message.cause
     is_external = message.lineage.is_answer or not (message.lineage.parent or is_change)
     if not is_external or any(rule.slicing in message.keys for rule in queue.rules):
         return None

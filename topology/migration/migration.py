@@ -31,6 +31,7 @@ from topology.migration.history import NewHistory
 from topology.migration.losses import Loss, losses_of
 from topology.migration.placing import Placer
 from topology.migration.renames import refuse_merging
+from topology.migration.schedules import migrated_schedules
 from topology.migration.snapshot import Snapshot
 from topology.migration.tables import TableMigration
 from topology.model.compiled import CompiledApplication
@@ -75,6 +76,7 @@ class Migration:
         self._tables = TableMigration(snapshot, change, compiled.application.tables, scratch)
         self._erasures = WaitingErasures(snapshot.unprocessed())
         self._progress = {task: Progress() for task in plan.addresses()}
+        self._progress[plan.scheduler].schedules, lost_ticks = migrated_schedules(snapshot, compiled, now)
         orphans = Counter(name for _, name in snapshot.dynamic_queues() if not change.keeps_class(name))
         self.losses = [
             *self._sort_history(now),
@@ -83,6 +85,7 @@ class Migration:
             *losses_of(
                 "unprocessed message{}", self._lost(snapshot.unprocessed()), may_drain=True, takes_migration=True
             ),
+            *lost_ticks,
             *self._tables.losses,
         ]
         """All in the snapshot that has no place in the new layout."""

@@ -167,6 +167,7 @@ class Application:
     strata: tuple[ViewGroup, ...] = ()
     """The views, each group after those that it reads."""
     services: Mapping[str, Service] = field(default_factory=dict)
+    schedules: Mapping[str, ast.ScheduleDecl] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         assert self.effects.symbols.tree is self.program, "use with_program to edit the program"
@@ -193,6 +194,11 @@ class Application:
         renamable: list[ast.QueueDecl | ast.ClassDecl]
         renamable = [*(queue.declaration for queue in self.queues.values()), *self.classes.values()]
         return {former.name: declaration.name for declaration in renamable for former in declaration.formerly}
+
+    @cached_property
+    def scheduled_queues(self) -> frozenset[str]:
+        """The queues that schedules feed."""
+        return frozenset(schedule.queue.name for schedule in self.schedules.values())
 
     @property
     def symbols(self) -> SymbolTable:

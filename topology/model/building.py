@@ -42,6 +42,7 @@ def build_application(declared: Declarations, limits: Limits) -> Application:
         tables=declared.table_model.tables,
         strata=declared.table_model.strata,
         services={name: _service(found) for name, found in declared.of_kind(ast.ServiceDecl).items()},
+        schedules=declared.of_kind(ast.ScheduleDecl),
     )
 
 

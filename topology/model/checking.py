@@ -21,6 +21,7 @@ from topology.model.declarations import Declarations
 from topology.model.expression_checks import check_expressions
 from topology.model.limits import declared_limits
 from topology.model.rename_checks import check_former_names
+from topology.model.schedules import check_schedules
 from topology.model.sound_settings import compile_sound_settings
 from topology.model.statement_checks import check_reader, check_statement
 
@@ -78,7 +79,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
     references = [rule.declaration.errorqueue for rule in rules] + [queue.declaration.errorqueue for queue in queues]
     references += [queue.declaration.response for queue in queues if queue.kind is not QueueKind.INCOMING]
     fed = {ERRORS, *(reference.name for reference in references if reference)}
-    fed.update(application.changes_queues)
+    fed.update(application.changes_queues, application.scheduled_queues)
     fed.update(*(rule.queues_fed for rule in rules))
     for queue in queues:
         is_fed_otherwise = queue.kind is QueueKind.INCOMING or queue.original or queue.interface.is_remote
@@ -88,6 +89,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
 
 def _check_settings_and_paths(application: Application, settings: CompiledApplication, found: Diagnostics) -> None:
     settings.check_settings(found)
+    check_schedules(settings, found)
     if any(queue.declaration.schemas for queue in application.queues.values()):
         from topology.model.path_checks import check_paths  # It imports xmlschema.
 

@@ -16,6 +16,7 @@ from topology.model.application import ERRORS
 
 _MAX_NAME_LENGTH = 100
 RESERVED_NAME = re.compile(r"demaq(\..*)?")
+_WITH_OWN_NAMESPACE = (ast.RuleDecl, ast.ServiceDecl, ast.ScheduleDecl, ast.TableDecl)
 
 _Named = TypeVar("_Named", bound=ast.NamedStatement)
 _Kind = type[ast.NamedStatement]
@@ -24,8 +25,8 @@ _Kind = type[ast.NamedStatement]
 class Declarations:
     """Resolves the names of queues, slicings, classes, rules and tables, and reports those that are unknown or taken.
 
-    Rules, services and tables each have a namespace of their own, and all other kinds share one. A name that is
-    declared twice has its first declaration of each kind, so that its uses cause no further errors.
+    Rules, services, schedules and tables each have a namespace of their own, and all other kinds share one. A name
+    that is declared twice has its first declaration of each kind, so that its uses cause no further errors.
     """
 
     def __init__(self, program: ast.Program, effects: EffectAnalysis, diagnostics: Diagnostics) -> None:
@@ -96,7 +97,7 @@ class Declarations:
         return memberships
 
     def _declare(self, declaration: ast.NamedStatement) -> None:
-        name, is_shared = declaration.name, not isinstance(declaration, ast.RuleDecl | ast.ServiceDecl | ast.TableDecl)
+        name, is_shared = declaration.name, not isinstance(declaration, _WITH_OWN_NAMESPACE)
         first_of_kind = self._by_kind[type(declaration)].setdefault(name, declaration)
         first = self._shared.setdefault(name, declaration) if is_shared else first_of_kind
         if name == ERRORS and is_shared and not isinstance(declaration, ast.QueueDecl):

@@ -19,7 +19,7 @@ class MessageFlow(NamedTuple):
     source: str
     target: str
     rule: str = ""
-    """Empty for a message from outside, a copy, a change of a table and the response of an external service."""
+    """Empty for a message from outside, a tick, a copy, a change of a table and the response of an external service."""
 
 
 class Access(NamedTuple):
@@ -32,9 +32,9 @@ class Access(NamedTuple):
 def flows(application: Application) -> Iterator[MessageFlow]:
     """All flows but those of error messages. The messages of a `changes of` queue come from `HOME`."""
     for queue in application.queues.values():
-        if queue.kind is QueueKind.INCOMING:
+        if queue.kind is QueueKind.INCOMING or queue.name in application.scheduled_queues:
             yield MessageFlow(OUTSIDE, queue.name)
-        elif queue.response:
+        if queue.response and queue.kind is not QueueKind.INCOMING:
             yield MessageFlow(queue.name, queue.response)
         if queue.name in application.changes_queues:
             yield MessageFlow(HOME, queue.name)

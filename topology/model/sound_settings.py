@@ -38,6 +38,9 @@ class _Pruner:
         queues, services = self._application.queues.values(), self._application.services.values()
         sound: dict[int, ast.Declaration] = {id(queue.declaration): self._queue(queue.declaration) for queue in queues}
         sound |= {id(service.declaration): self._service(service.declaration) for service in services}
+        for schedule in self._application.schedules.values():
+            if self._kept(schedule.cron):
+                sound[id(schedule)] = replace(schedule, zone=self._kept(schedule.zone))
 
         def pruned(module: ast.Module) -> ast.Module:
             kept = (sound.get(id(one), one) for one in module.declarations if id(one) in sound or self._stays(one))

@@ -151,6 +151,12 @@ def _check_service(service: ast.ServiceDecl, declared: Declarations) -> None:
     _allow_only(Dependency.NONE, service, "a service's option", declared)
 
 
+@check_statement.register
+def _check_schedule(schedule: ast.ScheduleDecl, declared: Declarations) -> None:
+    _check_plain_target(schedule.queue, "the queue of a schedule", declared)
+    _allow_only(Dependency.NONE, schedule, "a schedule's setting", declared)
+
+
 def _check_plain_target(reference: ast.Ref, role: str, declared: Declarations) -> None:
     """The queue must take a message as it is."""
     queue = declared.resolve(reference, ast.QueueDecl)

@@ -12,7 +12,8 @@ from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
-from topology.formats.state import ordered, unordered
+from topology.formats.schedules import ScheduleDefinition
+from topology.formats.state import StateKind, ordered, unordered
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
@@ -21,6 +22,9 @@ from topology.migration.losses import Loss, losses_of, require_consent
 from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
+from topology.model.schedules import schedule_definitions
+from topology.schedules.ticks import change_lines, redefined
+from workers.embedded.folder_reader import stored_progress
 from workers.embedded.manifest import (
     filled_outboxes,
     generation_stores,
@@ -113,7 +117,10 @@ class FolderChange:
     def lines(self) -> list[str]:
         """Describes what `apply` would do, apart from its losses."""
         reindexing = [f"reindex {self._database.folder}"] if self.reindexes else []
-        return [*reindexing, *self._change.rename_lines(), *self._change.table_lines()]
+        states = (stored_progress(store).schedules for store in task_stores(self._database, self._manifest).values())
+        old = {name: state.definition for each in states for name, state in each.items() if state.definition}
+        schedules = change_lines(old, schedule_definitions(self._setup.context.compiled))
+        return [*reindexing, *self._change.rename_lines(), *self._change.table_lines(), *schedules]
 
     def losses(self, now: int) -> list[Loss]:
         with self._migration(now) as migration:
@@ -125,6 +132,7 @@ class FolderChange:
     def apply(self, now: int, drop: Collection[str]) -> None:
         """Writes the next generation beside the present one, and switches in one batch."""
         database, manifest, replaced = self._database, self._manifest, list[Store]()
+        schedules = schedule_definitions(self._setup.context.compiled)
         with self._migration(now) as migration:
             self.require_consent(self._losses(migration), drop)
             unfinished = generation_stores(database, manifest.generation + 1, manifest.unfinished)
@@ -141,6 +149,16 @@ class FolderChange:
         if self._setup.cluster:
             manifest.inputs = self._change.inputs()
         _commit(database, manifest, self._own, wiped=replaced)
+        self._define_schedules(schedules, now + manifest.clock_offset)
+
+    def _define_schedules(self, definitions: Mapping[str, ScheduleDefinition], now: int) -> None:
+        context = self._setup.context
+        store = task_stores(self._database, self._manifest)[context.plan.scheduler]
+        progress = stored_progress(store)
+        if (states := redefined(progress.schedules, definitions, now)) != progress.schedules:
+            progress.schedules = states
+            store.overlay[RowKind.STATE + StateKind.PROGRESS] = context.codec.encode(progress)
+            self._database.commit([store], sync=True)
 
     @contextmanager
     def _migration(self, now: int) -> Iterator[Migration | None]:

@@ -83,9 +83,13 @@ class FolderReader:
         return (message for store in self._stores.values() for message in _messages(store, name, key))
 
 
-def progress_and_backlog(store: Store) -> tuple[Progress, int]:
+def stored_progress(store: Store) -> Progress:
     saved = store.get(RowKind.STATE + StateKind.PROGRESS)
-    progress = ANY_LAYOUT.progress(saved) if saved else Progress()
+    return ANY_LAYOUT.progress(saved) if saved else Progress()
+
+
+def progress_and_backlog(store: Store) -> tuple[Progress, int]:
+    progress = stored_progress(store)
     return progress, sum(1 for _ in store.scan(RowKind.INBOX, ordered(progress.inbox)))
 
 

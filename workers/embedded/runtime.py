@@ -58,7 +58,7 @@ class Embedded:
         topic_queues = {queue.name for queue in queues if queue.kind is QueueKind.OUTGOING and queue.has_plain_topic}
         if setup.cluster:
             self.outbox_queues |= topic_queues
-        self._group_contexts = setup.group_contexts
+        self._setup = setup
         self._base_clock = clock
         self._lock = threading.RLock()
         self._arrived = threading.Event()
@@ -332,9 +332,7 @@ class Embedded:
         self._ledger = Ledger(FolderRows(self._own))
         stores = task_stores(database, manifest)
         self._tasks = {
-            task: EmbeddedTask(
-                self._group_contexts[task.group], task, store, self.now, self._crash_marks, manifest.generation
-            )
+            task: EmbeddedTask(self._setup, task, store, self.now, self._crash_marks, manifest.generation)
             for task, store in stores.items()
         }
         if self.context.plan.home:

@@ -10,8 +10,8 @@ from topology.formats.rows import RowKind
 from topology.formats.state import ordered, unordered
 from topology.formats.tables import Version, position_of
 from topology.units import Clock
+from workers.embedded.data_folder import Setup
 from workers.embedded.folder_reader import progress_and_backlog
-from workers.engine.context import TaskContext
 from workers.engine.crashes import CrashMarks
 from workers.engine.task import Task
 from workers.store.database import Store
@@ -40,12 +40,13 @@ class EmbeddedTask:
     """An embedded task is a task with its store, which also holds its inbox."""
 
     def __init__(
-        self, context: TaskContext, address: Address, store: Store, clock: Clock, marks: CrashMarks, generation: int
+        self, setup: Setup, address: Address, store: Store, clock: Clock, marks: CrashMarks, generation: int
     ) -> None:
+        context = setup.group_contexts[address.group]
         self._codec = context.codec
         self._generation = generation
         self.store = store
-        self.task = Task(context, address, store, context.histories(address.group), clock, marks)
+        self.task = Task(context, address, store, context.histories(address.group), clock, marks, setup.context)
         self.inbox_end = self.task.progress.inbox + progress_and_backlog(store)[1]
         self._steps_end = self._stored_steps_end() if self.task.home else 0
         """Behind this offset, the inbox holds no step but batches that have yet to be acknowledged."""

@@ -14,10 +14,12 @@ from topology.formats.commands import (
     CancelTimer,
     Command,
     CreateQueue,
+    DefineSchedules,
     DestroyQueue,
     Enqueue,
     EnqueueOnce,
     Erase,
+    FireSchedules,
     ForgetRetries,
     ForgetRetriesEverywhere,
     InboxRecord,
@@ -42,6 +44,7 @@ from workers.engine.components.expiry import Expiry
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.indexes import IndexCleaner
 from workers.engine.components.mirrors import MirrorPublisher, follow
+from workers.engine.components.schedules import Scheduler
 from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_COMMITS, CrashMarks
@@ -74,8 +77,9 @@ class Task:
         stored: Collection[str],
         clock: Clock,
         crash_marks: CrashMarks | None = None,
+        input_context: TaskContext | None = None,
     ) -> None:
-        """Keeps the history of the queues in `stored`."""
+        """Keeps the history of the queues in `stored`. `input_context` is the whole application, for schedules."""
         application, codec, derived = context.application, context.codec, context.compiled.code.derived
         self.address = address
         self._codec = codec
@@ -107,6 +111,7 @@ class Task:
             dynamic_queues=self._dynamic_queues,
             deduplicator=self.deduplicator,
         )
+        self._scheduler = Scheduler(input_context or context, address, progress, forwarder)
         mirrors = MirrorPublisher(context, address, progress)
         self.home = Home(context, TableStore(store), state, forwarder) if address == context.plan.home else None
         self._steps = context.plan.home and StepCoordinator(
@@ -129,6 +134,7 @@ class Task:
             self.deduplicator,
             self.eraser,
             timers,
+            self._scheduler,
             IndexCleaner(FormerIndexes(store, stored, derived)),
             mirrors,
             forwarder,
@@ -344,6 +350,10 @@ class Task:
                     self._forwarder.send(address, announcement)
             case Erase():
                 pass  # It stands in the place of an erased command.
+            case DefineSchedules():
+                self._scheduler.define(command)
+            case FireSchedules():
+                self._scheduler.fire(command)
             case TableCommand():
                 assert self._steps, "the application has relations"
                 self._steps.apply(command, now)

@@ -75,7 +75,7 @@ class ChangeloggedTask:
         """The producer has fenced, `ends` were asked after that, and the store has been read up to them."""
         context, address, topics = worker.context, store.address, worker.deployment.topics
         stored = context.accessed_histories(address.group)
-        self.task = Task(context, address, store.rows, stored, worker.clock, worker.crash_marks)
+        self.task = Task(context, address, store.rows, stored, worker.clock, worker.crash_marks, worker.input_context)
         self._worker = worker
         self._context = context
         self._address = address

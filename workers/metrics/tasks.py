@@ -128,12 +128,12 @@ def backlog_gauges(
     """The gauges of what the tasks of a process hold, and what they have still to do."""
     waiting = {address: found.waiting for address, found in progress.items()}
     timers = {address: found.timers for address, found in progress.items()}
-    overdue = {address: max(0, now - (found.next_due or now)) / SECOND for address, found in progress.items()}
+    overdue = {address: max(0, now - (found.next_timer_or_tick or now)) / SECOND for address, found in progress.items()}
     return [
         task_gauge("demaq_lag_records", "Records in a task's inputs that it has not processed.", lag),
         task_gauge("demaq_waiting_messages", "Messages that a task has made for itself and not processed.", waiting),
         task_gauge("demaq_timers", "Timers that have not fired.", timers),
-        task_gauge("demaq_timer_overdue_seconds", "How long the first timer has been due.", overdue),
+        task_gauge("demaq_timer_overdue_seconds", "How long the first timer or tick has been due.", overdue),
         GaugeMetricFamily("demaq_store_bytes", "The size of the data folder.", _size_of(data)),
     ]
 

@@ -49,7 +49,8 @@ def check(
     counts = {"queue": queues, "slicing": len(application.slicings), "rule": len(application.rules)}
     views = sum(table.kind is TableKind.VIEW for table in application.tables.values())
     of_tables = {"relation": len(application.tables) - views, "view": views, "service": len(application.services)}
-    counts |= {noun: count for noun, count in of_tables.items() if count}
+    optional = {"schedule": len(application.schedules), **of_tables}
+    counts |= {noun: count for noun, count in optional.items() if count}
     echo(f"{app}: ok ({', '.join(f'{n} {noun}' + 's' * (n != 1) for noun, n in counts.items())})")
 
 

@@ -89,7 +89,8 @@ def run(
     application = setup.context.application
     for queue in printed or ():
         setup.context.application.holder_of(queue)
-    is_kept = needs_gateways(application, config) or Database.exists_in(default_folder(app))
+    is_lasting = needs_gateways(application, config) or bool(application.schedules)
+    is_kept = is_lasting or Database.exists_in(default_folder(app))
     data = chosen_folder(app, data, temporary, is_kept=is_kept)
     if dry_run:
         _preview(setup, data, drop or ())

@@ -16,6 +16,7 @@ from demaq.operations.protocol import (
     OpenErrors,
     OperationResult,
     RetryResult,
+    ScheduleStatus,
     SendResult,
     TraceStep,
 )
@@ -120,11 +121,18 @@ def _status(status: ApplicationStatus) -> str:
     parts = [
         f"{status.application}, layout {status.layout}" + (", being migrated" if status.is_migrating else ""),
         table(("TASK", "WORKERS", "LAG", "WAITING", "TIMERS", "NEXT TIMER", "LAST MESSAGE"), tasks),
+        table(("SCHEDULE", "CRON", "ZONE", "QUEUE", "LAST", "NEXT"), map(_schedule, status.schedules)),
         table(("OUTBOX", "UNDELIVERED"), status.outboxes.items()),
         table(("TABLE", "STATE", ">ROWS"), [(each.name, each.status, f"{each.rows:,}") for each in status.tables]),
         table(("OPEN ERRORS", "CODE", "QUEUE", "RULE", "NEWEST"), errors) or "no open errors",
     ]
     return "\n\n".join(filter(None, parts))
+
+
+def _schedule(schedule: ScheduleStatus) -> tuple[str, ...]:
+    last = schedule.last.isoformat() if schedule.last else "-"
+    upcoming = schedule.next.isoformat() if schedule.next else "(waits for a worker)"
+    return schedule.name, schedule.cron, schedule.zone, schedule.queue, last, upcoming
 
 
 def _preview(text: str) -> str:

@@ -41,7 +41,9 @@ class KafkaClient(ApplicationClient):
         context, deployment = self._connection.context, self._connection.deployment
         plan, fingerprint = deployment.plan, deployment.fingerprint
         assumed_retentions = {} if fingerprint.settings else context.compiled.retentions
-        catalog = Catalog(plan.application, plan.epoch, deployment.histories, fingerprint, assumed_retentions)
+        catalog = Catalog(
+            plan.application, plan.epoch, deployment.histories, fingerprint, assumed_retentions, deployment.schedules
+        )
         super().__init__(catalog, lambda: context)
         self._progress = ProgressReader(self._connection)
         self._membership = GatewayMembership(self._connection)

@@ -1,0 +1,1 @@
+"""Schedules: cron patterns in time zones, and the ticks that they owe."""
