@@ -98,6 +98,9 @@ def test_the_state_that_depends_on_the_clock_is_taken_up_or_migrated(tmp_path, v
         app.advance(7200)
         app.drain()
         assert [message.body for message in app.messages("overdue")] == [b'<invoice n="2"/>']
+        assert [tick.body for tick in app.messages("days")] == [
+            b'<tick schedule="noon" due="2030-03-17T12:00:00+01:00"/>'
+        ]
 
 
 @pytest.fixture
