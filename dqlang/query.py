@@ -20,6 +20,7 @@ from dqlang.loading import checked_files
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import items_of, parsed, passed_for
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.linking import linked
 from dqlang.semantics.model import checked_model
 from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.items import Item
@@ -50,7 +51,7 @@ def run(
         key = passed_for(declaration.name, variables)
         return None if key is None else items_of(variables[key])
 
-    query = replace(query, prolog=_declaring(query.prolog, variables))
+    query = _with_libraries(replace(query, prolog=_declaring(query.prolog, variables)))
     model = checked_model(EffectAnalysis(SymbolTable(query)), numbers)
     files = checked_files(model.symbols, finder_for(model.symbols.modules))
     unit = Unit(model, externals, Diagnostics(), optimize=optimize, files=files)
@@ -65,6 +66,13 @@ def run(
     root = given[0].element if given and isinstance(given[0], Document) else None
     body: Callable[[Evaluation], list[Item]] = module.load(unit)(function.name)
     return entered(body, QUERY_SECONDS)(Evaluation(None, None, time_ns() // 1000, root))
+
+
+def _with_libraries(query: ast.Query) -> ast.Query:
+    diagnostics = Diagnostics()
+    query = linked(syntax.with_libraries(query, diagnostics.report), diagnostics)
+    diagnostics.raise_errors()
+    return query
 
 
 def _declaring(prolog: ast.Module, variables: Mapping[str, object]) -> ast.Module:

@@ -8,6 +8,7 @@ from dqlang.ast.constructors import *
 from dqlang.ast.declarations import *
 from dqlang.ast.expressions import *
 from dqlang.ast.flwor import *
+from dqlang.ast.libraries import *
 from dqlang.ast.tables import *
 from dqlang.ast.types import *
 from dqlang.ast.updates import *

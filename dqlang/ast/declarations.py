@@ -275,3 +275,13 @@ class Query(Node):
 
     prolog: Module
     body: Expr
+    libraries: tuple[Module, ...] = ()
+    """The library modules that it imports, directly or not."""
+
+    @property
+    def modules(self) -> tuple[Module, ...]:
+        return self.prolog, *self.libraries
+
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        return tuple(declaration for module in self.modules for declaration in module.declarations)

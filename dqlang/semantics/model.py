@@ -50,7 +50,7 @@ def analyze(effects: EffectAnalysis, diagnostics: Diagnostics, numbers: UntypedN
     columns = {name: table.columns for name, table in tables.tables.items()}
     for module in symbols.modules:
         prolog = prolog_of(module, numbers, columns, diagnostics)
-        for root in module.declarations if isinstance(tree, ast.Program) else symbols.roots:
+        for root in symbols.roots_of(module):
             prologs[id(root)] = prolog
             validate(root, prolog, diagnostics)
     return SemanticModel(symbols, effects, prologs, tables)

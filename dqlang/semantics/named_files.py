@@ -36,8 +36,7 @@ class NamedFile(NamedTuple):
 def named_files(symbols: SymbolTable) -> Iterator[NamedFile]:
     """The rule set of each `qs:schematron` and, in a file that uses `fn:transform`, each `stylesheet-location`."""
     for module in symbols.modules:
-        roots = symbols.roots if isinstance(symbols.tree, ast.Query) and module is symbols.tree.prolog else None
-        roots = roots or module.declarations
+        roots = symbols.roots_of(module)
         references = (found for root in roots for found in symbols.references(root))
         uses = [(node, to) for node, to in references if isinstance(to, Builtin) and _takes_file(to)]
         for node, builtin in uses:

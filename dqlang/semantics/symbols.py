@@ -42,8 +42,8 @@ class SymbolTable:
 
     def __init__(self, tree: ast.Program | ast.Query) -> None:
         self.tree = tree
-        self.modules = tree.modules if isinstance(tree, ast.Program) else (tree.prolog,)
-        self.declarations = (tree if isinstance(tree, ast.Program) else tree.prolog).declarations
+        self.modules = tree.modules
+        self.declarations = tree.declarations
         self.variables: dict[VariableKey, ast.VariableDecl] = {}
         self.functions: dict[FunctionKey, ast.FunctionDecl] = {}
         for declaration in self.declarations:
@@ -119,6 +119,12 @@ class SymbolTable:
     @cached_property
     def slicings(self) -> dict[str, ast.SlicingDecl]:
         return {found.name: found for found in self.declarations[::-1] if isinstance(found, ast.SlicingDecl)}
+
+    def roots_of(self, module: ast.Module) -> tuple[ast.Node, ...]:
+        """The declarations of one of the files and, with a query's prolog, its body."""
+        if isinstance(self.tree, ast.Query) and module is self.tree.prolog:
+            return *module.declarations, self.tree.body
+        return module.declarations
 
     @property
     def roots(self) -> tuple[ast.Node, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dqlang import ast
 from dqlang.errors import MAX_ERRORS, Diagnostics, XQueryError
 from dqlang.limits import MAX_NESTING, allow_deep_recursion
-from dqlang.syntax import prolog, recovery
+from dqlang.syntax import libraries, prolog, recovery
 from dqlang.syntax.allow_comments import allowances
 from dqlang.syntax.event_rules import event_rule
 from dqlang.syntax.expressions import ExpressionParser
@@ -40,7 +40,7 @@ class _Statement(NamedTuple):
 
 
 def parse_module(text: str, file: str) -> ast.Module:
-    """Parses the text of one `.dq` file, and raises its syntax errors."""
+    """Parses the text of one `.dq` file or library module, and raises its syntax errors."""
     parsed, diagnostics = parse_with_recovery(text, file), Diagnostics()
     for error in parsed.errors:
         diagnostics.report(error)
@@ -81,6 +81,7 @@ class _ModuleParser(ExpressionParser):
             except XQueryError as error:
                 self._skip_statement(start, error)
         declarations = tuple(self._resolved())
+        self._errors += libraries.structure_errors(declarations)
         allowed = tuple(allowances(self, [(one.start, one.end) for one in self._statements]))
         tree = ast.Module(self.file, declarations, allowances=allowed, position=self.span(0))
         return ParsedModule(tree, tuple(self._errors), tuple(self._event_rules.items()))
@@ -91,7 +92,7 @@ class _ModuleParser(ExpressionParser):
             return
         if self.at == 0 and prolog.version(self):
             return
-        prolog.refuse_modules(self)
+        prolog.refuse_schema_import(self)
         needs_semicolon = not self.sees("on")
         declaration = self._declaration(start)
         if self.at - start > MAX_NESTING // 2:  # A shorter text cannot nest that deep.
@@ -110,6 +111,10 @@ class _ModuleParser(ExpressionParser):
             return statement(self)
         if self.sees("declare"):
             return prolog.declaration(self)
+        if self.sees("import", "module"):
+            return libraries.module_import(self)
+        if self.sees("module", "namespace"):
+            return libraries.module_declaration(self)
         if self.accept("import"):
             return ast.Import(self.string("a file's name in quotes"), position=self.span(start))
         raise self.expected("`create`, `declare`, `import` or `on message`", "create", "declare", "import")

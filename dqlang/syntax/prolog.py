@@ -41,11 +41,9 @@ def version(p: Parser) -> bool:
     return True
 
 
-def refuse_modules(p: Parser) -> None:
+def refuse_schema_import(p: Parser) -> None:
     if p.sees("import", "schema"):
         raise p.error("`import schema` is not supported; give the queue a `schema`", code="XQST0009")
-    if p.sees("import", "module") or p.sees("module", "namespace"):
-        raise p.error('library modules are not supported; a .dq file takes `import "other.dq";`', code="XQST0016")
 
 
 def sees_declaration(p: Parser) -> bool:
@@ -59,7 +57,7 @@ def declaration(p: Parser) -> ast.Declaration:
         return _annotated(p, start)
     match p.accept_any(*_KEYWORDS):
         case "namespace":
-            return _namespace(p, start)
+            return ast.NamespaceDecl(*binding(p, start), position=p.span(start))
         case "default":
             return _default(p, start)
         case "option":
@@ -82,14 +80,15 @@ def declaration(p: Parser) -> ast.Declaration:
     raise p.expected("`namespace`, `function`, `variable` or another kind of declaration", *_KEYWORDS)
 
 
-def _namespace(p: Parser, start: int) -> ast.NamespaceDecl:
+def binding(p: Parser, start: int) -> tuple[str, str]:
+    """Parses `prefix = "uri"`, and declares the prefix."""
     prefix = p.ncname("a prefix")
     p.expect("=")
     uri = p.uri()
     if prefix == "xml":
         raise p.error("the prefix xml cannot be declared", start, "XQST0070")
     p.namespaces.bind(prefix, uri, p.span(start), "XQST0033")
-    return ast.NamespaceDecl(prefix, uri, position=p.span(start))
+    return prefix, uri
 
 
 def _default(p: Parser, start: int) -> ast.Declaration:

@@ -3,7 +3,7 @@
 from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.limits import MAX_NESTING, allow_deep_recursion
-from dqlang.syntax import prolog
+from dqlang.syntax import libraries, prolog
 from dqlang.syntax.expressions import ExpressionParser
 from dqlang.syntax.parser import Parser, limit_depth
 from dqlang.syntax.scanner import SYNTAX, TokenKind
@@ -32,15 +32,19 @@ def parse_expression(text: str) -> ast.Expr:
 def _query(p: Parser) -> ast.Query:
     declarations: list[ast.Declaration] = []
     prolog.version(p)
-    prolog.refuse_modules(p)
-    while prolog.sees_declaration(p):
-        declaration = prolog.declaration(p)
+    if p.sees("module", "namespace"):
+        raise p.error("this is a library module, which has nothing to evaluate; import it into a query")
+    prolog.refuse_schema_import(p)
+    while (is_import := p.sees("import", "module")) or prolog.sees_declaration(p):
+        declaration = libraries.module_import(p) if is_import else prolog.declaration(p)
         if declarations and isinstance(declarations[-1], _LATE) and not isinstance(declaration, _LATE):
             raise XQueryError(SYNTAX, "this must stand before variables, functions and options", declaration.position)
         declarations.append(declaration)
         p.keeps_boundary_space |= declaration == prolog.PRESERVE_BOUNDARY_SPACE  # No expression precedes it.
         p.expect(";")
-        prolog.refuse_modules(p)
+        prolog.refuse_schema_import(p)
+    for error in libraries.structure_errors(declarations):
+        raise error
     module, body = ast.Module(_FILE, tuple(declarations), position=p.span(0)), p.expression()
     if p.peek().kind is not TokenKind.END:
         raise p.expected("an operator or the end of the query")

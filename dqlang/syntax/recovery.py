@@ -14,7 +14,7 @@ from dqlang.xdm.characters import NCNAME
 
 _KINDS = (*STATEMENTS, "function", "variable", "namespace")
 _SURE_START = (
-    rf"(?<![\w$@/:.-])(?:create\s+(?:{'|'.join(STATEMENTS)})\s+(?=\w)|on\s+message\s+into\s|import\s+(?=[\"'])"
+    rf"(?<![\w$@/:.-])(?:create\s+(?:{'|'.join(STATEMENTS)})\s+(?=\w)|on\s+message\s+into\s|import\s+(?=[\"']|module\s)"
     r"|declare\s+(?:%|(?:function|variable|namespace|updating|option|default)\s+(?=[\w$])))"
 )
 """No expression holds these words in a row, so they start a statement even where the `;` before them is missing."""
@@ -116,7 +116,7 @@ def stand_ins(p: Scanner, start: int, end: int) -> Iterator[ast.InvalidDecl]:
 def _declared_by(words: list[str]) -> list[tuple[str | None, str | None]]:
     """Guesses kinds and names from the first words of a statement. `None` stands for any."""
     match [word.lower() for word in words[:3]]:
-        case ["import", *_]:
+        case ["import" | "module", *_]:
             return [(None, None)]
         case ["on", *_]:
             return [(ast.RuleDecl.keyword, None)]

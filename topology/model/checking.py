@@ -9,6 +9,7 @@ from dqlang.errors import Diagnostics, XQueryError, codes
 from dqlang.files.finder import finder_for
 from dqlang.loading import load_files
 from dqlang.semantics.effects import EffectAnalysis
+from dqlang.semantics.linking import linked
 from dqlang.semantics.merged_rows import warn_of_merged_rows
 from dqlang.semantics.model import analyze
 from dqlang.semantics.symbols import SymbolTable
@@ -99,7 +100,7 @@ def _check_settings_and_paths(application: Application, settings: CompiledApplic
 def _read(path: Path, loader: syntax.Loader, diagnostics: Diagnostics) -> ast.Program:
     program = syntax.load_with_recovery(path, loader, lambda error: diagnostics.report(with_secrets_masked(error)))
     diagnostics.allow(allowance for module in program.modules for allowance in module.allowances)
-    return without_secret_excerpts(program)
+    return linked(without_secret_excerpts(program), diagnostics)
 
 
 def _model(program: ast.Program, diagnostics: Diagnostics) -> Application:

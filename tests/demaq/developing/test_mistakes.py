@@ -27,7 +27,7 @@ STATEMENTS = [
     ("create rule r for orders▸, out ();", "XPST0003", "a rule has one target"),
     ('on message into "orders" do ▸enqueue("out", .)', "XPST0003", "did you mean ENQUEUE?"),
     ('▸import "none.dq";', "DQST0005", "cannot read none.dq"),
-    ('▸import module namespace m = "urn:m";', "XQST0016", 'import "other.dq"'),
+    ('▸import module namespace m = "urn:m";', "XQST0059", 'add at "FILE"'),
     ('▸declare option qs:max-rule-second "1";', "DQST0004", "did you mean max-rule-seconds?"),
     ("▸declare function f() { 1 };", "XQST0045", "write local:f"),
     ("declare function local:unused() { ▸$none };", "XPST0008", "no variable $none"),
