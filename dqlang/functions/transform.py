@@ -10,7 +10,7 @@ _DEPENDS = Dependency.FILES | Dependency.CLOCK | Dependency.UNREPEATABLE
 
 
 @function("fn:transform", "map(*)", returns="map(*)", static=True, depends=_DEPENDS)
-def transform(_evaluation: Evaluation, static: StaticContext, options: Map) -> Map:
+def transform(evaluation: Evaluation, static: StaticContext, options: Map) -> Map:
     from dqlang.xslt import transforming  # An application without stylesheets starts without it.
 
     return transforming.transform(options, static.files.stylesheets)

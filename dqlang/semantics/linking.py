@@ -26,9 +26,9 @@ def linked(tree: _Tree, diagnostics: Diagnostics) -> _Tree:
     for module in symbols.modules:
         _check_visibility(module, symbols, diagnostics)
     main, *others = map(_plain, symbols.modules)
-    if isinstance(tree, ast.Query):
-        return replace(tree, prolog=main, libraries=tuple(others))
-    return replace(tree, modules=(main, *others))
+    if isinstance(tree, ast.Program):
+        return ast.Program(tree.name, (main, *others), position=tree.position)
+    return ast.Query(main, tree.body, tuple(others), position=tree.position)
 
 
 def _check_visibility(module: ast.Module, symbols: SymbolTable, diagnostics: Diagnostics) -> None:

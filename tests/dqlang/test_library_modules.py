@@ -48,11 +48,8 @@ def test_each_module_has_its_own_prolog(save):
         declare boundary-space preserve; declare default function namespace "urn:a";
         declare default decimal-format decimal-separator = "," grouping-separator = ".";
         declare context item as node() external;"""
-    save(
-        {
-            "a.xqm": f"{A} {prolog} declare function f() {{ fn:serialize(<e p:a='{{fn:format-number(1.5, '0,0')}}'> </e>) }};"
-        }
-    )
+    function = "declare function f() { fn:serialize(<e p:a='{fn:format-number(1.5, '0,0')}'> </e>) };"
+    save({"a.xqm": f"{A} {prolog} {function}"})
     query = f"{IMPORT} declare namespace p = 'urn:main'; a:f(), serialize(<e p:a='{{format-number(1.5, '0.0')}}'> </e>)"
     in_library, in_query = demaq.xquery(query)
     assert sorted(in_library.replace(">", " ").split()) == [
