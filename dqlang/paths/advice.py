@@ -26,8 +26,8 @@ class Confidence(enum.IntEnum):
     """The schema declares no such name at all, and one that fits differs only in a prefix or a few letters."""
 
 
-class Advice(NamedTuple):
-    """Advice is the end of a diagnostic's message."""
+class Suggestion(NamedTuple):
+    """A suggestion is the end of a diagnostic's message."""
 
     text: str
     confidence: Confidence
@@ -48,7 +48,7 @@ class Advisor:
         """Whether the schemas know the namespace, but not this name in it."""
         self._least = Confidence.GUESS if self._is_invented else Confidence.NONE
 
-    def advice(self, contexts: Sequence[SchemaNode]) -> Advice:
+    def advice(self, contexts: Sequence[SchemaNode]) -> Suggestion:
         reached = _declared(along(self._axis, contexts))
         candidates = [node for node in reached if node.kind == self._wanted.kind]
         return (
@@ -61,7 +61,7 @@ class Advisor:
             or self._listing(candidates)
         )
 
-    def _other_namespace(self, candidates: list[SchemaNode]) -> Advice | None:
+    def _other_namespace(self, candidates: list[SchemaNode]) -> Suggestion | None:
         wanted, scope = self._wanted, self._scope
         if not (node := next((one for one in candidates if wanted.local in (None, one.local)), None)):
             return None
@@ -71,35 +71,35 @@ class Advisor:
         elif wanted.kind == "element" and wanted.prefix == "" and scope.default:
             cause = f"the default element namespace applies to this path too, but {cause}"
         is_slip = self._is_invented or (wanted.prefix == "" and not self._is_declared)
-        return Advice(f"{cause}; {scope.question([node])}", Confidence.SLIP if is_slip else Confidence.GUESS)
+        return Suggestion(f"{cause}; {scope.question([node])}", Confidence.SLIP if is_slip else Confidence.GUESS)
 
-    def _other_kind(self, contexts: Sequence[SchemaNode]) -> Advice | None:
+    def _other_kind(self, contexts: Sequence[SchemaNode]) -> Suggestion | None:
         other_axis = {"child": "attribute", "attribute": "child"}.get(self._axis)
         if other_axis and (node := self._namesake(along(other_axis, contexts))):
-            return Advice(f"{node.local} is an {node.kind}; {self._scope.question([node])}", Confidence.GUESS)
+            return Suggestion(f"{node.local} is an {node.kind}; {self._scope.question([node])}", Confidence.GUESS)
         return None
 
-    def _other_spelling(self, candidates: list[SchemaNode], cutoff: float) -> Advice | None:
+    def _other_spelling(self, candidates: list[SchemaNode], cutoff: float) -> Suggestion | None:
         """Letter case does not count, so a cutoff of 1 finds the names that differ only in that."""
         by_name = {node.local.casefold(): node for node in reversed(candidates)}
         if not (close := difflib.get_close_matches((self._wanted.local or "").casefold(), by_name, 1, cutoff)):
             return None
         is_slip = cutoff >= _VERY_CLOSE and self._is_invented
-        return Advice(self._scope.question([by_name[close[0]]]), Confidence.SLIP if is_slip else self._least)
+        return Suggestion(self._scope.question([by_name[close[0]]]), Confidence.SLIP if is_slip else self._least)
 
-    def _other_level(self, contexts: Sequence[SchemaNode]) -> Advice | None:
+    def _other_level(self, contexts: Sequence[SchemaNode]) -> Suggestion | None:
         if self._axis not in ("child", "attribute"):
             return None
         if path := self._shortest_path(contexts):
             if all(node.kind == "document" for node in contexts):
                 cause = "the context is the document node, so a path starts with the root element"
-                return Advice(f"{cause}; {self._scope.question(path, '/')}", Confidence.GUESS)
-            return Advice(f"it lies deeper; {self._scope.question(path)}", Confidence.GUESS)
+                return Suggestion(f"{cause}; {self._scope.question(path, '/')}", Confidence.GUESS)
+            return Suggestion(f"it lies deeper; {self._scope.question(path)}", Confidence.GUESS)
         if node := self._namesake(contexts):
-            return Advice(f"the context is {self._scope.step(node)} already; leave this step out", Confidence.GUESS)
+            return Suggestion(f"the context is {self._scope.step(node)} already; leave this step out", Confidence.GUESS)
         parents = [node for node in along("parent", contexts) if node.kind == "element"]
         if node := self._namesake(along(self._axis, parents)):
-            return Advice(f"it lies one level up; {self._scope.question([node], '../')}", Confidence.GUESS)
+            return Suggestion(f"it lies one level up; {self._scope.question([node], '../')}", Confidence.GUESS)
         return None
 
     def _shortest_path(self, contexts: Sequence[SchemaNode]) -> list[SchemaNode]:
@@ -126,12 +126,12 @@ class Advisor:
         namesakes = (node for node in _declared(nodes) if node.local == wanted.local)
         return min(namesakes, key=lambda node: (node.kind != wanted.kind, node.uri != wanted.uri), default=None)
 
-    def _listing(self, candidates: list[SchemaNode]) -> Advice:
+    def _listing(self, candidates: list[SchemaNode]) -> Suggestion:
         names = list(dict.fromkeys(map(self._scope.step, candidates)))
         if len(names) > _LISTED_NAMES:
             names[_LISTED_NAMES - 1 :] = [f"one of {len(names) - _LISTED_NAMES + 1:,} others"]
         text = f"expected {alternatives(names)}" if names else f"no {self._wanted.kind} is declared there"
-        return Advice(text, self._least, is_listing=True)
+        return Suggestion(text, self._least, is_listing=True)
 
 
 def _declared(nodes: Sequence[SchemaNode]) -> list[SchemaNode]:

@@ -22,8 +22,8 @@ _MAX_CALL_DEPTH = 16
 """Beyond these two, a function is evaluated once more, with unknown arguments."""
 
 
-class Entry(NamedTuple):
-    """An entry is an expression of a statement, with the messages on which it is evaluated."""
+class EntryPoint(NamedTuple):
+    """An entry point is an expression of a statement, with the messages on which it is evaluated."""
 
     expression: ast.Node
     trigger: Nodes
@@ -88,7 +88,7 @@ class PathInterpreter:
         self._escaped: dict[int, ast.FunctionDecl] = {}
         """The functions that have an unknown caller."""
 
-    def run(self, entries: Iterable[Entry]) -> dict[int, StepRecord]:
+    def run(self, entries: Iterable[EntryPoint]) -> dict[int, StepRecord]:
         """Returns the record of each step, by the step's identity."""
         for expression, trigger, own_slice, each in entries:
             frame = _Frame(trigger, own_slice, focus=trigger)

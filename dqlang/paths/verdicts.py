@@ -10,7 +10,7 @@ from functools import cached_property
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, alternatives, codes
-from dqlang.paths.advice import Advice, Advisor, Confidence
+from dqlang.paths.advice import Advisor, Confidence, Suggestion
 from dqlang.paths.graph import SchemaGraph, SchemaNode, along
 from dqlang.paths.interpreter import StepRecord
 from dqlang.paths.node_tests import WantedName, wanted_name
@@ -19,7 +19,7 @@ from dqlang.paths.spelling import PrefixScope
 _MAX_HOLDERS = 3
 
 
-class Verdicts:
+class StepVerdicts:
     """The verdicts on the steps of a program, from its two interpretations."""
 
     def __init__(
@@ -123,7 +123,7 @@ def _exception(possible: StepRecord, likely: StepRecord) -> str:
     return ", except with a root from an imported namespace"
 
 
-def _message(step: ast.Step, wanted: WantedName, contexts: list[SchemaNode], exception: str, advice: Advice) -> str:
+def _message(step: ast.Step, wanted: WantedName, contexts: list[SchemaNode], exception: str, advice: Suggestion) -> str:
     schemas = alternatives(dict.fromkeys(node.graph.name for node in contexts))
     holders = dict.fromkeys(node.local for node in contexts)
     shown, place = str(wanted), "here"

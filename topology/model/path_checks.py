@@ -7,8 +7,8 @@ from pathlib import Path
 from dqlang import ast
 from dqlang.errors import Diagnostics, Error, codes
 from dqlang.paths.graph import SchemaGraph
-from dqlang.paths.interpreter import Entry, Nodes, PathInterpreter, StepRecord, union
-from dqlang.paths.verdicts import Verdicts
+from dqlang.paths.interpreter import EntryPoint, Nodes, PathInterpreter, StepRecord, union
+from dqlang.paths.verdicts import StepVerdicts
 from topology.formats.messages import DYNAMIC
 from topology.model.application import ERRORS, Application, Rule
 from topology.model.compiled import CompiledApplication, spellings
@@ -27,7 +27,7 @@ def check_paths(application: Application, settings: CompiledApplication, diagnos
     certain = {queue: found for queue, found in graphs.items() if queue not in provisional}
     possible = _Messages(application, certain, with_imported_roots=True).interpret()
     likely = _Messages(application, graphs, with_imported_roots=False).interpret()
-    verdicts = Verdicts(possible, likely, {graph for found in graphs.values() for graph in found})
+    verdicts = StepVerdicts(possible, likely, {graph for found in graphs.values() for graph in found})
     for module in application.program.modules:
         verdicts.report(module, diagnostics)
 
@@ -91,23 +91,23 @@ class _Messages:
         interpreter = PathInterpreter(symbols, self._history, with_imported_roots=self._with_imported_roots)
         return interpreter.run(entry for found in symbols.declarations for entry in self._entries(found))
 
-    def _entries(self, declaration: ast.Declaration) -> Iterator[Entry]:
+    def _entries(self, declaration: ast.Declaration) -> Iterator[EntryPoint]:
         match declaration:
             case ast.RuleDecl(name, target, _, body):
                 trigger = self._documents(self._triggers(self._application.rules[name]))
-                yield Entry(body, trigger, self._history(target.name))
+                yield EntryPoint(body, trigger, self._history(target.name))
             case ast.SlicingDecl(name, members, require):
-                yield from (Entry(member.value, self._history(member.queue.name)) for member in members)
+                yield from (EntryPoint(member.value, self._history(member.queue.name)) for member in members)
                 if require:
-                    yield Entry(require, self._history(name), self._history(name))
+                    yield EntryPoint(require, self._history(name), self._history(name))
             case ast.RouteDecl(queue, value):
-                yield Entry(value, self._history(queue.name))
+                yield EntryPoint(value, self._history(queue.name))
             case ast.RelationDecl(_, columns, ast.Ref(source), each):
-                yield from (Entry(column, self._history(source), each=each) for column in columns)
+                yield from (EntryPoint(column, self._history(source), each=each) for column in columns)
             case ast.FunctionDecl() if id(declaration) in self._called:
                 pass
             case _:
-                yield Entry(declaration, None)
+                yield EntryPoint(declaration, None)
 
     def _triggers(self, rule: Rule) -> Iterable[str]:
         return (name for name in rule.queues if name != DYNAMIC or rule.queue_class in self._dynamic_classes)
