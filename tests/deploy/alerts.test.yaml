@@ -173,7 +173,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, application: shop, job: demaq, task: main.0}
             exp_annotations:
-              summary: Timers of task main.0 of shop fire over a minute late.
+              summary: Timers or schedules of task main.0 of shop fire over a minute late.
   - name: DemaqPartnerFailing
     interval: 1m
     input_series:

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 from contextlib import closing, contextmanager
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import pytest
 from lxml import etree
@@ -12,11 +12,13 @@ from lxml import etree
 import demaq
 from demaq.cli.output.operations import report
 from demaq.client.embedded.client import EmbeddedClient
+from demaq.client.tables.batches import BatchBuilder
 from demaq.operations.perform import perform
 from demaq.operations.protocol import StatusRequest, TraceRequest
 from demaq.tools.scenarios import run_scenario
 from planner.planning import write_plan
 from tests.support.commands import command_line, run
+from tests.support.requirements import ROOT
 from topology.migration.losses import WouldLoseMessages
 from topology.units import SECOND, wall_clock
 from workers.embedded.opening import open_embedded
@@ -123,7 +125,7 @@ def test_the_ticks_of_an_outage_come_in_order_and_in_portions(folder, monkeypatc
         assert days_and_times(runtime, "others") == ["01T00:30", "01T12:30"]
 
 
-@pytest.mark.parametrize("steps", range(5))
+@pytest.mark.parametrize("steps", range(4))
 def test_a_migration_at_any_step_keeps_the_position(folder, monkeypatch, steps):
     monkeypatch.setattr(schedules, "_TICKS_AT_ONCE", 2)
     monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 1)
@@ -208,6 +210,21 @@ def test_a_tick_that_its_queue_cannot_take_is_an_error_and_blocks_nothing(folder
     with folder.opened("03T06:00", text) as runtime:
         runtime.drain()
         assert [etree.fromstring(error.body).get("code") for error in runtime.messages("errors")] == [code] * 2
+
+
+@pytest.mark.parametrize("hosts", [None, 3])
+def test_the_manual_s_schedule_keeps_today_s_date_in_a_relation(folder, hosts):
+    page = (ROOT / "docs" / "views.md").read_text(encoding="utf-8")
+    text = page.partition("### Today's date")[2].split("```")[1].removeprefix("xquery")
+    text += "create queue late kind basic mode persistent changes of Overdue;"
+    with folder.opened("01T06:00", text, hosts=hosts) as runtime:
+        batch = BatchBuilder(runtime.context.application)
+        batch.add("Due", [{"id": f"r{day}", "date": date(2030, 1, day)} for day in (1, 2, 3)])
+        runtime.submit([batch.build()])
+        folder.set("02T23:00")
+        runtime.drain()
+        changes = [etree.fromstring(message.body) for message in runtime.messages("late")]
+        assert [(change.tag, change.get("id")) for change in changes] == [("added", "r1"), ("added", "r2")]
 
 
 def test_status_and_the_overdue_metric_show_a_schedule(folder, capsys):

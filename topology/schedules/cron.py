@@ -8,6 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -70,15 +71,17 @@ def _check_field(field: Field, text: str) -> None:
 
 def parse_zone(text: str) -> str:
     """The name of a zone of the IANA database. Raises `ValueError` with a sentence for users."""
-    if text == "UTC":  # The default, which is spared the list.
-        return text
-    zones = sorted(available_timezones() - {"localtime"})  # That one differs from machine to machine.
-    if text in zones:
+    if text in (zones := _zones()):
         return text
     city = f"/{text.strip().replace(' ', '_').casefold()}"
     of_city = next((f"; did you mean {zone}?" for zone in zones if zone.casefold().endswith(city)), "")
     hint = of_city or suggestion(text, zones) or "; a zone has a name such as Europe/Berlin or UTC"
     raise ValueError(f'there is no time zone "{text}"{hint}')
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime"})  # That one differs from machine to machine.
 
 
 def occurrences(pattern: str, zone: str, after: int) -> Iterator[int]:

@@ -67,7 +67,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Timers of task {{ $labels.task }} of {{ $labels.application }} fire over a minute late.
+          summary: Timers or schedules of task {{ $labels.task }} of {{ $labels.application }} fire over a minute late.
       - alert: DemaqPartnerFailing
         expr: >-
           sum by (application, queue) (rate(demaq_deliveries_total{job="demaq", outcome="retried"}[5m])) > 0
