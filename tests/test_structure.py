@@ -63,7 +63,8 @@ def test_every_imported_library_is_declared():
                     imported |= {alias.name.partition(".")[0] for alias in node.names}
                 elif isinstance(node, ast.ImportFrom):
                     imported.add(node.module.partition(".")[0])
-    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["xslt"]]
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
     provided = {
         module

@@ -11,6 +11,6 @@ _DEPENDS = Dependency.FILES | Dependency.CLOCK | Dependency.UNREPEATABLE
 
 @function("fn:transform", "map(*)", returns="map(*)", static=True, depends=_DEPENDS)
 def transform(evaluation: Evaluation, static: StaticContext, options: Map) -> Map:
-    from dqlang.xslt import transforming  # An application without stylesheets starts without it.
+    from dqlang.xslt.calls import transforming  # An application without stylesheets starts without it.
 
     return transforming.transform(options, static.files.stylesheets)

@@ -77,7 +77,7 @@ def _check_hash_arguments(arguments: Sequence[ast.Expr], diagnostics: Diagnostic
 
 
 def _check_transform_options(entries: Iterable[ast.MapEntry], diagnostics: Diagnostics) -> None:
-    from dqlang.xslt.options import check_option_name  # An application without stylesheets starts without it.
+    from dqlang.xslt.calls.options import check_option_name  # An application without stylesheets starts without it.
 
     for key in (entry.key for entry in entries if isinstance(entry.key, ast.Literal)):
         try:

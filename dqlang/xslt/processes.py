@@ -13,13 +13,22 @@ from msgspec.structs import replace
 
 from dqlang.errors import XQueryError
 from dqlang.files.stylesheets import Sources
-from dqlang.xslt.protocol import EXHAUSTED, MEMORY_BYTES, NO_PROCESSOR, Engine, Request, Response, receive, send
+from dqlang.xslt.protocol import (
+    EXHAUSTED,
+    MEMORY_BYTES,
+    NO_PROCESSOR,
+    ChildRequest,
+    ChildResponse,
+    Engine,
+    receive,
+    send,
+)
 
-_decode = msgspec.msgpack.Decoder(Response).decode
+_decode = msgspec.msgpack.Decoder(ChildResponse).decode
 _idle = defaultdict[Engine, list["_ChildProcess"]](list)
 
 
-def ask(engine: Engine, request: Request, sources: Sources) -> Response:
+def ask(engine: Engine, request: ChildRequest, sources: Sources) -> ChildResponse:
     """Raises `XQueryError` if the child ends before it has answered."""
     child = _take(engine)
     try:
@@ -57,7 +66,7 @@ class _ChildProcess:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: Request) -> Response:
+    def ask(self, request: ChildRequest) -> ChildResponse:
         try:
             send(self._requests, request)
             return _decode(receive(self._responses))

@@ -110,13 +110,15 @@ class Invocation(Struct, kw_only=True):
     base_output_uri: str | None
 
 
-class Request(Struct):
+class ChildRequest(Struct):
     """A request has a stylesheet compiled and, with an invocation, run."""
 
     digest: str
     invocation: Invocation | None
     seconds: float
     """The CPU time that the invocation may take."""
+    is_compiling_timed: bool = False
+    """Whether compiling takes of that time too, as it must if the call has a say in what is compiled."""
     sources: Sources | None = None
     """They are sent only if the child has answered that it does not know the digest."""
 
@@ -133,7 +135,7 @@ class Failure(Struct):
     """That of the code, unless it is the W3C's."""
 
 
-class Response(Struct):
+class ChildResponse(Struct):
     """A response holds the results of a request, or its failure."""
 
     needs_sources: bool = False
@@ -148,7 +150,7 @@ class Response(Struct):
     """Whether the child has grown so large that a new one should take its place."""
 
 
-def send(pipe: IO[bytes], content: Request | Response) -> None:
+def send(pipe: IO[bytes], content: ChildRequest | ChildResponse) -> None:
     data = msgspec.msgpack.encode(content)
     pipe.write(len(data).to_bytes(_SIZE_BYTES))
     pipe.write(data)

@@ -9,7 +9,7 @@ from dqlang.files.stylesheets import Stylesheet
 from dqlang.limits import QUERY_SECONDS, out_of_time
 from dqlang.limits.time_limit import WATCHDOG
 from dqlang.xslt import processes
-from dqlang.xslt.protocol import NO_PROCESSOR, Engine, Failure, Invocation, Request, Response
+from dqlang.xslt.protocol import NO_PROCESSOR, ChildRequest, ChildResponse, Engine, Failure, Invocation
 
 _log = logging.getLogger("dqlang.trace")
 
@@ -25,18 +25,20 @@ def require_engine(engine: Engine) -> None:
 
 def compile_stylesheet(stylesheet: Stylesheet) -> None:
     """Raises the stylesheet's first static error."""
-    _ask(engine_for(stylesheet), stylesheet, Request(stylesheet.digest, None, 0))
+    _ask(engine_for(stylesheet), stylesheet, ChildRequest(stylesheet.digest, None, 0))
 
 
-def run(engine: Engine, stylesheet: Stylesheet, invocation: Invocation) -> Response:
-    """The time that the child takes counts towards the running rule's."""
+def run(engine: Engine, stylesheet: Stylesheet, invocation: Invocation, *, is_loaded: bool) -> ChildResponse:
+    """The time that the child takes counts towards the running rule's. A loaded stylesheet is one of a file."""
     seconds = WATCHDOG.local.thread.seconds_left()
     if seconds is not None and seconds <= 0:
         raise out_of_time()
-    return _ask(engine, stylesheet, Request(stylesheet.digest, invocation, seconds or QUERY_SECONDS))
+    is_compiling_timed = not is_loaded or bool(invocation.static_params)
+    request = ChildRequest(stylesheet.digest, invocation, seconds or QUERY_SECONDS, is_compiling_timed)
+    return _ask(engine, stylesheet, request)
 
 
-def _ask(engine: Engine, stylesheet: Stylesheet, request: Request) -> Response:
+def _ask(engine: Engine, stylesheet: Stylesheet, request: ChildRequest) -> ChildResponse:
     require_engine(engine)
     response = processes.ask(engine, request, stylesheet.sources)
     WATCHDOG.local.thread.charge(response.seconds)

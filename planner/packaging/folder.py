@@ -70,7 +70,7 @@ class _Contents:
         """The main module imports all others itself, in their order, which is that of their rules."""
         main, *others = program.modules
         paths = [
-            f"{APP_FOLDER}/{imports_folder}/{number}-{Path(module.file).name}"
+            f"{APP_FOLDER}/{imports_folder}/{number}-{Path(module.file).stem}.dq"
             for number, module in enumerate(others, 1)
         ]
         imports = [ast.Import(posixpath.relpath(found, posixpath.dirname(path) or ".")) for found in paths]

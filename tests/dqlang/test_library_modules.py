@@ -43,6 +43,14 @@ def test_modules_import_each_other_from_their_own_folders(save):
     assert demaq.xquery(query) == [False, True, True]
 
 
+def test_a_private_name_is_free_in_other_files(save):
+    text = """declare %private variable $a:v := {0}; declare %private function a:own() {{ $a:v }};
+        declare function a:f{0}() {{ a:own(), a:own#0(), let $a:v := 0 return $a:v }};"""
+    save({"a.xqm": A + text.format(1), "b.xqm": A + text.format(2)})
+    query = f'{IMPORT[:-1]}, "b.xqm"; declare variable $a:v := 3; a:f1(), a:f2(), $a:v'
+    assert demaq.xquery(query) == [1, 1, 0, 2, 2, 0, 3]
+
+
 def test_each_module_has_its_own_prolog(save):
     prolog = """declare default element namespace "urn:e"; declare namespace p = "urn:lib";
         declare boundary-space preserve; declare default function namespace "urn:a";
@@ -149,9 +157,9 @@ create rule count for customer
 """
 ORDERS = """module namespace lib = "urn:orders";
 import module namespace t = "urn:text" at "text.xqm";
-declare variable $lib:secret external := "hush-hush";
+declare variable $lib:pepper external := "hush-hush";
 declare function lib:key($order) { t:plain($order/@by) };
-declare function lib:sign($text) { substring(qs:hash($text, "md5", $lib:secret), 1, 4) };
+declare function lib:sign($text) { substring(qs:hash($text, "md5", $lib:pepper), 1, 4) };
 declare %private function lib:checked($order) { $order[1 idiv @n] };
 declare updating function lib:book($order) {
   enqueue message transform(map { "stylesheet-location": "book.xsl", "source-node": lib:checked($order) })?output

@@ -162,6 +162,14 @@ def test_an_endless_stylesheet_fails_its_rule_and_the_next_message_goes_through(
     assert outcomes(tmp_path, stylesheet(version, CALL, ENDLESS), [60, 1], 1) == ["<r><done/></r>", "DQLM0001"]
 
 
+def test_compiling_a_stylesheet_from_a_message_takes_the_rules_time(monkeypatch):
+    monkeypatch.setattr("dqlang.query.QUERY_SECONDS", 0.3)
+    endless = "some $a in 1 to 1000000, $b in 1 to 1000000 satisfies $a + $b lt 0"
+    text = stylesheet("3.0", "", f'<xsl:variable name="v" static="yes" select="{endless}"/>')
+    with pytest.raises(XQueryError, match="DQLM0001"):
+        demaq.xquery('transform(map { "stylesheet-text": $t, "source-node": . })', "<a/>", {"t": text})
+
+
 def test_the_time_of_all_calls_adds_up(tmp_path):
     assert outcomes(tmp_path, stylesheet("1.0", CALL, ENDLESS), [15], 1, calls=100_000) == ["DQLM0001"]
 

@@ -60,9 +60,12 @@ def secret_options(program: ast.Program) -> Iterator[SecretOption]:
 
 
 def named_secrets(program: ast.Program) -> list[ast.VariableDecl]:
-    """The external variables whose names tell that their defaults are secrets."""
+    """The external variables whose defaults are secrets, as their names tell, or their use in a key of `qs:hash`."""
+    keys = (node.arguments[2] for node in ast.walk(program) if ast.is_call(node, ast.QS, "hash", arity=3))
+    in_keys = {node.name.expanded for key in keys for node in ast.walk(key) if isinstance(node, ast.VariableRef)}
     variables = (found for found in program.declarations if isinstance(found, ast.VariableDecl))
-    return [found for found in variables if _text_default(found) and _SURE_NAME.search(found.name.local)]
+    with_text = filter(_text_default, variables)
+    return [found for found in with_text if found.name.expanded in in_keys or _SURE_NAME.search(found.name.local)]
 
 
 def with_secrets_masked(error: XQueryError) -> XQueryError:

@@ -17,9 +17,9 @@ from dqlang.xslt.protocol import (
     COMPILE_SECONDS,
     EXHAUSTED,
     MEMORY_BYTES,
+    ChildRequest,
+    ChildResponse,
     Failure,
-    Request,
-    Response,
     receive,
     send,
 )
@@ -33,34 +33,36 @@ class _Responder:
         self._runners = OrderedDict[str, StylesheetRunner]()
         """By digest, the one that ran last at the end."""
 
-    def respond(self, request: Request) -> Response:
+    def respond(self, request: ChildRequest) -> ChildResponse:
         if request.sources:
             self._runners[request.digest] = self._set_up(request.sources)
             if len(self._runners) > _KEPT_STYLESHEETS:
                 self._runners.popitem(last=False)
         if request.digest not in self._runners:
-            return Response(needs_sources=True)
+            return ChildResponse(needs_sources=True)
         self._runners.move_to_end(request.digest)
         response = _response(self._runners[request.digest], request)
         response.is_last |= confinement.has_grown_large()
         return response
 
 
-def _response(runner: StylesheetRunner, request: Request) -> Response:
-    """Compiling takes none of the invocation's time, so that a rule does not fail just because a child is new."""
-    started, response = None, Response()
+def _response(runner: StylesheetRunner, request: ChildRequest) -> ChildResponse:
+    """Compiling a file takes none of the rule's time, so that a rule does not fail just because a child is new."""
+    started, response = None, ChildResponse()
     try:
-        with confinement.confined(COMPILE_SECONDS):
-            runner.compile(request.invocation)
+        if not request.is_compiling_timed:
+            with confinement.confined(COMPILE_SECONDS):
+                runner.compile(request.invocation)
         if request.invocation:
             started = time.process_time()
             with confinement.confined(request.seconds):
+                runner.compile(request.invocation)
                 response = runner.run(request.invocation)
     except StylesheetError as error:
         response = error.response
     except MemoryError:
         problem = f"the stylesheet needs over {MEMORY_BYTES >> 30} GiB of memory"
-        response = Response(failure=Failure(EXHAUSTED, problem), is_last=True)
+        response = ChildResponse(failure=Failure(EXHAUSTED, problem), is_last=True)
     response.seconds = 0 if started is None else time.process_time() - started
     return response
 
@@ -72,7 +74,7 @@ def main(engine: str) -> None:
     responder = _Responder(importlib.import_module(f"{__package__}.{engine}").set_up)
     with suppress(EOFError, BrokenPipeError), responses:
         while True:
-            send(responses, responder.respond(msgspec.msgpack.decode(receive(sys.stdin.buffer), type=Request)))
+            send(responses, responder.respond(msgspec.msgpack.decode(receive(sys.stdin.buffer), type=ChildRequest)))
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ from dqlang.xslt.protocol import (
     TERMINATED,
     UNREACHABLE,
     XSL,
+    ChildResponse,
     EncodedText,
     Failure,
     Invocation,
     NodeCopy,
-    Response,
 )
 
 _WRAPPER = "urn:demaq:xslt"
@@ -85,7 +85,7 @@ class LibxsltRunner:
             except (etree.XSLTParseError, LookupError) as error:
                 raise StylesheetError(self._failure(error, list(getattr(error, "error_log", ())))) from None
 
-    def run(self, invocation: Invocation) -> Response:
+    def run(self, invocation: Invocation) -> ChildResponse:
         transform, resolver = self._compiled[_variant(self._sources, invocation)], self._resolver
         source = source_document(invocation, self._parser)
         parameters = {
@@ -103,8 +103,8 @@ class LibxsltRunner:
         messages = [entry.message for entry in transform.error_log][:MAX_MESSAGES]
         if invocation.delivery_format == "serialized":
             text = EncodedText(bytes(result), output_encoding(self._sources, invocation))
-            return Response(principal=[text], messages=messages)
-        return Response(principal=[NodeCopy("document", result_markup(result))], messages=messages)
+            return ChildResponse(principal=[text], messages=messages)
+        return ChildResponse(principal=[NodeCopy("document", result_markup(result))], messages=messages)
 
     def _start(self, _context: object) -> bool:
         """Whether the wrapper's template for `/` runs for the first time. The stylesheet may apply templates to `/`."""
@@ -130,7 +130,8 @@ class LibxsltRunner:
         return Failure(FAILED, description, uri, line)
 
 
-set_up = LibxsltRunner
+def set_up(sources: Sources) -> LibxsltRunner:
+    return LibxsltRunner(sources)
 
 
 def _variant(sources: Sources, invocation: Invocation | None) -> _Variant:

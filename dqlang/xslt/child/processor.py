@@ -3,14 +3,14 @@
 from typing import Protocol
 
 from dqlang.files.stylesheets import Sources
-from dqlang.xslt.protocol import AtomicValue, Failure, Invocation, Response, Values
+from dqlang.xslt.protocol import AtomicValue, ChildResponse, Failure, Invocation, Values
 
 
 class StylesheetError(Exception):
     """Carries a failure, and the messages that came before it."""
 
     def __init__(self, failure: Failure, messages: list[str] | None = None) -> None:
-        self.response = Response(failure=failure, messages=messages or [])
+        self.response = ChildResponse(failure=failure, messages=messages or [])
 
 
 class StylesheetRunner(Protocol):
@@ -19,7 +19,7 @@ class StylesheetRunner(Protocol):
     def compile(self, invocation: Invocation | None) -> None:
         """Compiles what the invocation needs, unless that is done. Raises `StylesheetError`."""
 
-    def run(self, invocation: Invocation) -> Response:
+    def run(self, invocation: Invocation) -> ChildResponse:
         """Raises `StylesheetError`."""
 
 

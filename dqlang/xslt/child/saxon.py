@@ -16,17 +16,17 @@ from lxml import etree
 from dqlang.files.stylesheets import Sources
 from dqlang.xslt.child.confinement import confined
 from dqlang.xslt.child.processor import StylesheetError, output_attribute, output_encoding
-from dqlang.xslt.child.saxon_reports import Reports
+from dqlang.xslt.child.saxon_reports import SaxonReports
 from dqlang.xslt.child.saxon_values import SaxonValues
 from dqlang.xslt.protocol import (
     COMPILE_SECONDS,
     MAX_MESSAGES,
     XSL,
     AtomicValue,
+    ChildResponse,
     EncodedText,
     Invocation,
     NamedValues,
-    Response,
     Values,
 )
 
@@ -37,7 +37,7 @@ _OUTPUT_FOLDER = "demaq:/output/"
 _USER_LOOKUP = f"""<stylesheet version="3.0" xmlns="{XSL}">
   <variable name="user" static="yes" select="string-join(('user.name', 'user.home') ! system-property(.))"/>
 </stylesheet>"""
-_REPORTS = Reports()
+_REPORTS = SaxonReports()
 
 
 class SaxonRunner:
@@ -70,7 +70,7 @@ class SaxonRunner:
         except saxonche.PySaxonApiError as error:
             raise StylesheetError(_REPORTS.failure(str(error), [], self._sources, self._data_uris)) from None
 
-    def run(self, invocation: Invocation) -> Response:
+    def run(self, invocation: Invocation) -> ChildResponse:
         executable = self._compiled[_static_key(invocation)].clone()
         executable.set_save_xsl_message(True)
         _REPORTS.clear()
@@ -90,13 +90,13 @@ class SaxonRunner:
         response.messages = _messages(executable)[:MAX_MESSAGES]
         return response
 
-    def _serialize_all(self, invocation: Invocation, values: SaxonValues) -> Response:
+    def _serialize_all(self, invocation: Invocation, values: SaxonValues) -> ChildResponse:
         """Only Saxon's own `fn:transform` serializes secondary results in memory. It compiles anew on each call."""
         self._allow_result_documents(True)
         base = invocation.base_output_uri or _OUTPUT_FOLDER
         results = values.transform(self._sources.principal, invocation, base)
         principal = results.pop(base, None)
-        return Response(principal=principal, secondary=_by_key(results))
+        return ChildResponse(principal=principal, secondary=_by_key(results))
 
     def _allow_result_documents(self, is_allowed: bool) -> None:
         """One switch lets `xsl:result-document` be compiled, and `system-property` read Java's properties."""
@@ -127,7 +127,7 @@ def _forget_user() -> Any:
     return saxon
 
 
-def _invoke(executable: Any, invocation: Invocation, values: SaxonValues, encoding: str) -> Response:
+def _invoke(executable: Any, invocation: Invocation, values: SaxonValues, encoding: str) -> ChildResponse:
     is_raw = invocation.delivery_format == "raw"
     executable.set_base_output_uri(invocation.base_output_uri or _OUTPUT_FOLDER)
     executable.set_result_as_raw_value(is_raw)
@@ -148,7 +148,7 @@ def _invoke(executable: Any, invocation: Invocation, values: SaxonValues, encodi
         principal = values.encoded(_call(executable, "value", invocation, values))
     secondary = {uri: values.encoded(value) for uri, value in (executable.get_result_documents() or {}).items()}
     is_absent = secondary and not any(getattr(value, "text", True) for value in principal)
-    return Response(principal=None if is_absent else principal, secondary=_by_key(secondary))
+    return ChildResponse(principal=None if is_absent else principal, secondary=_by_key(secondary))
 
 
 def _call(executable: Any, returning: str, invocation: Invocation, values: SaxonValues, **options: str) -> Any:

@@ -23,7 +23,7 @@ _CODES_OF_ACCESS = ("FODC", "FOUT", "SXXP", "XTSE0165", FAILED)
 _MAX_CHARACTERS = 2000
 
 
-class Reports:
+class SaxonReports:
     """Takes over standard error, which goes to a file without a name."""
 
     def __init__(self) -> None:
@@ -41,18 +41,18 @@ class Reports:
         if "OutOfMemoryError" in written + message or "heap size exceeded" in message:
             raise MemoryError
 
-        def uri_of(end: str) -> str:
-            return next((uri for uri, data in data_uris.items() if data.endswith(end)), sources.principal)
+        def uri_of(end: str) -> str | None:
+            return next((uri for uri, data in data_uris.items() if data.endswith(end)), None)
 
         if not (report := _REPORT.search(message) or _REPORT.search(written)):
             code = FORBIDDEN if _REFUSAL.search(message) else FAILED
             return Failure(code, " ".join(message.split())[:_MAX_CHARACTERS])
-        text = " ".join(_DATA_URI.sub(lambda found: uri_of(found[0]), report["text"]).split())
+        text = " ".join(_DATA_URI.sub(lambda found: uri_of(found[0]) or found[0], report["text"]).split())
         name = _CODE.fullmatch(report["code"] or FAILED)
         assert name
         failure = Failure(name["local"], re.sub(r"demaq:((/_)+/)?", "", text)[:_MAX_CHARACTERS], namespace=name["uri"])
         if place := _PLACE.search(report["place"]):
-            failure.uri, failure.line = uri_of(place[2]), int(place[1])
+            failure.uri, failure.line = uri_of(place[2]) or sources.principal, int(place[1])
         if "terminated by xsl:message" in text:
             failure.description = messages[-1].strip() if messages else "xsl:message has ended the transformation"
         elif failure.code.startswith(_CODES_OF_ACCESS) and _REFUSAL.search(text):

@@ -8,10 +8,10 @@ from dqlang.xdm import nodes
 from dqlang.xdm.items import Map
 from dqlang.xdm.nodes import Document, Element
 from dqlang.xslt import running
+from dqlang.xslt.calls.options import TransformOptions
+from dqlang.xslt.calls.values import items_from, markup_of
 from dqlang.xslt.loading import stylesheet_from_text
-from dqlang.xslt.options import TransformOptions
 from dqlang.xslt.protocol import BAD_OPTION, NO_PROCESSOR, Engine, Invocation
-from dqlang.xslt.values import items_from, markup_of
 
 _OUTPUT_ATTRIBUTES_OF_1_0 = {
     *("method", "version", "encoding", "omit-xml-declaration", "standalone", "doctype-public", "doctype-system"),
@@ -27,7 +27,7 @@ def transform(given: Map, loaded: Mapping[str, Stylesheet]) -> Map:
     if version > 3:
         raise XQueryError(NO_PROCESSOR, f"there is no processor for XSLT {version}")
     engine = Engine.SAXON if version > 1 or _exceeds_1_0(options, invocation) else running.engine_for(stylesheet)
-    response = running.run(engine, stylesheet, invocation)
+    response = running.run(engine, stylesheet, invocation, is_loaded=options.get("stylesheet-location") is not None)
     principal = {} if response.principal is None else {invocation.base_output_uri or "output": response.principal}
     results = [(key, items_from(values)) for key, values in (principal | response.secondary).items()]
     if post_process := options.get("post-process"):

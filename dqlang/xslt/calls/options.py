@@ -9,8 +9,8 @@ from dqlang.xdm import nodes
 from dqlang.xdm.atomic import QName, lexical
 from dqlang.xdm.items import Item, Map, atomize, is_node
 from dqlang.xdm.options import option
+from dqlang.xslt.calls.values import ValueEncoder
 from dqlang.xslt.protocol import BAD_OPTION, Invocation, NamedValues
-from dqlang.xslt.values import ValueEncoder
 
 _PARAMETERS = "map(*)"
 _TYPES = {
