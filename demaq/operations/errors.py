@@ -1,17 +1,20 @@
 """Finds error messages, and reads what they say."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from operator import attrgetter
+from typing import Literal
 
 from demaq.client.interface import ApplicationClient, MessageFilter
 from demaq.operations.protocol import ErrorView
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.formats.plan import Address
+from topology.messages.dismissals import dismissal_of, marked_error
 from topology.messages.failures import describe_error
 from workers.engine.effects import TaskEffects
 
+ClosedErrors = Mapping[str, Literal["retried", "dismissed"]]
 _LOGGED_PER_COMMIT = 10
 
 _log = logging.getLogger("demaq.errors")
@@ -27,9 +30,11 @@ def find_errors(client: ApplicationClient, condition: MessageFilter = lambda _: 
     return sorted(found, key=attrgetter("seqno"))
 
 
-def retried_among(client: ApplicationClient, messages: Iterable[Message]) -> set[str]:
-    ids = {message.id for message in messages if message.is_error}
-    return client.retried(ids) if ids else set()
+def closed_among(client: ApplicationClient, messages: Iterable[Message]) -> ClosedErrors:
+    """How each of the errors among the messages was closed, if it was. A retry after a dismissal counts as a retry."""
+    ids = [message.id for message in messages if message.is_error]
+    marks = client.retried({*ids, *map(dismissal_of, ids)}) if ids else set()
+    return {id: "retried" if id in marks else "dismissed" for id in map(marked_error, marks)}
 
 
 def origins(error: Message) -> tuple[str, ...]:
@@ -41,7 +46,7 @@ def slice_keys(message: Message | None) -> dict[str, str]:
     return message.slice_keys if message else {}
 
 
-def error_view(error: Message, retried: bool) -> ErrorView:
+def error_view(error: Message, closed: ClosedErrors) -> ErrorView:
     element = documents.parse(error.body)
     return ErrorView(
         code=element.get("code", ""),
@@ -51,7 +56,8 @@ def error_view(error: Message, retried: bool) -> ErrorView:
         at=element.get("at") or None,
         message_id=element.get("message-id", error.lineage.parent),
         keys=slice_keys(error.failed),
-        retried=retried,
+        retried=closed.get(error.id) == "retried",
+        dismissed=closed.get(error.id) == "dismissed",
         view=element.get("view") or None,
         relation=element.get("relation") or None,
     )

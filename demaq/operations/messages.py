@@ -1,13 +1,13 @@
 """Sends, follows and looks up messages."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from operator import attrgetter
 
 from lxml import etree
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations.errors import error_view, find_errors, origins, retried_among, slice_keys
+from demaq.operations.errors import ClosedErrors, closed_among, error_view, find_errors, origins, slice_keys
 from demaq.operations.protocol import HistoryRequest, Listening, MessageView, SendRequest, SendResult, TailRequest
 from dqlang.errors import Error, InvalidMessage, suggestion
 from dqlang.xdm import documents
@@ -42,7 +42,7 @@ def tail(client: ApplicationClient, request: TailRequest) -> Iterator[MessageVie
         yield Listening()
         while True:
             arrivals = subscription.poll(_LISTENING_SECONDS)
-            yield from (message_view(message) for message, _ in arrivals) if arrivals else [Listening()]
+            yield from (message_view(message, {}) for message, _ in arrivals) if arrivals else [Listening()]
 
 
 def history(client: ApplicationClient, request: HistoryRequest) -> Iterator[MessageView]:
@@ -51,25 +51,33 @@ def history(client: ApplicationClient, request: HistoryRequest) -> Iterator[Mess
             return False
         return request.containing is None or _contains(message, request.containing)
 
-    name, slicings = request.name, client.catalog.fingerprint.slicings
+    name = request.name
     if request.key is not None:
-        found = list(filter(is_wanted, _slice_with_errors(client, name, request.key)))
-    elif name in slicings:
-        raise Error(f"{name} is a slicing; give the key of the slice after it")
+        found = list(filter(is_wanted, slice_with_errors(client, name, request.key)))
     elif request.failed_only:
-        client.catalog.holder_of(name)
+        _holder_of(client, name)
         found = find_errors(client, lambda error: is_wanted(error) and _concerns(error, name))
-    elif client.catalog.holder_of(name) in client.catalog.histories:
-        found = client.messages(name, condition=is_wanted)
     else:
-        raise Error(f"{name} is transient and keeps no history; `demaq tail` shows what arrives")
-    retried = retried_among(client, found)
+        require_history(client, name)
+        found = client.messages(name, condition=is_wanted)
+    closed = closed_among(client, found)
     if request.failed_only:
-        found = [error for error in found if error.id not in retried]
-    return (message_view(message, retried) for message in found[-(request.last or len(found)) :])
+        found = [error for error in found if error.id not in closed]
+    return (message_view(message, closed) for message in found[-(request.last or len(found)) :])
 
 
-def message_view(message: Message, retried: Collection[str] = ()) -> MessageView:
+def require_history(client: ApplicationClient, queue: str) -> None:
+    if _holder_of(client, queue) not in client.catalog.histories:
+        raise Error(f"{queue} is transient and keeps no history; `demaq tail` shows what arrives")
+
+
+def _holder_of(client: ApplicationClient, queue: str) -> str:
+    if queue in client.catalog.fingerprint.slicings:
+        raise Error(f"{queue} is a slicing; give the key of the slice after it")
+    return client.catalog.holder_of(queue)
+
+
+def message_view(message: Message, closed: ClosedErrors) -> MessageView:
     return MessageView(
         id=message.id or None,
         queue=message.shown_queue,
@@ -79,7 +87,7 @@ def message_view(message: Message, retried: Collection[str] = ()) -> MessageView
         keys=slice_keys(message),
         properties=message.properties if message.id else {},
         xml=_text(message.body),
-        error=error_view(message, message.id in retried) if message.is_error else None,
+        error=error_view(message, closed) if message.is_error else None,
     )
 
 
@@ -93,7 +101,7 @@ def _concerns(error: Message, queue: str) -> bool:
     return queue in (error.shown_queue, source)
 
 
-def _slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> list[Message]:
+def slice_with_errors(client: ApplicationClient, slicing: str, key: str) -> list[Message]:
     """The slice, the errors about messages with its key, and the errors that its messages have led to."""
     application, fingerprint = client.catalog.application, client.catalog.fingerprint
     if slicing in fingerprint.queues:

@@ -6,8 +6,12 @@ from demaq.client.interface import ApplicationClient
 from demaq.erasure.report import EraseRequest
 from demaq.erasure.rounds import erase
 from demaq.operations import messages, tables
+from demaq.operations.dismiss import dismiss
+from demaq.operations.export import export
 from demaq.operations.protocol import (
     ChangeRequest,
+    DismissRequest,
+    ExportRequest,
     HistoryRequest,
     OperationRequest,
     OperationResult,
@@ -35,6 +39,10 @@ def perform(client: ApplicationClient, request: OperationRequest) -> Generator[O
             yield from trace(client, request)
         case RetryRequest():
             yield from retry(client, request)
+        case DismissRequest():
+            yield from dismiss(client, request)
+        case ExportRequest():
+            yield from export(client, request)
         case StatusRequest():
             yield status(client)
         case RowsRequest():

@@ -46,8 +46,8 @@ class TraceRequest(Struct, tag="Trace"):
     id: str
 
 
-class RetryRequest(Struct, tag="Retry"):
-    """A request to retry the errors that meet all the conditions given."""
+class ErrorSelection(Struct):
+    """A request about the errors that meet all the conditions given."""
 
     ids: list[str] = []
     rule: str | None = None
@@ -55,6 +55,25 @@ class RetryRequest(Struct, tag="Retry"):
     key: str | None = None
     dry_run: bool = False
     view: str | None = None
+
+
+class RetryRequest(ErrorSelection, tag="Retry"):
+    """A request to retry errors."""
+
+
+class DismissRequest(ErrorSelection, tag="Dismiss"):
+    """A request to close errors without a retry."""
+
+
+class ExportRequest(Struct, tag="Export"):
+    """A request for the original bytes of the messages that joined a queue or a slice within a period."""
+
+    name: str
+    """The name of a queue or, with a key, of a slicing."""
+    key: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    """The first time that is not within the period."""
 
 
 class StatusRequest(Struct, tag="Status"):
@@ -96,6 +115,8 @@ OperationRequest = (
     | HistoryRequest
     | TraceRequest
     | RetryRequest
+    | DismissRequest
+    | ExportRequest
     | StatusRequest
     | RowsRequest
     | ChangeRequest
@@ -126,6 +147,11 @@ class ErrorView(Struct):
     """The view that has failed, or one of whose matches has."""
     relation: str | None = None
     """The relation that could not make a row of the message."""
+    dismissed: bool = False
+
+    @property
+    def state(self) -> Literal["open", "retried", "dismissed"]:
+        return "retried" if self.retried else "dismissed" if self.dismissed else "open"
 
 
 class MessageView(Struct, tag="message"):
@@ -165,6 +191,27 @@ class RetryResult(Struct, tag="retried"):
     reason: str | None = None
 
 
+class DismissResult(Struct, tag="dismissed"):
+    """The outcome of dismissing one error. `error` tells its state before."""
+
+    error_id: str
+    error: ErrorView
+    outcome: Literal["dismissed", "would-dismiss", "already-closed"]
+
+
+class ExportedMessage(Struct, tag="exported"):
+    """A stored message with its original bytes."""
+
+    id: str
+    queue: str
+    time: datetime
+    parent: str | None
+    rule: str | None
+    keys: dict[str, str]
+    properties: dict[str, str]
+    body: bytes
+
+
 class TaskStatus(Struct):
     """The work that waits for one task: unread records (`lag`), admitted messages (`waiting`) and timers."""
 
@@ -185,7 +232,7 @@ class GroupStatus(Struct):
 
 
 class OpenErrors(Struct):
-    """A count of the errors of one queue, rule or table, and code that have not been retried."""
+    """A count of the errors of one queue, rule or table, and code that are neither retried nor dismissed."""
 
     queue: str
     rule: str | None
@@ -261,6 +308,8 @@ OperationResult = (
     | MessageView
     | TraceStep
     | RetryResult
+    | DismissResult
+    | ExportedMessage
     | ApplicationStatus
     | Listening
     | RowsHeading

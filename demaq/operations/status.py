@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from demaq.client.interface import ApplicationClient
-from demaq.operations.errors import error_view, find_errors, retried_among
+from demaq.operations.errors import closed_among, error_view, find_errors
 from demaq.operations.protocol import (
     ApplicationStatus,
     GroupStatus,
@@ -66,11 +66,11 @@ def _task(address: Address, progress: Progress, lag: int) -> TaskStatus:
 
 def _open_errors(client: ApplicationClient) -> list[OpenErrors]:
     errors = find_errors(client)
-    retried = retried_among(client, errors)
+    closed = closed_among(client, errors)
     times = defaultdict(list)
     for error in errors:
-        if error.id not in retried:
-            failure = error_view(error, retried=False)
+        if error.id not in closed:
+            failure = error_view(error, closed)
             times[failure.queue, failure.rule, failure.code, failure.view, failure.relation].append(error.time)
     return [
         OpenErrors(queue, rule, code, len(found), as_datetime(found[-1]), view, relation)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from demaq.client.interface import ApplicationClient, MessageFilter
-from demaq.operations.errors import retried_among
+from demaq.operations.errors import closed_among
 from demaq.operations.ids import check_prefix, only_match
 from demaq.operations.messages import message_view
 from demaq.operations.protocol import TraceRequest, TraceStep
@@ -40,7 +40,7 @@ class _Node:
 def trace(client: ApplicationClient, request: TraceRequest) -> Iterator[TraceStep]:
     id, cause = _resolve(client, check_prefix(request.id))
     family = _everywhere(client, lambda message: message.cause == cause)
-    retried = retried_among(client, family)
+    closed = closed_among(client, family)
     nodes = _nodes(family, cause)
     if not all(node.is_direct for node in nodes.values()):
         _bridge_gaps(nodes, client.application)
@@ -52,7 +52,7 @@ def trace(client: ApplicationClient, request: TraceRequest) -> Iterator[TraceSte
             rule=node.rule or None,
             is_direct=node.is_direct,
             is_asked=node.id == id,
-            message=message_view(node.message, retried) if node.message else None,
+            message=message_view(node.message, closed) if node.message else None,
         )
 
 

@@ -150,7 +150,7 @@ class MirrorBatch(Tagged, tag=11, frozen=True):
 
 
 class RetryMarkCommand(Tagged, frozen=True):
-    """A command about errors that have left the history. Any task may hold the retry mark of one of them."""
+    """A command about the retry marks of errors. Any task may hold the mark of one of them."""
 
     error_ids: tuple[str, ...]
 
@@ -164,7 +164,7 @@ class RetryMarkCommand(Tagged, frozen=True):
 
 
 class ForgetRetries(RetryMarkCommand, tag=12, frozen=True):
-    """Removes the task's retry marks of these errors."""
+    """Removes the task's retry marks of these errors, which have left the history."""
 
 
 class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
@@ -219,6 +219,10 @@ class DefineSchedules(ScheduleCommand, tag=56, frozen=True):
 
 class FireSchedules(ScheduleCommand, tag=57, frozen=True):
     """Sends a portion of the ticks that are due by `time`."""
+
+
+class Dismiss(RetryMarkCommand, tag=35, frozen=True):
+    """Closes these errors without a retry; see `topology.messages.dismissals`."""
 
 
 class TableCommand(Tagged, frozen=True):
@@ -328,6 +332,7 @@ Command = (
     | CancelTimer
     | ForgetRetries
     | ForgetRetriesEverywhere
+    | Dismiss
     | Erase
     | DefineSchedules
     | FireSchedules

@@ -16,6 +16,7 @@ from topology.formats.commands import (
     CreateQueue,
     DefineSchedules,
     DestroyQueue,
+    Dismiss,
     Enqueue,
     EnqueueOnce,
     Erase,
@@ -344,6 +345,9 @@ class Task:
                 self._timers.cancel(command)
             case ForgetRetries(error_ids):
                 self.deduplicator.forget_retries(error_ids, now)
+                self._forwarder.effects.size += command.size
+            case Dismiss(error_ids):
+                self.deduplicator.mark_dismissed(error_ids, now)
                 self._forwarder.effects.size += command.size
             case ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):

@@ -1,4 +1,4 @@
-"""The operations: `send`, `tail`, `history`, `trace`, `retry` and `status`."""
+"""The operations: `send`, `tail`, `history`, `trace` and `status`."""
 
 import sys
 from collections.abc import Iterator
@@ -17,8 +17,6 @@ from demaq.operations.protocol import (
     HistoryRequest,
     Listening,
     OperationResult,
-    RetryRequest,
-    RetryResult,
     SendRequest,
     SendResult,
     StatusRequest,
@@ -111,36 +109,6 @@ def trace(
 ) -> None:
     """Print the tree of messages and rules that led to a message and followed from it."""
     _report_all(ApplicationLocator(target, data, bootstrap, kafka_config, assignments).ask(TraceRequest(id)), as_json)
-
-
-def retry(
-    target: TargetPath,
-    ids: Annotated[
-        list[str] | None, typer.Argument(metavar="ID", help="Of errors, or of the messages that failed.")
-    ] = None,
-    rule: Annotated[str | None, typer.Option(metavar="NAME", help="The errors of this rule.")] = None,
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="The errors about this queue's messages.")] = None,
-    key: Annotated[str | None, typer.Option("--key", metavar="KEY", help="The errors about this slice key.")] = None,
-    view: Annotated[str | None, typer.Option(metavar="NAME", help="This view, and failed ones under it.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every error that has not been retried.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be retried.")] = False,
-    data: Data = None,
-    bootstrap: Bootstrap = None,
-    kafka_config: KafkaConfig = None,
-    assignments: Assignments = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run failed messages again, through only the rule or the step that failed, and recompute failed views."""
-    if not (everything or ids or rule or queue or key or view):
-        raise typer.BadParameter("say what to retry: ids, --rule, --queue, --key, --view or --all")
-    application, outcomes = ApplicationLocator(target, data, bootstrap, kafka_config, assignments), set()
-    for result in application.ask(RetryRequest(ids or [], rule, queue, key, dry_run, view)):
-        assert isinstance(result, RetryResult)
-        report(result, as_json)
-        outcomes.add(result.outcome)
-    if not outcomes:
-        echo("nothing to retry", err=True)
-    raise typer.Exit(1 if "impossible" in outcomes else 0)
 
 
 def status(

@@ -15,7 +15,7 @@ from demaq.client.kafka.client import KafkaClient
 from demaq.erasure.report import EraseRequest
 from demaq.operations import control
 from demaq.operations.perform import perform
-from demaq.operations.protocol import ChangeRequest, OperationRequest, OperationResult, RetryRequest, SendRequest
+from demaq.operations.protocol import ChangeRequest, ErrorSelection, OperationRequest, OperationResult, SendRequest
 from demaq.tools.up.folder import UP_PLAN, bootstrap_of_up
 from dqlang.errors import Error
 from topology.formats.plan import PLAN_FILE
@@ -70,7 +70,7 @@ class ApplicationLocator:
     def _in_this_process(self, request: OperationRequest, data: Path) -> Generator[OperationResult, None, None]:
         """No rule runs here: only `demaq run` knows the variables and the gateways that the application needs."""
         writes = isinstance(request, SendRequest) or (
-            isinstance(request, RetryRequest | ChangeRequest | EraseRequest) and not request.dry_run
+            isinstance(request, ErrorSelection | ChangeRequest | EraseRequest) and not request.dry_run
         )
         with open_stopped(self.path, data, variables_of(self.assignments), writes=writes) as client:
             yield from perform(client, request)

@@ -11,6 +11,7 @@ from demaq.erasure.report import Erasure
 from demaq.operations.protocol import (
     ApplicationStatus,
     ChangeResult,
+    DismissResult,
     ErrorView,
     MessageView,
     OpenErrors,
@@ -28,8 +29,9 @@ _MAX_INDENT = 30
 _OUTCOMES = {
     "enqueued": "retrying",
     "would-enqueue": "would retry",
-    "already-retried": "already retried",
     "impossible": "cannot retry",
+    "dismissed": "dismissed",
+    "would-dismiss": "would dismiss",
 }
 
 
@@ -47,7 +49,9 @@ def report(result: OperationResult, as_json: bool) -> None:
         case TraceStep():
             echo(_step(result))
         case RetryResult():
-            echo(_retried(result))
+            echo(_outcome(result) + (f": {result.reason}" if result.reason else ""))
+        case DismissResult():
+            echo(_outcome(result))
         case ApplicationStatus():
             echo(_status(result))
         case Erasure():
@@ -67,7 +71,7 @@ def _message(message: MessageView) -> str:
 
 
 def _failure(failure: ErrorView) -> str:
-    return f"[{'retried' if failure.retried else 'open'}] {failure.code} in {_culprit(failure)}"
+    return f"[{failure.state}] {failure.code} in {_culprit(failure)}"
 
 
 def _culprit(failure: ErrorView) -> str:
@@ -91,13 +95,12 @@ def _step(step: TraceStep) -> str:
     return f"{'*' if step.is_asked else ' '} {arrow}{step.queue} {_short(step.id)} {content}"
 
 
-def _retried(result: RetryResult) -> str:
+def _outcome(result: RetryResult | DismissResult) -> str:
     failure = result.error
     message = f"message {_short(failure.message_id)}, " if failure.message_id else ""
     what = f"{message}{failure.code} in {_culprit(failure)}"
-    return f"{_OUTCOMES[result.outcome]} {_short(result.error_id)}: {what}" + (
-        f": {result.reason}" if result.reason else ""
-    )
+    outcome = _OUTCOMES.get(result.outcome, f"already {failure.state}")
+    return f"{outcome} {_short(result.error_id)}: {what}"
 
 
 def _status(status: ApplicationStatus) -> str:
