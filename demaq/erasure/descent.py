@@ -50,11 +50,12 @@ class Descent:
         scratch.executescript(_TABLES)
 
     def follow(self) -> None:
-        self._scratch.executescript(f"DELETE FROM undecided; {_FOLLOW}")
+        self._scratch.executescript(_FOLLOW)
 
     def find_links(self) -> Iterator[Fact]:
         """Gives a fact for each parent that is not stored, with its nearest known ancestor. Call `follow` next."""
         scratch = self._scratch
+        scratch.execute("DELETE FROM undecided")
         for (cause,) in scratch.execute("SELECT DISTINCT cause FROM sources WHERE cause NOT IN descendants"):
             if orphans := scratch.execute(_ORPHANS, (cause,)).fetchall():
                 sources = scratch.execute("SELECT queue FROM sources WHERE cause = ?", (cause,))

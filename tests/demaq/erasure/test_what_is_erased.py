@@ -1,0 +1,321 @@
+"""What an erasure removes, spares and reports, in a data folder."""
+
+import json
+from contextlib import ExitStack, closing
+
+import pytest
+
+import demaq
+from demaq.operations.perform import perform
+from demaq.operations.protocol import RetryRequest
+from tests.demaq.erasure.stores import counts, rows_holding
+from tests.support.commands import run
+from tests.support.files import files_in
+from topology.erasure.holdings import Removal
+from topology.formats.commands import Erase
+from topology.messages.validator import from_outside
+from workers.embedded.opening import open_embedded
+from workers.engine.components.deduplication import REMEMBER_IDS
+
+BASE = """
+create queue orders kind incoming mode persistent;
+create slicing byCustomer queue orders value /order/@customer;
+"""
+LATER = 'with delay value xs:dayTimeDuration("PT1H")'
+ANN, BOB = '<order customer="key-ann">note-ann</order>', '<order customer="key-bob">note-bob</order>'
+
+
+@pytest.fixture
+def opened(tmp_path):
+    """Opens an application in place of the last, sends it orders and drains it."""
+
+    def open_app(source, *orders, queue="orders"):
+        stack.close()
+        (tmp_path / "app.dq").write_text(source)
+        app = stack.enter_context(demaq.open(tmp_path / "app.dq", tmp_path / "data"))
+        app.runtime = app._client._runtime
+        app.xml = lambda name: [message.xml for message in app.messages(name)]
+        app.holds = lambda text: bool(rows_holding(app.runtime, text))
+        for order in orders:
+            app.send(queue, order)
+        app.drain()
+        return app
+
+    with ExitStack() as stack:
+        yield open_app
+
+
+def retry_all(app):
+    outcomes = [result.outcome for result in perform(app._client, RetryRequest())]
+    app.drain()
+    return outcomes
+
+
+BILLING = f"""{BASE}
+create queue drafts kind basic mode transient;
+create queue invoices kind outgoing mode persistent;
+create queue mails kind outgoing mode transient;
+create rule draft for orders enqueue message <draft>{{string(/order)}}</draft> into drafts;
+create rule bill for drafts (enqueue message . into invoices, enqueue message . into mails);
+"""
+
+
+def test_what_stems_from_the_slice_stays_unless_it_is_asked_for(opened):
+    app = opened(BILLING, ANN, BOB)
+    erasure = app.erase("byCustomer", "key-ann")
+    assert counts(erasure.removed) == {("orders", "history", "in-slice"): 1}
+    assert counts(erasure.spared) == {("invoices", "history", "derived"): 1}
+    assert counts(erasure.left) == {("invoices", "sent", "output-topic"): 1, ("mails", "sent", "output-topic"): None}
+    assert app.xml("orders") == [BOB] and len(app.xml("invoices")) == 2 and not app.holds("key-ann")
+
+
+def test_a_kept_queue_stays_and_a_later_erasure_of_the_rest_still_finds_it(opened):
+    app = opened(BILLING, ANN, BOB)
+    erasure = app.erase("byCustomer", "key-ann", derived=True, keep=["orders"])
+    assert counts(erasure.removed) == {("invoices", "history", "derived"): 1}
+    assert counts(erasure.spared) == {("orders", "history", "kept"): 1}
+    assert app.xml("orders") == [ANN, BOB] and app.xml("invoices") == ["<draft>note-bob</draft>"]
+    app.erase("byCustomer", "key-ann")
+    assert not app.holds("-ann")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keep", "problem"),
+    [
+        (("byCustomer", "key-ann"), ["invoice"], "has no queue invoice; did you mean invoices"),
+        (("byCustomers", "key-ann"), [], "has no slicing byCustomers; did you mean byCustomer"),
+        (("orders", "key-ann"), [], "orders is a queue, which has no keys; name its slicing byCustomer"),
+        (("byCustomer", ""), [], "the key is empty"),
+        (("byCustomer", 7), [], "is a string, but this is of type int"),
+    ],
+)
+def test_a_mistake_removes_nothing(opened, arguments, keep, problem):
+    app = opened(BILLING, ANN)
+    with pytest.raises(demaq.Error, match=problem):
+        app.erase(*arguments, keep=keep)
+    assert app.xml("orders") == [ANN]
+
+
+def test_a_new_message_is_taken_but_not_a_repeated_one(opened):
+    app = opened(BASE)
+    request = app._client.validate("orders", ANN.encode()).idempotent()
+    app._client.submit([request])
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {("orders", "waiting", "in-slice"): 1}
+    app._client.submit([request])
+    app.send("orders", new := '<order customer="key-ann">new</order>')
+    app.drain()
+    assert app.xml("orders") == [new]
+    app.advance(REMEMBER_IDS / 1e6 + 1)
+    assert not app.holds(request.message.id)
+
+
+def test_a_message_that_has_been_cut_from_the_slice_goes_too(opened):
+    source = """
+    create queue orders kind incoming mode persistent;
+    create slicing all queue orders value "all";
+    create slicing byCustomer queue orders value /order/@customer require count(qs:history()) eq 1;
+    """
+    opened(source, ANN, ANN, BOB)
+    app = opened(source.replace("/order/@customer", "/order/@customer[. = 'key-bob']"))
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {("orders", "history", "in-slice"): 1}
+    app = opened(source, ANN)
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {("orders", "history", "in-slice"): 2}
+    assert app.xml("orders") == [BOB] and not app.holds("-ann")
+
+
+def test_summaries_and_indexes_lose_their_values(opened):
+    source = f"""{BASE}
+    create slicing all queue orders value "all";
+    create queue out kind outgoing mode transient;
+    create rule look for orders enqueue message <seen>{{
+      count(qs:queue("orders")[order = string(current-date())]), max(qs:slice("all", "all")/order/string()),
+      distinct-values(qs:slice("all", "all")/order/@customer), string-join(qs:slice(/order/@customer, "byCustomer")/order)
+    }}</seen> into out;
+    """
+    app = opened(source, BOB, ANN, ANN, BOB)
+    assert sum(b"\0x" in key for key, _ in rows_holding(app.runtime, "-ann")) >= 3
+    app.erase("byCustomer", "key-ann")
+    assert not app.holds("-ann")
+
+
+TIMERS = f"""
+create queue orders kind incoming mode persistent;
+create queue due kind basic mode persistent;
+create queue checks kind basic mode transient;
+create queue releases kind basic mode persistent;
+create queue again kind echo mode persistent response due;
+create queue check kind echo mode transient response checks;
+create queue release kind echo mode transient response releases;
+create slicing byCustomer queue orders value /order/@customer queue due value /order/@customer;
+create rule wait for orders (
+  enqueue message . into again {LATER},
+  enqueue message <check of="{{substring(/order/@customer, 5)}}"/> into check {LATER},
+  enqueue message <release/> into release {LATER}
+);
+create rule remind for checks enqueue message <order customer="key-{{/check/@of}}"/> into due;
+"""
+
+
+@pytest.mark.parametrize("keep", [[], ["again"]])
+def test_only_the_timers_that_could_bring_the_customer_back_are_cancelled(opened, keep):
+    app = opened(TIMERS, ANN, BOB)
+    erasure = app.erase("byCustomer", "key-ann", keep=keep)
+    assert counts(erasure.removed)["check", "timer", "could-return"] == 1
+    assert counts(erasure.spared)["release", "timer", "derived"] == 1
+    app.advance(7200)
+    assert app.xml("due") == [BOB, '<order customer="key-bob"/>']
+    assert app.xml("again") == [ANN] * len(keep) + [BOB] and len(app.xml("releases")) == 2
+
+
+def test_a_timer_goes_whose_message_would_join_the_slice(opened):
+    source = f"""
+    create queue requests kind incoming mode transient;
+    create queue later kind echo mode transient response orders;
+    create queue orders kind basic mode persistent;
+    create slicing byCustomer queue orders value /order/@customer;
+    create rule wait for requests enqueue message . into later {LATER};
+    """
+    app = opened(source, ANN, BOB, queue="requests")
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {("later", "timer", "in-slice"): 1}
+    app.advance(7200)
+    assert app.xml("orders") == [BOB] and not app.holds("-ann")
+
+
+FAILING = f"""{BASE}
+create rule fail for orders error();
+create rule handle for errors if (/error/@rule = "fail") then error() else ();
+"""
+
+
+def test_errors_go_with_the_errors_about_them(opened):
+    app = opened(FAILING, ANN, BOB)
+    assert counts(app.erase("byCustomer", "key-ann").removed)["errors", "history", "error"] == 2
+    assert len(app.xml("errors")) == 2 and not app.holds("-ann")
+
+
+def test_a_kept_error_is_never_retried(opened):
+    app = opened(f"{BASE} create rule fail for orders error();", ANN, BOB)
+    app.erase("byCustomer", "key-ann", keep=["errors"])
+    app.advance(REMEMBER_IDS / 1e6 + 1)
+    assert retry_all(app) == ["enqueued"]
+    assert ["note-ann" in error for error in app.xml("errors")] == [True, False, False]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("body", ["<order customer='{0}' invalid=''/>", "<order customer='{0}'><open></order>"])
+def test_a_refused_message_goes_if_it_would_have_had_the_key(opened, tmp_path, body, encoding):
+    (tmp_path / "order.xsd").write_text(
+        '<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="order" type="string"/></schema>'
+    )
+    app = opened(BASE.replace("persistent", 'persistent schema "order.xsd"'))
+    client = app._client
+    for key in ("key-ann", "key-bob"):
+        refused = from_outside("orders", body.format(key).encode(encoding), client.now())
+        with pytest.raises(demaq.InvalidMessage) as refusal:
+            client.validator.check(refused, trusted=False)
+        client.submit([client.failures.report(refused, refusal.value)])
+    app.drain()
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {("errors", "history", "error"): 1}
+    assert len(app.xml("errors")) == 1 and not app.holds("key-ann")
+
+
+BATCHES = """
+create queue batches kind incoming mode persistent;
+create queue orders kind basic mode persistent;
+create queue lines kind basic mode transient;
+create queue booked kind basic mode persistent;
+create slicing byCustomer queue orders value /order/@customer;
+create rule split for batches (for $order in /batch/order return enqueue message $order into orders,
+  enqueue message <line>batch</line> into lines);
+create rule itemize for orders for $n in 1 to 1100 return enqueue message <line>{string(/order)}</line> into lines;
+create rule book for lines enqueue message . into booked;
+"""
+
+
+def test_the_other_customers_of_a_batch_stay_and_the_batch_is_reported(opened):
+    app = opened(BATCHES, f"<batch>{BOB}{ANN}</batch>", queue="batches")
+    erasure = app.erase("byCustomer", "key-ann", derived=True)
+    assert counts(erasure.spared) == {("batches", "history", "origin"): 1}
+    assert sorted(app.xml("booked")) == ["<line>batch</line>"] + 1100 * ["<line>note-bob</line>"]
+
+
+def test_what_cannot_be_traced_in_a_batch_is_reported(opened):
+    source = BATCHES.replace("1 to 1100", "1")
+    opened(source, f"<batch>{BOB}{ANN}</batch>", f"<batch>{ANN}</batch>", queue="batches")
+    app = opened(source.replace("itemize", "renamed"))
+    erasure = app.erase("byCustomer", "key-ann", derived=True)
+    assert counts(erasure.spared)["booked", "history", "undecided"] == 2
+    assert counts(erasure.removed)["booked", "history", "derived"] == 1
+
+
+def test_a_dynamic_queue_that_is_named_after_the_key_goes_when_it_is_empty(opened):
+    source = f"""{BASE}
+    create class basket mode persistent;
+    create rule open for orders for $name in ("of-" || /order/@customer, "shared") return (
+      create queue {{$name}} class basket, enqueue message . into {{$name}});
+    """
+    app = opened(source, ANN, BOB)
+    with pytest.raises(demaq.Error, match="has no queue of-nobody"):
+        app.erase("byCustomer", "key-ann", keep=["of-nobody"])
+    dry_run = app.erase("byCustomer", "key-ann", derived=True, keep=["of-key-ann"], dry_run=True)
+    assert counts(dry_run.spared)["of-key-ann", "history", "kept"] == 1
+    app.erase("byCustomer", "key-ann", derived=True)
+    assert app.xml("shared") == app.xml("of-key-bob") == [BOB] and not app.holds("-ann")
+
+
+TABLES = f"""{BASE}
+create relation Orders(customer as xs:string := /order/@customer, note as xs:string := /order) from orders;
+create relation Ratings(customer as xs:string, stars as xs:integer);
+create view Rated($customer, $stars) :- Ratings($customer, $stars);
+create queue feed kind basic mode persistent changes of Orders;
+create queue out kind outgoing mode persistent interface "http" url "http://127.0.0.1:1";
+create rule publish for feed if (/removed) then enqueue message . into out else ();
+"""
+
+
+def test_a_removed_row_is_announced_but_not_kept_and_a_clients_row_is_reported(opened):
+    app = opened(TABLES, ANN, BOB)
+    app.change(add={"Ratings": [{"customer": "key-ann", "stars": 3}]})
+    erasure = app.erase("byCustomer", "key-ann", derived=True)
+    assert counts(erasure.spared) == {
+        ("feed", "waiting", "notice"): 1,
+        ("Rated", "rows", "holds-key"): 1,
+        ("Ratings", "rows", "client-rows"): 1,
+    }
+    assert [row["customer"] for row in app.rows("Orders")] == ["key-bob"]
+    app.drain()
+    app.erase("byCustomer", "key-ann", derived=True)
+    [(number, notice)] = app.runtime.outbox("out")
+    assert notice.body == b'<removed customer="key-ann" note="note-ann"/>'
+    app.runtime.settle("out", number, [])
+    assert len(app.xml("feed")) == 1 and not app.xml("out") and not app.holds("note-ann")
+
+
+def test_a_migration_loses_no_waiting_command(opened):
+    app = opened(TIMERS, ANN, BOB)
+    runtime, [task] = app.runtime, app.runtime.context.plan.addresses()
+    order, timer = runtime.messages("orders")[0], runtime.messages("again")[0]
+    runtime.submit([*Removal([order.id]).commands([task]), Erase(task, [timer.id])])
+    app = opened(f"{TIMERS} create slicing all queue orders value 'all';")
+    app.advance(7200)
+    assert app.xml("orders") == [BOB] and not app.holds("note-ann")
+
+
+def test_the_command_erases_a_stopped_folder_in_which_no_rule_runs(opened, tmp_path):
+    app = opened(f"{BILLING} {TABLES.removeprefix(BASE)}", ANN, BOB)
+    for order in (ANN, BOB):
+        app.send("orders", order)
+    app.close()
+    command = ("demaq", "erase", tmp_path / "app.dq", "byCustomer", "key-ann", "--derived", "--data", tmp_path / "data")
+    before = files_in(tmp_path / "data")
+    foreseen = json.loads(run(*command, "--dry-run", "--json").stdout)
+    assert files_in(tmp_path / "data") == before
+    assert foreseen["gone_by"] is None and len(foreseen["removed"]) == 4
+    lines = [" ".join(line.split()) for line in run(*command).stdout.splitlines()]
+    assert "orders waiting 1 in the slice" in lines and "invoices 1 written to its output topic" in lines
+    assert lines[-1].startswith("the removed bytes are gone from Demaq's files by 20")
+    with closing(open_embedded(tmp_path / "app.dq", tmp_path / "data")) as runtime:
+        assert len(runtime.messages("orders")) == 1
+        assert [b"<removed" in value for _, value in rows_holding(runtime, "-ann")] == [True]
+        runtime.drain()
+        assert [order.body.decode() for order in runtime.messages("orders")] == [BOB, BOB]
