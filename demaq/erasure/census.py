@@ -47,10 +47,6 @@ class Census:
         self._insert(located, facts)
         self._scratch.executescript(_INDEXES)
 
-    def add(self, facts: Iterable[Fact]) -> None:
-        """Adds what is known beyond the holdings."""
-        self._scratch.executemany(_ADD_FACT, ((None, *fact) for fact in facts))
-
     def locations(self, holdings: Iterable[int]) -> Iterator[Location]:
         stores, query = list(self._stores), "SELECT store, key, number FROM holdings WHERE serial = ?"
         for serial in holdings:

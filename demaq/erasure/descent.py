@@ -1,10 +1,11 @@
 """Finds what stems from a slice, also through messages that are in no history."""
 
 import sqlite3
-from collections.abc import Iterator
 from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple
 
-from demaq.erasure.facts import Fact, Role
 from topology.erasure.notices import ERASURE
 from topology.messages.lineage import Guess, find_parents
 from topology.model.application import Application
@@ -13,6 +14,8 @@ from topology.model.graph import affected_queues
 _TABLES = """
 CREATE TABLE descendants (id TEXT UNIQUE);
 CREATE TABLE sources (cause TEXT, queue TEXT, PRIMARY KEY (cause, queue)) WITHOUT ROWID;
+CREATE TABLE links (id TEXT PRIMARY KEY, ancestor TEXT) WITHOUT ROWID;
+CREATE INDEX links_by_ancestor ON links (ancestor);
 CREATE TABLE undecided (id TEXT PRIMARY KEY) WITHOUT ROWID;
 """
 _FOLLOW = f"""
@@ -21,17 +24,27 @@ WITH RECURSIVE reached (id) AS (
     UNION SELECT facts.id FROM reached JOIN facts ON facts.parent = reached.id
     UNION SELECT facts.id FROM reached JOIN facts ON facts.about = reached.id
     UNION SELECT facts.id FROM reached JOIN facts ON facts.cause = reached.id
+    UNION SELECT links.id FROM reached JOIN links ON links.ancestor = reached.id
 )
 INSERT OR IGNORE INTO descendants SELECT id FROM reached;
 INSERT OR IGNORE INTO sources SELECT cause, queue FROM facts WHERE cause NOT IN ('', '{ERASURE}') AND id IN descendants;
 """
 _ORPHANS = """
-SELECT id, parent, source, holds_key FROM facts AS orphan
-WHERE cause = ? AND parent NOT IN ('', cause) AND id NOT IN descendants
-    AND NOT EXISTS (SELECT 1 FROM facts WHERE id = orphan.parent)
+SELECT cause, id, parent, source, holds_key FROM facts AS orphan
+WHERE cause IN (SELECT cause FROM sources) AND cause NOT IN descendants AND id NOT IN descendants
+    AND parent NOT IN ('', cause) AND NOT EXISTS (SELECT 1 FROM facts WHERE id = orphan.parent)
+    AND NOT EXISTS (SELECT 1 FROM links WHERE id = orphan.parent)
+ORDER BY cause
 """
 _GUESSES, _GUESSES_FOR_EACH_MESSAGE = 2000, 100
 """The limit for one cause, which keeps the cost linear in the history."""
+
+
+class _Orphan(NamedTuple):
+    id: str
+    parent: str
+    source: str
+    holds_key: bool
 
 
 class Descent:
@@ -50,36 +63,37 @@ class Descent:
         scratch.executescript(_TABLES)
 
     def follow(self) -> None:
-        self._scratch.executescript(_FOLLOW)
-
-    def find_links(self) -> Iterator[Fact]:
-        """Gives a fact for each parent that is not stored, with its nearest known ancestor. Call `follow` next."""
+        """Brings the descendants up to date with the latest census."""
         scratch = self._scratch
-        scratch.execute("DELETE FROM undecided")
-        for (cause,) in scratch.execute("SELECT DISTINCT cause FROM sources WHERE cause NOT IN descendants"):
-            if orphans := scratch.execute(_ORPHANS, (cause,)).fetchall():
-                sources = scratch.execute("SELECT queue FROM sources WHERE cause = ?", (cause,))
-                affected = self._affected(frozenset(queue for (queue,) in sources))
-                yield from self._links(cause, [orphan for orphan in orphans if orphan[2] in affected])
+        scratch.executescript(f"DELETE FROM undecided; {_FOLLOW}")
+        changes = scratch.total_changes
+        for cause, rows in groupby(scratch.execute(_ORPHANS), itemgetter(0)):
+            sources = scratch.execute("SELECT queue FROM sources WHERE cause = ?", (cause,))
+            affected = self._affected(frozenset(queue for (queue,) in sources))
+            if orphans := [orphan for row in rows if (orphan := _Orphan(*row[1:])).source in affected]:
+                self._place(cause, orphans)
+        if scratch.total_changes != changes:
+            scratch.executescript(_FOLLOW)
 
-    def _links(self, cause: str, orphans: list[tuple[str, str, str, bool]]) -> Iterator[Fact]:
-        if not orphans:
-            return
+    def _place(self, cause: str, orphans: list[_Orphan]) -> None:
+        """Links the parent of each orphan to its nearest known ancestor, in the table `links`."""
         query = "SELECT id, queue, origin, has_other_key FROM facts WHERE cause = ? ORDER BY sent"
         relatives = self._scratch.execute(query, (cause,)).fetchall()
-        wanted = {parent: source for _, parent, source, _ in orphans}
+        wanted = {orphan.parent: orphan.source for orphan in orphans}
         known = {cause: next((origin for _, _, origin, _ in relatives if origin), "")}
         known |= {id: queue for id, queue, _, _ in relatives} | wanted
-        sources = set(wanted.values())
-        through = [queue for queue in self._application.queues if sources & self._affected(frozenset([queue]))]
         limit = _GUESSES + _GUESSES_FOR_EACH_MESSAGE * len(known)
-        found = find_parents(self._application, known, wanted, through, limit)
-        yield from (Fact(Role.NAMED, "history", id, guess.queue, _first(guess).id) for id, guess in found.items())
+        found = find_parents(self._application, known, wanted, self._leading_to(frozenset(wanted.values())), limit)
+        links = ((id, _first(guess).id) for id, guess in found.items())
+        self._scratch.executemany("INSERT OR IGNORE INTO links VALUES (?, ?)", links)
         is_shared = any(has_other_key for *_, has_other_key in relatives)
-        for id, parent, _, holds_key in orphans:
-            if parent not in found:
-                table = "undecided" if is_shared and not holds_key else "descendants"
-                self._scratch.execute(f"INSERT OR IGNORE INTO {table} VALUES (?)", (id,))
+        for orphan in orphans:
+            if orphan.parent not in found:
+                table = "undecided" if is_shared and not orphan.holds_key else "descendants"
+                self._scratch.execute(f"INSERT OR IGNORE INTO {table} VALUES (?)", (orphan.id,))
+
+    def _leading_to(self, queues: frozenset[str]) -> list[str]:
+        return [name for name in self._application.queues if queues & self._affected(frozenset([name]))]
 
 
 def _first(guess: Guess) -> Guess:

@@ -11,7 +11,7 @@ from demaq.erasure.report import ReportedPlace
 from dqlang.functions.packing import Packed
 from topology.erasure.holdings import Item, Place
 from topology.erasure.notices import ERASURE, is_notice
-from topology.erasure.packages import packed_in_body, packed_in_package, shipped_for
+from topology.erasure.packages import EMPTY_SLICE, packed_in_body, packed_in_package, shipped_for, slice_id
 from topology.erasure.redaction import echo_id
 from topology.formats import commands
 from topology.formats.messages import FailedEnqueue, FailedRule, Lineage, Message, Package, derived_id
@@ -66,8 +66,9 @@ class Inspector:
         self._queues = application.queues
         self._key = key
         self._kept = kept
-        self._upstream = {name for name in self._queues if key.queues & reachable_queues(application, [name])}
-        """The queues whose messages can lead to a message of the slicing."""
+        reached = {name: key.queues & reachable_queues(application, [name]) for name in self._queues}
+        self._upstream = {name: queues for name, queues in reached.items() if queues}
+        """The queues whose messages can lead to a message of the slicing, each with the queues where that can be."""
 
     def facts(self, place: Place, item: Item) -> Iterator[Fact]:
         match item:
@@ -122,18 +123,22 @@ class Inspector:
             return
         named = self._fact(Role.NAMED, fact.place, failed)
         if isinstance(step, FailedEnqueue) and not named.has_key:
-            named = named._replace(has_key=self._key.would_be_on(failed))
+            named = named._replace(has_key=self._key.would_be_on(failed, failed.queue))
         holds_key = fact.holds_key or named.holds_key
-        could_return = holds_key or not self._upstream.isdisjoint((named.queue, failed.queue))
-        yield fact._replace(has_key=has_key or named.has_key, holds_key=holds_key, could_return=could_return)
+        has_key = has_key or named.has_key or self._is_on_its_way(failed, named)
+        could_return = holds_key or named.queue in self._upstream
+        yield fact._replace(has_key=has_key, holds_key=holds_key, could_return=could_return)
         yield named
         if isinstance(step, FailedEnqueue | FailedRule):
             yield from self._packed_in_package(step.package)
+            slicing, key = self._key.slicing, self._key.text
+            if (step.package or {}).get(slicing, {}).get(key) == EMPTY_SLICE:
+                yield Fact(Role.PACKED, "package", slice_id(slicing, key), slicing, has_key=True)
 
     def _retry(self, message: Message) -> Iterator[Fact]:
         """A retry goes by the id of its error, since the message that it runs again may have to stay."""
         yield (named := self._fact(Role.NAMED, "waiting", message))
-        could_return = named.holds_key or not self._upstream.isdisjoint((named.queue, message.queue))
+        could_return = named.holds_key or named.queue in self._upstream
         yield named._replace(
             role=Role.HELD, id=message.retry, parent=message.id, about=message.id, could_return=could_return
         )
@@ -146,7 +151,7 @@ class Inspector:
             yield fact._replace(role=Role.NOTICE, has_key=False)
             return
         echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
-        has_key = fact.has_key or self._key.would_be_on(echo)
+        has_key = fact.has_key or self._key.would_be_on(echo, response) or self._is_on_its_way(echo, fact)
         fact = fact._replace(has_key=has_key, could_return=fact.holds_key or response in self._upstream)
         future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
         if fact.queue in self._kept and place == "timer":
@@ -200,6 +205,11 @@ class Inspector:
             key.is_held_by(message),
             could_return,
         )
+
+    def _is_on_its_way(self, message: Message, fact: Fact) -> bool:
+        """Whether it holds the key where a queue of the slicing looks for it, and rules may yet forward it there."""
+        queues = self._upstream.get(_user_queue(message), ()) if fact.holds_key and not fact.has_other_key else ()
+        return any(self._key.would_be_on(message, queue) for queue in queues)
 
     def _response(self, message: Message) -> str:
         queue = self._queues.get(message.queue)

@@ -37,13 +37,12 @@ class SliceKey:
         """Whether the message is in the slice, or has been cut from it."""
         return message.keys.get(self.slicing) == self.text or (self.slicing, self.text) in message.former_cuts
 
-    def would_be_on(self, message: Message) -> bool:
-        """Whether a message that its queue has not taken would get the key there. Its body may be malformed."""
-        if message.queue not in self._expressions:
-            return False
-        with suppress(XQueryError, etree.XMLSyntaxError):
-            evaluation = Evaluation(replace(message, body=_well_formed(message.body)), None, message.sent, None)
-            return self._expressions[message.queue](evaluation) == self.text
+    def would_be_on(self, message: Message, queue: str) -> bool:
+        """Whether the message would get the key if it entered the queue. Its body may be malformed."""
+        if queue in self._expressions:
+            with suppress(XQueryError, etree.XMLSyntaxError):
+                entering = replace(message, queue=queue, body=_well_formed(message.body))
+                return self._expressions[queue](Evaluation(entering, None, message.sent, None)) == self.text
         return False
 
     def is_held_by(self, message: Message) -> bool:

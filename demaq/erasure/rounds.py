@@ -35,12 +35,12 @@ def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
         if not request.dry_run:
             rounds.run()
         removed, spared, left = rounds.tally.removed(), rounds.tally.spared(), list(rounds.tally.left())
+    gone_by = None
+    if not request.dry_run:
+        client.purge()
+        gone_by = as_datetime(wall_clock() + round(storage.purge_seconds * SECOND))
     spared += spared_rows(client, request.key, is_done=not request.dry_run)
-    if request.dry_run:
-        return Erasure(removed, spared, left, dry_run=True, gone_by=None)
-    client.purge()
-    gone_by = wall_clock() + round(storage.purge_seconds * SECOND)
-    return Erasure(removed, spared, left, dry_run=False, gone_by=as_datetime(gone_by))
+    return Erasure(removed, spared, left, request.dry_run, gone_by)
 
 
 class _Rounds:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 
 from demaq.client.interface import ApplicationClient
+from demaq.client.tables.reader import TablesBehind
 from demaq.erasure.report import ErasureEntry
 from dqlang.errors import XQueryError
 from dqlang.tables.cells import converter
@@ -15,8 +16,15 @@ _KEY_TYPES = (ColumnType.STRING, ColumnType.INTEGER, ColumnType.DECIMAL)
 
 def spared_rows(client: ApplicationClient, key: str, *, is_done: bool) -> Iterator[ErasureEntry]:
     """Lists failed views, and client relations with the key. When the erasure `is_done`, any table with it."""
-    if not client.application.tables:
-        return
+    tables = client.application.tables
+    try:
+        yield from _counted(client, key, is_done) if tables else ()
+    except TablesBehind:  # The erasure itself is complete, so this is no reason to fail.
+        relations = (name for name, table in tables.items() if table.kind is TableKind.CLIENT)
+        yield from (ErasureEntry(name, "rows", "client-rows", None) for name in relations)
+
+
+def _counted(client: ApplicationClient, key: str, is_done: bool) -> Iterator[ErasureEntry]:
     with closing(client.open_tables()) as reader, reader.snapshot(stale=not is_done) as snapshot:
         for name, table in snapshot.catalog().items():
             is_clients = table.kind is TableKind.CLIENT

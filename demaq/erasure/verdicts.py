@@ -94,10 +94,6 @@ class Verdicts:
         scratch.execute(_ROOTS, {"until": until})
         scratch.execute(_KEPT)
         self._descent.follow()
-        changes = scratch.total_changes
-        self._census.add(self._descent.find_links())
-        if scratch.total_changes != changes:
-            self._descent.follow()
         scratch.execute(_ERASED, parameters)
         scratch.execute(_EMPTIED, parameters)
 

@@ -11,8 +11,9 @@ from msgspec import msgpack
 
 from dqlang import ast
 from dqlang.functions.packing import Packed, unpacked
-from topology.formats.messages import Package
+from topology.formats.messages import Package, derived_id
 
+EMPTY_SLICE = msgpack.encode([])
 _NAMESPACE = ast.QS.encode()
 _PACKED = re.compile(rb"(<(?:[\w.-]+:)?(trigger|slice)(?:\s[^<>]*)?>)([A-Za-z0-9+/=]+)(?=</)")
 _SHIPMENT = re.compile(rb'<qs:(?:ask|part)\s[^<>]*?\bof="([0-9a-f]{32})"')
@@ -51,6 +52,23 @@ def package_without(package: Package, is_erased: Callable[[str], bool]) -> Packa
         slicing: {
             key: msgpack.encode([message for message in unpacked(content) if not is_erased(message.id)])
             for key, content in slices.items()
+        }
+        for slicing, slices in package.items()
+    }
+
+
+def slice_id(slicing: str, key: str) -> str:
+    """A digest that stands for a slice among the erased ids."""
+    return derived_id(f"slice {slicing} {key}")
+
+
+def without_erased_keys(package: Package, is_erased: Callable[[str], bool]) -> Package:
+    """For the package that an error keeps, where the key of an emptied slice would stay for good."""
+    return {
+        slicing: {
+            key: content
+            for key, content in slices.items()
+            if content != EMPTY_SLICE or not is_erased(slice_id(slicing, key))
         }
         for slicing, slices in package.items()
     }

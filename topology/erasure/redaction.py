@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from topology.erasure.packages import body_without, package_without
+from topology.erasure.packages import body_without, package_without, without_erased_keys
 from topology.formats.commands import (
     AddMirror,
     AdmitCommand,
@@ -72,7 +72,9 @@ class Redaction:
     def _carrier(self, carrier: _Carrier) -> _Carrier:
         changes: dict[str, object] = {"message": self._unpacked(carrier.message)}
         if isinstance(carrier, _WITH_PACKAGE) and carrier.package:
-            changes["package"] = package_without(carrier.package, self._is_erased)
+            package = package_without(carrier.package, self._is_erased)
+            is_kept = isinstance(carrier, FailedStep)
+            changes["package"] = without_erased_keys(package, self._is_erased) if is_kept else package
         return replace(carrier, **changes)
 
     def _unpacked(self, message: Message) -> Message:

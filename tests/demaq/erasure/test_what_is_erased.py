@@ -11,6 +11,7 @@ from demaq.operations.protocol import RetryRequest
 from tests.demaq.erasure.stores import counts, rows_holding
 from tests.support.commands import run
 from tests.support.files import files_in
+from tests.support.renames import renamed
 from topology.erasure.holdings import Removal
 from topology.formats.commands import Erase
 from topology.messages.validator import from_outside
@@ -129,7 +130,8 @@ def test_summaries_and_indexes_lose_their_values(opened):
     create queue out kind outgoing mode transient;
     create rule look for orders enqueue message <seen>{{
       count(qs:queue("orders")[order = string(current-date())]), max(qs:slice("all", "all")/order/string()),
-      distinct-values(qs:slice("all", "all")/order/@customer), string-join(qs:slice(/order/@customer, "byCustomer")/order)
+      distinct-values(qs:slice("all", "all")/order/@customer),
+      string-join(qs:slice(/order/@customer, "byCustomer")/order)
     }}</seen> into out;
     """
     app = opened(source, BOB, ANN, ANN, BOB)
@@ -219,6 +221,44 @@ def test_a_refused_message_goes_if_it_would_have_had_the_key(opened, tmp_path, b
     assert len(app.xml("errors")) == 1 and not app.holds("key-ann")
 
 
+def test_a_failure_and_a_timer_on_the_way_to_the_slice_go(opened):
+    source = f"""
+    create queue requests kind incoming mode transient;
+    create queue later kind echo mode transient response due;
+    create queue due kind basic mode transient;
+    create queue orders kind basic mode persistent;
+    create slicing byCustomer queue orders value /order/@customer;
+    create rule wait for requests enqueue message . into later {LATER};
+    create rule take for due enqueue message . into orders;
+    create rule rush for requests (enqueue message . into orders, error());
+    """
+    about_ann = '<order customer="key-bob" by="key-ann"/>'
+    app = opened(source, ANN, about_ann, queue="requests")
+    erasure = app.erase("byCustomer", "key-ann")
+    assert counts(erasure.spared) == {("errors", "history", "holds-key"): 1, ("later", "timer", "holds-key"): 1}
+    app = opened(source.replace(", error()", ""))
+    assert retry_all(app) == ["enqueued"]
+    app.advance(7200)
+    assert app.xml("orders") == [about_ann] * 2
+
+
+def test_the_package_of_anothers_error_loses_the_slice_and_its_key(opened):
+    source = f"""{BASE}
+    create queue audits kind incoming mode transient;
+    create queue packages kind basic mode transient unpack byCustomer;
+    create rule pack for audits enqueue message <qs:package><qs:trigger>{{qs:pack(.)}}</qs:trigger>{{
+      for $key in qs:queue("orders")/order/@customer
+      return <qs:slice slicing="byCustomer" key="{{$key}}">{{qs:pack(qs:slice($key, "byCustomer"))}}</qs:slice>
+    }}</qs:package> into packages;
+    create rule audit for packages error();
+    """
+    opened(source, ANN, BOB)
+    app = opened(source, "<audit/>", queue="audits")
+    assert counts(app.erase("byCustomer", "key-ann").removed)["orders", "package", "in-slice"] == 1
+    [error] = app.runtime.messages("errors")
+    assert list(error.failed_step.package["byCustomer"]) == ["key-bob"] and not app.holds("-ann")
+
+
 BATCHES = """
 create queue batches kind incoming mode persistent;
 create queue orders kind basic mode persistent;
@@ -291,12 +331,15 @@ def test_a_removed_row_is_announced_but_not_kept_and_a_clients_row_is_reported(o
     assert len(app.xml("feed")) == 1 and not app.xml("out") and not app.holds("note-ann")
 
 
-def test_a_migration_loses_no_waiting_command(opened):
+@pytest.mark.parametrize(
+    "changed", [f"{TIMERS} create slicing all queue orders value 'all';", renamed(TIMERS, {"again": "once-more"})]
+)
+def test_a_migration_loses_no_waiting_command(opened, changed):
     app = opened(TIMERS, ANN, BOB)
     runtime, [task] = app.runtime, app.runtime.context.plan.addresses()
     order, timer = runtime.messages("orders")[0], runtime.messages("again")[0]
     runtime.submit([*Removal([order.id]).commands([task]), Erase(task, [timer.id])])
-    app = opened(f"{TIMERS} create slicing all queue orders value 'all';")
+    app = opened(changed)
     app.advance(7200)
     assert app.xml("orders") == [BOB] and not app.holds("note-ann")
 
