@@ -13,7 +13,7 @@ from dqlang.errors import Error
 from planner.deploy.apply import apply, difference
 from planner.planning import write_plan
 from planner.topics.admin import delete_topics
-from tests.fixtures import busy, clocks, tables
+from tests.fixtures import busy, clocks, erasures, tables
 from tests.fixtures.topics import cluster_with_sample
 from tests.support import plain_clients
 from tests.support.commands import command_line
@@ -72,7 +72,7 @@ def test_a_folder_of_the_present_format_fits_without_a_migration(tmp_path, sourc
 def test_every_kind_of_command_and_state_is_taken_up_or_migrated(tmp_path, version, hosts):
     stored = shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "stored")
     kinds = {*busy.BETWEEN_TASKS, *busy.FROM_OUTSIDE, *busy.STATE_KINDS.values()}
-    assert busy.kinds_in(stored / "busy") >= kinds - tables.KINDS - clocks.KINDS
+    assert busy.kinds_in(stored / "busy") >= kinds - tables.KINDS - clocks.KINDS - erasures.KINDS
     if hosts:
         write_plan(stored / "busy.dq", stored / "busy-plan", hosts=hosts, rewrites=busy.REWRITES)
     with closing(open_embedded(stored / "busy.dq", stored / "busy", plan=stored / "busy-plan")) as app:
@@ -101,6 +101,20 @@ def test_the_state_that_depends_on_the_clock_is_taken_up_or_migrated(tmp_path, v
         assert [tick.body for tick in app.messages("days")] == [
             b'<tick schedule="noon" due="2030-03-17T12:00:00+01:00"/>'
         ]
+
+
+@pytest.mark.parametrize("hosts", [None, 3])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
+def test_the_marks_and_commands_of_an_erasure_are_taken_up_or_migrated(tmp_path, version, hosts):
+    stored = shutil.copytree(FIXTURES / f"format-{version}-erasures", tmp_path / "stored")
+    assert busy.kinds_in(stored / "data", "erasures") >= erasures.KINDS
+    source = stored / "erasures.dq"
+    if plan := hosts and stored / "plan":
+        write_plan(source, plan, hosts=hosts)
+    with closing(open_embedded(source, stored / "data", plan=plan, clock=lambda: clocks.RECORDED)) as app:
+        app.submit([erasures.order(app, 0), erasures.order(app, 1)])
+        app.drain()
+        assert [message.body for message in app.messages("orders")] == [b'<order customer="2"/>']
 
 
 @pytest.fixture
