@@ -22,7 +22,7 @@ FAILED = "FOXT0003"
 FORBIDDEN = "FOXT0004"
 TERMINATED = "XTMM9000"
 EXHAUSTED = "DQLM0003"
-UNREACHABLE = "a stylesheet reads only the files that it names by a literal, relative path, and writes none"
+UNREACHABLE = "a stylesheet writes no file, and reads only what document() or doc() names by a literal, relative path"
 
 _SIZE_BYTES = 8
 
