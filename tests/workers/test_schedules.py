@@ -268,4 +268,8 @@ def test_each_tick_comes_once_across_kill_9(tmp_path):
 def test_run_keeps_the_data_of_an_application_with_a_schedule(tmp_path):
     (file := tmp_path / "app.dq").write_text(source("@yearly"))
     run("demaq", "run", file, "--exit-when-idle")
-    assert "-01-01T00:00:00+00:00" in run("demaq", "status", file).stdout
+    with closing(
+        open_embedded(file, tmp_path / ".demaq" / "app", clock=lambda: wall_clock() + 1000 * 86_400 * SECOND)
+    ) as runtime:
+        runtime.drain()
+        assert len(runtime.messages("ticks")) >= 2
