@@ -149,14 +149,22 @@ class MirrorBatch(Tagged, tag=11, frozen=True):
         return sum(change.size for change in self.changes)
 
 
-class RetryMarkCommand(Tagged, frozen=True):
-    """A command about the retry marks of errors. Any task may hold the mark of one of them."""
-
-    error_ids: tuple[str, ...]
+class TaskCommand(Tagged, frozen=True):
+    """A command that concerns a task as a whole, and no single queue."""
 
     @property
     def queue(self) -> None:
         return None
+
+    @property
+    def size(self) -> int:
+        return _OVERHEAD_BYTES
+
+
+class RetryMarkCommand(TaskCommand, frozen=True):
+    """A command about the retry marks of errors. Any task may hold the mark of one of them."""
+
+    error_ids: tuple[str, ...]
 
     @property
     def size(self) -> int:
@@ -171,7 +179,7 @@ class ForgetRetriesEverywhere(RetryMarkCommand, tag=13, frozen=True):
     """Has the task that gets it send `ForgetRetries` to all tasks, in one transaction."""
 
 
-class Erase(Tagged, tag=40, frozen=True):
+class Erase(TaskCommand, tag=40, frozen=True):
     """Marks ids as erased in one task, and removes their messages from the rows that it names.
 
     A task applies it on receipt. It holds ids and digests, and nothing of what is erased. An empty one does nothing.
@@ -189,26 +197,14 @@ class Erase(Tagged, tag=40, frozen=True):
     """The digests of the names of empty dynamic queues to destroy."""
 
     @property
-    def queue(self) -> None:
-        return None
-
-    @property
     def size(self) -> int:
         return (len(self.ids) + len(self.state_keys) + len(self.closed)) * _OVERHEAD_BYTES
 
 
-class ScheduleCommand(Tagged, frozen=True):
+class ScheduleCommand(TaskCommand, frozen=True):
     """A command for the task that runs the schedules."""
 
     time: int
-
-    @property
-    def queue(self) -> None:
-        return None
-
-    @property
-    def size(self) -> int:
-        return _OVERHEAD_BYTES
 
 
 class DefineSchedules(ScheduleCommand, tag=56, frozen=True):
@@ -225,16 +221,8 @@ class Dismiss(RetryMarkCommand, tag=35, frozen=True):
     """Closes these errors without a retry; see `topology.messages.dismissals`."""
 
 
-class TableCommand(Tagged, frozen=True):
+class TableCommand(TaskCommand, frozen=True):
     """A command about relations and views, for the home task."""
-
-    @property
-    def queue(self) -> None:
-        return None
-
-    @property
-    def size(self) -> int:
-        return _OVERHEAD_BYTES
 
 
 Pattern = tuple[str | None, ...]
