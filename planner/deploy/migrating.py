@@ -10,7 +10,7 @@ from dqlang.errors import Error
 from planner.deploy.difference import Difference
 from planner.deploy.journal import Journal
 from planner.migration.ages import keeping_timestamps
-from planner.migration.outboxes import moved_outbox_records
+from planner.migration.outboxes import new_outbox_records
 from planner.migration.reading import OldDeployment
 from planner.migration.recovery import make_readable, readable_positions
 from planner.migration.sealing import seal, unseal
@@ -41,7 +41,7 @@ def migrate(
     assert changes.current
     wanted = changes.wanted
     delete_topics(cluster, {*changes.current.obsolete} & {*wanted.obsolete})
-    outboxes = map(wanted.topics.outbox, changes.change.moved_outboxes().values())
+    outboxes = map(wanted.topics.outbox, changes.change.opened_outboxes())
     old = replace(changes.current, obsolete=(*wanted.layout_topics(), *outboxes))
     make_readable(cluster, old, changes.damage, changes.compiled.application.limits)
     try:
@@ -96,7 +96,7 @@ def _copy(
         journal.copy(_records(migration, changes.wanted))
         inbox = changes.wanted.topics.inbox(changes.wanted.plan.intake)
         journal.copy(Record(inbox, 0, None, stray) for stray in strays)  # A worker makes an error of each.
-        journal.copy(moved_outbox_records(cluster, old.topics, change))
+        journal.copy(new_outbox_records(cluster, old.topics, change))
 
 
 def _records(migration: Migration, new: Deployment) -> Iterator[Record]:

@@ -109,3 +109,21 @@ def test_a_fresh_deployment_gets_no_former_topic_and_a_renamed_class_needs_its_a
     assert "the class bags is not deployed under this name" in refusal
     changes = changes_of(deployed)
     assert changes.migrates and "carry over class boxes, renamed to bags" in changes.lines()
+
+
+def test_a_queue_that_is_added_in_place_of_an_interrupted_rename_gets_none_of_the_copies(deploy):
+    letters = 'create queue letters kind outgoing mode transient interface "file" folder "out";'
+    source = (
+        f"create queue a kind incoming mode transient; create rule r for a enqueue message . into letters; {letters}"
+    )
+    deployed = deploy(source)
+    [worker] = deployed.start_workers()
+    deployed.app.send("a", "<m/>")
+    deployed.app.drain()
+    worker.stop()
+    replan(deployed, renamed(source, {"letters": "post"}))
+    with pytest.raises(Interrupted):
+        apply(changes_of(deployed), deployed.cluster, 0, stop_before_the_switch)
+    replan(deployed, source + letters.replace("letters", "post"))
+    apply(changes_of(deployed), deployed.cluster, 0)
+    assert deployed.app._client.progress().undelivered == {"letters": 1, "post": 0}

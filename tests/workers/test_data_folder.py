@@ -12,7 +12,7 @@ from tests.planner.rewrites.comparing import FIXTURES, histories, inputs_for
 from tests.planner.rewrites.test_fixtures import SITES
 from topology.formats.messages import derived_id
 from topology.model.checking import load_application
-from workers.embedded import data_folder
+from workers.embedded import generations
 from workers.embedded.opening import open_embedded
 from workers.store.database import Database
 
@@ -258,7 +258,7 @@ def test_an_empty_queue_goes_without_a_word_and_a_transient_history_with_one(fol
 
 
 def test_a_crash_at_any_write_leaves_the_old_or_the_new(tmp_path, monkeypatch):
-    monkeypatch.setattr(data_folder, "TRANSACTION_BYTES", 3000)
+    monkeypatch.setattr(generations, "TRANSACTION_BYTES", 3000)
     commit = Database.commit
 
     def crashing(database, *arguments, **options):

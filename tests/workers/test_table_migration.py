@@ -14,7 +14,7 @@ from topology.formats.commands import ChangeRows
 from topology.formats.rows import RowKind
 from topology.migration.losses import WouldLoseMessages
 from topology.units import wall_clock
-from workers.embedded import data_folder
+from workers.embedded import data_folder, generations
 from workers.embedded.manifest import read_manifest, task_stores
 from workers.embedded.opening import open_embedded, set_up
 from workers.store.database import Database
@@ -93,7 +93,7 @@ def test_rows_views_and_versions_survive_every_change_of_the_layout(folder):
     rekeyed = SHOP.replace("value /sale/@item", "value /sale/@n")
     layouts = [(SHOP, {"hosts": 2}), (SHOP, {"hosts": 2, "partitions_per_host": 2}), (rekeyed, {}), (SHOP, {})]
     for sold, (source, planning) in enumerate(layouts):
-        with patch.object(data_folder, "TRANSACTION_BYTES", 2000), folder.open(ITEMS + source, **planning) as app:
+        with patch.object(generations, "TRANSACTION_BYTES", 2000), folder.open(ITEMS + source, **planning) as app:
             assert tuples(app.rows("Items", at_least=first))[:3] == ROWS
             app.drain()
             assert tuples(app.rows("Revenue")) == [("a", 3 * sold)] * bool(sold)

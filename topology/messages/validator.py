@@ -8,11 +8,12 @@ from lxml import etree
 
 from dqlang.ast import QueueKind
 from dqlang.context import Evaluation
-from dqlang.errors import InvalidMessage, XQueryError, suggestion
+from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm import documents
 from dqlang.xdm.shapes import Content
 from topology.formats.commands import Command, Enqueue, EnqueueOnce
 from topology.formats.messages import Message, new_id
+from topology.model.application import no_such_queue
 from topology.model.compiled import CompiledApplication
 from topology.model.limits import MAX_LABEL_CHARACTERS
 
@@ -138,7 +139,7 @@ class Validator:
     def _not_incoming(self, name: str) -> InvalidMessage:
         queues = self._application.queues
         if name not in queues:
-            problem = f"{self._application.name} has no queue {name}{suggestion(name, queues)}"
+            problem = str(no_such_queue(self._application.name, name, queues, self._application.former_names))
         else:
             kind = queues[name].kind
             problem = f"the queue {name} is of kind {kind}; only incoming queues take messages from outside"

@@ -158,11 +158,15 @@ class Change:
         kept = {*self.moved_outboxes(), *(name for name, queue in self._queues.items() if queue.has_outbox)}
         return [name for name in had if name not in kept]
 
+    def opened_outboxes(self) -> list[str]:
+        """The queues that get an outbox under a name that has none."""
+        had = {name for name, queue in self._stored.queues.items() if queue.has_outbox}
+        return [name for name, queue in self._queues.items() if queue.has_outbox and name not in had]
+
     def moved_outboxes(self) -> dict[str, str]:
         """The new name for the stored name of each renamed queue that takes its outbox along. No two outboxes merge."""
-        had = {name for name, queue in self._stored.queues.items() if queue.has_outbox}
-        moved = {new: old for old, new in self.renaming.queues.items() if old in had and new not in had}
-        return {old: new for new, old in moved.items() if self._queues[new].has_outbox}
+        formers = {new: old for old, new in self.renaming.queues.items() if self._stored.queues[old].has_outbox}
+        return {formers[name]: name for name in self.opened_outboxes() if name in formers}
 
     def former_inputs(self) -> dict[str, str]:
         """The input topics that the old application may have read, each with its queue."""

@@ -215,7 +215,7 @@ class Application:
     def queue(self, name: str) -> Queue:
         """The declared queue that a user named."""
         if name not in self.queues:
-            raise _no_queue(self.name, name, self.queues, self.former_names)
+            raise no_such_queue(self.name, name, self.queues, self.former_names)
         return self.queues[name]
 
     def table(self, name: str) -> Table:
@@ -235,7 +235,7 @@ def holder_of(name: str, queues: Collection[str], application: str, former_names
         return name
     if DYNAMIC in queues:
         return DYNAMIC
-    raise _no_queue(application, name, queues, former_names)
+    raise no_such_queue(application, name, queues, former_names)
 
 
 def describe_queue(name: str) -> str:
@@ -243,7 +243,7 @@ def describe_queue(name: str) -> str:
     return "a dynamic queue" if name == DYNAMIC else name
 
 
-def _no_queue(application: str, name: str, queues: Collection[str], former_names: Mapping[str, str]) -> Error:
+def no_such_queue(application: str, name: str, queues: Collection[str], former_names: Mapping[str, str]) -> Error:
     if name in former_names:
         return Error(f"{application} has no queue {name}; it has been renamed to {former_names[name]}")
     return Error(f"{application} has no queue {name}{suggestion(name, queues)}")

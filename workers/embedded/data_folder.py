@@ -1,6 +1,5 @@
 """Checks that a data folder fits an application, and migrates one that does not."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -10,10 +9,9 @@ from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import FolderLayout, Manifest
-from topology.formats.plan import Address
 from topology.formats.rows import RowKind
 from topology.formats.schedules import ScheduleDefinition
-from topology.formats.state import StateKind, ordered, unordered
+from topology.formats.state import StateKind
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
@@ -25,6 +23,7 @@ from topology.migration.snapshot import Snapshot
 from topology.model.schedules import schedule_definitions
 from topology.schedules.ticks import change_lines, redefined
 from workers.embedded.folder_reader import stored_progress
+from workers.embedded.generations import NewStores, read_store
 from workers.embedded.manifest import (
     filled_outboxes,
     generation_stores,
@@ -35,12 +34,7 @@ from workers.embedded.manifest import (
     task_stores,
 )
 from workers.engine.context import TaskContext
-from workers.engine.task import TRANSACTION_BYTES
 from workers.store.database import Database, Store
-from workers.store.history import History
-from workers.tables.store import TableStore
-
-_ROW_OVERHEAD_BYTES = 1000
 
 
 class Setup(NamedTuple):
@@ -140,7 +134,7 @@ class FolderChange:
             _commit(database, manifest, wiped=unfinished.values())
             if migration:
                 new = generation_stores(database, manifest.generation + 1, self._layout.tasks)
-                _NewStores(database, new, self._setup.context).fill(migration)
+                NewStores(database, new, self._setup.context).fill(migration)
                 replaced += task_stores(database, manifest).values()
                 manifest.generation, manifest.unfinished = manifest.generation + 1, []
         self._change.release_files(self._setup.base)
@@ -169,7 +163,7 @@ class FolderChange:
         with scratch_database() as scratch:
             snapshot = Snapshot(scratch, self._manifest.generation)
             for task, store in task_stores(self._database, self._manifest).items():
-                _read(task, store, snapshot)
+                read_store(task, store, snapshot)
             now += self._manifest.clock_offset
             yield Migration(snapshot, self._change, context.compiled, context.plan, scratch, now)
 
@@ -220,67 +214,3 @@ def _commit(database: Database, manifest: Manifest, own: Store | None = None, wi
     for store in wiped:
         store.wipe()
     database.commit([own, *wiped], sync=True)
-
-
-def _read(task: Address, store: Store, snapshot: Snapshot) -> None:
-    for key, record in store.scan(RowKind.MESSAGE):
-        snapshot.put_history(task, unordered(key), record)
-    for key, value in store.scan(RowKind.STATE):
-        snapshot.put_state(task, key, value)
-    for key, record in store.scan(RowKind.INBOX):
-        snapshot.put_unread(task, unordered(key), record)
-    for key, value in store.scan(RowKind.TABLE):
-        snapshot.put_row(key, value)
-
-
-class _NewStores:
-    """Writes the rows of a migration into the stores of the next generation, a bounded batch at a time."""
-
-    def __init__(self, database: Database, stores: Mapping[Address, Store], context: TaskContext) -> None:
-        self._database = database
-        self._stores = stores
-        self._context = context
-        self._histories: dict[Address, History] = {}
-        self._tables = TableStore(stores[context.plan.home]) if context.plan.home else None
-        self._unwritten_bytes = 0
-
-    def fill(self, migration: Migration) -> None:
-        for task, message in migration.history():
-            self._history(task).put(message)
-            self._grow(len(message.body))
-        if self._tables:
-            for key, stored in migration.rows():
-                self._tables.restore(key, stored)
-                self._grow(len(key) + len(stored or b""))
-        places: defaultdict[Address, int] = defaultdict(int)
-        for task, record in migration.inboxes():
-            self._put(task, RowKind.INBOX + ordered(places[task]), self._context.codec.encode(record))
-            places[task] += 1
-        for task, key, value in migration.state():
-            self._put(task, RowKind.STATE + key, value)
-        self._write()
-
-    def _history(self, task: Address) -> History:
-        if task not in self._histories:
-            context = self._context
-            self._histories[task] = History(
-                self._stores[task], context.codec, context.application, context.histories(task.group)
-            )
-        return self._histories[task]
-
-    def _put(self, task: Address, key: bytes, value: bytes) -> None:
-        self._stores[task].overlay[key] = value
-        self._grow(len(value))
-
-    def _grow(self, size: int) -> None:
-        self._unwritten_bytes += size + _ROW_OVERHEAD_BYTES
-        if self._unwritten_bytes > TRANSACTION_BYTES:
-            self._write()
-
-    def _write(self) -> None:
-        for history in self._histories.values():
-            history.save()
-        if self._tables:
-            self._tables.save()
-        self._database.commit(self._stores.values())
-        self._histories, self._unwritten_bytes = {}, 0

@@ -38,7 +38,7 @@ class KafkaOutbox:
         cluster, topics = connection.cluster, connection.topics
         self._connection = connection
         self._queue = queue
-        self._renaming = Renaming(connection.deployment.fingerprint.renames.successors)
+        self._renaming = Renaming.recorded_in(connection.deployment.fingerprint)
         """A message may have waited here while a queue in its lineage was renamed."""
         group = gateway_group(topics)
         self._tracker = Tracker(connection.application, connection.context.plan)
