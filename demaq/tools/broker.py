@@ -43,6 +43,8 @@ _SETTINGS = {
     "group.min.session.timeout.ms": 1000,
     "broker.heartbeat.interval.ms": 500,
     "auto.create.topics.enable": "false",
+    "log.cleaner.backoff.ms": 2000,  # These two let the shortest qs:erase-within hold.
+    "log.retention.check.interval.ms": 2000,
     "log.cleaner.dedupe.buffer.size": 32 * 1024 * 1024,
     "log.index.size.max.bytes": 1024 * 1024,
     "socket.request.max.bytes": 512 * 1024 * 1024,

@@ -1,5 +1,6 @@
 """Makes a cluster match a plan. It may be killed at any point, and run again."""
 
+import time
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -7,12 +8,16 @@ from msgspec.structs import replace
 from planner.deploy.difference import Difference, difference
 from planner.deploy.journal import Journal
 from planner.deploy.migrating import DRAIN_SECONDS, migrate
-from planner.topics.admin import configure_topics, create_topics, delete_topics
+from planner.topics.admin import TopicSettings, configure_topics, create_topics, delete_topics
+from planner.topics.erasure import TOMBSTONE_MS
+from planner.topics.keyless import holding_keyless_records
 from planner.topics.records import register_reader, with_topic_records
+from planner.topics.specs import POLICY
 from topology.formats.codec import Codec
 from topology.formats.commands import DefineSchedules
 from topology.formats.records import Record
 from topology.kafka.connection import Cluster
+from topology.kafka.deployment import NOTICE_SECONDS
 from topology.units import wall_clock
 
 __all__ = ["apply", "difference"]
@@ -34,11 +39,18 @@ def apply(
         report("switching to the new layout")
     else:
         create_topics(cluster, changes.missing)
-    configure_topics(cluster, changes.misconfigured)
+    postponed = _shorter_tombstones(changes)
+    _configure(changes, cluster, postponed)
+    if changes.current:  # A longer life counts only from now on.
+        life = changes.current.tombstones.changed_to(wanted.tombstones.seconds, wall_clock())
+        wanted = replace(wanted, tombstones=life)
     changes.change.release_files(changes.base)
     wanted = with_topic_records(cluster, changes.compiled, wanted, changes.current, changes.missing)
     register_reader(cluster, wanted)
     journal.record(wanted, _schedule_commands(changes))
+    if postponed:
+        time.sleep(1.5 * NOTICE_SECONDS)
+        configure_topics(cluster, postponed)
     if wanted.obsolete:
         report("deleting the old topics")
         delete_topics(cluster, wanted.obsolete)
@@ -51,3 +63,23 @@ def _schedule_commands(changes: Difference) -> Iterator[Record]:
     if not changes.migrates and wanted.schedules != (changes.current.schedules if changes.current else {}):
         command = DefineSchedules(wall_clock(), wanted.schedules)
         yield Record(wanted.topics.inbox(group), partition, None, Codec(wanted.plan.epoch).encode(command))
+
+
+def _shorter_tombstones(changes: Difference) -> TopicSettings:
+    """The settings that have to wait until all processes know that tombstones live shorter."""
+    if changes.current is None or changes.wanted.tombstones.seconds >= changes.current.tombstones.seconds:
+        return {}
+    changed = changes.misconfigured.items()
+    return {topic: {TOMBSTONE_MS: settings[TOMBSTONE_MS]} for topic, settings in changed if TOMBSTONE_MS in settings}
+
+
+def _configure(changes: Difference, cluster: Cluster, postponed: TopicSettings) -> None:
+    """A compacted topic refuses records without a key. One that has got any since the comparison is changed back."""
+    due = {
+        topic: {name: value for name, value in settings.items() if name not in postponed.get(topic, ())}
+        for topic, settings in changes.misconfigured.items()
+    }
+    configure_topics(cluster, {topic: settings for topic, settings in due.items() if settings})
+    compacted = [topic for topic, settings in due.items() if "compact" in settings.get(POLICY, "")]
+    keyless = holding_keyless_records(cluster, changes.current, compacted)
+    configure_topics(cluster, {topic: {POLICY: "delete"} for topic in keyless})

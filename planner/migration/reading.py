@@ -16,6 +16,7 @@ from topology.kafka.outboxes import undelivered_counts
 from topology.kafka.progress import ProgressMonitor
 from topology.kafka.reading import Fetched, Reader
 from topology.kafka.rows import row_in
+from topology.kafka.tombstones import replay
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of
 from topology.migration.migration import Migration
@@ -50,7 +51,7 @@ class OldDeployment:
             for task in self._tasks
             if task.group == placements[queue].group
         }
-        for task, record in self._records(owners, {}):
+        for task, record in self._replayed(owners):
             if change := history_change(record, self._codec, held[record.topic]):
                 snapshot.put_history(task, change[0], record.value)
 
@@ -58,7 +59,7 @@ class OldDeployment:
         """Gives each task's position in its inbox."""
         owners = {(self._topics.state(task.group), task.partition): task for task in self._tasks}
         latest = {}
-        for task, record in self._records(owners, {}):
+        for task, record in self._replayed(owners):
             if record.key and is_state(record, self._codec):
                 snapshot.put_state(task, record.key, record.value)
                 if record.value and is_progress(record, self._codec):
@@ -68,7 +69,7 @@ class OldDeployment:
     def read_rows(self, snapshot: Snapshot, damage: Iterable[Damage] = ()) -> None:
         if home := self._deployment.plan.home:
             snapshot.lacks_rows = any(found.topic == self._topics.rows for found in damage)
-            for _, record in self._records({(self._topics.rows, 0): home}, {}):
+            for _, record in self._replayed({(self._topics.rows, 0): home}):
                 if row := row_in(record, self._codec):
                     snapshot.put_row(*row)
 
@@ -111,6 +112,10 @@ class OldDeployment:
             batches = self._reader.between(starts, self._cluster.stable_ends(self._cluster.partitions([topic])))
             if unread := sum(map(len, batches)):
                 yield Loss(queues[topic], "unread record{}", unread, f"in the topic {topic}")
+
+    def _replayed(self, owners: Mapping[Partition, Address]) -> Iterator[tuple[Address, Fetched]]:
+        for record in replay(self._cluster, self._reader, owners, self._deployment.tombstones):
+            yield owners[record.topic, record.partition], record
 
     def _records(
         self, owners: Mapping[Partition, Address], starts: Mapping[Partition, int]

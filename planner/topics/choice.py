@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from dqlang.errors import Error
 from planner.topics.admin import TopicSettings
+from planner.topics.erasure import COMPACTION_LAG, SEGMENT_MS, TOMBSTONE_MS, ErasureTimes, spelled
 from planner.topics.policy import MIN_INSYNC, TopicPolicy
-from planner.topics.specs import COMPACTION_LAG, SEGMENT_MS, TopicSpec
+from planner.topics.specs import TopicSpec
 from topology.formats.deployment import Replication
 from topology.kafka.connection import Cluster
 from topology.kafka.deployment import Deployment
@@ -15,7 +16,6 @@ from topology.model.application import Application
 _REPLICAS, _IN_SYNC = 3, 2
 _OF_ONE_TOPIC = ("leader.replication.throttled.replicas", "follower.replication.throttled.replicas")
 _CONSEQUENCES = {
-    SEGMENT_MS: "what is deleted stays on the brokers for up to twice the cluster's own segment.ms",
     "segment.bytes": "space is freed only in the cluster's own segments",
     COMPACTION_LAG: "a deleted message stays in Kafka until the cluster's own settings have it compacted",
     RECORD_LIMIT: "messages are limited to five eighths of the present value",
@@ -48,10 +48,24 @@ class TopicChooser:
         if self._is_capped:
             size = self.limits.max_message_bytes
             self._note(f"the cluster caps records at {cap:,} bytes ({RECORD_LIMIT}), so a message has at most {size:,}")
+        wanted = ErasureTimes.within(application.limits.erase_seconds)
+        self.times = self._policy.allowed_times(wanted, self._replicas, self._insync(self._replicas))
+        self._segment_ms = self.times.segment
+        """The longest segment age of any topic so far."""
+        former = ErasureTimes.within(current.erase_seconds) if current else wanted
+        self._former = {} if former == wanted else former.settings()
+        if self.times.attainable > wanted.total:
+            self._note("the cluster does not allow the topic settings that qs:erase-within asks for")
 
     @property
     def notes(self) -> list[str]:
-        return list(self._notes)
+        times = self.times._replace(segment=self._segment_ms)
+        delay = max(0, self._policy.cleaning_delay_ms() - times.total // 5)
+        if times.attainable + delay == times.total:
+            return list(self._notes)
+        cause = ", given their log.cleaner.backoff.ms and log.retention.check.interval.ms" if delay else ""
+        holds = f"what is erased or deleted leaves the brokers within {spelled(times.attainable + delay)}{cause}"
+        return [*self._notes, f"{holds}, and not within the {spelled(times.total)} of qs:erase-within"]
 
     def to_create(
         self, specs: Sequence[TopicSpec], suffix: str = "", renamed: Mapping[str, str] = {}
@@ -79,10 +93,12 @@ class TopicChooser:
         for spec in specs:
             wanted = self._settings(spec, found[spec.name].replicas, overrides[spec.name])
             wrong = {name: value for name, value in wanted.items() if actual[spec.name].get(name) != value}
-            optional = {name: value for name, value in wrong.items() if name not in spec.settings}
+            optional = {name: value for name, value in wrong.items() if not _is_required(name, spec)}
             if RECORD_LIMIT in wrong and actual[spec.name][RECORD_LIMIT] != str(SEALED_BYTES):
                 optional[RECORD_LIMIT] = wrong[RECORD_LIMIT]
-            if wrong := self._without(self._policy.unchangeable(spec.name, optional), wrong):
+            if SEGMENT_MS in (forbidden := self._policy.unchangeable(spec.name, optional)):
+                self._segment_ms = max(self._segment_ms, int(actual[spec.name][SEGMENT_MS]))
+            if wrong := self._without(forbidden, wrong):
                 changes[spec.name] = wrong
         if few := [name for name in names if found[name].replicas < self._replicas]:
             self._note(
@@ -112,13 +128,16 @@ class TopicChooser:
         settings = self._settings(spec, replicas, given)
         if self._is_capped:
             settings[RECORD_LIMIT] = spec.settings[RECORD_LIMIT]
-        base = {name: value for name, value in settings.items() if name in spec.settings or name == MIN_INSYNC}
+        base = {name: value for name, value in settings.items() if _is_required(name, spec) or name == MIN_INSYNC}
         more = {name: value for name, value in settings.items() if name not in base}
-        allowed = self._without(self._policy.forbidden(replicas, base, more), settings)
-        return spec._replace(settings=allowed, replicas=replicas)
+        if SEGMENT_MS in (forbidden := self._policy.forbidden(replicas, base, more)):
+            self._segment_ms = max(self._segment_ms, self._policy.default_segment_ms())
+        return spec._replace(settings=self._without(forbidden, settings), replicas=replicas)
 
     def _settings(self, spec: TopicSpec, replicas: int, given: Mapping[str, str]) -> dict[str, str]:
-        insync, settings = self._insync(replicas), spec.settings_over(given)
+        """A value that the former `qs:erase-within` led to is not the operator's, and so follows the present one."""
+        chosen = {name: value for name, value in given.items() if str(self._former.get(name)) != value}
+        insync, settings = self._insync(replicas), spec.settings_over(chosen)
         if self._has_new_factor and int(settings.get(MIN_INSYNC, 0)) > replicas == self._replicas > 0:
             del settings[MIN_INSYNC]
         return settings | insync if self._has_new_insync else insync | settings
@@ -152,3 +171,8 @@ class TopicChooser:
 
     def _note(self, note: str) -> None:
         self._notes[note] = None
+
+
+def _is_required(name: str, spec: TopicSpec) -> bool:
+    """Readers rely on the life of tombstones that the deployment records."""
+    return name in spec.settings or name == TOMBSTONE_MS

@@ -67,7 +67,7 @@ BUGS = {
     "hops-apart": in_a_second_transaction(is_hop),
     "late-fence": patch.object(machines, "restore", _fence_after_restoring),
     "read-uncommitted": patch.object(Entry, "is_committed", True),
-    "trust-old-stores": patch.object(checkpointed_store, "TOMBSTONE_SECONDS", 10**9),
+    "trust-old-stores": patch.object(checkpointed_store, "is_outdated", lambda *_: False),
     "unsaved-pending-queue": patch.object(PendingQueue, "flush", lambda self, effects: None),
     "no-going-ahead": patch.object(PendingQueue, "prepend", PendingQueue.append),
     "input-overtakes": patch.object(PartitionGroup, "_begin_round", _round_without_the_inbox),

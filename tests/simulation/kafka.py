@@ -8,12 +8,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
+from topology.formats.deployment import TombstoneLife
 from topology.formats.records import Record
 from topology.kafka.connection import ClusterError
 from topology.kafka.reading import Fetched
 from topology.kafka.writing import Fenced
 from topology.messages.routing import partition_of
-from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
 
 
@@ -82,7 +82,7 @@ class PartitionLog:
         """
         stable = self._index(min(self.stable_end, below))
         latest = {entry.record.key: entry for entry in self.entries[:stable] if entry.is_committed}
-        horizon = now - TOMBSTONE_SECONDS * SECOND
+        horizon = now - TombstoneLife().seconds * SECOND
         kept = [
             entry
             for entry in latest.values()

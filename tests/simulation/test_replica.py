@@ -11,11 +11,11 @@ from tests.simulation.disk import Disk, Rows
 from tests.simulation.kafka import Client, Kafka, Transaction
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import Codec
+from topology.formats.deployment import TombstoneLife
 from topology.formats.tables import CATALOG, VERSION, TableEntry, TableStatus, Version
 from topology.kafka.connection import ClusterError
 from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.rows import commit_record, row_records
-from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
 from workers.kafka.replica import Replica, TableEnds
 
@@ -106,14 +106,14 @@ def test_it_is_rebuilt_if_it_may_have_missed_a_tombstone_and_not_merely_for_its_
     scene = Scene()
     scene.commit("ab")
     scene.read()
-    scene.now += 2 * TOMBSTONE_SECONDS * SECOND
+    scene.now += 2 * TombstoneLife().seconds * SECOND
     scene.commit("c")
     assert scene.read() == "abc"
     scene.commit(remove="a")
     scene.commit("d")
     for _ in range(2):
         scene.log.compact(scene.now)
-        scene.now += TOMBSTONE_SECONDS * SECOND
+        scene.now += TombstoneLife().seconds * SECOND
     with pytest.raises(ClusterError, match="is rebuilt"):
         scene.read()
     assert not scene.replica.is_loaded and scene.read_slowly() == {"abc", "bcd"} and scene.replica.is_loaded

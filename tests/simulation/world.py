@@ -14,8 +14,8 @@ from tests.simulation.kafka import Kafka
 from tests.simulation.ledger import Ledger
 from tests.simulation.machines import Killed, Machine, Run
 from tests.simulation.market.workload import Market
+from topology.formats.deployment import TombstoneLife
 from topology.kafka.connection import ClusterError
-from topology.plans.topics import TOMBSTONE_SECONDS
 from topology.units import SECOND
 from workers.engine.views import coordinator, sources
 from workers.kafka.topic_metadata import TopicMetadata
@@ -213,7 +213,7 @@ class World:
         for machine in list(self._machines):
             self._kill(machine, "outage")
         self._compact()
-        self.now += (TOMBSTONE_SECONDS + 1) * SECOND
+        self.now += (TombstoneLife().seconds + 1) * SECOND
         self._compact()
 
     def _calm_down(self):

@@ -38,6 +38,32 @@ class Replication(msgspec.Struct, frozen=True):
     min_insync: int | None = None
 
 
+class TombstoneLife(msgspec.Struct, frozen=True):
+    """The life of a tombstone is how long a compacted topic remembers that a record was deleted."""
+
+    seconds: int = 7 * 86_400
+    raised_at: int = 0
+    """When the life last became longer, in microseconds since 1970."""
+    shortest_seconds: int = 7 * 86_400
+    """The life of the tombstones from before `raised_at`, at least."""
+
+    @property
+    def is_short(self) -> bool:
+        """Whether reading a large topic may take half of it."""
+        return self.seconds < 86_400
+
+    def covers(self, since: int, now: int) -> bool:
+        """Whether all tombstones since that time are still there. Half of their life is left as a margin."""
+        seconds = min(self.seconds, self.shortest_seconds) if since < self.raised_at else self.seconds
+        return (now - since) / 1_000_000 <= seconds / 2
+
+    def changed_to(self, seconds: int, now: int) -> "TombstoneLife":
+        """The topics must have a longer life by `now`, and may get a shorter one only when the result is recorded."""
+        if seconds <= self.seconds:
+            return msgspec.structs.replace(self, seconds=seconds)
+        return TombstoneLife(seconds, now, min(self.seconds, self.shortest_seconds))
+
+
 class DeploymentRecord(msgspec.Struct, frozen=True):
     """The deployment record holds the applied plan, the names of its topics, and the stage of a migration."""
 
@@ -72,6 +98,9 @@ class DeploymentRecord(msgspec.Struct, frozen=True):
     """The number of migrations that have led to this layout; see `topology.formats.tables.position_of`."""
     schedules: dict[str, ScheduleDefinition] = {}
     """The schedules as the task that runs them has last been told."""
+    erase_seconds: int = 14 * 86_400
+    """The applied `qs:erase-within`."""
+    tombstones: TombstoneLife = TombstoneLife()
 
 
 def at_stage(record: bytes, stage: Stage, obsolete: tuple[str, ...]) -> bytes:

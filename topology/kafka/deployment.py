@@ -130,6 +130,11 @@ class DeploymentWatch:
         latest = self._latest
         return latest if latest.incarnation == self._own.incarnation else self._own
 
+    @property
+    def known(self) -> Deployment:
+        """The deployment as some caller has last read it. It neither waits nor raises."""
+        return self._latest
+
     def is_draining(self, *, fresh: bool = False) -> bool:
         """Raises `Superseded`. Ask for `fresh` knowledge after a write has failed."""
         latest, plan = self._look(fresh), self._own.plan

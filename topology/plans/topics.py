@@ -10,9 +10,6 @@ from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
 from topology.interfaces.registry import TopicOptions
 from topology.model.compiled import CompiledApplication
 
-TOMBSTONE_SECONDS = 7 * 86_400
-"""How long a compacted topic remembers that a record was deleted."""
-
 
 @dataclass(frozen=True)
 class Topics:
@@ -66,6 +63,11 @@ class Topics:
     def embedded_group(self) -> str:
         """The consumer group whose offsets show how far `demaq run` has read."""
         return self.consumer_group("demaq.run")
+
+    @property
+    def grace_group(self) -> str:
+        """The consumer group whose offsets note when the application had read how much of its own input topics."""
+        return self.consumer_group("demaq.grace")
 
     def is_worker_group(self, name: str) -> bool:
         """Whether the consumer group is that of a plan's group, in any layout."""

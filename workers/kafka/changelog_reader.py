@@ -10,6 +10,7 @@ from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import history_change, is_state, warn_of_stray
 from topology.kafka.reading import Fetched, size_of
 from topology.kafka.rows import commit_in, row_in
+from topology.kafka.tombstones import Tombstones
 from topology.units import SECOND
 from workers.kafka.checkpointed_store import CheckpointedStore
 from workers.kafka.transaction_buffer import TransactionBuffer
@@ -17,8 +18,8 @@ from workers.kafka.worker_context import WorkerContext
 from workers.store.history import History
 from workers.tables.store import TableStore
 
-_REFRESH_AGE = 3600 * SECOND
-"""At this age the checkpoint of an idle task is written again, so that the store never counts as outdated."""
+_REFRESHES = 168
+"""How often in the life of a tombstone an idle task's checkpoint is written, so that it never counts as outdated."""
 
 
 class ChangelogSource(Protocol):
@@ -72,36 +73,54 @@ class ChangelogReader:
         self._buffer: TransactionBuffer | None = None
 
     def read_to(self, ends: Mapping[Partition, int]) -> Iterator[RestoreStep]:
-        """Reads up to `ends`, which must lie between two transactions, as the ends do after a fence."""
+        """Reads up to `ends`, which must lie between two transactions, as the ends do after a fence.
+
+        An empty store may take any time; see `topology.kafka.tombstones`. Any other fails if it becomes outdated.
+        """
         ends = {partition: ends[partition] for partition in self._partitions}
         self._buffer = None
+        tombstones = Tombstones()
+        if reads_twice := self._worker.tombstones().is_short and not any(self._store.offsets.values()):
+            for batch in self._source.between(self._stored_offsets(), ends):
+                tombstones.note(batch)
+                yield self._step(batch, ends)
         records: list[Fetched] = []
         size = 0
         for batch in self._source.between(self._stored_offsets(), ends):
-            records += batch
+            records += tombstones.surviving(batch)
             size += size_of(batch)
             if size > self._max_bytes:
                 self._write(records, complete_at=None)
                 records, size = [], 0
-            yield RestoreStep(len(batch), sum(max(0, ends[p] - at) for p, at in self._source.positions().items()))
+            yield self._step(batch, ends)
+        if not reads_twice:
+            self._require_tombstones()
         self._write(records, complete_at=self._worker.clock())
 
     def poll(self, timeout: float) -> None:
         """Waits up to `timeout` seconds for records, and applies the transactions that they complete."""
         buffer = self._buffer or self._start_following()
         records = self._source.poll(timeout)
-        if self._store.may_miss_tombstones:
-            raise ClusterError(f"the copy of task {self._store.address} has fallen too far behind to catch up")
+        self._require_tombstones()
         positions = self._source.positions()
         buffer.add(records)
         if complete := buffer.take_complete({topic: at for (topic, _), at in positions.items()}):
             self._write(complete, complete_at=max(complete[-1].time, self._store.complete_at))
         if buffer.size > self._max_bytes:
             self._write(buffer.take_all(is_complete=False), complete_at=None)
-        is_recent = self._worker.clock() - self._store.complete_at < _REFRESH_AGE
+        is_recent = (
+            self._worker.clock() - self._store.complete_at < self._worker.tombstones().seconds * SECOND // _REFRESHES
+        )
         is_settled = is_recent and self.last_transaction is not None and not buffer.size
         if buffer.horizon is None or not (records or is_settled):
             self._compare_with_ends(buffer, positions)
+
+    def _step(self, batch: list[Fetched], ends: Mapping[Partition, int]) -> RestoreStep:
+        return RestoreStep(len(batch), sum(max(0, ends[p] - at) for p, at in self._source.positions().items()))
+
+    def _require_tombstones(self) -> None:
+        if self._store.may_miss_tombstones:
+            raise ClusterError(f"the copy of task {self._store.address} has fallen too far behind to catch up")
 
     def _start_following(self) -> TransactionBuffer:
         starts = self._source.starts(self._partitions)

@@ -11,7 +11,7 @@ from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.formats.plan import Address
-from topology.formats.records import Record, history_key
+from topology.formats.records import Record, history_key, outbox_key
 from topology.formats.rows import RowChange, RowKind
 from topology.formats.state import StateKind
 from topology.kafka.connection import ClusterError, Partition
@@ -167,7 +167,7 @@ class ChangeloggedTask:
     def _delivery(self, message: Message) -> Sequence[Record]:
         """A record that its topic would refuse becomes an error message, or it would fail every retry of the commit."""
         if message.queue in self._outboxes:
-            return (Record(self._outboxes[message.queue], 0, None, ANY_LAYOUT.encode(message)),)
+            return (Record(self._outboxes[message.queue], 0, outbox_key(message), ANY_LAYOUT.encode(message)),)
         topic, metadata = self._worker.output_topics[message.queue], self._metadata
         record = to_record(message, topic, self._address.partition % metadata.partition_counts[topic])
         max_bytes = metadata.max_bytes[topic]

@@ -13,10 +13,8 @@ from topology.formats.upgrades import Stored
 from topology.formats.versions import FORMAT_VERSION
 from topology.kafka.connection import Partition
 from topology.kafka.integrity import TopicsDamaged
-from topology.plans.topics import TOMBSTONE_SECONDS
-from topology.units import SECOND
 from workers.kafka.worker_context import WorkerContext
-from workers.store.database import Database, StorageError
+from workers.store.database import Database, StorageError, Store
 
 
 class CheckpointedStore:
@@ -42,7 +40,7 @@ class CheckpointedStore:
     @property
     def may_miss_tombstones(self) -> bool:
         """Whether compaction may have dropped deletions that the store has not seen."""
-        return self._is_outdated(self._checkpoint)
+        return is_outdated(self._checkpoint, self._worker)
 
     def save(self, complete_at: int | None) -> None:
         """Writes the changed rows and the checkpoint in one batch. They hold all commits before `complete_at`."""
@@ -51,37 +49,42 @@ class CheckpointedStore:
         self.rows.overlay[RowKind.CHECKPOINT] = msgspec.json.encode(self._checkpoint)
         self._worker.database.commit([self.rows])
 
-    def _is_outdated(self, checkpoint: Checkpoint) -> bool:
-        return self._worker.clock() - checkpoint.time > TOMBSTONE_SECONDS * SECOND // 2
-
     def _usable_checkpoint(self, ends: Mapping[str, int]) -> Checkpoint:
         deployment = self._worker.deployment
-        if stored := self.rows.get(RowKind.CHECKPOINT):
-            found = decode_document(stored, Stored.CHECKPOINT, Checkpoint, self._worker.database.folder)
-            if any(found.offsets.values()):
-                self._require_replaceable(found, ends)
+        if found := stored_checkpoint(self.rows, self._worker):
+            require_replaceable(found, ends, self._worker)
             has_same_topics = found.incarnation == deployment.incarnation and found.offsets.keys() == ends.keys()
-            if has_same_topics and not self._is_outdated(found):
+            if has_same_topics and not is_outdated(found, self._worker):
                 return msgspec.structs.replace(found, version=FORMAT_VERSION, origin=deployment.origin)
         self.rows.wipe()
         return Checkpoint(
             FORMAT_VERSION, deployment.incarnation, dict.fromkeys(ends, 0), self._worker.clock(), deployment.origin
         )
 
-    def _require_replaceable(self, found: Checkpoint, ends: Mapping[str, int]) -> None:
-        """Raises `TopicsDamaged` if the store holds what Kafka does not."""
-        deployment = self._worker.deployment
-        if found.incarnation == deployment.incarnation:
-            short = [topic for topic, end in ends.items() if found.offsets.get(topic, 0) > end]
-            problem = f"more of the topic {short[0]} than Kafka does" if short else None
-        else:
-            was_migrated = deployment.suffix and found.origin in ("", deployment.origin)
-            problem = None if was_migrated else "the messages of an earlier deployment, which was not migrated"
-        if problem:
-            raise TopicsDamaged(
-                f"the data folder {self._worker.database.folder} holds {problem}. It may be the last copy, and is left "
-                "as it is. Restore the brokers' data, or move the folder away to go on with what Kafka has"
-            )
+
+def stored_checkpoint(rows: Store, worker: WorkerContext) -> Checkpoint | None:
+    stored = rows.get(RowKind.CHECKPOINT)
+    return decode_document(stored, Stored.CHECKPOINT, Checkpoint, worker.database.folder) if stored else None
+
+
+def is_outdated(checkpoint: Checkpoint, worker: WorkerContext) -> bool:
+    return not worker.tombstones().covers(checkpoint.time, worker.clock())
+
+
+def require_replaceable(found: Checkpoint, ends: Mapping[str, int], worker: WorkerContext) -> None:
+    """Raises `TopicsDamaged` if the store with this checkpoint holds what Kafka does not."""
+    deployment = worker.deployment
+    if found.incarnation == deployment.incarnation:
+        short = [topic for topic, end in ends.items() if found.offsets.get(topic, 0) > end]
+        problem = f"more of the topic {short[0]} than Kafka does" if short else None
+    else:
+        was_migrated = deployment.suffix and found.origin in ("", deployment.origin)
+        problem = None if was_migrated else "the messages of an earlier deployment, which was not migrated"
+    if problem and any(found.offsets.values()):
+        raise TopicsDamaged(
+            f"the data folder {worker.database.folder} holds {problem}. It may be the last copy, and is left "
+            "as it is. Restore the brokers' data, or move the folder away to go on with what Kafka has"
+        )
 
 
 def open_worker_database(folder: Path) -> Database:

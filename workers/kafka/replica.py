@@ -9,13 +9,14 @@ the topic as it is after the reading. So the store is exact again at an intact t
 An end that was asked before the reading proves nothing, since the later record may lie beyond it.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from msgspec import msgpack
 
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import Codec
+from topology.formats.deployment import TombstoneLife
 from topology.formats.tables import CATALOG, VERSION, TableEntry
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import warn_of_stray
@@ -23,8 +24,7 @@ from topology.kafka.deployment import Deployment
 from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.reading import Fetched
 from topology.kafka.rows import commit_in, row_in
-from topology.plans.topics import TOMBSTONE_SECONDS
-from topology.units import MEBIBYTE, SECOND, Clock, wall_clock
+from topology.units import MEBIBYTE, Clock, wall_clock
 from workers.store.database import Database
 from workers.tables.snapshot import TableSnapshot
 from workers.tables.store import TableStore
@@ -87,6 +87,7 @@ class Replica:
         offsets: EndOffsets,
         clock: Clock = wall_clock,
         awaited: Mapping[str, str] | None = None,
+        tombstones: Callable[[], TombstoneLife] = TombstoneLife,
     ) -> None:
         """Keeps the tables with these names, or all.
 
@@ -104,6 +105,9 @@ class Replica:
         self._awaited = {name: digest for name, digest in (awaited or {}).items() if names is None or name in names}
         self._offsets = offsets
         self._clock = clock
+        self._tombstones = tombstones
+        self._purges = 0
+        """The number of purges that the published snapshot comes after."""
         self._begin()
 
     def _begin(self) -> None:
@@ -136,9 +140,12 @@ class Replica:
         asked_at, is_at_end = self._clock(), False
         if is_idle or self._horizon is None:
             is_at_end = self._look_at_end() <= position and whole == len(records)
-        if self._has_gaps and self._clock() - self._complete_at > TOMBSTONE_SECONDS * SECOND // 2:
+        if self._has_gaps and not self._tombstones().covers(self._complete_at, self._clock()):
             self._begin()
-            raise ClusterError(f"the replica is older than the tombstones of {self.partition[0]}, and is rebuilt")
+            raise ClusterError(
+                f"the replica is older than the tombstones of {self.partition[0]}, and is rebuilt; "
+                "it has to load within a quarter of qs:erase-within"
+            )
         if is_at_end:
             self._publish(position, asked_at)
         elif whole and self._commit_end + _MARKER >= (self._horizon or 0):
@@ -156,6 +163,14 @@ class Replica:
         if is_done and self._is_published and self.published:
             self.published = self.published._replace(snapshot=self._tables.snapshot())
         return not is_done
+
+    def purge_if_due(self, erase_seconds: int) -> None:
+        """Has the deleted rows removed from the files, and then lets go of the snapshot that keeps the old ones."""
+        purger = self._database.purger
+        purger.start_if_due(erase_seconds)
+        if self._purges != purger.completed and self._is_published and self.published:
+            self._purges = purger.completed
+            self.published = self.published._replace(snapshot=self._tables.snapshot())
 
     def _apply(self, records: list[Fetched]) -> None:
         codec, restore = self._codec, self._tables.restore

@@ -21,6 +21,7 @@ from workers.kafka.clients import RestoreConsumer, task_producer
 from workers.kafka.startup_checks import require_intact
 from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
+from workers.requests.records import OUTCOMES
 
 _IDLE_WAIT = 0.5
 _RECOVERY_PAUSE = 1.0
@@ -178,9 +179,10 @@ class TaskThread(threading.Thread):
                 self.idle_mark = IdleMark(monotonic(), reached)
 
     def _rolled_partitions(self) -> set[Partition]:
-        """The task's inputs and changelog, and its partition of each topic of its group. The first rolls outboxes."""
+        """The task's inputs and changelog, and its partition of each topic of its group. The first rolls the others."""
         deployment, number = self._worker.deployment, self.address.partition
         topics = self._metadata.segment_seconds.keys() - self._worker.input_topics.keys() - {deployment.topics.rows}
         if number:
             topics &= set(deployment.layout_topics())
-        return {*self.committed, *self._worker.changelog(self.address), *((topic, number) for topic in topics)}
+        own = ((topic, OUTCOMES if topic == deployment.topics.requests else number) for topic in topics)
+        return {*self.committed, *self._worker.changelog(self.address), *own}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from topology.kafka.connection import Cluster, ClusterError
 from topology.kafka.deployment import Deployment
+from topology.kafka.expiry import compacted_retention
 from topology.kafka.record_limit import RECORD_LIMIT
 from topology.kafka.rolling import segment_seconds
 
@@ -24,6 +25,8 @@ class TopicMetadata(NamedTuple):
     """The output topics that refuse a record without a key."""
     segment_seconds: Mapping[str, float] = {}
     """The longest age of a segment in each topic whose segments the tasks roll."""
+    retentions: Mapping[str, int] = {}
+    """The retention of each topic in which Kafka cannot be relied on to expire records, since it is compacted."""
 
 
 def fetch_metadata(
@@ -31,8 +34,8 @@ def fetch_metadata(
 ) -> TopicMetadata:
     topics, placements = deployment.topics, deployment.plan.placements
     histories = [q for q in (*deployment.histories, *deployment.former_histories) if placements[q].group == group]
-    history_topics = set(map(topics.history, histories))
-    own = {*deployment.durable_topics([group]), *history_topics} - {topics.deliveries}
+    expiring = {*map(topics.history, histories), *([topics.requests] if group == deployment.plan.intake else ())}
+    own = {*deployment.durable_topics([group]), *expiring}
     found = cluster.describe([*input_topics, *output_topics, *own])
     plain = sorted({*input_topics, *output_topics})
     if missing := [topic for topic in plain if topic not in found]:
@@ -43,13 +46,14 @@ def fetch_metadata(
     rolled = (own & found.keys()) | {topic for topic, id in ids.items() if deployment.own_inputs.get(topic) == id}
     settings = cluster.topic_settings({*output_topics, *rolled})
     compacted = {topic for topic in settings if "compact" in settings[topic]["cleanup.policy"]}
-    rolled -= history_topics - compacted  # Kafka's retention closes their segments by itself.
+    rolled -= expiring - compacted  # Kafka's retention closes their segments by itself.
     return TopicMetadata(
         partition_counts={topic: found[topic].partitions for topic in plain},
         max_bytes={topic: _largest_batch(settings[topic]) for topic in output_topics},
         topic_ids=ids,
         compacted=compacted.intersection(output_topics),
         segment_seconds={topic: segment_seconds(settings[topic]) for topic in rolled},
+        retentions={topic: age for topic in rolled & expiring if (age := compacted_retention(settings[topic]))},
     )
 
 

@@ -26,6 +26,7 @@ from workers.engine.crashes import CrashMarks
 from workers.engine.effects import Observer
 from workers.kafka.checkpointed_store import open_worker_database
 from workers.kafka.startup_checks import fit_to_deployment, require_histories, require_intact
+from workers.kafka.sweeping import Sweeper
 from workers.kafka.task_thread import Phase, TaskThread
 from workers.kafka.topic_metadata import TopicMetadata, fetch_metadata
 from workers.kafka.watchdog import STALL_SECONDS, Stalled, Watchdog
@@ -72,15 +73,25 @@ class Worker:
         self.cluster = cluster
         self._inbox = self.deployment.topics.inbox(group)
         database, self._crash_marks = open_worker_database(data), CrashMarks(data)
-        self._shared = WorkerContext(
-            self.deployment, group, context, input_context, database, observers, crash_marks=self._crash_marks
-        )
         self._watch = DeploymentWatch(cluster, self.deployment)
+        self._shared = WorkerContext(
+            self.deployment,
+            group,
+            context,
+            input_context,
+            database,
+            observers,
+            crash_marks=self._crash_marks,
+            tombstones=lambda: self._watch.latest.tombstones,
+        )
+        self._sweeper = Sweeper(cluster, self._shared)
         self._metadata = TopicMetadata({}, {})
         self._published: dict[Partition, int] = {}
         self._published_at = monotonic()
         self._trimmed: dict[Partition, int] = {}
-        self._trimmer = InputTrimmer(cluster, self.deployment.topics.is_worker_group)
+        self._trimmer = InputTrimmer(
+            cluster, self.deployment.topics.is_worker_group, self.deployment.topics.grace_group
+        )
         self._watchdog = Watchdog(stall_seconds + context.application.limits.max_rule_seconds)
         self._has_joined = False
         self._stopping = threading.Event()
@@ -171,8 +182,11 @@ class Worker:
         self._watchdog.confirm(threads, ends)
         self._publish(member, committed)
         self._trim(inboxes)
-        owned = self._watch.latest.own_inputs.items() & self._metadata.topic_ids.items()
-        self._trimmer.trim(committed, dict(owned))
+        latest = self._watch.latest
+        self._shared.database.purger.start_if_due(latest.erase_seconds)
+        self._sweeper.sweep_if_due([t.address for t in threads], self._metadata.retentions, latest.erase_seconds)
+        owned = latest.own_inputs.items() & self._metadata.topic_ids.items()
+        self._trimmer.trim(committed, dict(owned), latest.erase_seconds)
 
     def _refresh_metadata(self) -> None:
         shared, watch = self._shared, self._watch

@@ -1,11 +1,12 @@
 """What the tasks of one worker share."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from topology.formats.deployment import TombstoneLife
 from topology.formats.plan import Address
 from topology.kafka.connection import Partition
 from topology.kafka.deployment import Deployment
@@ -37,6 +38,8 @@ class WorkerContext:
     rule_lock: threading.Lock = field(default_factory=threading.Lock)
     """Held while a task runs rules. One task computes while others wait for Kafka, and none fight over the GIL."""
     crash_marks: CrashMarks | None = None
+    tombstones: Callable[[], TombstoneLife] = TombstoneLife
+    """Gives their life as the deployment states it now."""
 
     def apart_from_rules(self) -> AbstractContextManager[object]:
         """Encloses a commit or a step of a restore, so that a crash in it is not blamed on another task's message."""

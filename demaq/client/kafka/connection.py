@@ -1,6 +1,6 @@
 """The connection to one deployment, which the parts of the Kafka client share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from dqlang.errors import Error
 from topology.formats.plan import Address
@@ -8,7 +8,8 @@ from topology.formats.records import Record
 from topology.kafka.connection import Cluster, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
 from topology.kafka.integrity import IntegrityCheck, refuse_damage
-from topology.kafka.reading import Reader
+from topology.kafka.reading import Fetched, Reader
+from topology.kafka.tombstones import replay
 from topology.kafka.writing import Sender
 from topology.messages.validator import Submission
 from topology.plans.folder import PlanFolder
@@ -64,6 +65,10 @@ class DeploymentConnection:
 
     def new_reader(self) -> Reader:
         return Reader(self.cluster, self.topics.reader_group)
+
+    def replay(self, partitions: Iterable[Partition]) -> Iterator[Fetched]:
+        """Records which, applied in order, give what these compacted partitions hold. It uses the `reader`."""
+        return replay(self.cluster, self.reader, partitions, self.watch.latest.tombstones)
 
     def inbox_record(self, submission: Submission) -> Record:
         """The record that takes a message or a command to its task.

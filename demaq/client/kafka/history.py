@@ -44,7 +44,7 @@ def read_slice(
 def retry_marks(connection: DeploymentConnection) -> set[str]:
     """The names of all tasks' retry marks: the ids of retried errors, and the dismissals."""
     states = [(connection.topics.state(group), partition) for group, partition in connection.context.plan.addresses()]
-    records = (record for record in connection.reader.everything(states) if is_state(record, connection.context.codec))
+    records = (record for record in connection.replay(states) if is_state(record, connection.context.codec))
     marks = (record for record in records if record.key and record.key.startswith(StateKind.RETRIED))
     is_set = {(record.topic, record.partition, record.key or b""): record.value is not None for record in marks}
     return {key.removeprefix(StateKind.RETRIED).decode() for (_, _, key), is_live in is_set.items() if is_live}
@@ -60,7 +60,7 @@ def orphaned_marks(connection: DeploymentConnection, error_queues: Iterable[str]
     for queue in dict.fromkeys([*error_queues, *connection.application.queues]):
         if orphans and (partitions := connection.history_partitions(queue)):
             is_held: dict[str, bool] = {}
-            for record in connection.reader.everything(partitions):
+            for record in connection.replay(partitions):
                 id = (record.key or b"").rpartition(b"/")[0].rpartition(b"/")[2].decode(errors="replace")
                 if id in orphans:
                     is_held[id] = record.value is not None
@@ -79,7 +79,7 @@ def _read(
 
     held: dict[bytes | None, Message] = {}
     codec, holder = connection.context.codec, connection.application.holder_of(queue).name
-    for record in connection.reader.everything(partitions):
+    for record in connection.replay(partitions):
         if (change := history_change(record, codec, holder)) is None:
             continue
         _, message = change

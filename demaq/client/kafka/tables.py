@@ -38,7 +38,14 @@ class KafkaTableReader:
         awaited = _derived_tables(connection.application) if connection.has_applied_plan else {}
         with ExitStack() as resources:
             database = resources.enter_context(closing(Database(replica_folder(resources))))
-            self._replica = Replica(database, connection.deployment, names, connection.cluster, awaited=awaited)
+            self._replica = Replica(
+                database,
+                connection.deployment,
+                names,
+                connection.cluster,
+                awaited=awaited,
+                tombstones=lambda: connection.watch.latest.tombstones,
+            )
             follower = BackgroundReader(connection.cluster, connection.topics.reader_group, self._begin, self._take)
             self._follower = resources.enter_context(closing(follower))
             self._ends = resources.enter_context(closing(EndsPoller(connection, self._changed)))
@@ -140,6 +147,7 @@ class KafkaTableReader:
         if replica.published is not earlier:
             with self._changed:
                 self._changed.notify_all()
+        replica.purge_if_due(self._connection.watch.known.erase_seconds)
         deadline = monotonic() + _INDEXING_SECONDS
         while replica.build_indexes() and monotonic() < deadline:
             pass

@@ -16,6 +16,7 @@ from topology.kafka.inputs import FROM_FOLDER, OWN_PREFIX, TRIAL_NOTE, own_topic
 from topology.kafka.rolling import SegmentRoller, segment_seconds
 from topology.kafka.trimming import InputTrimmer
 from topology.kafka.writing import TransactionalWriter
+from topology.plans.topics import Topics
 
 _PAUSE_SECONDS = 5.0
 
@@ -31,7 +32,7 @@ class TopicMaintenance:
         self._own = own_topics(client.notes(OWN_PREFIX))
         # Not the admin client, whose calls for groups fail on a cluster that has never had one.
         self._member = cluster.consumer(group)
-        self._trimmer = InputTrimmer(cluster, group.__eq__)
+        self._trimmer = InputTrimmer(cluster, group.__eq__, Topics(client.application.name).grace_group)
         self._segment_seconds: dict[str, float] = {}
         self._roller = SegmentRoller({})
         self._last_cursors: dict[Partition, Cursor] = {}
@@ -52,7 +53,7 @@ class TopicMaintenance:
             self._member.commit(offsets=offsets, asynchronous=False)
         own = {topic: at.topic_id for (topic, _), at in cursors.items() if self._own.get(topic) == at.topic_id}
         try:
-            self._trimmer.trim(positions, own)
+            self._trimmer.trim(positions, own, self._limits.erase_seconds)
             seconds = {topic: segment_seconds(found) for topic, found in self._cluster.topic_settings(own).items()}
             if seconds != self._segment_seconds:
                 self._segment_seconds, self._roller = seconds, SegmentRoller(seconds)

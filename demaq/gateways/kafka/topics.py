@@ -33,7 +33,7 @@ def connect_topics(client: EmbeddedClient, cluster: Cluster, *, is_temporary: bo
     chooser = TopicChooser(cluster, application, None, Replication())
     inputs = set(input_queues(client, cluster))
     specs = {topic: output_spec(topic, 1, chooser.limits) for topic in topics.outputs(compiled).values()}
-    specs |= {topic: input_spec(topic, 1, chooser.limits) for topic in inputs}
+    specs |= {topic: input_spec(topic, 1, chooser.limits, chooser.times) for topic in inputs}
     existing = cluster.describe([*specs, topics.deployment])
     create_topics(cluster, chooser.to_create([spec for topic, spec in specs.items() if topic not in existing]))
     if is_temporary:

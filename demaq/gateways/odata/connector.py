@@ -38,7 +38,7 @@ def connect(context: GatewayContext) -> None:
         return
 
     snapshots = SnapshotSource(client, sorted({each.table for model, _ in served for each in model.sets}))
-    reads = TableReads(snapshots, client.now)
+    reads = TableReads(snapshots, client.now, client.application.limits.erase_seconds)
     writes = TableWrites(context.ingress, server.replies, reads)
     counts: dict[str, RequestCounts] = {}
     for model, options in served:

@@ -5,11 +5,11 @@ from unittest.mock import patch
 from msgspec.structs import replace
 
 from tests.simulation.bugs import in_a_second_transaction
+from topology.formats.deployment import TombstoneLife
 from topology.formats.tables import Version
 from workers.engine.views.coordinator import StepCoordinator
 from workers.engine.views.feeds import Feeds
 from workers.engine.views.home import Home
-from workers.kafka import replica
 from workers.kafka.replica import Published, Replica
 from workers.tables import snapshot
 from workers.tables.store import TableStore
@@ -68,7 +68,7 @@ BUGS = {
         "blind-to-compaction": patch.object(Replica, "_is_intact", lambda *_: True),
         "early-horizon": patch.object(Replica, "_look_at_end", _keep_the_first_horizon),
         "rows-apart": in_a_second_transaction(lambda task, record: record.topic == task._rows_topic),
-        "never-rebuilt": patch.object(replica, "TOMBSTONE_SECONDS", 10**9),
+        "never-rebuilt": patch.object(TombstoneLife, "covers", lambda *_: True),
         "unobserved-removal": patch.object(Home, "apply_batch", _observe_everything),
     },
     "time": {"serve-while-loading": patch.object(Replica, "_look_at_end", _serve_while_loading)},

@@ -86,7 +86,8 @@ class _Held(NamedTuple):
 class LinkTargets:
     """Holds what next links need, and drops what has been unused for longest. Only the event loop calls it."""
 
-    def __init__(self) -> None:
+    def __init__(self, erase_seconds: int) -> None:
+        self._longest_seconds = min(LONGEST_SECONDS, erase_seconds / 3)
         self._snapshots: OrderedDict[Version, _Held] = OrderedDict()
         self._sorted: OrderedDict[tuple[Version, Hashable], tuple[SortedResult, float]] = OrderedDict()
 
@@ -127,7 +128,7 @@ class LinkTargets:
         for version, held in reversed(list(self._snapshots.items())):
             old += (is_old := now - held.since >= OLD_SECONDS)
             is_surplus = is_old and old > MAX_OLD_SNAPSHOTS
-            if is_surplus or now - held.used >= IDLE_SECONDS or now - held.since >= LONGEST_SECONDS:
+            if is_surplus or now - held.used >= IDLE_SECONDS or now - held.since >= self._longest_seconds:
                 self._snapshots.pop(version).lease.release()
         for key in [key for key, (_, used) in self._sorted.items() if now - used >= IDLE_SECONDS]:
             del self._sorted[key]

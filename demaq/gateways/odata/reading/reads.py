@@ -65,9 +65,9 @@ class CheckedRead:
 class TableReads:
     """Answers the reads of all services of a gateway, within shared limits. Its methods raise `Refusal`."""
 
-    def __init__(self, snapshots: SnapshotSource, clock: Clock) -> None:
+    def __init__(self, snapshots: SnapshotSource, clock: Clock, erase_seconds: int) -> None:
         self.snapshots = snapshots
-        self.targets = LinkTargets()
+        self.targets = LinkTargets(erase_seconds)
         self._clock = clock
         self._scans = JobRunner("scans", MAX_SCANS)
         self._exports = JobRunner("exports", MAX_EXPORTS)
