@@ -7,7 +7,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 DEMO := examples/quickstart
 
-.PHONY: demo test lint qt3 bench bench-costs bench-scale bench-views chaos simulate
+.PHONY: demo test lint qt3 bench bench-costs bench-scale bench-schematron bench-views chaos simulate
 
 demo: .venv/installed
 	$(BIN)/demaq run $(DEMO)/shop.dq --exit-when-idle --print answers \
@@ -34,6 +34,9 @@ bench-costs: .venv/installed-dev
 
 bench-scale: .venv/installed-dev
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-schematron: .venv/installed-dev
+	$(BIN)/python -m benchmarks.schematron $(ARGS)
 
 bench-views: .venv/installed-dev
 	$(BIN)/python -m benchmarks.views $(ARGS)

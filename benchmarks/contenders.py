@@ -17,8 +17,9 @@ from confluent_kafka import TopicPartition
 from benchmarks.testbed import Testbed, delete_topics
 from benchmarks.workloads import Workload
 from demaq.tools.children import Child
-from demaq.tools.jars import cache_folder, fetch_jars, java_program
+from demaq.tools.jars import fetch_jars, java_program
 from dqlang.errors import Error
+from dqlang.files.cache import cache_folder
 from planner.topics.admin import create_topics
 from planner.topics.specs import TopicSpec
 from tests.support.deployments import Deployed

@@ -14,8 +14,8 @@ FROM python:3.11-slim
 COPY --from=build /opt/demaq /opt/demaq
 COPY examples /examples
 # A new named volume takes its owner from the image.
-RUN install -d -o 10001 -g 10001 /data /plan
-ENV PATH=/opt/demaq/bin:$PATH PYTHONUNBUFFERED=1
+RUN install -d -o 10001 -g 10001 /data /plan /cache
+ENV PATH=/opt/demaq/bin:$PATH PYTHONUNBUFFERED=1 XDG_CACHE_HOME=/cache
 USER 10001:10001
 WORKDIR /data
 CMD ["demaq", "--help"]

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dqlang.errors import Error
+from dqlang.files.cache import cache_folder
 
 _COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
@@ -19,10 +20,6 @@ _log = logging.getLogger("demaq.broker")
 def java_program(name: str = "java") -> str | None:
     home = os.environ.get("JAVA_HOME")
     return shutil.which(name, path=Path(home, "bin") if home else None)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "demaq")
 
 
 def jar_folder(pom: Path) -> Path:

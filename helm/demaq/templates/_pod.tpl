@@ -40,6 +40,9 @@ env:
     value: /etc/demaq/kafka/client.properties
   - name: DEMAQ_LOG_FORMAT
     value: {{ .Values.logFormat }}
+  {{- /* Compiled rule sets go into the pod's temporary volume, which outlasts a restart of the container. */}}
+  - name: XDG_CACHE_HOME
+    value: /tmp/cache
   {{- range $name, $value := .Values.variables }}
   - name: {{ printf "DEMAQ_VAR_%s" $name | quote }}
     {{- /* Kubernetes would take $(NAME) for a reference, and $$ for one dollar. */}}

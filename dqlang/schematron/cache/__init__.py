@@ -1,0 +1,1 @@
+"""Keeps compiled rule sets between starts."""
