@@ -48,7 +48,7 @@ class _Entry(NamedTuple):
         return name.endswith(self.pattern) if self.match == "suffix" else name.startswith(self.pattern)
 
 
-class Catalog:
+class XmlCatalog:
     """A catalog is a list of catalog files, which are asked in order. All of them are read at once."""
 
     def __init__(self, files: Sequence[Path] = ()) -> None:

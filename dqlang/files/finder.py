@@ -10,7 +10,7 @@ from lxml import etree
 
 from dqlang import ast
 from dqlang.errors import Error, XQueryError, codes
-from dqlang.files.catalog import Catalog
+from dqlang.files.catalog import XmlCatalog
 from dqlang.files.locations import local_file, parse_file, read_file
 
 CATALOG = "catalog"
@@ -20,8 +20,8 @@ CATALOG = "catalog"
 class FileFinder:
     """A file finder resolves references to local files, and remembers what it has read, for a plan to copy."""
 
-    def __init__(self, catalog: Catalog | None = None) -> None:
-        self.catalog = catalog or Catalog()
+    def __init__(self, catalog: XmlCatalog | None = None) -> None:
+        self.catalog = catalog or XmlCatalog()
         self.files: dict[Path, bytes] = {}
         """The content of each file that has been read, by its absolute path."""
         self.mapped: dict[str, Path] = {}
@@ -71,12 +71,12 @@ def is_catalog(declaration: ast.Declaration) -> TypeGuard[ast.OptionDecl]:
 
 def finder_for(modules: Iterable[ast.Module]) -> FileFinder:
     """A finder with the catalogs that the modules declare. Raises `XQueryError` if one cannot be read."""
-    files, catalog = [], Catalog()
+    files, catalog = [], XmlCatalog()
     for module in modules:
         for option in filter(is_catalog, module.declarations):
             files.append(Path(module.file).parent / option.value)
             try:
-                catalog = Catalog(files)
+                catalog = XmlCatalog(files)
             except Error as error:
                 raise XQueryError(codes.UNREADABLE, f"cannot use the catalog: {error}", option.position) from None
     return FileFinder(catalog)

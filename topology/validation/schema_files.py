@@ -64,6 +64,10 @@ def compile_schema(path: Path, finder: FileFinder, *, pads: bool) -> etree.XMLSc
     parser.resolvers.add(resolver)
     try:
         schema = etree.XMLSchema(etree.fromstring(resolver.text(files[0]), parser, base_url=files[0].as_uri()))
+    except etree.XMLSchemaParseError as error:
+        if missing := next((name for name in _unlocated(files, finder) if f"{{{name}}}" in str(error)), None):
+            raise Error(f"it imports {missing} from no location; map that namespace to a file in a catalog") from None
+        raise
     finally:
         if resolver.refused:
             finder.find(resolver.refused[0], path)
@@ -73,6 +77,13 @@ def compile_schema(path: Path, finder: FileFinder, *, pads: bool) -> etree.XMLSc
         if not known.issuperset(global_declarations(file, finder)):
             raise Error(f"cannot load {file}, since its namespace is imported from another file; include it there")
     return schema
+
+
+def _unlocated(files: list[Path], finder: FileFinder) -> set[str]:
+    """The namespaces that are imported, but that no file has as its target."""
+    roots = [finder.parse(file) for file in files]
+    imported = {found.get("namespace", "") for root in roots for found in root.iterchildren(f"{{{XSD}}}import")}
+    return imported - {root.get("targetNamespace", "") for root in roots}
 
 
 def global_declarations(file: Path, finder: FileFinder) -> Iterator[GlobalDeclaration]:

@@ -6,7 +6,7 @@ import pytest
 
 import demaq
 from dqlang.errors import Error
-from dqlang.files.catalog import NAMESPACE, Catalog
+from dqlang.files.catalog import NAMESPACE, XmlCatalog
 from planner.planning import write_plan
 from tests.demaq.language.test_dtds_and_schemas import CHECKED, schema
 
@@ -78,6 +78,12 @@ def test_an_import_is_found_by_url_or_by_namespace_also_in_a_plan(location, entr
     check((tmp_path / "plan").rename(tmp_path / "moved"))
 
 
+def test_an_import_without_a_location_asks_for_a_catalog(start, tmp_path):
+    write(tmp_path, {"s.xsd": schema(f'<xs:import namespace="urn:x"/>{PAY}')})
+    with pytest.raises(Error, match="imports urn:x from no location; map that namespace to a file in a catalog"):
+        start(CHECKED)
+
+
 def test_entries_are_asked_in_the_standards_order(tmp_path):
     first = catalog("""
         <nextCatalog catalog="next.xml"/>
@@ -100,7 +106,7 @@ def test_entries_are_asked_in_the_standards_order(tmp_path):
         "urn:n": "next.xsd",
         "urn:unknown": None,
     }
-    resolve = Catalog([tmp_path / "first.xml"]).resolve
+    resolve = XmlCatalog([tmp_path / "first.xml"]).resolve
     assert {name: resolve(name) for name in expected} == {name: to and tmp_path / to for name, to in expected.items()}
 
 
