@@ -17,7 +17,10 @@ Naming: TypeAlias = tuple[str | None, str, str | None]
 """The name of an element's parent, which is `None` for the document, its own name, and its prefix."""
 NameSteps: TypeAlias = tuple[tuple[str, ...], ...]
 """A path of child steps, each with the names that it accepts."""
+Feature: TypeAlias = str | tuple[str | None, str]
+"""An element's name, or that behind its parent's, or an attribute's name behind `ATTRIBUTE`."""
 
+ATTRIBUTE = "@"
 _NO_CHILDREN: Children = {}
 
 
@@ -46,8 +49,6 @@ class TreeIndex:
         self.by_naming: dict[Naming, list[Element]] = defaultdict(list)
         self._by_name: dict[str, list[Element]] = defaultdict(list)
         self._fill()
-        self.edges = {naming[:2] for naming in self.by_naming}
-        """The pairs of a parent's name and its child's that occur."""
 
     def _fill(self) -> None:
         children: dict[Any, Any] = self.children
@@ -93,6 +94,12 @@ class TreeIndex:
             return sorted(dict.fromkeys(nodes), key=self._ranks.__getitem__)
         except KeyError:  # One of them is no element of this document.
             return order.document_order(nodes)
+
+    @cached_property
+    def features(self) -> set[Feature]:
+        """All features that the document has."""
+        attributes = [(ATTRIBUTE, name) for name in self._by_attribute]
+        return {*self._by_name, *[naming[:2] for naming in self.by_naming], *attributes}
 
     @cached_property
     def _ranks(self) -> dict[Node, int]:

@@ -13,7 +13,7 @@ from dqlang.compiler.values.types import Order, Type
 from dqlang.semantics.declared_types import node_type
 from dqlang.xdm import axes
 from dqlang.xdm.axes import NodeTest
-from dqlang.xdm.nodes import NODE_CLASSES, Attribute, Element, child_texts
+from dqlang.xdm.nodes import NODE_CLASSES, Attribute, Document, Element, child_texts, parent
 from dqlang.xdm.trees import HOLDER
 
 _ORDER = {
@@ -103,6 +103,8 @@ def _through_lxml(w: Writer, node: Value, selector: Selector) -> Result | None:
         return iterating(w, py(_ELEMENTS_BY_TAG[axis], node.code, w.constant(tag.encode())), selector.type)
     if tag and selector.test.key not in (None, HOLDER) and axis in ("self", "parent", "ancestor"):
         return _upwards(w, node, selector)
+    if axis == "parent" and selector.test.uri is selector.test.local is selector.further is None:
+        return _parent(w, node, selector)
     if axis == "child" and selector.test.kind == "text":
         element, test = w.let(node.code), w.constant(selector.test)
         texts = on_demand(w, lambda: w.call(child_texts, element))
@@ -117,6 +119,14 @@ def _upwards(w: Writer, element: Value, selector: Selector) -> Result:
         return iterating(w, py("{}.iterancestors({})", element.code, name), selector.type)
     found = w.let(element.code if selector.axis == "self" else py("{}.getparent()", element.code))
     return provided(w, py("{} is not None and {}.tag == {}", found, found, name), Value.of(found, types.ELEMENT))
+
+
+def _parent(w: Writer, element: Value, selector: Selector) -> Result:
+    found = computed(w, w.call(parent, element.code), types.one(Element, Document).or_empty)
+    if selector.test.kind is None:
+        return found
+    wanted = w.constant(types.CLASS_OF_KIND[selector.test.kind])
+    return provided(w, py("type({}) is {}", found.code, wanted), found.typed(selector.type.item))
 
 
 def _root_element(w: Writer, document: Value, test: NodeTest) -> Result:

@@ -1,6 +1,5 @@
 """Compiles the expressions of `nodes`. Importing this module registers them with the compiler."""
 
-import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from dqlang import ast
 from dqlang.compiler.core.conversions import atomized, exists
 from dqlang.compiler.core.scope import FocusValues, Scope, compiles
 from dqlang.compiler.core.unit import Unit
-from dqlang.compiler.python.code import EV, Code, Identifier, called, joined, py
+from dqlang.compiler.python.code import EV, Code, Identifier, called, py
 from dqlang.compiler.python.statements import Assign, If, Return
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Result, append, collected, each, iterating, provided
@@ -177,8 +176,6 @@ def _kept(scope: Scope, node: Shared, write: _Body) -> Value:
 
 @compiles(PathCount)
 def _path_count(scope: Scope, node: PathCount) -> Value:
-    """Most paths that a rule set forbids or limits end in a parent and a child that the document has nowhere."""
     w = scope.w
-    edges = (py("{} in ev.edges", w.constant(edge)) for edge in itertools.product(*node.steps[-2:]))
     count = py("ev.index.count({}, {})", scope.value(node.start).code, w.constant(node.steps))
-    return computed(w, py("{} if {} else 0", count, joined(" or ", edges)), types.INTEGER)
+    return computed(w, count, types.INTEGER)

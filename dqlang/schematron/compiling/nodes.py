@@ -65,7 +65,7 @@ class KeyedNodes(ast.Expr):
 
 @ast.node
 class PathCount(ast.Expr):
-    """A path count is the number of elements that a path of names selects from a node of the document."""
+    """A path count is the number of elements that a path of names selects. It takes one line of code."""
 
     start: ast.Expr
     steps: NameSteps

@@ -1,6 +1,6 @@
 """Compiles the phases of a schema. Those whose prologs agree become one module, and share their patterns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -15,11 +15,12 @@ from dqlang.compiler.values.forms import Value
 from dqlang.compiler.values.types import Type
 from dqlang.schematron.compiling.contexts import ContextTests, context_tests
 from dqlang.schematron.compiling.emitting import RuleSetUnit, on_node
+from dqlang.schematron.compiling.guards import Guard, guard_of
 from dqlang.schematron.compiling.nodes import DOCUMENT
 from dqlang.schematron.compiling.sharing import Lets, Rewriter
 from dqlang.schematron.compiling.shortcuts import as_test
-from dqlang.schematron.model import Assertion, ContextRule, Pattern, SchematronSchema, ValidationPhase
-from dqlang.schematron.running.dispatch import Candidate, Dispatcher
+from dqlang.schematron.model import Assertion, ContextRule, SchematronSchema, ValidationPhase
+from dqlang.schematron.running.dispatch import Candidate, Dispatcher, GuardedRule
 from dqlang.schematron.running.rule_set import CompiledPhase, CompiledRuleSet
 from dqlang.schematron.running.validation import CompiledAssertion
 from dqlang.semantics.effects import EffectAnalysis
@@ -73,14 +74,20 @@ def _on_document(declaration: ast.Declaration) -> ast.Declaration:
     return declaration
 
 
-class _WrittenCandidate(NamedTuple):
-    tests: ContextTests
-    functions: tuple[Identifier | None, Identifier | None, Identifier]
+class _WrittenRule(NamedTuple):
+    """The names of a rule's functions."""
 
-    def loaded(self, function_named: Callable[[Identifier], Any]) -> Candidate:
-        by_name, remainder, rule = (name and function_named(name) for name in self.functions)
-        assert rule
-        return Candidate(self.tests.classes, self.tests.own, self.tests.parent, by_name, remainder, rule)
+    contexts: list[tuple[ContextTests, Identifier | None, Identifier | None]]
+    unguarded: Identifier
+    guarded: list[tuple[Guard, Identifier]]
+
+    def candidates(self, function_named: Callable[[Identifier], Any]) -> Iterator[Candidate]:
+        rule = function_named(self.unguarded)
+        if self.guarded:
+            rule = GuardedRule(rule, [(guard, function_named(name)) for guard, name in self.guarded]).run
+        for tests, *names in self.contexts:
+            by_name, remainder = (function_named(name) if name else None for name in names)
+            yield Candidate(tests.classes, tests.own, tests.parent, by_name, remainder, rule)
 
 
 class _GroupCompiler:
@@ -96,24 +103,29 @@ class _GroupCompiler:
     def compile(self) -> dict[int, CompiledPhase]:
         """Returns the compiled phases by the identity of their models."""
         patterns = {id(pattern): pattern for phase in self._group.phases for pattern in phase.patterns}
-        written = {key: self._pattern(pattern) for key, pattern in patterns.items()}
+        written = {key: list(map(self._rule, pattern.rules)) for key, pattern in patterns.items()}
         function_named = module.load(self._unit)
-        loaded = {key: [each.loaded(function_named) for each in candidates] for key, candidates in written.items()}
+        loaded = {
+            key: [each for rule in rules for each in rule.candidates(function_named)] for key, rules in written.items()
+        }
         return {
             id(phase): CompiledPhase(Dispatcher([loaded[id(each)] for each in phase.patterns]), _prefixes(phase.prolog))
             for phase in self._group.phases
         }
 
-    def _pattern(self, pattern: Pattern) -> Sequence[_WrittenCandidate]:
-        candidates = []
-        for rule in pattern.rules:
-            alternatives = [context_tests(each, optimize=self._unit.optimize) for each in rule.context]
-            with self._w.at(rule.position):
-                function = self._rule(rule, Type(frozenset[type]().union(*(each.classes for each in alternatives))))
-                for tests in alternatives:
-                    by_name, remainder = (self._test(each, Type(tests.classes)) for each in tests[-2:])
-                    candidates.append(_WrittenCandidate(tests, (by_name, remainder, function)))
-        return candidates
+    def _rule(self, rule: ContextRule) -> _WrittenRule:
+        optimize, self._w.position = self._unit.optimize, rule.position
+        contexts = [
+            (tests, self._test(tests.by_name, Type(tests.classes)), self._test(tests.remainder, Type(tests.classes)))
+            for tests in (context_tests(each, optimize=optimize) for each in rule.context)
+        ]
+        node = Type(frozenset[type]().union(*(tests.classes for tests, _, _ in contexts)))
+        lets = self._variables(rule)
+        by_guard: dict[Guard | None, dict[int, Assertion]] = {None: {}}
+        for place, assertion in enumerate(rule.assertions):
+            by_guard.setdefault(guard_of(assertion) if optimize else None, {})[place] = assertion
+        functions = {guard: self._assertions(assertions, node, lets) for guard, assertions in by_guard.items()}
+        return _WrittenRule(contexts, functions[None], [(guard, name) for guard, name in functions.items() if guard])
 
     def _test(self, test: ast.Expr | None, node: Type) -> Identifier | None:
         if test is None:
@@ -123,23 +135,28 @@ class _GroupCompiler:
             self._w.add(Return(condition(scope, self._rewriter.expression(test, {}))))
         return function.name
 
-    def _rule(self, rule: ContextRule, node: Type) -> Identifier:
+    def _variables(self, rule: ContextRule) -> Lets:
         lets: dict[VariableKey, ast.Expr] = {}
         for let in rule.variables:
             value = let.value
             if let.variable.type:
                 value = ast.Flwor((let,), ast.VariableRef(let.variable.name))
             lets[let.variable.name.expanded] = self._rewriter.variable(value, lets)
+        return lets
+
+    def _assertions(self, assertions: Mapping[int, Assertion], node: Type, lets: Lets) -> Identifier:
         with self._w.function(1) as function:
             scope = on_node(self._scope, Value.of(function.parameters[0], node))
-            for assertion in rule.assertions:
-                self._assertion(scope, assertion, lets)
+            for place, assertion in assertions.items():
+                self._assertion(scope, place, assertion, lets)
         return function.name
 
-    def _assertion(self, scope: Scope, assertion: Assertion, lets: Lets) -> None:
+    def _assertion(self, scope: Scope, place: int, assertion: Assertion, lets: Lets) -> None:
         w, rewritten = self._w, self._rewriter.expression
-        labels = (label or "" for label in (assertion.id, assertion.flag, assertion.role))
-        compiled = CompiledAssertion("report" if assertion.is_report else "assert", *labels, assertion.position)
+        keyword = "report" if assertion.is_report else "assert"
+        compiled = CompiledAssertion(
+            place, keyword, assertion.id or "", assertion.flag or "", assertion.role or "", assertion.position
+        )
         w.add(Assign(py("ev.assertion"), w.constant(compiled)))
         holds = condition(scope, rewritten(as_test(assertion.test), lets))
         with w.block(If(holds if assertion.is_report else py("not ({})", holds))):

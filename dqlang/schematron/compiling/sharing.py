@@ -1,6 +1,6 @@
 """Finds the expressions that give the same value for many nodes, or in many assertions, and has them computed once."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -40,7 +40,7 @@ class Rewriter:
         self._optimize = optimize
         self._reach = ReachAnalysis(effects)
         self._atomic = AtomicResults(effects)
-        self._definitions: dict[Hashable, Definition] = {}
+        self._definitions: dict[object, Definition] = {}
 
     def expression(self, node: ast.Expr, lets: Lets) -> ast.Expr:
         resolved = self._resolved(node, lets)
@@ -122,8 +122,13 @@ class Rewriter:
         return Membership(_expression(self._optimized(item, place)), shared)
 
     def _filtered_later(self, left: ast.Expr, step: ast.Step, place: Place) -> ast.Expr | None:
-        """Splits `//a[p][q]` into `(//a[p])[q]`, if `q` is the first predicate that needs a local variable."""
+        """Splits `//a[p][q]` into `(//a[p])[q]`, where `q` is the first predicate that needs a local variable.
+
+        Without one, `q` is the first that compares a key, since other assertions tend to ask for other values of it.
+        """
         is_fixed = [self._reach.of(each).variables.isdisjoint(place.variables) for each in step.predicates]
+        if all(is_fixed):
+            is_fixed = [not _is_selection_by_code(each) for each in step.predicates]
         if all(is_fixed):
             return None
         fixed, later = step.predicates[: is_fixed.index(False)], step.predicates[is_fixed.index(False) :]
@@ -154,7 +159,8 @@ class Rewriter:
             self._definitions[key] = Definition(body, lifetime, place.gives_document_nodes(node))
         if level >= WHOLE_DOCUMENT:
             return kind(self._definitions[key])
-        return kind(self._definitions[key], ast.ContextItem(), reduce(ast.Path, [PARENT] * level))
+        steps: list[ast.Expr] = [PARENT] * level
+        return kind(self._definitions[key], ast.ContextItem(), reduce(ast.Path, steps))
 
 
 def _is_costly(node: ast.Expr, level: int) -> bool:
@@ -178,7 +184,14 @@ def _is_filtered(node: ast.Expr) -> bool:
     return isinstance(last, ast.Filter) or (isinstance(last, ast.Step) and bool(last.predicates))
 
 
-def _identity(node: ast.Expr) -> Hashable:
+def _is_selection_by_code(predicate: ast.Expr) -> bool:
+    match predicate:
+        case ast.Comparison("=" | "eq", _, ast.Literal(str())):
+            return True
+    return False
+
+
+def _identity(node: ast.Expr) -> tuple[ast.Expr, tuple[type, ...]]:
     """Equal trees may differ in the types of their numbers, as `1` and `1e0` do."""
     return node, tuple(type(part.value) for part in ast.walk(node) if isinstance(part, ast.Literal))
 

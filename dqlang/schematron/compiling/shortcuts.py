@@ -82,15 +82,15 @@ def counted(node: ast.Node) -> ast.Expr | None:
 
 
 def _name_steps(path: ast.Expr) -> NameSteps | None:
-    steps = tuple(map(_names, segments_of(path)))
+    steps = tuple(map(child_names, segments_of(path)))
     return steps if len(steps) > 1 and all(steps) else None
 
 
-def _names(segment: ast.Expr) -> tuple[str, ...]:
+def child_names(segment: ast.Expr) -> tuple[str, ...]:
     """The names of a plain child step, or of a union of such steps. Any other segment has none."""
     match segment:
         case ast.Step("child", ast.NameTest(), ()) if name := Selector.of(segment).test.key:
             return (name,)
-        case ast.SetOperation("union", left, right) if (first := _names(left)) and (second := _names(right)):
+        case ast.SetOperation("union", left, right) if (first := child_names(left)) and (second := child_names(right)):
             return tuple(dict.fromkeys(first + second))
     return ()

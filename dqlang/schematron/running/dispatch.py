@@ -4,16 +4,41 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from dqlang.errors import XQueryError
+from dqlang.limits import out_of_time
 from dqlang.runtime.failures import handler_for
 from dqlang.schematron.running.validation import Validation
 from dqlang.xdm import axes, nodes
 from dqlang.xdm.axes import NodeTest
+from dqlang.xdm.index import Feature
 from dqlang.xdm.nodes import Attribute, Comment, Document, Element, Node, ProcessingInstruction, Text
 
 Test = Callable[[Validation, Node], bool]
+Check = Callable[[Validation, Node], None]
+"""Evaluates some assertions, and reports their findings."""
 _ANY_ERROR = [[(None, None)]]
 _MAX_REMEMBERED = 5000
 _MAX_REMEMBERED_CHARACTERS = 1000
+
+
+class GuardedRule:
+    """A guarded rule runs each of its guarded assertions only in a document that has one of that one's features."""
+
+    def __init__(self, others: Check, guarded: Sequence[tuple[frozenset[Feature], Check]]) -> None:
+        self._checks = [others, *(check for _, check in guarded)]
+        self._places: dict[Feature, list[int]] = {}
+        for place, (features, _) in enumerate(guarded, 1):
+            for feature in features:
+                self._places.setdefault(feature, []).append(place)
+        self._features = frozenset(self._places)
+
+    def run(self, validation: Validation, node: Node) -> None:
+        checks = validation.guarded.get(self)
+        if checks is None:
+            present = self._features & validation.index.features
+            places = {0}.union(*map(self._places.__getitem__, present))
+            checks = validation.guarded[self] = [self._checks[place] for place in sorted(places)]
+        for check in checks:
+            check(validation, node)
 
 
 class Candidate(NamedTuple):
@@ -25,7 +50,7 @@ class Candidate(NamedTuple):
     by_name: Test | None
     """Gives the same for all elements of one name and prefix."""
     remainder: Test | None
-    rule: Callable[[Validation, Node], None]
+    rule: Check
 
     def admits_name(self, validation: Validation, node: Node) -> bool:
         if type(node) not in self.classes or not self.own.matches(node):
@@ -35,7 +60,7 @@ class Candidate(NamedTuple):
         return self.by_name is None or _holds(self.by_name, validation, node)
 
 
-_Choices = list[tuple[int, list[Candidate]]]
+_Choices = list[tuple[int, list[tuple[Test | None, Check]]]]
 """The place of each pattern that may have a rule for a node, with the candidates that are left, in their order."""
 
 
@@ -48,19 +73,19 @@ class Dispatcher:
         self._choices: dict[Hashable, _Choices] = {}
 
     def run(self, validation: Validation) -> None:
-        known = self._choices
+        known, budget = self._choices, validation.budget
         for naming, alike in self._groups(validation):
             choices = known.get(naming)
             if choices is None:
                 choices = self._choose(validation, naming, alike[0])
             for validation.pattern, candidates in choices:
                 for node in alike:
-                    if validation.budget.is_spent:
-                        validation.check_time()
+                    if budget.is_spent:
+                        raise out_of_time()
                     validation.node, validation.assertion = node, None
-                    for candidate in candidates:
-                        if candidate.remainder is None or _holds(candidate.remainder, validation, node):
-                            candidate.rule(validation, node)
+                    for remainder, rule in candidates:
+                        if remainder is None or _holds(remainder, validation, node):
+                            rule(validation, node)
                             break
 
     def _groups(self, validation: Validation) -> Iterator[tuple[Hashable, Sequence[Node]]]:
@@ -78,11 +103,15 @@ class Dispatcher:
             for node in axes.descendant(document, axes.ANY_NODE):
                 if type(node) is not Element:
                     parent = getattr(nodes.parent(node), "tag", None)
-                    yield (type(node), parent, getattr(node, "target", None)), [node]
+                    yield (nodes.kind(node), parent, getattr(node, "target", None), None), [node]
 
     def _choose(self, validation: Validation, naming: Hashable, node: Node) -> _Choices:
         validation.check_time()
-        admitted = ([each for each in pattern if each.admits_name(validation, node)] for pattern in self._patterns)
+        validation.assertion = None
+        admitted = (
+            [(each.remainder, each.rule) for each in pattern if each.admits_name(validation, node)]
+            for pattern in self._patterns
+        )
         choices = [(place, candidates) for place, candidates in enumerate(admitted) if candidates]
         if len(self._choices) >= _MAX_REMEMBERED:
             self._choices.clear()

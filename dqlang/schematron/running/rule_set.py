@@ -70,7 +70,7 @@ def _in_order(validation: Validation, locator: Locator) -> list[Finding]:
     contexts = validation.index.in_document_order([raw.context for raw in validation.findings])
     ranks = {node: rank for rank, node in enumerate(contexts)}
     findings = []
-    for raw in sorted(validation.findings, key=lambda raw: (raw.pattern, ranks[raw.context])):
+    for raw in sorted(validation.findings, key=lambda raw: (raw.pattern, ranks[raw.context], raw.assertion.place)):
         validation.count_characters(location := locator.location(raw.subject))
         findings.append(Finding(raw.assertion.id, raw.assertion.flag, raw.assertion.role, location, raw.text))
     return findings

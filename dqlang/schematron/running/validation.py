@@ -1,6 +1,6 @@
 """The state of one validation."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dqlang.context import Evaluation
 from dqlang.errors import Position, XQueryError
@@ -17,6 +17,8 @@ MAX_FINDINGS = 100_000
 class CompiledAssertion(NamedTuple):
     """A compiled assertion holds what its findings and its errors say of it."""
 
+    place: int
+    """Among those of its rule."""
     keyword: str
     id: str
     flag: str
@@ -48,9 +50,11 @@ class Validation(Evaluation):
         super().__init__(None, None, now, root)
         self.budget = WATCHDOG.local.thread.budget or self.budget
         self.index = TreeIndex(root)
-        self.children, self.edges = self.index.children, self.index.edges
+        self.children = self.index.children
         self.shared: dict[object, object] = {}
         """The values of shared expressions: by number, or by number and node."""
+        self.guarded: dict[object, list[Any]] = {}
+        """The guarded assertions that the document's features let run, by rule."""
         self.findings: list[RawFinding] = []
         self._characters = 0
 
