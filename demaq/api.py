@@ -195,7 +195,10 @@ class EmbeddedApp(App):
     _client: EmbeddedClient
 
     def advance(self, seconds: float) -> None:
-        """Moves the clock on, fires the timers that are then due, and drains."""
+        """Moves the clock on, fires the timers that are then due, and drains.
+
+        In an application with a schedule, the clock stops at each timer and tick on its way.
+        """
         self.drain()  # What has been sent belongs to the time before.
         self._client.advance(seconds)
         self.drain()

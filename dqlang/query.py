@@ -26,6 +26,9 @@ from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
 
+CompiledQuery = Callable[[int], list[Item]]
+"""A compiled query takes the current time, in microseconds since 1970, and gives the result."""
+
 
 def evaluate(query: str, context: object = None, variables: Mapping[str, object] | None = None) -> list[Item]:
     """Evaluates a query, and returns the items of its result. Raises `XQueryError`.
@@ -43,6 +46,18 @@ def run(
     optimize: bool = True,
     numbers: UntypedNumbers = "double",
 ) -> list[Item]:
+    return compiled(query, context, variables, optimize=optimize, numbers=numbers)(time_ns() // 1000)
+
+
+def compiled(
+    query: ast.Query,
+    context: object,
+    variables: Mapping[str, object],
+    *,
+    optimize: bool = True,
+    numbers: UntypedNumbers = "double",
+) -> CompiledQuery:
+    """Raises the static errors, and evaluates nothing."""
     given = [parsed(context)] if isinstance(context, str) else items_of(context)
 
     def externals(declaration: Global) -> Sequence[Item] | None:
@@ -65,7 +80,7 @@ def run(
         w.add(Return(py("list({})", items)))
     root = given[0].element if given and isinstance(given[0], Document) else None
     body: Callable[[Evaluation], list[Item]] = module.load(unit)(function.name)
-    return entered(body, QUERY_SECONDS)(Evaluation(None, None, time_ns() // 1000, root))
+    return lambda now: entered(body, QUERY_SECONDS)(Evaluation(None, None, now, root))
 
 
 def _with_libraries(query: ast.Query) -> ast.Query:

@@ -1,5 +1,7 @@
 """Parses queries. The first syntax error ends the parse, and is raised."""
 
+from collections.abc import Mapping
+
 from dqlang import ast
 from dqlang.errors import XQueryError
 from dqlang.limits import MAX_NESTING, allow_deep_recursion
@@ -8,14 +10,17 @@ from dqlang.syntax.expressions import ExpressionParser
 from dqlang.syntax.parser import Parser, limit_depth
 from dqlang.syntax.scanner import SYNTAX, TokenKind
 
-_FILE = "query"
 _LATE = (ast.VariableDecl, ast.FunctionDecl, ast.OptionDecl, ast.ContextItemDecl)
 
 
-def parse_query(text: str) -> ast.Query:
+def parse_query(text: str, file: str = "query", namespaces: Mapping[str, str] | None = None) -> ast.Query:
+    """`file` is where the query stands, and `namespaces` are the prefixes that are in scope there."""
     allow_deep_recursion()
-    p = ExpressionParser(text, _FILE)
-    query = _query(p)
+    p = ExpressionParser(text, file)
+    for prefix, uri in (namespaces or {}).items():
+        p.namespaces.bind(prefix, uri, p.span(0), "XQST0033")
+    with p.namespaces.nested():
+        query = _query(p)
     for pending in p.namespaces.take_pending():
         if not pending.resolve():
             raise pending.error()
@@ -45,7 +50,7 @@ def _query(p: Parser) -> ast.Query:
         prolog.refuse_schema_import(p)
     for error in libraries.structure_errors(declarations):
         raise error
-    module, body = ast.Module(_FILE, tuple(declarations), position=p.span(0)), p.expression()
+    module, body = ast.Module(p.file, tuple(declarations), position=p.span(0)), p.expression()
     if p.peek().kind is not TokenKind.END:
         raise p.expected("an operator or the end of the query")
     return ast.Query(module, body, position=p.span(0))

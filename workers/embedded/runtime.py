@@ -95,6 +95,11 @@ class Embedded:
         return sum(each.backlog + each.task.progress.waiting for each in self._tasks.values())
 
     @property
+    def next_due(self) -> int | None:
+        """When the next timer, tick or expiry is due."""
+        return min((due for each in self._tasks.values() if (due := each.task.next_due) is not None), default=None)
+
+    @property
     def home_progress(self) -> HomeProgress:
         """How far the tables have come. Each commit replaces it, so reading it waits for no transaction."""
         self._home()
@@ -185,16 +190,24 @@ class Embedded:
 
     def wait_for_work(self, timeout: float) -> None:
         """Returns when a message arrives or a timer is due, or after `timeout`."""
-        times = [due for each in self._tasks.values() if (due := each.task.next_due) is not None]
-        self._arrived.wait(min([timeout, *((due - self.now()) / SECOND for due in times)]))
+        due = self.next_due
+        self._arrived.wait(timeout if due is None else min(timeout, (due - self.now()) / SECOND))
         self._arrived.clear()
 
     def advance(self, seconds: float) -> None:
-        if not 0 <= seconds < 1e10:
-            raise Error(f"the clock moves forward only, by less than 300 years, and not by {seconds} seconds")
-        with self._transaction():
-            self._manifest.clock_offset += round(seconds * SECOND)
-            save_manifest(self._manifest, self._own)
+        """Makes the clock jump, as over an outage."""
+        self._shift_clock(_span(seconds))
+
+    def pass_time(self, seconds: float) -> None:
+        """Moves the clock from one due time to the next, and drains at each, and also before and after."""
+        left = _span(seconds)
+        self.drain()
+        while left:
+            due = self.next_due
+            step = left if due is None else max(0, min(left, due - self.now()))
+            self._shift_clock(step, sync=step == left)
+            self.drain()
+            left -= step
 
     @contextmanager
     def reading(self) -> Iterator[FolderReader]:
@@ -249,6 +262,11 @@ class Embedded:
                     if place is Place.OUTBOX:
                         self._own.overlay[outbox_prefix(queue) + ordered(number)] = None
             self._arrived.set()
+
+    def _shift_clock(self, span: int, *, sync: bool = True) -> None:
+        with self._transaction(sync=sync):
+            self._manifest.clock_offset += span
+            save_manifest(self._manifest, self._own)
 
     def _step(self, address: Address) -> bool:
         self._require_open()
@@ -338,3 +356,9 @@ class Embedded:
         if self.context.plan.home:
             self._home().tables.demand.on_request = self._arrived.set
         self._publish()
+
+
+def _span(seconds: float) -> int:
+    if not 0 <= seconds < 1e10:
+        raise Error(f"the clock moves forward only, by less than 300 years, and not by {seconds} seconds")
+    return round(seconds * SECOND)

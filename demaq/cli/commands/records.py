@@ -1,6 +1,6 @@
 """The commands that take stored records out of an application: `export` and `backup`."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +14,7 @@ from demaq.cli.output.terminal import echo
 from demaq.operations.protocol import ExportedMessage, ExportRequest
 from demaq.tools.up.folder import UP_KAFKA
 from dqlang.errors import Error, counted
+from topology.units import parse_datetime
 from workers.embedded.backup import back_up
 from workers.store.database import Database
 
@@ -22,9 +23,8 @@ Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty 
 
 def _time(text: str) -> datetime:
     try:
-        time = datetime.fromisoformat(text.strip().upper())
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+        return parse_datetime(text)
+    except ValueError:
         raise typer.BadParameter("takes a date or a time, such as 2026-01-31 or 2026-01-31T18:00+01:00") from None
 
 

@@ -110,9 +110,19 @@ class EmbeddedClient(FolderClient):
         """Returns when a message arrives or a timer is due, or after `timeout` seconds."""
         self._runtime.wait_for_work(timeout)
 
-    def advance(self, seconds: float) -> None:
-        """Moves the application's clock forward, durably."""
-        self._runtime.advance(seconds)
+    @property
+    def next_due(self) -> int | None:
+        return self._runtime.next_due
+
+    def advance(self, seconds: float, *, stepwise: bool = False) -> None:
+        """Moves the application's clock forward, durably.
+
+        If `stepwise`, or if the application has a schedule, it stops at each due time and drains. Otherwise it jumps.
+        """
+        if stepwise or self.application.schedules:
+            self._runtime.pass_time(seconds)
+        else:
+            self._runtime.advance(seconds)
 
     def observe(self, observer: Observer) -> None:
         """Calls the observer with the effects of each later transaction, once that is committed."""

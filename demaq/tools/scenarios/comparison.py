@@ -6,6 +6,7 @@ In messages, prefixes, the order of attributes, comments, and white space betwee
 import difflib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from xml.sax.saxutils import escape, quoteattr
 
 from lxml import etree
@@ -16,6 +17,8 @@ from dqlang.tables.schema import Column, Row
 _WHITE_SPACE = " \t\r\n"
 _ONE_LINE = {"\n": "&#10;", "\r": "&#13;"}
 _SHOWN_ROWS = 50
+_SHOWN_MESSAGES = 20
+_SHOWN_LINES = 30
 
 
 def differences(expected: Iterable[etree._Element], actual: Iterable[etree._Element]) -> list[str]:
@@ -43,6 +46,19 @@ def row_differences(columns: Sequence[Column], expected: set[Row], actual: set[R
         lines.append(f"{'-' if row in expected else '+'} <row{''.join(map(_visible, text))}/>")
     if len(differing) > _SHOWN_ROWS:
         lines.append(f"... and {len(differing) - _SHOWN_ROWS:,} more")
+    return lines
+
+
+def shown(messages: Sequence[etree._Element]) -> list[str]:
+    """The first lines of the first messages, written as in a diff."""
+    lines = []
+    for message in messages[:_SHOWN_MESSAGES]:
+        start = list(islice(_canonical_lines(message), _SHOWN_LINES + 1))
+        lines += ["".join(map(_visible, line)) for line in start[:_SHOWN_LINES]]
+        if len(start) > _SHOWN_LINES:
+            lines.append("  ...")
+    if len(messages) > _SHOWN_MESSAGES:
+        lines.append(f"... and {len(messages) - _SHOWN_MESSAGES:,} more")
     return lines
 
 

@@ -1,10 +1,9 @@
 """Runs a scenario, embedded or against a deployment. Nothing is delivered to remote systems."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,30 +14,34 @@ from demaq.client.subscription import Subscription
 from demaq.client.tables.batches import BatchBuilder, RowConverter
 from demaq.client.tables.names import columns_of
 from demaq.client.tables.reader import TableReader
-from demaq.tools.scenarios.comparison import differences, row_differences
+from demaq.tools.scenarios.clock import ScenarioClock, base_clock, require_real_time
+from demaq.tools.scenarios.comparison import differences, row_differences, shown
 from demaq.tools.scenarios.steps import (
     AddStep,
     AdvanceStep,
+    AdvanceToStep,
     ExpectRowsStep,
     ExpectStep,
+    RefusalStep,
     RemoveStep,
     ReplyStep,
+    Scenario,
     ScenarioStep,
     SendStep,
     read_scenario,
 )
 from dqlang.ast import QueueKind
-from dqlang.errors import Error, counted
+from dqlang.errors import Error, InvalidMessage, counted
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.kafka.connection import Cluster
 from topology.messages.deliveries import answered, undelivered
 from topology.messages.failures import describe_error
 from topology.model.application import ERRORS
-from topology.units import wall_clock
 from workers.embedded.opening import open_embedded, plan_for
 
 _SHOWN_ERRORS = 3
+_LEGEND = "(- expected, + actual)"
 
 
 def run_scenario(
@@ -53,30 +56,34 @@ def run_scenario(
     scenario = read_scenario(path)
     configuration = {**scenario.variables, **(variables or {})}
     if cluster and plan:
+        require_real_time(scenario)
         with KafkaClient(plan_for(scenario.app_file, plan), cluster, configuration) as client:
-            return _play(scenario.steps, client)
-    # A microsecond for each reading: events keep their order across tasks, and a slow machine fires no timer early.
-    clock = count(wall_clock()).__next__
+            return _play(scenario, client)
+    clock = base_clock(scenario)
     with TemporaryDirectory(prefix="demaq-") as data:
         runtime = open_embedded(scenario.app_file, Path(data), configuration, plan, clock, optimize=optimize)
         with EmbeddedClient(runtime) as embedded:
-            return _play(scenario.steps, embedded)
+            return _play(scenario, embedded)
 
 
-def _play(steps: Sequence[ScenarioStep], client: ApplicationClient) -> list[str]:
+def _play(scenario: Scenario, client: ApplicationClient) -> list[str]:
     queues = {ERRORS}
-    for step in steps:
+    for step in scenario.steps:
         if isinstance(step, ExpectStep | ReplyStep):
             with suppress(Error):  # An unknown queue is reported by its step.
                 client.catalog.holder_of(step.queue)
                 queues.add(step.queue)
     with closing(client.subscribe(queues)) as subscription, ExitStack() as resources:
-        return _Player(client, subscription, resources).play(steps)
+        return _Player(scenario, client, subscription, resources).play()
 
 
 class _Player:
-    def __init__(self, client: ApplicationClient, subscription: Subscription, resources: ExitStack) -> None:
+    def __init__(
+        self, scenario: Scenario, client: ApplicationClient, subscription: Subscription, resources: ExitStack
+    ) -> None:
+        self._scenario = scenario
         self._client = client
+        self._clock = ScenarioClock(scenario, client) if isinstance(client, EmbeddedClient) else None
         self._resources = resources
         self._subscription = subscription
         self._gained: defaultdict[str, list[Message]] = defaultdict(list)
@@ -84,17 +91,21 @@ class _Player:
         """The number of each queue's messages that an `<expect>` has covered."""
         self._answered: Counter[str] = Counter()
 
-    def play(self, steps: Sequence[ScenarioStep]) -> list[str]:
+    def play(self) -> list[str]:
         failures = []
-        for step in steps:
+        for step in self._scenario.steps:
             try:
                 if isinstance(step, ExpectStep):
                     failures += self._expect(step)
                 elif isinstance(step, ExpectRowsStep):
                     failures += self._expect_rows(step)
+                elif isinstance(step, RefusalStep):
+                    failures += self._expect_refusal(step)
                 else:
                     self._act(step)
                     self._client.drain()
+            except InvalidMessage as refusal:
+                return [*failures, f"{step.location}: {refusal.code}: {refusal}"]
             except Error as error:
                 return [*failures, f"{step.location}: {error}"]
         return failures
@@ -109,10 +120,9 @@ class _Player:
             client.change(batch.build())
         elif isinstance(step, ReplyStep):
             self._reply(step)
-        elif isinstance(step, AdvanceStep):
-            if not isinstance(client, EmbeddedClient):
-                raise Error("<advance> cannot move the clock of a deployment")
-            client.advance(step.seconds)
+        elif isinstance(step, AdvanceStep | AdvanceToStep):
+            assert self._clock, "a deployment has refused the scenario"
+            self._clock.advance(step)
 
     def _reply(self, step: ReplyStep) -> None:
         client = self._client
@@ -133,8 +143,27 @@ class _Player:
         self._client.catalog.holder_of(step.queue)
         gained = self._unexpected(step.queue)
         self._expected[step.queue] += len(gained)
-        lines = differences(step.messages, [documents.parse(message.body) for message in gained])
-        return self._failure(step, f"{step.queue} gained {len(gained)}, expected {len(step.messages)}", lines)
+        roots, condition, failures = [documents.parse(message.body) for message in gained], step.condition, []
+        if step.messages or not condition:
+            summary = f"{step.queue} gained {len(gained)}, expected {len(step.messages)} {_LEGEND}"
+            failures += self._failure(step, summary, differences(step.messages, roots))
+        if condition and not condition.holds(roots, self._client.now()):
+            summary = f"{step.queue} gained {len(gained)}, and the test is false"
+            failures += self._failure(
+                step, summary, [f"test: {condition.text}", *shown(roots), *condition.notes(roots)]
+            )
+        return failures
+
+    def _expect_refusal(self, step: RefusalStep) -> list[str]:
+        """A message that the queue would accept is not sent, so the later steps see what they expect."""
+        self._client.application.queue(step.queue)
+        try:
+            self._client.validate(step.queue, step.body)
+        except InvalidMessage as refusal:
+            if refusal.code == step.code:
+                return []
+            return [f"{step.location}: expected the refusal {step.code}, but got {refusal.code}: {refusal}"]
+        return [f"{step.location}: expected the refusal {step.code}, but {step.queue} accepts the message"]
 
     def _expect_rows(self, step: ExpectRowsStep) -> list[str]:
         columns = columns_of(self._client.application, step.table)
@@ -143,7 +172,7 @@ class _Player:
         self._client.drain()  # Before the first step, the tables may still have to be filled.
         with self._tables.snapshot() as snapshot:
             actual = set(snapshot.rows(step.table))
-        summary = f"{step.table} has {counted(len(actual), 'row')}, expected {len(expected):,}"
+        summary = f"{step.table} has {counted(len(actual), 'row')}, expected {len(expected):,} {_LEGEND}"
         return self._failure(step, summary, row_differences(columns, expected, actual))
 
     @cached_property
@@ -151,11 +180,11 @@ class _Player:
         return self._resources.enter_context(closing(self._client.open_tables()))
 
     def _failure(self, step: ScenarioStep, summary: str, lines: list[str]) -> list[str]:
-        """The text of a failure, if there are any `lines` of differences."""
+        """The text of a failure, if there are any `lines` that show one."""
         if not lines:
             return []
         notes = [f"note: errors holds {describe_error(error)}" for error in self._unexpected(ERRORS)[:_SHOWN_ERRORS]]
-        return ["\n  ".join([f"{step.location}: {summary} (- expected, + actual)", *lines, *notes])]
+        return ["\n  ".join([f"{step.location}: {summary}", *lines, *notes])]
 
     def _unexpected(self, queue: str) -> list[Message]:
         return self._arrivals(queue)[self._expected[queue] :]

@@ -7,20 +7,23 @@ from pathlib import Path
 
 from lxml import etree
 
+from demaq.tools.scenarios.conditions import Condition
 from demaq.tools.xml_format import SourceElement, XmlFormat
 from dqlang.errors import Error
+from topology.units import as_time, parse_datetime
 
 _ATTRIBUTES = {
-    "scenario": ("app",),
+    "scenario": ("app", "now"),
     "set": ("name", "value"),
-    "send": ("queue", "files"),
-    "advance": ("seconds",),
-    "expect": ("queue", "view"),
+    "send": ("queue", "files", "refused"),
+    "advance": ("seconds", "to"),
+    "expect": ("queue", "view", "test"),
     "add": ("relation",),
     "remove": ("relation",),
     "reply": ("queue", "fail"),
 }
 _FORMAT = XmlFormat("scenario", _ATTRIBUTES)
+_YEARS = range(1971, 9000)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,15 @@ class SendStep(ScenarioStep):
 
 
 @dataclass(frozen=True)
+class RefusalStep(ScenarioStep):
+    """A step with one message that its queue must refuse with this code."""
+
+    queue: str
+    body: bytes
+    code: str
+
+
+@dataclass(frozen=True)
 class AdvanceStep(ScenarioStep):
     """A step that moves the application's clock forward."""
 
@@ -47,11 +59,19 @@ class AdvanceStep(ScenarioStep):
 
 
 @dataclass(frozen=True)
+class AdvanceToStep(ScenarioStep):
+    """A step that moves the application's clock forward to a time."""
+
+    time: int
+
+
+@dataclass(frozen=True)
 class ExpectStep(ScenarioStep):
-    """A step that lists all that a queue must have gained since its previous `<expect>`."""
+    """A step that lists all that a queue must have gained since its previous `<expect>`, or has a condition for it."""
 
     queue: str
     messages: list[etree._Element]
+    condition: Condition | None
 
 
 @dataclass(frozen=True)
@@ -95,6 +115,13 @@ class Scenario:
     app_file: Path
     variables: dict[str, str]
     steps: list[ScenarioStep]
+    location: str
+    now: int | None
+    """The time at which it starts, if it says."""
+
+    @property
+    def names_times(self) -> bool:
+        return self.now is not None or any(isinstance(step, AdvanceToStep) for step in self.steps)
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -102,28 +129,52 @@ def read_scenario(path: Path) -> Scenario:
     sources = root.children()
     variables = {source.attribute("name"): source.attribute("value") for source in sources if source.name == "set"}
     steps = [step for source in sources if source.name != "set" for step in _steps(source)]
-    return Scenario(path.parent / root.attribute("app"), variables, steps)
+    now = _time(root, "now") if "now" in root.element.attrib else None
+    return Scenario(path.parent / root.attribute("app"), variables, steps, root.location, now)
 
 
 def _steps(source: SourceElement) -> list[ScenarioStep]:
     if source.name == "advance":
-        return [AdvanceStep(source.location, _seconds(source))]
+        return [_advance_step(source)]
     if source.name in ("add", "remove"):
         return [_rows_step(AddStep if source.name == "add" else RemoveStep, source, source.attribute("relation"))]
     if source.name == "expect" and "view" in source.element.attrib:
         if "queue" in source.element.attrib:
             raise source.error("<expect> names either a queue or a view")
+        if "test" in source.element.attrib:
+            raise source.error("a test is for a queue; for a view, list the rows")
         return [_rows_step(ExpectRowsStep, source, source.attribute("view"))]
     queue, children = source.attribute("queue"), list(source.element.iterchildren("*"))
     if source.name == "expect":
-        return [ExpectStep(source.location, queue, children)]
+        condition = Condition(source) if "test" in source.element.attrib else None
+        return [ExpectStep(source.location, queue, children, condition)]
     bodies = [etree.tostring(child, encoding="utf-8", with_tail=False) for child in children]
     if source.name == "reply":
         if len(bodies) > 1:
             raise source.error("<reply> holds one answer")
         return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"))]
-    from_files = [SendStep(f"{source.location}: {file.name}", queue, [file.read_bytes()]) for file in _files(source)]
-    return [*from_files, SendStep(source.location, queue, bodies)]
+    from_files = [(f"{source.location}: {file.name}", file.read_bytes()) for file in _files(source)]
+    if "refused" in source.element.attrib:
+        inline = [(f"{source.path}:{child.sourceline}", body) for child, body in zip(children, bodies, strict=True)]
+        return _refusal_steps(source, queue, [*from_files, *inline])
+    return [*(SendStep(place, queue, [body]) for place, body in from_files), SendStep(source.location, queue, bodies)]
+
+
+def _refusal_steps(source: SourceElement, queue: str, messages: list[tuple[str, bytes]]) -> list[ScenarioStep]:
+    code = source.attribute("refused").strip()
+    if code in ("", "true", "false", "yes", "no"):
+        raise source.error("refused takes the code of the refusal, such as DQMS0004")
+    if not messages:
+        raise source.error("<send> has no message that could be refused")
+    return [RefusalStep(place, queue, body, code) for place, body in messages]
+
+
+def _advance_step(source: SourceElement) -> ScenarioStep:
+    if ("to" in source.element.attrib) == ("seconds" in source.element.attrib):
+        raise source.error("<advance> takes either seconds or to")
+    if "to" in source.element.attrib:
+        return AdvanceToStep(source.location, _time(source, "to"))
+    return AdvanceStep(source.location, _seconds(source))
 
 
 def _rows_step(kind: type[RowsStep], source: SourceElement, table: str) -> RowsStep:
@@ -141,9 +192,21 @@ def _seconds(source: SourceElement) -> float:
         seconds = float(source.attribute("seconds"))
     except ValueError:
         seconds = math.nan
-    if not seconds >= 0:
+    if not 0 <= seconds < math.inf:
         raise source.error("seconds must be a number that is not negative")
     return seconds
+
+
+def _time(source: SourceElement, attribute: str) -> int:
+    text = source.attribute(attribute)
+    try:
+        moment = parse_datetime(text)
+    except ValueError:
+        examples = "2030-01-31 or 2030-01-31T18:00:00+01:00"
+        raise source.error(f"{attribute} takes a date or a time, such as {examples}, and not {text!r}") from None
+    if moment.year not in _YEARS:
+        raise source.error(f"{attribute} must lie in the years {_YEARS[0]} to {_YEARS[-1]}")
+    return as_time(moment)
 
 
 def _files(source: SourceElement) -> list[Path]:

@@ -124,6 +124,20 @@ def test_set_gives_an_external_variable(play):
         ('<send queue="in" files="none/*.xml"/>', "no file matches"),
         ('<advance seconds="soon"/>', "must be a number"),
         ("<send>", "not well-formed"),
+        ("<advance/>", "either seconds or to"),
+        ('<advance seconds="1" to="2030-01-01"/>', "either seconds or to"),
+        ('<advance to="31.01.2030"/>', "to takes a date or a time"),
+        ('<advance to="1969-01-01"/>', "must lie in the years"),
+        ('<send queue="in" refused="DQMS0004"/>', "no message that could be refused"),
+        ('<send queue="in" refused="true"><a/></send>', "takes the code"),
+        ('<expect view="V" test="true()"/>', "a test is for a queue"),
+        ('<expect queue="out" test=""/>', "XPST0003"),
+        ('<expect queue="out" test="count($messages eq 1"/>', "XPST0003"),
+        ('<expect queue="out" test="$mesages"/>', r"XPST0008.*did you mean \$?messages"),
+        ('<expect queue="out" test="cont($messages)"/>', "XPST0017"),
+        ('<expect queue="out" test="$messages/p:a"/>', "XPST0081"),
+        ('<expect queue="out" test="empty($messages/@n)"/>', "document nodes"),
+        ('<expect queue="out" test="empty($messages[1][@n = 1])"/>', "document nodes"),
     ],
 )
 def test_a_mistake_in_a_scenario_names_its_line(play, steps, problem):
@@ -134,3 +148,69 @@ def test_a_mistake_in_a_scenario_names_its_line(play, steps, problem):
 def test_expecting_nothing_of_a_misspelt_queue_fails(play):
     (failure,) = play('<expect queue="outt"/>')
     assert "did you mean out" in failure
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "count($messages) eq 3 and $messages instance of document-node()+",
+        "string-join(($messages[3] | $messages)/*/@n, ' ') eq '0.1 0.2 0'",
+        "sum($messages/*/@n) - 0.3 eq 0",
+        "$messages/p:b",
+    ],
+)
+def test_a_test_sees_documents_in_order_with_decimals_and_prefixes(play, test):
+    send = '<send queue="in"><a n="0.1"/><b xmlns="urn:b" n="0.2"/><a n="0"/></send>'
+    assert play(f'{send}<expect queue="out" xmlns:p="urn:b" test="{test}"/><expect queue="out"/>') == []
+
+
+def test_a_false_test_shows_the_messages_and_the_scenario_goes_on(play):
+    first, second = play("""<send queue="in"><a n="1"/></send>
+        <expect queue="out" test="$messages/a/@n = 2"/><expect queue="out" test="$messages"/>""")
+    assert first.partition("s.xml")[2].splitlines() == [
+        ":3: out gained 1, and the test is false",
+        "  test: $messages/a/@n = 2",
+        '  <a n="1"/>',
+    ]
+    assert "out gained 0, and the test is false" in second
+
+
+@pytest.mark.parametrize("test", ["$messages/a", "$messages/*:c", "$messages[self::*:a]"])
+def test_a_path_that_misses_the_root_gets_a_note(play, test):
+    (failure,) = play(f'<send queue="in"><a xmlns="urn:a"><c/></a></send><expect queue="out" test="{test}"/>')
+    assert failure.endswith("these are reached by $messages/Q{urn:a}a")
+
+
+def test_children_beside_a_test_count_too(play):
+    (failure,) = play('<send queue="in"><a/></send><expect queue="out" test="true()"><b/></expect>')
+    assert "- <b/>" in failure
+
+
+@pytest.mark.parametrize(("test", "problem"), [("/a", "start the path with $messages"), ("(1, 2)", "FORG0006")])
+def test_a_test_that_fails_names_its_line(play, test, problem):
+    (failure,) = play(f'<expect queue="out" test="{test}"/>')
+    assert "s.xml:2: in the test: " in failure and problem in failure
+
+
+def test_each_message_must_be_refused_with_the_code(play, tmp_path):
+    (tmp_path / "1.msg").write_text("<open>")
+    (tmp_path / "2.msg").write_text("<fine/>")
+    assert (
+        play('<send queue="in" files="1.msg" refused="DQMS0001"/><send queue="out" refused="DQMS0005"><a/></send>')
+        == []
+    )
+    other_code, accepted, child = play("""<send queue="in" files="*.msg" refused="DQMS0004">
+        <a/></send><expect queue="out"/>""")
+    assert "s.xml:2: 1.msg: expected the refusal DQMS0004, but got DQMS0001: " in other_code
+    assert accepted.endswith("s.xml:2: 2.msg: expected the refusal DQMS0004, but in accepts the message")
+    assert "s.xml:3: expected the refusal" in child
+
+
+def test_a_misspelt_queue_is_no_refusal(play):
+    (failure,) = play('<send queue="inn" refused="DQMS0005"><a/></send>')
+    assert "did you mean in" in failure
+
+
+def test_an_unexpected_refusal_gives_its_code(play):
+    (failure,) = play('<send queue="out"><a/></send>')
+    assert "s.xml:2: DQMS0005: " in failure
