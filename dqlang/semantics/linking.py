@@ -38,12 +38,15 @@ def _with_modules(tree: _Tree, modules: Iterable[ast.Module]) -> _Tree:
 
 
 def _with_own_private_names(symbols: SymbolTable) -> Iterator[ast.Module]:
-    """A private definition whose name another file declares too gets its module's number appended."""
+    """A private definition whose name another file declares too gets its module's number appended.
+
+    An external variable keeps its name, by which it is set.
+    """
     declared = [{_key(found) for found in one.declarations if isinstance(found, Definition)} for one in symbols.modules]
     files = Counter(key for keys in declared for key in keys)
     for number, module in enumerate(symbols.modules):
         private = (found for found in module.declarations if isinstance(found, Definition) and _is_private(found))
-        clashing = [found for found in private if files[_key(found)] > 1]
+        clashing = [found for found in private if files[_key(found)] > 1 and not getattr(found, "external", False)]
         if not (clashing and target_namespace(module)):
             yield module
             continue

@@ -44,6 +44,29 @@ def test_the_result_is_a_document_whatever_the_output_method(version, body, top,
     ]
 
 
+ODD_MESSAGES = {
+    "namespace": '<a xmlns:x="not a uri"><b xml:id="1"/><b xml:id="1"/>😀\x85</a>',
+    "depth": "<a>" * 250 + "</a>" * 250,
+    "escapes": f"<a>{'&amp;' * 100_001}</a>",
+    "attributes": f"<{'n' * 1500} {' '.join(f'a{n}={chr(34) * 2}' for n in range(300))}/>",
+}
+
+
+@both
+@pytest.mark.parametrize("name", ODD_MESSAGES)
+def test_every_message_that_a_queue_takes_can_be_transformed(version, name):
+    query = """every $source in (., document { * }) satisfies
+        deep-equal(., transform(map { "stylesheet-text": $t, "source-node": $source })?output)"""
+    assert demaq.xquery(query, ODD_MESSAGES[name], {"t": stylesheet(version, '<xsl:copy-of select="."/>')}) == [True]
+
+
+def test_what_xslt_1_cannot_take_or_give_as_a_tree():
+    for source in ("document { <a/>, <b/> }", "document { 't', <a/> }", "//@n[. = 1]"):
+        assert failure(stylesheet("1.0", ""), source=source).code == "FOXT0002"
+    error = failure(stylesheet("1.0", '<xsl:text disable-output-escaping="yes">&lt;b></xsl:text>'))
+    assert (error.code, "serialized" in error.description) == ("FOXT0003", True)
+
+
 @both
 def test_serialized_results(version):
     def serialized(top, parameters=""):

@@ -11,6 +11,7 @@ from dqlang.xdm.items import Array, Item, Map, is_atomic, is_node, type_name
 from dqlang.xdm.nodes import Attribute, Document, Element, Namespace, Node, Text
 from dqlang.xslt.protocol import (
     BAD_OPTION,
+    FAILED,
     ArrayValue,
     AtomicValue,
     EncodedText,
@@ -58,8 +59,8 @@ class ValueEncoder:
             node = parent
         if node not in self._numbers:
             self._numbers[node] = len(self.trees)
-            is_whole = node.element is not None and not node.is_fragment if isinstance(node, Document) else False
-            self.trees.append(Tree(markup_of(node), not (is_whole or type(node) is Element)))
+            is_whole = node.element is not None if isinstance(node, Document) else type(node) is Element
+            self.trees.append(Tree(markup_of(node), not is_whole))
         return NodeAddress(
             self._numbers[node], steps[::-1] if isinstance(node, Document) else [0, *steps[::-1]], attribute
         )
@@ -110,7 +111,11 @@ def _node(copy: NodeCopy) -> Node:
             return Text(None, "text", copy.text)
         case "element":
             return markup.parse_markup(copy.text)
-    document = Document(markup.parse_markup(f"<{trees.HOLDER}>{copy.text}</{trees.HOLDER}>", trees.FRAGMENT), True)
+    try:
+        document = Document(markup.parse_markup(f"<{trees.HOLDER}>{copy.text}</{trees.HOLDER}>", trees.FRAGMENT), True)
+    except XQueryError as error:  # libxslt honours `disable-output-escaping`.
+        problem = f'the result is no tree ({error.description}); ask for the delivery-format "serialized"'
+        raise XQueryError(FAILED, problem) from None
     return document if copy.kind == "document" else next(nodes.children(document))
 
 

@@ -12,7 +12,7 @@ from lxml import etree
 
 from dqlang.files.stylesheets import Sources
 from dqlang.xslt.child.libxslt_values import argument_documents, parameter, result_markup, source_document
-from dqlang.xslt.child.processor import StylesheetError, output_attribute, output_encoding
+from dqlang.xslt.child.processor import StylesheetError, new_parser, output_attribute, output_encoding
 from dqlang.xslt.protocol import (
     BAD_OPTION,
     FAILED,
@@ -67,7 +67,7 @@ class LibxsltRunner:
         self._sources = sources
         self._unknown = next(_unknown_instructions(sources), None)
         self._resolver = _SourceResolver(sources)
-        self._parser = etree.XMLParser(huge_tree=True, resolve_entities=False)
+        self._parser = new_parser()
         self._parser.resolvers.add(self._resolver)
         self._compiled: dict[_Variant, etree.XSLT] = {}
         self._has_started = False
@@ -174,7 +174,7 @@ def _wrapper(principal: str, variant: _Variant) -> etree._Element:
 def _unknown_instructions(sources: Sources) -> Iterator[Failure]:
     """libxslt would skip an instruction of a later version, and give a wrong result."""
     for uri, module in sources.modules.items():
-        for element in etree.fromstring(module, etree.XMLParser(huge_tree=True)).iter(f"{{{XSL}}}*"):
+        for element in etree.fromstring(module, new_parser()).iter(f"{{{XSL}}}*"):
             name = etree.QName(element).localname
             if name not in _ELEMENTS and element.find(f"{{{XSL}}}fallback") is None:
                 problem = f'XSLT 1.0 has no xsl:{name}; for a later version, write version="3.0"'
@@ -182,7 +182,7 @@ def _unknown_instructions(sources: Sources) -> Iterator[Failure]:
 
 
 def _with_places(module: bytes, uri: str) -> bytes:
-    root = etree.fromstring(module, etree.XMLParser(huge_tree=True))
+    root = etree.fromstring(module, new_parser())
     for message in root.iterfind(f".//{{{XSL}}}message[@terminate='yes']"):
         place = etree.Element(f"{{{XSL}}}text")
         place.text, place.tail = f"\ue000{uri}#{message.sourceline}\ue000", message.text

@@ -26,13 +26,13 @@ def source_document(invocation: Invocation, parser: etree.XMLParser) -> etree._E
     if not (source.steps or tree.is_fragment):
         return etree.fromstring(tree.markup.encode(), parser).getroottree()
     found: Any = etree.fromstring(f"<holder>{tree.markup}</holder>".encode(), parser).xpath(f".{_path(source)}")[0]
-    if not (etree.iselement(found) and isinstance(found.tag, str)):
+    if not isinstance(getattr(found, "tag", None), str):
         raise _refused("the source-node must be a document or an element")
-    try:
-        markup = etree.tostring(found, encoding="utf-8", with_tail=False) if source.steps else tree.markup.encode()
-        return etree.fromstring(markup, parser).getroottree()
-    except etree.XMLSyntaxError:
-        raise _refused("the source-node must have one element, and no text beside it") from None
+    if source.steps:
+        return etree.fromstring(etree.tostring(found, encoding="utf-8", with_tail=False), parser).getroottree()
+    if not found.xpath("count(*) = 1 and not(text()[normalize-space()])"):
+        raise _refused("the source-node must have one element, and no text beside it")
+    return etree.fromstring(tree.markup.encode(), parser).getroottree()
 
 
 def argument_documents(invocation: Invocation) -> dict[str, bytes]:

@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from lxml import etree
+
 from dqlang.files.stylesheets import Sources
 from dqlang.xslt.protocol import AtomicValue, ChildResponse, Failure, Invocation, Values
 
@@ -21,6 +23,11 @@ class StylesheetRunner(Protocol):
 
     def run(self, invocation: Invocation) -> ChildResponse:
         """Raises `StylesheetError`."""
+
+
+def new_parser() -> etree.XMLParser:
+    """All markup comes well-formed from the parent, but libxml2 takes odd namespaces and ids only when it recovers."""
+    return etree.XMLParser(huge_tree=True, recover=True, resolve_entities=False)
 
 
 def output_attribute(values: Values) -> str:

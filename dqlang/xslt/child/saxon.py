@@ -15,7 +15,7 @@ from lxml import etree
 
 from dqlang.files.stylesheets import Sources
 from dqlang.xslt.child.confinement import confined
-from dqlang.xslt.child.processor import StylesheetError, output_attribute, output_encoding
+from dqlang.xslt.child.processor import StylesheetError, new_parser, output_attribute, output_encoding
 from dqlang.xslt.child.saxon_reports import SaxonReports
 from dqlang.xslt.child.saxon_values import SaxonValues
 from dqlang.xslt.protocol import (
@@ -34,6 +34,11 @@ _FEATURE = "http://saxon.sf.net/feature/"
 _CATALOG = "{urn:oasis:names:tc:entity:xmlns:xml:catalog}"
 _OUTPUT_FOLDER = "demaq:/output/"
 """The base of the results' URIs if the call gives none. Their keys are then relative."""
+_PARSER_LIMITS = (
+    *("maxElementDepth", "elementAttributeLimit", "maxXMLNameLimit"),
+    *("maxGeneralEntitySizeLimit", "totalEntitySizeLimit"),
+)
+"""Java's defaults would refuse messages that a queue has taken, such as one with 100,001 times `&amp;`."""
 _USER_LOOKUP = f"""<stylesheet version="3.0" xmlns="{XSL}">
   <variable name="user" static="yes" select="string-join(('user.name', 'user.home') ! system-property(.))"/>
 </stylesheet>"""
@@ -51,6 +56,8 @@ class SaxonRunner:
         self._saxon = saxonche.PySaxonProcessor(license=False)
         self._compiled: dict[bytes, Any] = {}
         """By the static parameters."""
+        for limit in _PARSER_LIMITS:
+            self._saxon.set_configuration_property(f"{_FEATURE}parserProperty?uri=jdk.xml.{limit}", str(2**31 - 1))
         self._load_catalog()
         schemes = {"data", *(uri.partition(":")[0] for uri in self._data_uris)}
         self._saxon.set_configuration_property(f"{_FEATURE}allowedProtocols", ",".join(schemes))
@@ -188,7 +195,7 @@ def _static_key(invocation: Invocation | None) -> bytes:
 
 def _with_base(module: bytes, uri: str) -> bytes:
     """The comment makes the end of the module's `data:` URI, which is all that a report shows, unlike any other's."""
-    root = etree.fromstring(module, etree.XMLParser(huge_tree=True))
+    root = etree.fromstring(module, new_parser())
     if etree.QName(root).namespace == XSL:
         root.base = uri
     return etree.tostring(root, encoding="utf-8") + f"<!--module {uri.encode().hex()}-->".encode()
