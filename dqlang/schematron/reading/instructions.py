@@ -51,22 +51,25 @@ class InstructionTranslator:
     Its methods take `wanted`, the declared type of the result. If that is atomic, no text node is built for it.
     """
 
-    def __init__(self, expressions: ExpressionTranslator) -> None:
+    def __init__(self, expressions: ExpressionTranslator, *, has_value_templates: bool = True) -> None:
         self._expressions = expressions
+        self._has_value_templates = has_value_templates
+        """Whether braces in an attribute enclose an expression. In the content of a `let` they do not."""
         self._helpers = expressions.helpers
 
     def variable(self, element: SourceElement, name: ast.Name, variables: Variables) -> ast.LetClause:
         """Translates a `let`, an `xsl:variable` or an `xsl:param`."""
         at, wanted = element.position, self._expressions.sequence_type(element)
         select, content = "select" if element.uri == XSL else "value", significant(element.content)
+        inner = InstructionTranslator(self._expressions, has_value_templates=element.uri == XSL)
         value: ast.Expr
         if select in element.attributes:
             value = self._expressions.attribute(element, select, variables)
             value = with_current(value) if element.uri == XSL else value
         elif wanted:
-            value = self.content(content, variables, at, wanted)
+            value = inner.content(content, variables, at, wanted)
         elif content:
-            value = ast.ComputedNode("document", None, self.content(content, variables, at), position=at)
+            value = ast.ComputedNode("document", None, inner.content(content, variables, at), position=at)
         else:
             value = ast.Literal("", position=at)
         value = self._helpers.converted(value, name, wanted) if wanted else value
@@ -177,7 +180,7 @@ class InstructionTranslator:
     def _value_template(self, text: str, element: SourceElement, variables: Variables) -> Iterator[ast.Expr]:
         """The strings that make up an attribute value template."""
         at = element.position
-        while brace := _BRACES.search(text):
+        while self._has_value_templates and (brace := _BRACES.search(text)):
             yield ast.Literal(text[: brace.start()] + brace[0][1:], position=at)
             if brace[0] == "{":
                 expression, text = self._expressions.reader.enclosed(text[brace.start() :], element)

@@ -85,7 +85,8 @@ class _SchemaTranslator:
         declarations += xslt.translated(shared)
         declarations += (*self._expressions.documents.values(), *self._expressions.helpers.declarations.values())
 
-        prefixes = {**schema.prefixes, **self._expressions.reader.declared}
+        declared = self._expressions.reader.declared
+        prefixes = declared | {prefix: uri for prefix, uri in schema.prefixes.items() if prefix not in declared}
         namespaces = (ast.NamespaceDecl(prefix, uri, position=schema.position) for prefix, uri in prefixes.items())
         whole = ValidationPhase(ast.Module(str(schema.file), (*namespaces, *declarations)), tuple(translated))
         return SchematronSchema(phases_of(schema, whole, variables, self._diagnostics))
