@@ -96,6 +96,11 @@ class Diagnostics:
         if self.is_truncated:
             self.raise_errors()
         self.error(error.code, error.description, error.position)
+        for other in error.further:
+            self.report(other)
+        if error.is_truncated:
+            self.is_truncated = True
+            self.raise_errors()
 
     @contextmanager
     def recovering(self) -> Iterator[None]:
@@ -110,7 +115,8 @@ class Diagnostics:
         if self.has_errors:
             first, *others = self.errors
             error = XQueryError(first.code, first.message, first.span)
-            error.further = [*map(str, others), *[f"stopped after {MAX_ERRORS} errors"] * self.is_truncated]
+            error.further = [XQueryError(other.code, other.message, other.span) for other in others]
+            error.is_truncated = self.is_truncated
             raise error from None
 
 

@@ -37,13 +37,16 @@ class XQueryError(Error):
         self.prefix = prefix
         self.value = value
         self.is_catchable = True
-        self.further: Sequence[str] = ()
-        """The messages of the other static errors that were found in the same run."""
+        self.further: Sequence[XQueryError] = ()
+        """The other static errors that were found in the same run."""
+        self.is_truncated = False
+        """Whether that run stopped before it had found all."""
 
     @property
     def messages(self) -> list[str]:
         text = f"{self.code}: {self.description}"
-        return [self.position.annotate(text) if self.position else text, *self.further]
+        stopped = [f"stopped after {len(self.further) + 1} errors"] * self.is_truncated
+        return [self.position.annotate(text) if self.position else text, *map(str, self.further), *stopped]
 
     def __str__(self) -> str:
         return "\n".join(self.messages)

@@ -1,11 +1,10 @@
 """A rule set that cannot be run whole is refused, with the file and the line of each fault."""
 
 import pytest
-from typer.testing import CliRunner
 
-from demaq.cli import demaq_command
 from dqlang.schematron.reading import size_limit
 from tests.dqlang.schematron.reading.harness import XMLNS, library, pattern, schema, showing
+from tests.support.commands import run
 
 GOOD = pattern('<assert test="true()"/>', attributes='id="good"')
 
@@ -113,9 +112,8 @@ def test_check_lists_the_faults_of_all_files(folder):
     content = pattern(rule, attributes='abstract="true" id="model"')
     folder.write("rules.sch", schema(f'<xsl:include href="lib.xsl"/>{content}<include href="bound.sch"/>'))
     application = folder.write("app.dq", 'create queue q kind incoming mode persistent schematron "rules.sch";')
-    result = CliRunner().invoke(demaq_command(), ["check", str(application)])
-    assert result.exit_code == 1
-    places = [line.rpartition("/")[2].partition(":1: ")[0] for line in result.output.splitlines() if "DQST0009" in line]
+    result = run("demaq", "check", application, status=1)
+    places = [line.rpartition("/")[2].partition(":1: ")[0] for line in result.stderr.splitlines() if "DQST0009" in line]
     assert places == ["bound.sch:2", "lib.xsl:3", "rules.sch:4", "rules.sch:4"]
 
 
