@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from traceback import walk_tb
 
 from dqlang import limits
+from dqlang.context import Evaluation
 from dqlang.errors import W3C_ERRORS, XQueryError
 from dqlang.limits.interruption import Interrupt
 from dqlang.xdm.atomic import QName
@@ -50,9 +51,21 @@ def placed(cause: BaseException) -> XQueryError:
     return error
 
 
+def is_limit(error: XQueryError) -> bool:
+    return error.namespace == W3C_ERRORS and error.code.startswith("DQLM")
+
+
+def postponed(ev: Evaluation, error: XQueryError, depth: int) -> XQueryError:
+    """Returns an error that may turn out not to matter, and lets the evaluation go on at this depth of calls."""
+    if is_limit(error):
+        raise error
+    ev.depth = depth
+    return placed(error)
+
+
 def handler_for(error: XQueryError, catches: Sequence[Sequence[tuple[str | None, str | None]]]) -> int | None:
     """The first catch clause with a name test that matches. A limit stays one: no query catches its error."""
-    if not error.is_catchable or (error.namespace == W3C_ERRORS and error.code.startswith("DQLM")):
+    if not error.is_catchable or is_limit(error):
         return None
     for number, tests in enumerate(catches):
         if any(uri in (None, error.namespace) and local in (None, error.code) for uri, local in tests):

@@ -9,6 +9,7 @@ from lxml import etree
 from dqlang import ast
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from dqlang.runtime.failures import placed
 from dqlang.xdm import documents
 from dqlang.xdm.atomic import ATOMIC_TYPES, SimpleType, Untyped
 from dqlang.xdm.casting import cast
@@ -37,12 +38,15 @@ class Cell:
         value = known.get(self, _UNSET)
         if value is _COMPUTING:
             raise XQueryError("XQDY0054", f"{self._role} depends on itself")
+        if type(value) is XQueryError:  # A rule set goes on after an error in a context or in an operand of `and`.
+            raise value.with_traceback(None)
         if value is _UNSET:
             known[self] = _COMPUTING
             try:
                 value = known[self] = compute(ev)
             except XQueryError as error:
                 error.is_catchable = False  # It is no error of the expression that happens to read it first.
+                known[self] = placed(error)
                 raise
         return value
 

@@ -57,6 +57,11 @@ class ProjectionColumns:
 class Unit:
     """A unit holds what all code of one application or query shares."""
 
+    is_lenient = False
+    """Whether operators avoid the errors that Saxon avoids, as XPath allows. `and` and `or` hide the error of an
+    operand if another one decides, and an empty left operand spares the right one.
+    """
+
     def __init__(
         self,
         model: SemanticModel,

@@ -1,16 +1,19 @@
 """Compiles arithmetic, comparisons, `and`, `or`, and the operators on sets of nodes."""
 
+from collections.abc import Callable
 from decimal import Decimal
 
 from dqlang import ast, limits
 from dqlang.compiler.core.conversions import at_most_one, atomic_sequence, checked, condition, single_atomic, strict
 from dqlang.compiler.core.invariants import computed_once, is_long_path
 from dqlang.compiler.core.scope import Scope, compiles
-from dqlang.compiler.python.code import Code, joined, py
-from dqlang.compiler.python.statements import Assign, If
+from dqlang.compiler.python.code import EV, FALSE, NONE, TRUE, Code, joined, py
+from dqlang.compiler.python.statements import Assign, Except, Hole, If, Raise, Try
 from dqlang.compiler.values import types
 from dqlang.compiler.values.forms import ITEM, TEXT, Value, computed, is_present, sequence, spelled
 from dqlang.compiler.values.types import Order, Type
+from dqlang.errors import XQueryError
+from dqlang.runtime import failures
 from dqlang.xdm import arithmetic, comparison, order
 from dqlang.xdm.atomic import ATOMIC_CLASSES, NUMERIC_CLASSES, STRING_CLASSES, Untyped
 from dqlang.xdm.casting import to_boolean
@@ -39,6 +42,8 @@ _NUMBERS = NUMERIC_CLASSES | {Untyped}
 
 @compiles(ast.Logical)
 def _logical(scope: Scope, node: ast.Logical) -> Value:
+    if scope.unit.is_lenient:
+        return _lenient_logical(scope, node)
     w = scope.w
     outcome = w.variable(condition(scope, node.operands[0]))
     for operand in node.operands[1:]:
@@ -47,10 +52,37 @@ def _logical(scope: Scope, node: ast.Logical) -> Value:
     return Value.of(outcome, types.BOOLEAN)
 
 
+def _lenient_logical(scope: Scope, node: ast.Logical) -> Value:
+    """The error of an operand is raised only if no other operand decides the result."""
+    w, is_and = scope.w, node.operator == "and"
+    outcome, failure, depth = w.variable(TRUE if is_and else FALSE), w.variable(NONE), w.variable(py("ev.depth"))
+    undecided = outcome if is_and else py("not {}", outcome)
+    for place, operand in enumerate(node.operands[:-1]):
+        with w.block(If(undecided) if place else Hole()):
+            with w.block(Try()):
+                w.add(Assign(outcome, condition(scope, operand)))
+            with w.block(Except(w.helper(XQueryError), error := w.local())):
+                w.add(Assign(failure, w.call(failures.postponed, EV, error, depth)))
+    with w.block(If(undecided)):
+        w.add(Assign(outcome, condition(scope, node.operands[-1])))
+        w.add_if(py("{} and {}", failure, undecided), Raise(failure))
+    return Value.of(outcome, types.BOOLEAN)
+
+
+def _on_atomics(scope: Scope, node: ast.Arithmetic | ast.Comparison, compute: Callable[[Value, Value], Value]) -> Value:
+    """Applies an operator to two single values. If either is empty, so is the result."""
+    w, role = scope.w, f"an operand of {node.operator}"
+
+    def with_right(left: Value) -> Value:
+        return strict(w, [left, single_atomic(scope, node.right, role)], compute)
+
+    left = single_atomic(scope, node.left, role)
+    return strict(w, [left], with_right) if scope.unit.is_lenient else with_right(left)
+
+
 @compiles(ast.Arithmetic)
 def _arithmetic(scope: Scope, node: ast.Arithmetic) -> Value:
     w, symbol = scope.w, node.operator
-    operands = [single_atomic(scope, operand, f"an operand of {symbol}") for operand in (node.left, node.right)]
 
     def calculate(left: Value, right: Value) -> Value:
         classes = _result_classes(symbol, left.type, right.type)
@@ -65,7 +97,7 @@ def _arithmetic(scope: Scope, node: ast.Arithmetic) -> Value:
             code = w.call(arithmetic.operation(symbol, scope.prolog.static.parse_number), *codes)
         return computed(w, code, Type(classes))
 
-    return strict(w, operands, calculate)
+    return _on_atomics(scope, node, calculate)
 
 
 def _number(scope: Scope, value: Value) -> Code:
@@ -100,14 +132,10 @@ def _unary(scope: Scope, node: ast.Unary) -> Value:
 def _comparison(scope: Scope, node: ast.Comparison) -> Value:
     symbol, sides = node.operator, (node.left, node.right)
     if symbol in comparison.GENERAL_OPERATORS:
-        code = _general(scope, symbol, *(_compared(scope, side) for side in sides))
-        return computed(scope.w, code, types.BOOLEAN)
+        return _general_comparison(scope, node)
     w, role = scope.w, f"an operand of {symbol}"
     if symbol in _PYTHON:
-        operands = [single_atomic(scope, side, role) for side in sides]
-        return strict(
-            w, operands, lambda left, right: computed(w, _by_value(scope, symbol, left, right), types.BOOLEAN)
-        )
+        return _on_atomics(scope, node, lambda *both: computed(w, _by_value(scope, symbol, *both), types.BOOLEAN))
     nodes = [checked(w, at_most_one(w, scope.result(side), role), parse_type("node()?"), role) for side in sides]
 
     def compare(left: Value, right: Value) -> Value:
@@ -117,6 +145,17 @@ def _comparison(scope: Scope, node: ast.Comparison) -> Value:
         )
 
     return strict(w, nodes, compare)
+
+
+def _general_comparison(scope: Scope, node: ast.Comparison) -> Value:
+    w, left = scope.w, _compared(scope, node.left)
+    may_skip = scope.unit.is_lenient and left.type.optional and not left.type.many
+    if not may_skip or isinstance(node.right, ast.Literal):
+        return computed(w, _general(scope, node.operator, left, _compared(scope, node.right)), types.BOOLEAN)
+    outcome = w.variable(FALSE)
+    with w.block(If(is_present(left))):
+        w.add(Assign(outcome, _general(scope, node.operator, left.typed(left.type.item), _compared(scope, node.right))))
+    return Value.of(outcome, types.BOOLEAN)
 
 
 def _compared(scope: Scope, side: ast.Expr) -> Value:

@@ -37,6 +37,8 @@ class _Function:
 class RuleSetUnit(Unit):
     """A rule set's unit also holds the functions of its shared expressions."""
 
+    is_lenient = True
+
     def __init__(self, model: SemanticModel, *, optimize: bool) -> None:
         super().__init__(model, lambda _: None, Diagnostics(), optimize=optimize, is_indexed=optimize)
         self.shared: dict[Hashable, _Function] = {}

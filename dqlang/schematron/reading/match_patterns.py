@@ -31,10 +31,12 @@ def matching_nodes(pattern: ast.Expr) -> ast.Expr:
     """An expression for the nodes that a pattern matches, whose context item is the root of their tree."""
     at, selections = pattern.position, []
     for alternative in _alternatives(pattern):
-        nodes, first = _guarded(alternative), _leftmost(alternative)
-        if isinstance(first, ast.ContextItem) or (isinstance(first, ast.Step) and first.axis == "self"):
+        starts = _starts(nodes := _guarded(alternative))
+        if any(
+            isinstance(one, ast.ContextItem) or (isinstance(one, ast.Step) and one.axis == "self") for one in starts
+        ):
             nodes = filled(f"{_EVERY_NODE}/$nodes", at, nodes=nodes)
-        elif not isinstance(first, ast.Root | ast.VariableRef | ast.FunctionCall):
+        elif any(isinstance(one, ast.Step) for one in starts):
             nodes = filled("descendant-or-self::node()/$nodes", at, nodes=nodes)
         if CURRENT.expanded in free_variables(nodes):
             template = f"for $g:current in {_EVERY_NODE} where $g:current intersect $nodes return $g:current"
@@ -52,11 +54,14 @@ def _alternatives(pattern: ast.Expr) -> list[ast.Expr]:
     return [pattern]
 
 
-def _leftmost(pattern: ast.Expr) -> ast.Expr:
+def _starts(pattern: ast.Expr) -> list[ast.Expr]:
+    """The first steps of the paths in a pattern."""
     match pattern:
         case ast.Path(left) | ast.Filter(left):
-            return _leftmost(left)
-    return pattern
+            return _starts(left)
+        case ast.SetOperation(_, left, right):
+            return _starts(left) + _starts(right)
+    return [pattern]
 
 
 def _paths(pattern: ast.Expr) -> list[_Path] | None:

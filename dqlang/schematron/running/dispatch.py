@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dqlang.errors import XQueryError
 from dqlang.limits import out_of_time
-from dqlang.runtime.failures import handler_for
+from dqlang.runtime.failures import is_limit
 from dqlang.schematron.running.validation import Validation
 from dqlang.xdm import axes, nodes
 from dqlang.xdm.axes import NodeTest
@@ -15,7 +15,6 @@ from dqlang.xdm.nodes import Attribute, Comment, Document, Element, Node, Proces
 Test = Callable[[Validation, Node], bool]
 Check = Callable[[Validation, Node], None]
 """Evaluates some assertions, and reports their findings."""
-_ANY_ERROR = [[(None, None)]]
 _MAX_REMEMBERED = 5000
 _MAX_REMEMBERED_CHARACTERS = 1000
 
@@ -125,7 +124,7 @@ def _holds(test: Test, validation: Validation, node: Node) -> bool:
     try:
         return test(validation, node)
     except XQueryError as error:
-        if handler_for(error, _ANY_ERROR) is None:
+        if is_limit(error):
             raise
         validation.depth = 0
         return False
