@@ -40,7 +40,7 @@ class KafkaStorage:
         self._tasks = list(self._plan.addresses())
         self._task_histories = set[str]().union(*(connection.context.accessed_histories(g) for g, _ in self._tasks))
         self._leases_end = 0.0
-        self.purge_seconds: float = connection.application.limits.erase_seconds
+        self.purge_seconds: float = connection.watch.latest.erase_seconds
 
     def holdings(self) -> Iterator[Holding]:
         """Reads a cut through all topics at which each message under way is seen, or else what it has led to.

@@ -150,14 +150,12 @@ class Dispatcher:
             await asyncio.sleep(min(max(pause, outcome.seconds), (deadline - self._client.now()) / SECOND))
             await self._until_resumed()
         del self._open[number]
+        self._is_held_up &= bool(self._open)  # The message that was waiting out an outage may have been erased.
         self._changed.set()
 
     async def _is_withdrawn(self, outbox: Outbox, number: int) -> bool:
-        """An erased message may be the one that the others wait for in an outage, so the next takes its turn."""
         while (is_withdrawn := outbox.is_withdrawn(number)) is None:
             await in_thread(outbox.look_ahead)
-        if is_withdrawn:
-            self._is_held_up = False
         return is_withdrawn
 
     async def _attempt(self, delivery: Delivery, deadline: int) -> list[Checked] | RetriableError:
