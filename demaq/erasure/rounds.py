@@ -23,7 +23,7 @@ MAX_ROUNDS = 50
 _ROUNDS_FOR_ALL = 2
 """These rounds take every message with the key. Later ones leave what has been sent since, so that the rounds end."""
 _ROUNDS_OF_WAITING = 10
-"""In these rounds, the erasure waits for the messages that were sent before it."""
+"""In these rounds, the erasure waits for the messages that were sent before it, and for its notices."""
 
 
 def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
@@ -38,7 +38,10 @@ def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
     gone_by = None
     if not request.dry_run:
         client.purge()
-        gone_by = as_datetime(wall_clock() + round(storage.purge_seconds * SECOND))
+        seconds = storage.purge_seconds
+        if any(entry.reason == "notice" for entry in spared):  # They hold removed rows, which a later purge takes.
+            seconds = max(seconds, client.application.limits.erase_seconds)
+        gone_by = as_datetime(wall_clock() + round(seconds * SECOND))
     spared += spared_rows(client, request.key, is_done=not request.dry_run)
     return Erasure(removed, spared, left, request.dry_run, gone_by)
 
@@ -84,7 +87,7 @@ class _Rounds:
                 until = self._client.now()
             if verdicts.has_work:
                 self._remove()
-            elif not (number <= _ROUNDS_OF_WAITING and verdicts.may_gain(self._began) and storage.catch_up()):
+            elif not (number <= _ROUNDS_OF_WAITING and verdicts.awaits_rules(self._began) and storage.catch_up()):
                 return
         raise Error(f"rules still make messages of the slice after {MAX_ROUNDS} rounds")
 

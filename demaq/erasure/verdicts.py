@@ -105,9 +105,10 @@ class Verdicts:
         views = ("to_remove", "to_redact", "to_forget", "to_close", "to_destroy", "erased WHERE id NOT IN marked")
         return any(map(self._exists, views))
 
-    def may_gain(self, sent_by: int) -> bool:
-        """Whether a message waits that was sent by that time, and whose rules may yet add to the slice."""
-        return self._exists("held WHERE place = 'waiting' AND could_return AND sent <= ?", sent_by)
+    def awaits_rules(self, sent_by: int) -> bool:
+        """Whether a notice waits, or a message that was sent by that time and whose rules may yet add to the slice."""
+        is_awaited = f"role = {Role.NOTICE} OR (role = {Role.HELD} AND could_return AND sent <= ?)"
+        return self._exists(f"facts WHERE place = 'waiting' AND ({is_awaited})", sent_by)
 
     def replies(self) -> Iterator[list[str]]:
         """The ids of the kept replies to forget. They are only a cache, so they go even where their message stays."""

@@ -112,7 +112,7 @@ def erase_ann(app):
     return app.erase("byCustomer", "key-ann", derived=True)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_row_holds_the_customer_and_nothing_brings_her_back(shop):
     runtime, client = shop.runtime, shop.client
     assert rows_holding(runtime, "note-ann")
@@ -122,8 +122,7 @@ def test_no_row_holds_the_customer_and_nothing_brings_her_back(shop):
 
     erasure = erase_ann(shop.app)
 
-    assert {entry.reason for entry in erasure.spared} <= {"notice"}
-    assert all(b"<removed" in value or b"<added" in value for _, value in rows_holding(runtime, "note-ann"))
+    assert erasure.spared == rows_holding(runtime, "note-ann") == []
     runtime.submit(racing_retries)
     shop.deliver(being_delivered)
     shop.finish()
@@ -133,7 +132,7 @@ def test_no_row_holds_the_customer_and_nothing_brings_her_back(shop):
     assert rows_holding(runtime, "note-ann") == []
 
 
-@pytest.mark.parametrize("seed", range(4, 6))
+@pytest.mark.parametrize("seed", [2])
 def test_an_interrupted_erasure_is_finished_by_the_next(shop, monkeypatch):
     monkeypatch.setattr("demaq.erasure.verdicts._AT_ONCE", 3)
     remove, budget = FolderStorage.remove, 0

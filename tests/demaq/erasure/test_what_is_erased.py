@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -318,12 +319,12 @@ def test_a_removed_row_is_announced_but_not_kept_and_a_clients_row_is_reported(o
     app.change(add={"Ratings": [{"customer": "key-ann", "stars": 3}]})
     erasure = app.erase("byCustomer", "key-ann", derived=True)
     assert counts(erasure.spared) == {
-        ("feed", "waiting", "notice"): 1,
+        ("out", "outbox", "notice"): 1,
         ("Rated", "rows", "holds-key"): 1,
         ("Ratings", "rows", "client-rows"): 1,
     }
     assert [row["customer"] for row in app.rows("Orders")] == ["key-bob"]
-    app.drain()
+    assert erasure.gone_by > datetime.now(UTC) + timedelta(days=13)
     app.erase("byCustomer", "key-ann", derived=True)
     [(number, notice)] = app.runtime.outbox("out")
     assert notice.body == b'<removed customer="key-ann" note="note-ann"/>'
