@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from topology.erasure.holdings import Holding, Removal
-from topology.erasure.redaction import Redaction
+from topology.erasure.redaction import Redactor
 
 
 class Storage(Protocol):
@@ -19,8 +19,8 @@ class Storage(Protocol):
     def require_workers(self) -> None:
         """Raises an `Error` if nothing runs that would apply a removal."""
 
-    def remove(self, removal: Removal, redaction: Redaction) -> None:
-        """Returns when the removal is durable. `redaction` is for the messages that no task holds."""
+    def remove(self, removal: Removal, redactor: Redactor) -> None:
+        """Returns when the removal is durable. `redactor` is for the messages that no task holds."""
 
     def settle(self) -> None:
         """Returns when the removals have taken effect everywhere, also in the tables and in the gateways."""

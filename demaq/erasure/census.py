@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 
 from demaq.erasure.facts import Fact, Inspector
-from topology.erasure.holdings import Holding, Location, Place
+from topology.erasure.holdings import Holding, Location, StoreKind
 from topology.formats.plan import Address
 
 _TABLES = f"""
@@ -23,7 +23,7 @@ CREATE INDEX facts_by_about ON facts (about);
 _ADD_FACT = f"INSERT INTO facts VALUES (?{', ?' * len(Fact._fields)})"
 _AT_ONCE = 2000
 
-_Store = tuple[Place, Address | None, str]
+_Store = tuple[StoreKind, Address | None, str]
 
 
 class Census:
@@ -41,7 +41,7 @@ class Census:
         for serial, (location, item) in enumerate(holdings):
             located.append((serial, stores.setdefault(location[:3], len(stores)), location.key, location.number))
             if item is not None:
-                facts += ((serial, *fact) for fact in self._inspector.facts(location.place, item))
+                facts += ((serial, *fact) for fact in self._inspector.facts(location.kind, item))
             if len(located) + len(facts) > _AT_ONCE:
                 self._insert(located, facts)
         self._insert(located, facts)

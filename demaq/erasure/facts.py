@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from demaq.erasure.keys import SliceKey
 from demaq.erasure.report import ReportedPlace
 from dqlang.functions.packing import Packed
-from topology.erasure.holdings import Item, Place
+from topology.erasure.holdings import Item, StoreKind
 from topology.erasure.notices import ERASURE, is_notice
 from topology.erasure.packages import EMPTY_SLICE, packed_in_body, packed_in_package, shipped_for, slice_id
 from topology.erasure.redaction import echo_id
@@ -70,16 +70,16 @@ class Inspector:
         self._upstream = {name: queues for name, queues in reached.items() if queues}
         """The queues whose messages can lead to a message of the slicing, each with the queues where that can be."""
 
-    def facts(self, place: Place, item: Item) -> Iterator[Fact]:
+    def facts(self, place: StoreKind, item: Item) -> Iterator[Fact]:
         match item:
-            case Message() if place is Place.HISTORY:
+            case Message() if place is StoreKind.HISTORY:
                 declared = self._queues.get(item.queue)
                 is_copy = declared is not None and declared.original is not None
                 return self._message(item, "mirror" if item.is_mirror else "copy" if is_copy else "history")
-            case Message() if place is Place.OUTBOX:
+            case Message() if place is StoreKind.OUTBOX:
                 return self._undelivered(item)
             case Message():
-                return self._message(item, "reply" if place is Place.REPLIES else "sent")
+                return self._message(item, "reply" if place is StoreKind.REPLIES else "sent")
             case Timer():
                 return self._timer(item.message, "timer")
             case str():

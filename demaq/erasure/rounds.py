@@ -13,8 +13,8 @@ from demaq.erasure.rows import spared_rows
 from demaq.erasure.tally import Tally
 from demaq.erasure.verdicts import Verdicts
 from dqlang.errors import Error, suggestion
-from topology.erasure.holdings import Holding, Location, Place
-from topology.erasure.redaction import Redaction
+from topology.erasure.holdings import Holding, Location, StoreKind
+from topology.erasure.redaction import Redactor
 from topology.migration.scratch import scratch_database
 from topology.model.application import Application
 from topology.units import SECOND, as_datetime, wall_clock
@@ -95,7 +95,7 @@ class _Rounds:
         for ids in self._verdicts.replies():
             self._client.erase_replies(ids)
         for removal in self._verdicts.removals():
-            self._storage.remove(removal, Redaction(self._verdicts.is_erased))
+            self._storage.remove(removal, Redactor(self._verdicts.is_erased))
         self._storage.settle()
 
     def _holdings(self) -> Iterator[Holding]:
@@ -105,7 +105,7 @@ class _Rounds:
                 self._unknown_queues.discard(item)
             yield location, item
         for reply in self._client.kept_replies():
-            yield Location(Place.REPLIES, None, reply.queue, reply.id.encode()), reply
+            yield Location(StoreKind.REPLIES, None, reply.queue, reply.id.encode()), reply
 
 
 def _check(request: EraseRequest, application: Application) -> None:

@@ -15,8 +15,8 @@ Item = Message | Timer | InboxRecord | str
 """A text is the name of a dynamic queue."""
 
 
-class Place(enum.Enum):
-    """A place is a kind of store."""
+class StoreKind(enum.Enum):
+    """A store kind says in which sort of store an item lies."""
 
     HISTORY = enum.auto()
     STATE = enum.auto()
@@ -28,9 +28,9 @@ class Place(enum.Enum):
 
 
 class Location(NamedTuple):
-    """A location says where an item is stored. Items with the same place, task, queue and key replace each other."""
+    """A location says where an item is stored. Items with the same kind, task, queue and key replace each other."""
 
-    place: Place
+    kind: StoreKind
     task: Address | None
     queue: str
     """Empty in a task's state and in an inbox."""
@@ -62,9 +62,9 @@ class Removal(NamedTuple):
         seqnos: defaultdict[Address | None, list[int]] = defaultdict(list)
         state_keys: defaultdict[Address | None, list[bytes]] = defaultdict(list)
         for location in (*self.removed, *self.redacted):
-            if location.place is Place.HISTORY:
+            if location.kind is StoreKind.HISTORY:
                 seqnos[location.task].append(location.number)
-            elif location.place is Place.STATE and not location.key.startswith(StateKind.DYNAMIC_QUEUE):
+            elif location.kind is StoreKind.STATE and not location.key.startswith(StateKind.DYNAMIC_QUEUE):
                 state_keys[location.task].append(location.key)
         for task in tasks:
             yield Erase(task, self.ids, seqnos[task], state_keys[task], self.closed, self.dynamic_queues)
@@ -72,7 +72,7 @@ class Removal(NamedTuple):
     def positions(self, task: Address) -> list[int]:
         """The positions that it names in a task's inbox."""
         locations = (*self.removed, *self.redacted)
-        return [each.number for each in locations if each.place is Place.INBOX and each.task == task]
+        return [each.number for each in locations if each.kind is StoreKind.INBOX and each.task == task]
 
 
 HOLDING_KINDS = (StateKind.TIMER, StateKind.WAITING, StateKind.ARRIVING, StateKind.DYNAMIC_QUEUE)
@@ -81,7 +81,7 @@ HOLDING_KINDS = (StateKind.TIMER, StateKind.WAITING, StateKind.ARRIVING, StateKi
 
 def state_holding(task: Address, key: bytes, value: bytes | None, codec: Codec) -> Holding:
     """Decodes a row of one of the `HOLDING_KINDS`."""
-    location = Location(Place.STATE, task, "", key)
+    location = Location(StoreKind.STATE, task, "", key)
     if value is None:
         return location, None
     if key.startswith(StateKind.DYNAMIC_QUEUE):

@@ -37,8 +37,8 @@ def with_command(record: InboxRecord, command: Command | None) -> InboxRecord:
     return replace(record, command=command) if isinstance(record, BatchPart) else command
 
 
-class Redaction:
-    """A redaction gives `None` for an item that is erased, and any other item without the erased ones that it packs."""
+class Redactor:
+    """A redactor gives `None` for an item that is erased, and any other item without the erased ones that it packs."""
 
     def __init__(self, is_erased: Callable[[str], bool]) -> None:
         """`is_erased` is asked about ids."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from topology.erasure.holdings import Location, Place, Removal
-from topology.erasure.redaction import Redaction
+from topology.erasure.holdings import Location, Removal, StoreKind
+from topology.erasure.redaction import Redactor
 from topology.formats.commands import Command, Erase
 from topology.formats.messages import Message
 from topology.formats.plan import Address
@@ -24,18 +24,18 @@ class WaitingErasures:
                 self._closed.update(command.closed)
                 self._dynamic_queues.update(command.dynamic_queues)
         self._locations: list[Location] = []
-        self._redaction = Redaction(self._ids.__contains__)
+        self._redactor = Redactor(self._ids.__contains__)
 
     def commands(self, commands: Iterable[Command]) -> Iterable[Command]:
-        return filter(None, map(self._redaction.command, commands)) if self._ids else commands
+        return filter(None, map(self._redactor.command, commands)) if self._ids else commands
 
     def timers(self, timers: Iterable[Timer]) -> Iterable[Timer]:
-        return filter(None, map(self._redaction.timer, timers)) if self._ids else timers
+        return filter(None, map(self._redactor.timer, timers)) if self._ids else timers
 
     def note(self, task: Address, message: Message) -> None:
         """Takes note of a message of the new history. Its task is to remove it, which tells the relations."""
-        if self._ids and self._redaction.message(message) != message:
-            self._locations.append(Location(Place.HISTORY, task, message.queue, b"", message.seqno))
+        if self._ids and self._redactor.message(message) != message:
+            self._locations.append(Location(StoreKind.HISTORY, task, message.queue, b"", message.seqno))
 
     def hops(self, tasks: Sequence[Address]) -> Iterator[Hop]:
         ids, closed, locations = sorted(self._ids), sorted(self._closed), self._locations

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
-from topology.erasure.holdings import HOLDING_KINDS, Holding, Location, Place, state_holding
+from topology.erasure.holdings import HOLDING_KINDS, Holding, Location, StoreKind, state_holding
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
 from topology.formats.rows import RowKind
@@ -31,18 +31,18 @@ def _snapshot(store: Store, prefix: bytes) -> _Rows:
 def _outboxes(rows: _Rows) -> Iterator[Holding]:
     for key, record in rows:
         queue, _, number = key.partition(b"\0")
-        yield Location(Place.OUTBOX, None, queue.decode(), number, unordered(number)), ANY_LAYOUT.message(record)
+        yield Location(StoreKind.OUTBOX, None, queue.decode(), number, unordered(number)), ANY_LAYOUT.message(record)
 
 
 def _history(task: Address, rows: _Rows) -> Iterator[Holding]:
     for key, record in rows:
         message = ANY_LAYOUT.message(record)
-        yield Location(Place.HISTORY, task, message.queue, key, unordered(key)), message
+        yield Location(StoreKind.HISTORY, task, message.queue, key, unordered(key)), message
 
 
 def _inbox(task: Address, rows: _Rows) -> Iterator[Holding]:
     for key, record in rows:
-        yield Location(Place.INBOX, task, "", key, unordered(key)), ANY_LAYOUT.inbox_record(record)
+        yield Location(StoreKind.INBOX, task, "", key, unordered(key)), ANY_LAYOUT.inbox_record(record)
 
 
 def _state(task: Address, kind: bytes, rows: _Rows) -> Iterator[Holding]:

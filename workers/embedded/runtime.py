@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dqlang.ast import QueueKind
 from dqlang.errors import Error
-from topology.erasure.holdings import Place, Removal
+from topology.erasure.holdings import Removal, StoreKind
 from topology.fingerprints.catalog import Catalog
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.commands import ChangeRows
@@ -259,7 +259,7 @@ class Embedded:
                 self._commit(embedded, partial(embedded.erase, command, positions))
             with self._transaction():
                 for place, _, queue, _, number in removal.removed:
-                    if place is Place.OUTBOX:
+                    if place is StoreKind.OUTBOX:
                         self._own.overlay[outbox_prefix(queue) + ordered(number)] = None
             self._arrived.set()
 

@@ -307,7 +307,7 @@ class Task:
         if requests := self._forwarder.requests:
             requests.taken(command)
         if self.eraser.next_due is not None:
-            if (left := self.eraser.redaction.command(command)) is None:
+            if (left := self.eraser.redactor.command(command)) is None:
                 return
             command, content = left, content if left == command else None
         match command:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from demaq.client.embedded.shared_runtime import SharedRuntime
-from topology.erasure.holdings import Holding, Place, Removal
-from topology.erasure.redaction import Redaction
+from topology.erasure.holdings import Holding, Removal, StoreKind
+from topology.erasure.redaction import Redactor
 from topology.formats.plan import Address
 from topology.formats.state import Progress
 
@@ -27,10 +27,10 @@ class FolderStorage:
     def require_workers(self) -> None:
         pass  # This process is the worker.
 
-    def remove(self, removal: Removal, redaction: Redaction) -> None:
+    def remove(self, removal: Removal, redactor: Redactor) -> None:
         with self._shared.between_steps() as runtime:
             runtime.erase(removal)
-            self._shared.withdrawn.update(each.number for each in removal.removed if each.place is Place.OUTBOX)
+            self._shared.withdrawn.update(each.number for each in removal.removed if each.kind is StoreKind.OUTBOX)
 
     def settle(self) -> None:
         """Applies the steps that wait, since they hold rows, and those in which erased rows leave the relations."""

@@ -7,8 +7,8 @@ from itertools import chain
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.kafka.withdrawals import LEASE_SECONDS
 from dqlang.errors import Error
-from topology.erasure.holdings import HOLDING_KINDS, Holding, Location, Place, Removal, state_holding
-from topology.erasure.redaction import Redaction
+from topology.erasure.holdings import HOLDING_KINDS, Holding, Location, Removal, StoreKind, state_holding
+from topology.erasure.redaction import Redactor
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.plan import Address
 from topology.formats.records import Record, outbox_key
@@ -66,17 +66,17 @@ class KafkaStorage:
                     raise NoWorker(f"no worker runs for the group {group.name}")
                 time.sleep(10 * _POLL_SECONDS)
 
-    def remove(self, removal: Removal, redaction: Redaction) -> None:
+    def remove(self, removal: Removal, redactor: Redactor) -> None:
         connection = self._connection
         connection.watch.require_open()
         records = [connection.inbox_record(command) for command in removal.commands(self._tasks)]
         for location in removal.removed:
-            if location.place in (Place.OUTBOX, Place.DELIVERED):
+            if location.kind in (StoreKind.OUTBOX, StoreKind.DELIVERED):
                 records.append(Record(self._topics.outbox(location.queue), 0, location.key, None))
             elif partition := self._unread_history(location):
                 records.append(Record(*partition, location.key, None))
-        connection.sender.send([*records, *self._redacted(removal.redacted, redaction)])
-        if any(location.place is Place.OUTBOX for location in removal.removed):
+        connection.sender.send([*records, *self._redacted(removal.redacted, redactor)])
+        if any(location.kind is StoreKind.OUTBOX for location in removal.removed):
             self._leases_end = time.monotonic() + LEASE_SECONDS
 
     def settle(self) -> None:
@@ -117,7 +117,7 @@ class KafkaStorage:
         for record in self._records(starts, self._cluster.ends(inboxes)):
             if found := inbox_record_in(record, self._codec, self._plan.placements):
                 task = inboxes[record.topic, record.partition]
-                yield Location(Place.INBOX, task, "", b"%d" % record.offset, record.offset), found
+                yield Location(StoreKind.INBOX, task, "", b"%d" % record.offset, record.offset), found
 
     def _histories(self) -> Iterator[Holding]:
         """Mirrors are holdings too, so it reads all partitions of a broadcast queue."""
@@ -131,26 +131,26 @@ class KafkaStorage:
         for record in self._records({}, self._cluster.ends(owners)):
             task, queue = owners[record.topic, record.partition]
             if change := history_change(record, self._codec, queue):
-                yield Location(Place.HISTORY, task, queue, record.key or b"", change[0]), change[1]
+                yield Location(StoreKind.HISTORY, task, queue, record.key or b"", change[0]), change[1]
 
     def _outbox(self, queue: str) -> Iterator[Holding]:
         key, outbox = position_key(self._cluster, self._topics, queue), (self._topics.outbox(queue), 0)
         position = read_position(self._cluster, self._connection.reader, key)
         for record in self._records({}, self._cluster.ends([outbox])):
             if record.value is None:
-                yield Location(Place.OUTBOX, None, queue, record.key or b""), None
-                yield Location(Place.DELIVERED, None, queue, record.key or b""), None
+                yield Location(StoreKind.OUTBOX, None, queue, record.key or b""), None
+                yield Location(StoreKind.DELIVERED, None, queue, record.key or b""), None
             elif message := message_in(record, ANY_LAYOUT, (queue,)):
-                place = Place.DELIVERED if position.is_settled(record.offset) else Place.OUTBOX
+                place = StoreKind.DELIVERED if position.is_settled(record.offset) else StoreKind.OUTBOX
                 yield Location(place, None, queue, outbox_key(message), record.offset), message
 
     def _unread_history(self, location: Location) -> Partition | None:
         """The partition of a message that is stored only in its topic."""
-        if location.place is not Place.HISTORY or not location.task or location.queue in self._task_histories:
+        if location.kind is not StoreKind.HISTORY or not location.task or location.queue in self._task_histories:
             return None
         return self._topics.history(location.queue), location.task.partition
 
-    def _redacted(self, locations: Iterable[Location], redaction: Redaction) -> Iterable[Record]:
+    def _redacted(self, locations: Iterable[Location], redactor: Redactor) -> Iterable[Record]:
         """The new records for those of the messages that are stored only in their topics."""
         keys = {(partition, each.key) for each in locations if (partition := self._unread_history(each))}
         if not keys:
@@ -161,7 +161,7 @@ class KafkaStorage:
             if (partition := (record.topic, record.partition), record.key) in keys
         }
         for (partition, key), value in latest.items():
-            if value and (message := redaction.message(self._codec.message(value))):
+            if value and (message := redactor.message(self._codec.message(value))):
                 yield Record(*partition, key, self._codec.encode(message))
 
     def _records(self, starts: Mapping[Partition, int], ends: Mapping[Partition, int]) -> Iterator[Fetched]:

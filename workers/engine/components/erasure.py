@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from topology.erasure.redaction import Redaction, with_command
+from topology.erasure.redaction import Redactor, with_command
 from topology.formats.codec import Codec
 from topology.formats.commands import Command, Erase, InboxRecord, QueueCommand, command_in
 from topology.formats.messages import derived_id
@@ -44,7 +44,7 @@ class Eraser(Component):
         self._expiries = TimerStore(state, ErasureRow.EXPIRY)
         self.next_due = self._expiries.next_due
         """It is `None` exactly if there are no marks."""
-        self.redaction = Redaction(self._is_marked)
+        self.redactor = Redactor(self._is_marked)
 
     def apply(self, command: Erase, now: int) -> None:
         """Goes by the marks, so a seqno or a key that has come to stand for another message does no harm."""
@@ -71,7 +71,7 @@ class Eraser(Component):
         command: Command = command_in(record)
         if isinstance(command, QueueCommand) and derived_id(command.name) in dynamic_queues:
             return with_command(record, None)
-        return self.redaction.record(record)
+        return self.redactor.record(record)
 
     def punctuate(self, now: int) -> None:
         for id, _ in self._expiries.take_due(now, PUNCTUATION_BYTES):
@@ -83,7 +83,7 @@ class Eraser(Component):
 
     def _redact_message(self, seqno: int) -> None:
         if message := self._history.find(seqno):
-            if (left := self.redaction.message(message)) is None:
+            if (left := self.redactor.message(message)) is None:
                 self._history.remove(seqno)
             elif left != message:
                 self._history.put(left)
@@ -96,7 +96,7 @@ class Eraser(Component):
             self._pending.replace(unordered(name), command_in(self.redacted(codec.command(value), dynamic_queues)))
         elif kind == StateKind.ARRIVING:
             self._state.set(key, codec.encode(self.redacted(codec.inbox_record(value), dynamic_queues)))
-        elif timer := self.redaction.timer(codec.timer(value)):
+        elif timer := self.redactor.timer(codec.timer(value)):
             self._state.set(key, codec.encode(timer))
         else:
             self._timers.remove(name)
