@@ -1,9 +1,10 @@
 """The compiled forms of the files that expressions name, as functions see them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from dqlang.errors import Diagnostic
 from dqlang.files.stylesheets import Stylesheet
 from dqlang.xdm.nodes import Node
 
@@ -23,7 +24,11 @@ class RuleSet(Protocol):
 
     @property
     def phases(self) -> Collection[str]:
-        """The ids of the phases that it declares."""
+        """The ids of the phases that it declares, and that can run."""
+
+    @property
+    def phase_errors(self) -> Mapping[str, Diagnostic]:
+        """The reason why a phase cannot run, by its id or as `#ALL`."""
 
     def findings(self, node: Node, phase: str | None, now: int) -> Sequence[Finding]:
         """Validates the node. It runs inside `entered`, and so within the caller's time limit. Raises `XQueryError`.

@@ -27,6 +27,8 @@ def schematron(
 
 
 def check_phase(rule_set: RuleSet, name: str, phase: str, position: Position | None) -> None:
+    if error := rule_set.phase_errors.get(phase):
+        raise XQueryError(error.code, error.message, error.span)
     known = [*rule_set.phases, *_BUILT_IN_PHASES]
     if phase not in known:
         raise XQueryError(codes.UNKNOWN_NAME, f"{name} has no phase {phase}{suggestion(phase, known)}", position)

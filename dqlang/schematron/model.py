@@ -5,10 +5,10 @@ XSLT adds to XPath has been translated: keys, `current()`, `document()`, functio
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dqlang import ast
-from dqlang.errors import Position
+from dqlang.errors import Diagnostic, Position
 
 ALL_PATTERNS = "#ALL"
 DEFAULT_PHASE = "#DEFAULT"
@@ -109,4 +109,6 @@ class SchematronSchema:
     """A schema is a whole rule set."""
 
     phases: Mapping[str, ValidationPhase]
-    """By id. It has `DEFAULT_PHASE`, and `ALL_PATTERNS` unless a pattern needs a variable of a phase."""
+    """The phases that can run, by id. `DEFAULT_PHASE` is always among them."""
+    phase_errors: Mapping[str, Diagnostic] = field(default_factory=dict)
+    """The first error of each other phase, which counts only where that phase is asked for."""

@@ -34,7 +34,7 @@ def compile_schema(schema: SchematronSchema, *, optimize: bool = True) -> Compil
     compiled: dict[int, CompiledPhase] = {}
     for group in _groups({id(phase): phase for phase in schema.phases.values()}.values()):
         compiled |= _GroupCompiler(group, optimize).compile()
-    return CompiledRuleSet({name: compiled[id(phase)] for name, phase in schema.phases.items()})
+    return CompiledRuleSet({name: compiled[id(phase)] for name, phase in schema.phases.items()}, schema.phase_errors)
 
 
 @dataclass

@@ -48,6 +48,7 @@ class _Expander:
     def _content(self, pattern: SourceElement) -> Iterator[SourceElement]:
         rules = self._rules | own if (own := _abstract(pattern, "rule")) else self._rules
         for child in pattern.named("let", "rule"):
+            self._limit.count_element(child)
             if not child.is_abstract:
                 yield replace(child, content=tuple(self._extended((child,), rules))) if child.is_a("rule") else child
 
@@ -55,7 +56,8 @@ class _Expander:
         """The content of the last rule of a chain in which each rule extends the next."""
         content = []
         for child in chain[-1].children:
-            self._limit.count_element(child)
+            for element in child.walk():
+                self._limit.count_element(element)
             if not child.is_a("extends"):
                 content.append(child)
                 continue

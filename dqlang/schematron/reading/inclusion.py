@@ -1,6 +1,7 @@
 """Replaces `include` and `extends href` by what they name, and refuses elements that cannot stand where they do."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, suggestion
@@ -35,6 +36,7 @@ class _Includer:
         self._files = files
         self._diagnostics = diagnostics
         self._limit = SizeLimit()
+        self._ids: dict[Path, dict[str | None, SourceElement]] = {}
 
     def expanded(self, element: SourceElement, chain: tuple[SourceElement, ...]) -> SourceElement:
         """`chain` holds the included elements that this one lies in."""
@@ -77,10 +79,12 @@ class _Includer:
         root = self._files.referenced(location, reference)
         if not fragment:
             return root
-        for element in root.walk():
-            if element.uri == SCH and fragment in (element.token("id"), element.token(f"{{{ast.XML}}}id")):
-                return element
-        raise reference.error(f"{root.file.name} has no element with the id {fragment}")
+        if root.file not in self._ids:
+            backwards = [element for element in root.walk() if element.uri == SCH][::-1]
+            self._ids[root.file] = {one.token(name): one for name in (f"{{{ast.XML}}}id", "id") for one in backwards}
+        if fragment not in self._ids[root.file]:
+            raise reference.error(f"{root.file.name} has no element with the id {fragment}")
+        return self._ids[root.file][fragment]
 
 
 def _check_place(child: SourceElement, parent: SourceElement) -> None:

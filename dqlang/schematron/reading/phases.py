@@ -1,42 +1,55 @@
 """Gives each phase its patterns and its declarations."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dqlang import ast
-from dqlang.errors import Diagnostics, XQueryError, suggestion
-from dqlang.schematron.model import ALL_PATTERNS, CURRENT, DEFAULT_PHASE, PathPattern, Pattern, ValidationPhase
+from dqlang.errors import MAX_ERRORS, Diagnostics, XQueryError, suggestion
+from dqlang.schematron.model import (
+    ALL_PATTERNS,
+    CURRENT,
+    DEFAULT_PHASE,
+    PathPattern,
+    Pattern,
+    SchematronSchema,
+    ValidationPhase,
+)
 from dqlang.schematron.reading.generated import sequence
 from dqlang.schematron.reading.sources import SourceElement, rule_set_error
 from dqlang.semantics.symbols import Definition, SymbolTable
 
 
-def phases_of(
+def with_phases(
     schema: SourceElement,
     whole: ValidationPhase,
     variables: Mapping[str, Sequence[ast.VariableDecl]],
     diagnostics: Diagnostics,
-) -> dict[str, ValidationPhase]:
-    """`whole` has all patterns and the common declarations, and `variables` those of each phase that has any."""
-    phases = {ALL_PATTERNS: whole}
+) -> SchematronSchema:
+    """`whole` has all patterns and the common declarations, and `variables` those of each phase that has any.
+
+    Raises all errors that have been reported. Those of a phase count only if it is the default, so that a faulty
+    phase does not keep the others from running.
+    """
+    phases, errors = {ALL_PATTERNS: whole}, defaultdict[str, Diagnostics](Diagnostics)
+    default = schema.token("defaultPhase") or ALL_PATTERNS
+    errors[default] = diagnostics
     for phase in schema.named("phase"):
         with diagnostics.recovering():
             if (name := phase.required("id")) in phases:
                 raise phase.error(f"the phase {name} is declared twice")
-            active = _active(phase, whole.patterns, diagnostics)
+            active = _active(phase, whole.patterns, errors[name])
             phases[name] = replace(whole, patterns=tuple(one for one in whole.patterns if one.id in active))
-    default = schema.token("defaultPhase") or ALL_PATTERNS
     if default not in phases:
         diagnostics.report(schema.error(f"there is no phase {default}{suggestion(default, phases)}"))
-        return phases
-    for name in list(phases) if variables else ():
-        phases[name], errors = _with_variables(name, phases[name], variables.get(name, ()))
-        if errors and name == ALL_PATTERNS != default:
-            del phases[name]
-            continue
-        for error in errors:
-            diagnostics.report(error)
-    return {DEFAULT_PHASE: phases[default], **phases}
+    for name in phases if variables else ():
+        phases[name], unknown = _with_variables(name, phases[name], variables.get(name, ()))
+        for error in unknown[:MAX_ERRORS]:
+            errors[name].report(error)
+    diagnostics.raise_errors()
+    faulty = {name: found.errors[0] for name, found in errors.items() if found.has_errors}
+    sound = {name: phase for name, phase in phases.items() if name not in faulty}
+    return SchematronSchema({DEFAULT_PHASE: phases[default], **sound}, faulty)
 
 
 def _active(phase: SourceElement, patterns: Sequence[Pattern], diagnostics: Diagnostics) -> set[str]:

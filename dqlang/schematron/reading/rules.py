@@ -46,7 +46,7 @@ class RuleTranslator:
             message=self._message(element, variables),
             id=element.token("id"),
             flag=element.token("flag") or rule.token("flag"),
-            role=element.token("role") or rule.token("role"),
+            role=element.token("severity") or element.token("role") or rule.token("role"),
             subject=self._expressions.attribute(located, "subject", variables) if located else None,
             position=element.position,
         )

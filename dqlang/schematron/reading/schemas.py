@@ -14,7 +14,7 @@ from dqlang.schematron.reading.expressions import ExpressionTranslator, Variable
 from dqlang.schematron.reading.generated import generated_name
 from dqlang.schematron.reading.inclusion import OLD_SCHEMATRON, with_includes
 from dqlang.schematron.reading.instructions import InstructionTranslator
-from dqlang.schematron.reading.phases import phases_of
+from dqlang.schematron.reading.phases import with_phases
 from dqlang.schematron.reading.rules import RuleTranslator
 from dqlang.schematron.reading.size_limit import RuleSetTooLarge
 from dqlang.schematron.reading.sources import SCH, SourceElement, SourceFiles, rule_set_error
@@ -49,9 +49,7 @@ def read_schema(file: Path, finder: FileFinder) -> SchematronSchema:
         raise root.error("the rule set has no pattern that is not abstract, so it would accept every document")
     reader = XPathReader(schema, diagnostics)
     expressions = ExpressionTranslator(reader, finder, diagnostics, is_xpath1=binding in _XPATH1_BINDINGS)
-    model = _SchemaTranslator(expressions).schema(schema, patterns, XsltDeclarations(schema, files, expressions))
-    diagnostics.raise_errors()
-    return model
+    return _SchemaTranslator(expressions).schema(schema, patterns, XsltDeclarations(schema, files, expressions))
 
 
 class _SchemaTranslator:
@@ -89,7 +87,7 @@ class _SchemaTranslator:
         prefixes = declared | {prefix: uri for prefix, uri in schema.prefixes.items() if prefix not in declared}
         namespaces = (ast.NamespaceDecl(prefix, uri, position=schema.position) for prefix, uri in prefixes.items())
         whole = ValidationPhase(ast.Module(str(schema.file), (*namespaces, *declarations)), tuple(translated))
-        return SchematronSchema(phases_of(schema, whole, variables, self._diagnostics))
+        return with_phases(schema, whole, variables, self._diagnostics)
 
     def _lets(self, parent: SourceElement, taken: _Lets) -> _Lets:
         lets: _Lets = {}

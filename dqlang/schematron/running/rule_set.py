@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dqlang.errors import XQueryError, codes
+from dqlang.errors import Diagnostic, XQueryError
 from dqlang.files.loaded import Finding
 from dqlang.runtime.failures import EXHAUSTION, placed
 from dqlang.schematron.model import ALL_PATTERNS, DEFAULT_PHASE
@@ -27,6 +27,7 @@ class CompiledRuleSet:
     """A compiled rule set implements `RuleSet`. It holds nothing of a document, so threads can share it."""
 
     compiled_phases: Mapping[str, CompiledPhase]
+    phase_errors: Mapping[str, Diagnostic]
 
     @property
     def phases(self) -> Collection[str]:
@@ -34,10 +35,7 @@ class CompiledRuleSet:
 
     def findings(self, node: Node, phase: str | None, now: int) -> list[Finding]:
         """Returns the findings by pattern, then by the context node in document order, then by assertion."""
-        chosen = self.compiled_phases.get(phase or DEFAULT_PHASE)
-        if chosen is None:
-            problem = f"the rule set cannot run the phase {phase}, since a pattern needs a variable of another phase"
-            raise XQueryError(codes.UNKNOWN_NAME, problem)
+        chosen = self.compiled_phases[phase or DEFAULT_PHASE]
         validation, locator = Validation(_own_document(node), now), Locator(chosen.prefixes)
         try:
             chosen.dispatcher.run(validation)

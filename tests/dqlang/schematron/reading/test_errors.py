@@ -2,6 +2,7 @@
 
 import pytest
 
+import demaq
 from dqlang.schematron.reading import size_limit
 from tests.dqlang.schematron.reading.harness import XMLNS, library, pattern, schema, showing
 from tests.support.commands import run
@@ -63,7 +64,6 @@ def in_function(body):
         ('<let name="v" value="$v"/>', "the variable $v is defined by itself"),
         ('<let name="v" value="1" as="xs:text"/>', "there is no atomic type xs:text"),
         ('<pattern is-a="good"/>', "there is no abstract pattern good"),
-        ('<phase id="p"><active pattern="god"/></phase>', "there is no pattern god; did you mean good?"),
         ('<phase id="p"/>' * 2, "the phase p is declared twice"),
         ('<ns prefix="u" uri="urn:other"/>', "the prefix u is declared twice"),
         ('<include href="missing.sch"/>', "missing.sch: No such file"),
@@ -103,6 +103,20 @@ def test_an_element_is_refused(folder, content, expected):
 def test_a_schema_is_refused(folder, rules, expected):
     (error,) = folder.errors(rules)
     assert expected in error
+
+
+def test_a_faulty_phase_is_refused_where_it_is_used(folder):
+    content = f'{GOOD}\n<phase id="p"><active pattern="god"/></phase>'
+    problem = "there is no pattern god; did you mean good?"
+    assert folder.errors(schema(content, attributes='defaultPhase="p"')) == [f"rules.sch:2: {problem}"]
+    assert folder.findings(schema(content)) == []
+    rule = 'create rule r for q enqueue message <r>{qs:schematron(., "rules.sch", "p")}</r> into done;'
+    queues = "create queue q kind incoming mode persistent; create queue done kind outgoing mode persistent;"
+    with (
+        pytest.raises(demaq.XQueryError, match=f"rules.sch:2:1: DQST0009: {problem}"),
+        demaq.open(folder.write("app.dq", queues + rule)),
+    ):
+        pass
 
 
 def test_check_lists_the_faults_of_all_files(folder):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dqlang.errors import XQueryError
 from tests.dqlang.schematron.reading.harness import XMLNS, pattern, schema, showing
 
 
@@ -97,8 +96,6 @@ def test_each_phase_has_its_own_variables(folder):
     content = phases + pattern(showing("$limit"), attributes='id="one"')
     rules = schema(content, attributes='defaultPhase="p1"')
     assert [folder.texts(rules, phase=phase) for phase in (None, "p2")] == [["1"], ["2"]]
-    with pytest.raises(XQueryError, match="#ALL"):
-        folder.texts(rules, phase="#ALL")
     assert folder.errors(schema(content)) == ["rules.sch:1: there is no variable $limit in the phase #ALL"]
 
 
@@ -137,9 +134,14 @@ def test_a_message_has_names_values_and_the_text_of_its_markup(folder):
 def test_flag_role_and_subject_come_from_the_rule_unless_the_assertion_has_them(folder):
     rules = """<pattern><rule context="a" flag="warning" role="r" subject="b">
       <assert id="one" test="false()"/><assert id="two" test="false()" flag="fatal" role="s" subject="@n"/>
+      <assert id="three" test="false()" severity="info"/>
       <assert test="true()"/><report test="false()"/></rule></pattern>"""
     found = [finding[:4] for finding in folder.findings(schema(rules), '<a n="1"><b/></a>')]
-    assert found == [("one", "warning", "r", "/a/b[1]"), ("two", "fatal", "s", "/a/@n")]
+    assert found == [
+        ("one", "warning", "r", "/a/b[1]"),
+        ("two", "fatal", "s", "/a/@n"),
+        ("three", "warning", "info", "/a/b[1]"),
+    ]
 
 
 def test_documentation_diagnostics_and_foreign_elements_change_nothing(folder):
