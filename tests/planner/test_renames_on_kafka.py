@@ -8,6 +8,7 @@ from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import Running, start_gateway
 from tests.demaq.gateways.test_idempotency import ANN, FOR_ANN, send
 from tests.planner.changing import changes_of, replan
+from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.renames import renamed
 from tests.support.waiting import eventually
@@ -127,3 +128,20 @@ def test_a_queue_that_is_added_in_place_of_an_interrupted_rename_gets_none_of_th
     replan(deployed, source + letters.replace("letters", "post"))
     apply(changes_of(deployed), deployed.cluster, 0)
     assert deployed.app._client.progress().undelivered == {"letters": 1, "post": 0}
+
+
+def test_a_withdrawn_message_stays_behind(deploy):
+    source = """create queue a kind incoming mode transient; create rule r for a enqueue message . into letters;
+        create queue letters kind outgoing mode transient interface "file" folder "out";"""
+    deployed = deploy(source)
+    [worker] = deployed.start_workers()
+    deployed.produce("a", [b"<erased/>", b"<kept/>"])
+    deployed.app.drain()
+    worker.stop()
+    outbox = f"{deployed.name}.letters.outbox"
+    first, _ = plain_clients.consume(deployed.bootstrap, outbox)
+    plain_clients.produce(deployed.bootstrap, outbox, [None], key=first.key())
+    replan(deployed, renamed(source, {"letters": "post"}))
+    apply(changes_of(deployed), deployed.cluster, 0)
+    [moved] = plain_clients.consume(deployed.bootstrap, f"{deployed.name}.post.outbox")
+    assert b"<kept/>" in moved.value()
