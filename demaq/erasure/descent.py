@@ -30,7 +30,7 @@ INSERT OR IGNORE INTO descendants SELECT id FROM reached;
 INSERT OR IGNORE INTO sources SELECT cause, queue FROM facts WHERE cause NOT IN ('', '{ERASURE}') AND id IN descendants;
 """
 _ORPHANS = """
-SELECT cause, id, parent, source, holds_key FROM facts AS orphan
+SELECT cause, id, parent, source, visited, holds_key FROM facts AS orphan
 WHERE cause IN (SELECT cause FROM sources) AND cause NOT IN descendants AND id NOT IN descendants
     AND parent NOT IN ('', cause) AND NOT EXISTS (SELECT 1 FROM facts WHERE id = orphan.parent)
     AND NOT EXISTS (SELECT 1 FROM links WHERE id = orphan.parent)
@@ -44,6 +44,7 @@ class _Orphan(NamedTuple):
     id: str
     parent: str
     source: str
+    visited: str
     holds_key: bool
 
 
@@ -60,6 +61,7 @@ class Descent:
         self._scratch = scratch
         self._application = application
         self._affected = cache(partial(affected_queues, application))
+        self._responses = {queue.response for queue in application.queues.values()}
         scratch.executescript(_TABLES)
 
     def follow(self) -> None:
@@ -68,19 +70,24 @@ class Descent:
         scratch.executescript(f"DELETE FROM undecided; {_FOLLOW}")
         changes = scratch.total_changes
         for cause, rows in groupby(scratch.execute(_ORPHANS), itemgetter(0)):
-            sources = scratch.execute("SELECT queue FROM sources WHERE cause = ?", (cause,))
-            affected = self._affected(frozenset(queue for (queue,) in sources))
-            if orphans := [orphan for row in rows if (orphan := _Orphan(*row[1:])).source in affected]:
+            sources = frozenset(row[0] for row in scratch.execute("SELECT queue FROM sources WHERE cause = ?", [cause]))
+            if orphans := [orphan for row in rows if self._may_descend(orphan := _Orphan(*row[1:]), sources)]:
                 self._place(cause, orphans)
         if scratch.total_changes != changes:
             scratch.executescript(_FOLLOW)
 
+    def _may_descend(self, orphan: _Orphan, sources: frozenset[str]) -> bool:
+        """Whether its way can have led through one of these queues. A timer and an answer hide the way before them."""
+        visited = orphan.visited.split()
+        is_whole_way = bool(visited) and visited[0] not in self._responses
+        return orphan.source in self._affected(sources) and not (is_whole_way and sources.isdisjoint(visited))
+
     def _place(self, cause: str, orphans: list[_Orphan]) -> None:
         """Links the parent of each orphan to its nearest known ancestor, in the table `links`."""
-        query = "SELECT id, queue, origin, has_other_key FROM facts WHERE cause = ? ORDER BY sent"
+        query = "SELECT id, queue, visited, has_other_key FROM facts WHERE cause = ? ORDER BY sent"
         relatives = self._scratch.execute(query, (cause,)).fetchall()
         wanted = {orphan.parent: orphan.source for orphan in orphans}
-        known = {cause: next((origin for _, _, origin, _ in relatives if origin), "")}
+        known = {cause: next((visited.partition(" ")[0] for _, _, visited, _ in relatives if visited), "")}
         known |= {id: queue for id, queue, _, _ in relatives} | wanted
         limit = _GUESSES + _GUESSES_FOR_EACH_MESSAGE * len(known)
         found = find_parents(self._application, known, wanted, self._leading_to(frozenset(wanted.values())), limit)

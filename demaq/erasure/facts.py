@@ -46,8 +46,8 @@ class Fact(NamedTuple):
     parent: str = ""
     source: str = ""
     cause: str = ""
-    origin: str = ""
-    """The queue of the cause, as far as the message remembers it."""
+    visited: str = ""
+    """The queues of its ancestors since the cause, the last timer or the last answer, separated by spaces."""
     sent: int = 0
     about: str = ""
     """The id of a message without which this one has no meaning, as an error has none without what has failed."""
@@ -196,7 +196,7 @@ class Inspector:
             lineage.parent,
             lineage.source,
             message.cause,
-            lineage.visited_queues[0] if lineage.visited_queues else "",
+            " ".join(lineage.visited_queues),
             message.sent,
             lineage.parent if is_error else shipped_for(message.body),
             is_error,

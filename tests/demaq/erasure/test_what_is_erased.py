@@ -289,6 +289,14 @@ def test_what_cannot_be_traced_in_a_batch_is_reported(opened):
     assert counts(erasure.removed)["booked", "history", "derived"] == 1
 
 
+def test_a_sibling_that_cannot_be_traced_stays_if_its_way_has_not_passed_the_slice(opened):
+    source = BATCHES.replace("1 to 1100", "1")
+    opened(source, f"<batch>{ANN}</batch>", queue="batches")
+    app = opened(source.replace("split", "renamed"))
+    app.erase("byCustomer", "key-ann", derived=True)
+    assert app.xml("booked") == ["<line>batch</line>"]
+
+
 def test_a_dynamic_queue_that_is_named_after_the_key_goes_when_it_is_empty(opened):
     source = f"""{BASE}
     create class basket mode persistent;

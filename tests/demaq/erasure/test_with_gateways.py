@@ -69,6 +69,26 @@ def test_a_gateway_stops_retrying_an_erased_message(tmp_path):
         assert erase_during_an_outage(running.app, partner)["post", "outbox", "derived"] == 2
 
 
+def test_a_repeated_request_gets_neither_its_reply_nor_a_second_turn(tmp_path):
+    (tmp_path / "app.dq").write_text("""
+        create queue orders kind incoming mode persistent response replies interface "http";
+        create queue replies kind outgoing mode transient;
+        create slicing byCustomer queue orders value /order/@customer;
+        create rule confirm for orders enqueue message <ok>{string(/order)}</ok> into replies;
+    """)
+    with embedded(tmp_path / "app.dq", tmp_path / "data") as running:
+
+        def statuses():
+            orders = {name: f'<order customer="key-{name}">note-{name}</order>' for name in ("ann", "bob")}
+            return [running.post("/queues/orders", orders[n], XML | {"Idempotency-Key": n}).status for n in orders]
+
+        assert statuses() == [200, 200]
+        erasure = running.app.erase("byCustomer", "key-ann")
+        assert counts(erasure.removed)["replies", "reply", "derived"] == 1
+        assert counts(erasure.left) == {("replies", "sent", "reply"): None}
+        assert statuses() == [410, 200] and len(running.settled("orders")) == 1
+
+
 def test_on_kafka_no_topic_keeps_a_record_of_the_customer(deploy, monkeypatch):
     with Partner(lambda _: (503, b"")) as partner:
         deployed = deploy(SHOP, variables={"partner": partner.url}, hosts=2, rewrites="ship:compare")
