@@ -3,7 +3,7 @@ import org.apache.kafka.common.errors.PolicyViolationException;
 import org.apache.kafka.server.policy.AlterConfigPolicy;
 import org.apache.kafka.server.policy.CreateTopicPolicy;
 
-/** Restricts topics as a managed service does: records of at most 8 MiB, and no say in segments. */
+/** Restricts topics as a managed service does: records of at most 8 MiB, no say in segments, no eager compaction. */
 public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
     public void validate(CreateTopicPolicy.RequestMetadata request) {
         check(request.topic(), request.configs());
@@ -18,6 +18,10 @@ public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
             return;
         }
         settings.forEach((name, value) -> {
+            boolean isTime = name.equals("max.compaction.lag.ms") || name.equals("delete.retention.ms");
+            if (isTime && Long.parseLong(value) < 6 * 3_600_000) {
+                throw new PolicyViolationException("at least six hours");
+            }
             if (name.startsWith("segment.") || name.equals("max.message.bytes") && Long.parseLong(value) > 8 << 20) {
                 throw new PolicyViolationException("not on this plan");
             }

@@ -149,6 +149,7 @@ def test_a_managed_service_lowers_the_limits_and_nothing_stalls(managed_service,
         shown = run("planner", "apply", deployed.plan_folder, "--bootstrap", managed_service).stdout
         assert "caps records at 8,388,608 bytes (max.message.bytes), so a message has at most 5,242,880" in shown
         assert "forbids segment.ms" in shown and "forbids segment.bytes" in shown
+        assert "leaves the brokers within 35 days, and not within the 14 days of qs:erase-within" in shown
         worker = deployed.start_worker()
         largest = b"<big>%b</big>" % (b"x" * (5 * MEBIBYTE - 11))
         with pytest.raises(demaq.InvalidMessage, match="the limit is 5,242,880"):
@@ -157,7 +158,12 @@ def test_a_managed_service_lowers_the_limits_and_nothing_stalls(managed_service,
         deployed.produce("in", [b"\xff" * 5 * MEBIBYTE, b"<m/>"])
         deployed.app.drain()
         worker.stop()
-        migrate(deployed, with_queue("more") + doubling)
+        topics = migrate(deployed, 'declare option qs:erase-within "PT1H";' + with_queue("more") + doubling)
+        for topic in (topics.history("more"), topics.history("in"), topics.deployment):
+            found = overrides(deployed, topic)
+            assert found["max.compaction.lag.ms"] == found["delete.retention.ms"] == "21600000"
+        assert find_deployment(deployed.cluster, deployed.name).tombstones.seconds == 21_600
+        assert "within 29 days, and not within the 60 minutes" in changes_of(deployed).notes[-1]
         doubled, malformed = (error.xml for error in deployed.app.messages("errors"))
         assert "DQMS0002" in doubled and largest.decode() in doubled and 'encoding="base64"' in malformed
         assert deployed.outputs("out") == [b"<n>1</n>", b"<n>2</n>"]
