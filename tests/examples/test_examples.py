@@ -28,7 +28,7 @@ def test_an_example_has_a_scenario_and_no_warning(app):
     scenarios = [scenario for scenario in SCENARIOS.values() if scenario.app_file.resolve() == app]
     assert scenarios
     assignments = [f"--set={name}={value}" for name, value in scenarios[0].variables.items()]
-    result = CliRunner().invoke(demaq_command(), ["check", str(app), *assignments], catch_exceptions=False)
+    result = CliRunner().invoke(demaq_command(), ["check", "--strict", str(app), *assignments], catch_exceptions=False)
     assert (result.exit_code, result.stderr) == (0, "")
 
 

@@ -10,7 +10,7 @@ from tests.docs.reader import Reader
 from tests.support.requirements import ROOT, require_program
 
 
-@pytest.mark.parametrize("example", ["auction", "invoice-matching"])
+@pytest.mark.parametrize("example", ["auction", "e-invoicing", "invoice-matching"])
 def test_a_readme_works_as_written(example, tmp_path):
     require_program("curl")
     folder = shutil.copytree(ROOT / "examples" / example, tmp_path / example, ignore=shutil.ignore_patterns(".demaq"))
