@@ -93,7 +93,8 @@ def single_atomic(scope: Scope, node: ast.Expr, role: str) -> Value:
 
 def _atomized_one(w: Writer, result: Result, role: str) -> Value:
     """Elements that are at hand are counted first, which spares the list of their texts."""
-    if isinstance(result, Value) and result.kinds == (FormKind.ITEM,) and result.type.within(types.UNTYPED_NODES):
+    values = [result] if isinstance(result, Value) else [exit.value for exit in result.exits]
+    if result.type.within(types.UNTYPED_NODES) and all(value.kinds == (FormKind.ITEM,) for value in values):
         result = at_most_one(w, result, role)
     return at_most_one(w, atomized(w, result), role)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dqlang import ast, functions
 from dqlang.compiler.paths.steps import Selector
 from dqlang.compiler.values import types
-from dqlang.schematron.compiling.nodes import DOCUMENT, PARENT, Definition, Lifetime, Membership, Shared, call
+from dqlang.schematron.compiling.nodes import DOCUMENT, PARENT, Lifetime, NodeMembership, Shared, SharedDefinition, call
 from dqlang.schematron.model import MatchPattern, PathPattern, SelectionPattern
 from dqlang.semantics.results import is_positional, uses_position
 from dqlang.xdm.axes import ANY_NODE, NodeTest
@@ -33,8 +33,8 @@ class ContextTests(NamedTuple):
 
 def context_tests(pattern: MatchPattern, *, optimize: bool) -> ContextTests:
     if isinstance(pattern, SelectionPattern):
-        selected = Shared(Definition(ast.SimpleMap(DOCUMENT, pattern.nodes), Lifetime.DOCUMENT))
-        return ContextTests(NODE_CLASSES, remainder=Membership(ast.ContextItem(), selected, by_identity=True))
+        selected = Shared(SharedDefinition(ast.SimpleMap(DOCUMENT, pattern.nodes), Lifetime.DOCUMENT))
+        return ContextTests(NODE_CLASSES, remainder=NodeMembership(ast.ContextItem(), selected))
     if not pattern.steps:
         return ContextTests(types.DOCUMENT.classes)
     last = pattern.steps[-1].step

@@ -4,25 +4,37 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from dqlang import ast
-from dqlang.compiler.core.conversions import atomized, exists
+from dqlang.compiler.core.conversions import atomized, condition, exists
 from dqlang.compiler.core.scope import FocusValues, Scope, compiles
 from dqlang.compiler.core.unit import Unit
-from dqlang.compiler.python.code import EV, Code, Identifier, called, py
+from dqlang.compiler.python.code import EV, NONE, Code, Identifier, called, py
 from dqlang.compiler.python.statements import Assign, If, Return
 from dqlang.compiler.values import types
-from dqlang.compiler.values.flows import Result, append, collected, each, iterating, provided
+from dqlang.compiler.values.flows import Result, append, check_time, collected, each, iterating, provided, retyped
 from dqlang.compiler.values.forms import TEXT, Value, as_sequence, computed, sequence, spelled
 from dqlang.compiler.values.types import Type
 from dqlang.errors import Diagnostics
-from dqlang.schematron.compiling.nodes import KeyedNodes, Lifetime, Membership, PathCount, Shared, SharedNodes
-from dqlang.schematron.model import CURRENT
-from dqlang.schematron.running.shared_nodes import by_key, gathered, with_key
+from dqlang.schematron.compiling.nodes import (
+    KeyedNodes,
+    Lifetime,
+    Membership,
+    NodeMembership,
+    PathCount,
+    Shared,
+    SharedNodes,
+    SharedValues,
+    call,
+)
+from dqlang.schematron.model import CURRENT, GENERATED
+from dqlang.schematron.running.shared_nodes import KeyIndex, gathered
 from dqlang.semantics.model import SemanticModel
 from dqlang.xdm.atomic import STRING_CLASSES, Untyped
 from dqlang.xdm.collations import CODEPOINT
 
 _TEXTS = STRING_CLASSES | {Untyped}
-_LEFT, _RIGHT = (ast.Name(CURRENT.uri, local, None) for local in ("left", "right"))
+_ITEMS = ast.Name(GENERATED, "items", None)
+_NO_KEY = (ast.Catch((ast.NameTest(None, None),), call("false")),)
+"""A probe that fails leaves the search to the predicate, which may never come to evaluate it."""
 _Body = Callable[[Scope, ast.Expr], Value]
 """Writes the code for a definition's body, in one of the representations that consumers want."""
 
@@ -80,14 +92,30 @@ def _lazily_failing(scope: Scope, body: ast.Expr) -> Value:
 @compiles(KeyedNodes)
 def _keyed_nodes(scope: Scope, node: KeyedNodes) -> Result:
     w = scope.w
-    nodes = _kept(scope, node.nodes, _lazily_failing)
-    candidates = w.variable(nodes.code)
+    found = w.variable(NONE)
     if _is_exact(scope):
         index = _kept(scope, node.keys, _by_key).code
         with w.block(If(index)):
-            probes = sequence(w, _atoms(scope, node.probe))
-            w.add(Assign(candidates, w.call(with_key, index, probes, candidates)))
-    return iterating(w, candidates, nodes.type)
+            is_safe = isinstance(node.probe, ast.Literal)
+            probes = sequence(
+                w, scope.value(node.probe if is_safe else ast.TryCatch(call("data", node.probe), _NO_KEY))
+            )
+            w.add(Assign(found, py("{}.nodes_with({})", index, probes)))
+    candidates = w.variable(found)
+    with w.block(If(py("{} is None", found))):
+        nodes = _kept(scope, node.nodes, _lazily_failing)
+        w.add(Assign(candidates, nodes.code))
+    result = iterating(w, candidates, nodes.type)
+    if node.test is None:
+        return result
+    loop = each(w, result)
+    with w.inside(loop.hole):
+        holds = w.variable(py("{} is not None", found))
+        with w.block(If(py("not {}", holds))):
+            check_time(w)
+            w.add(Assign(holds, condition(scope.focused(FocusValues(loop.item)), node.test)))
+        kept = provided(w, holds, loop.item)
+    return retyped(loop.giving(w, kept), nodes.type)
 
 
 def _by_key(scope: Scope, body: ast.Expr) -> Value:
@@ -98,20 +126,32 @@ def _by_key(scope: Scope, body: ast.Expr) -> Value:
         with w.inside(loop.hole):
             keys = sequence(w, _atoms(scope.focused(FocusValues(loop.item)), body.right))
             append(w, fill.parameters[0], py("({}, {})", loop.item.code, keys))
-    return computed(w, w.call(by_key, w.call(gathered, fill.name, EV, *fill.captured)), types.one(dict).or_empty)
+    return computed(
+        w, w.call(KeyIndex.of, w.call(gathered, fill.name, EV, *fill.captured)), types.one(KeyIndex).or_empty
+    )
+
+
+@compiles(SharedValues)
+def _shared_values(scope: Scope, node: SharedValues) -> Value:
+    return _kept(scope, node, _atoms)
+
+
+@compiles(NodeMembership)
+def _node_membership(scope: Scope, node: NodeMembership) -> Value:
+    nodes = _kept(scope, node.nodes, _node_set)
+    return computed(scope.w, py("{} in {}", scope.value(node.item).code, nodes.code), types.BOOLEAN)
 
 
 @compiles(Membership)
 def _membership(scope: Scope, node: Membership) -> Result:
-    w = scope.w
-    if node.by_identity:
-        nodes = _kept(scope, node.collection, _node_set)
-        return computed(w, py("{} in {}", scope.value(node.item).code, nodes.code), types.BOOLEAN)
+    w, values = scope.w, _function(scope, node.values, _atoms).type
+    if not (values.many and values.within(_TEXTS) and _is_exact(scope)):
+        sides = (node.values, node.item) if node.are_values_left else (node.item, node.values)
+        return scope.result(ast.Comparison("=", *sides))
     items = atomized(w, scope.result(node.item))
-    if items.type.within(_TEXTS) and _function(scope, node.collection, _atoms).type.within(_TEXTS) and _is_exact(scope):
-        return _among_texts(scope, items, node.collection)
-    inner = scope.binding(_LEFT, collected(w, items)).binding(_RIGHT, _kept(scope, node.collection, _atoms))
-    return inner.result(ast.Comparison("=", ast.VariableRef(_LEFT), ast.VariableRef(_RIGHT)))
+    if items.type.within(_TEXTS):
+        return _among_texts(scope, items, node.values)
+    return scope.binding(_ITEMS, collected(w, items)).result(ast.Comparison("=", ast.VariableRef(_ITEMS), node.values))
 
 
 def _among_texts(scope: Scope, items: Result, collection: Shared) -> Value:

@@ -20,7 +20,7 @@ class Lifetime(enum.Enum):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Definition:
+class SharedDefinition:
     """A definition is an expression that becomes a function of its own. Traversals of the tree do not enter it."""
 
     body: ast.Expr
@@ -32,7 +32,7 @@ class Definition:
 class Shared(ast.Expr):
     """A shared expression is evaluated when it is first needed, and at most once in its lifetime."""
 
-    definition: Definition
+    definition: SharedDefinition
     argument: ast.Expr | None = None
     """With `Lifetime.NODE`, the node that the definition has as its context item and as `current()`."""
     owner: ast.Expr | None = None
@@ -45,22 +45,37 @@ class SharedNodes(Shared):
 
 
 @ast.node
+class SharedValues(Shared):
+    """Shared values are atomized."""
+
+
+@ast.node
 class Membership(ast.Expr):
-    """A membership test is `item = collection`, or for nodes `exists(item intersect collection)`, by way of a set."""
+    """A membership test is `item = values`. For texts, it is a look-up in a set."""
 
     item: ast.Expr
-    collection: Shared
-    by_identity: bool = False
+    values: SharedValues
+    are_values_left: bool
+
+
+@ast.node
+class NodeMembership(ast.Expr):
+    """A node membership test says whether one node is among shared nodes."""
+
+    item: ast.Expr
+    nodes: Shared
 
 
 @ast.node
 class KeyedNodes(ast.Expr):
     """Keyed nodes are some shared nodes, less those whose keys an index shows to differ from a probe."""
 
-    nodes: SharedNodes
+    nodes: Shared
     keys: Shared
     """Its definition is `nodes ! key`."""
     probe: ast.Expr
+    test: ast.Expr | None
+    """The predicate `key = probe`, if it is to decide wherever the index cannot."""
 
 
 @ast.node

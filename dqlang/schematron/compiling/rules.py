@@ -17,10 +17,10 @@ from dqlang.schematron.compiling.contexts import ContextTests, context_tests
 from dqlang.schematron.compiling.emitting import RuleSetUnit, on_node
 from dqlang.schematron.compiling.guards import Guard, guard_of
 from dqlang.schematron.compiling.nodes import DOCUMENT
-from dqlang.schematron.compiling.sharing import Lets, Rewriter
+from dqlang.schematron.compiling.sharing import Lets, Rewriter, RuleVariable
 from dqlang.schematron.compiling.shortcuts import as_test
 from dqlang.schematron.model import Assertion, ContextRule, SchematronSchema, ValidationPhase
-from dqlang.schematron.running.dispatch import Candidate, Dispatcher, GuardedRule
+from dqlang.schematron.running.dispatch import Candidate, GuardedRule, RuleDispatcher
 from dqlang.schematron.running.rule_set import CompiledPhase, CompiledRuleSet
 from dqlang.schematron.running.validation import CompiledAssertion
 from dqlang.semantics.effects import EffectAnalysis
@@ -109,7 +109,9 @@ class _GroupCompiler:
             key: [each for rule in rules for each in rule.candidates(function_named)] for key, rules in written.items()
         }
         return {
-            id(phase): CompiledPhase(Dispatcher([loaded[id(each)] for each in phase.patterns]), _prefixes(phase.prolog))
+            id(phase): CompiledPhase(
+                RuleDispatcher([loaded[id(each)] for each in phase.patterns]), _prefixes(phase.prolog)
+            )
             for phase in self._group.phases
         }
 
@@ -136,7 +138,7 @@ class _GroupCompiler:
         return function.name
 
     def _variables(self, rule: ContextRule) -> Lets:
-        lets: dict[VariableKey, ast.Expr] = {}
+        lets: dict[VariableKey, RuleVariable] = {}
         for let in rule.variables:
             value = let.value
             if let.variable.type:

@@ -1,34 +1,47 @@
 """Finds the expressions that give the same value for many nodes, or in many assertions, and has them computed once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 from dqlang import ast
 from dqlang.compiler.paths.paths import segments_of
-from dqlang.schematron.compiling import shortcuts
-from dqlang.schematron.compiling.joins import narrowed
+from dqlang.schematron.compiling import joins, shortcuts
 from dqlang.schematron.compiling.nodes import (
     DOCUMENT,
     PARENT,
-    Definition,
     KeyedNodes,
     Lifetime,
     Membership,
+    NodeMembership,
     Shared,
+    SharedDefinition,
     SharedNodes,
+    SharedValues,
+    call,
 )
-from dqlang.schematron.compiling.places import Place, descended
+from dqlang.schematron.compiling.places import RulePlace, descended
 from dqlang.schematron.compiling.reach import CONSTANT, WHOLE_DOCUMENT, ReachAnalysis
 from dqlang.schematron.model import CURRENT
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.results import AtomicResults, is_positional
 from dqlang.semantics.scopes import VariableKey
 
-Lets = Mapping[VariableKey, ast.Expr]
-"""The variables of a rule, each as the expression that takes its place."""
+_MAX_INLINED_NODES = 50
 _TRIVIAL = ("not", "boolean", "true", "false")
 _LOOPS = (ast.FunctionCall, ast.Quantified, ast.Flwor, ast.Comparison, ast.SimpleMap, ast.Path, ast.Filter)
+
+
+class RuleVariable(NamedTuple):
+    """A rule variable has the expressions that take the place of a reference to it."""
+
+    anywhere: ast.Expr
+    on_rule_node: ast.Expr
+    """For a reference whose context item is the rule's node."""
+
+
+Lets = Mapping[VariableKey, RuleVariable]
 
 
 class Rewriter:
@@ -40,42 +53,51 @@ class Rewriter:
         self._optimize = optimize
         self._reach = ReachAnalysis(effects)
         self._atomic = AtomicResults(effects)
-        self._definitions: dict[object, Definition] = {}
+        self._top = RulePlace.of_rules(effects.symbols.variables)
+        self._definitions: dict[object, SharedDefinition] = {}
 
     def expression(self, node: ast.Expr, lets: Lets) -> ast.Expr:
         resolved = self._resolved(node, lets)
-        return _expression(self._optimized(resolved, Place())) if self._optimize else resolved
+        return _expression(self._optimized(resolved, self._top)) if self._optimize else resolved
 
-    def variable(self, value: ast.Expr, lets: Lets) -> ast.Expr:
-        """Returns the expression for the references to a rule's variable, which evaluates it on first use."""
+    def variable(self, value: ast.Expr, lets: Lets) -> RuleVariable:
+        """A short path that starts above the rule's node is inlined, so that what is computed of it can be shared."""
         node = self._resolved(value, lets)
+        level = self._level(node, self._top) if self._optimize else 0
+        is_path = shortcuts.is_node_path(node) and self._top.gives_document_nodes(node)
+        is_inlined = 0 < level < WHOLE_DOCUMENT and is_path and len(list(ast.walk(node))) <= _MAX_INLINED_NODES
+        lazy = self._on_first_use(node, level)
+        return RuleVariable(lazy, node if is_inlined else lazy)
+
+    def _on_first_use(self, node: ast.Expr, level: int) -> ast.Expr:
         if isinstance(node, ast.Literal | Shared):
             return node
-        if self._optimize and (level := self._level(node, Place())) >= WHOLE_DOCUMENT:
-            return self._shared(Shared, node, level, Place())
-        body = _expression(self._optimized(node, Place())) if self._optimize else node
+        if level >= WHOLE_DOCUMENT:
+            return self._shared(Shared, node, level, self._top)
+        body = _expression(self._optimized(node, self._top)) if self._optimize else node
         current = ast.VariableRef(CURRENT)
-        return Shared(Definition(body, Lifetime.NODE, Place().gives_document_nodes(node)), current, current)
+        return Shared(SharedDefinition(body, Lifetime.NODE, self._top.gives_document_nodes(node)), current, current)
 
     def _resolved(self, root: ast.Expr, lets: Lets) -> ast.Expr:
-        def visit(node: ast.Node, place: Place) -> ast.Node:
+        def visit(node: ast.Node, place: RulePlace) -> ast.Node:
             if isinstance(node, ast.VariableRef) and node.name.expanded not in place.variables:
-                return lets.get(node.name.expanded, node)
+                let = lets.get(node.name.expanded)
+                return node if let is None else let.on_rule_node if place.is_on_rule_node else let.anywhere
             if not self._optimize:
                 return descended(node, place, visit)
             if isinstance(node, ast.Root) and place.is_in_document:
                 return DOCUMENT
-            return shortcuts.simplified(descended(node, place, visit), place)
+            return shortcuts.simplified(descended(node, place, visit))
 
-        return _expression(visit(root, Place()))
+        return _expression(visit(root, self._top))
 
-    def _level(self, node: ast.Node, place: Place) -> int:
+    def _level(self, node: ast.Node, place: RulePlace) -> int:
         """The level at which the value of an expression can be kept, or 0."""
         reach = self._reach.of(node)
         can_be_kept = reach.is_repeatable and reach.variables.isdisjoint(place.variables)
         return reach.level if can_be_kept and (place.is_in_document or reach.level >= WHOLE_DOCUMENT) else 0
 
-    def _optimized(self, node: ast.Node, place: Place) -> ast.Node:
+    def _optimized(self, node: ast.Node, place: RulePlace) -> ast.Node:
         if isinstance(node, Shared):
             return node
         if isinstance(node, _LOOPS) and (level := self._level(node, place)):
@@ -85,13 +107,17 @@ class Rewriter:
                 return self._shared(SharedNodes, node, level, place)
         return self._inside(node, place)
 
-    def _inside(self, node: ast.Node, place: Place) -> ast.Node:
+    def _inside(self, node: ast.Node, place: RulePlace) -> ast.Node:
         """Optimizes an expression that is not shared as a whole."""
         if place.is_in_document and (count := shortcuts.counted(node)):
             return count
         match node:
             case ast.Comparison("=", left, right) if membership := self._membership(left, right, place):
                 return membership
+            case ast.Comparison("=") if search := joins.as_sideways_search(node):
+                return self._operands(search, place)
+            case ast.Step(_, _, (_, *_)) if search := self._sideways(node, place):
+                return search
             case ast.Comparison() if (search := shortcuts.streamed(node)) is not node:
                 return self._operands(search, place)
             case ast.FunctionCall(_, (ast.SetOperation("intersect", ast.ContextItem() as item, nodes),)) if (
@@ -99,64 +125,84 @@ class Rewriter:
                 and place.gives_document_nodes(ast.children(node)[1])
                 and (level := self._level(nodes, place))
             ):
-                return Membership(item, self._shared(Shared, nodes, level, place), by_identity=True)
+                return NodeMembership(item, self._shared(Shared, nodes, level, place))
             case ast.Path(left, ast.Step() as step) if filtered := self._filtered_later(left, step, place):
                 return filtered
             case ast.Filter(base, predicate) if self._level(base, place) and not is_positional(predicate):
                 return self._filtered(base, [predicate], place) or self._operands(node, place)
         return self._operands(node, place)
 
-    def _operands(self, node: ast.Node, place: Place) -> ast.Node:
+    def _operands(self, node: ast.Node, place: RulePlace) -> ast.Node:
         """The operand of a shared function call, such as the path in `count(//a)`, is not shared once more."""
         is_shared_call = isinstance(node, ast.FunctionCall) and node.arity == 1 and self._level(node, place)
         is_once = is_shared_call and shortcuts.is_node_path(ast.children(node)[1])
         return descended(node, place, self._inside if is_once else self._optimized)
 
-    def _membership(self, left: ast.Expr, right: ast.Expr, place: Place) -> Membership | None:
+    def _membership(self, left: ast.Expr, right: ast.Expr, place: RulePlace) -> Membership | None:
         """Looks the side that varies up in the side that does not."""
         item, collection = sorted((left, right), key=lambda side: self._level(side, place))
         level = self._level(collection, place)
         if level == self._level(item, place) or not _may_be_long(collection):
             return None
         shared = collection if isinstance(collection, Shared) else self._shared(Shared, collection, level, place)
-        return Membership(_expression(self._optimized(item, place)), shared)
+        values = SharedValues(shared.definition, shared.argument, shared.owner)
+        return Membership(_expression(self._optimized(item, place)), values, collection is left)
 
-    def _filtered_later(self, left: ast.Expr, step: ast.Step, place: Place) -> ast.Expr | None:
+    def _filtered_later(self, left: ast.Expr, step: ast.Step, place: RulePlace) -> ast.Expr | None:
         """Splits `//a[p][q]` into `(//a[p])[q]`, where `q` is the first predicate that needs a local variable.
 
         Without one, `q` is the first that compares a key, since other assertions tend to ask for other values of it.
         """
         is_fixed = [self._reach.of(each).variables.isdisjoint(place.variables) for each in step.predicates]
         if all(is_fixed):
-            is_fixed = [not _is_selection_by_code(each) for each in step.predicates]
+            is_fixed = [not joins.is_selection_by_code(each) for each in step.predicates]
         if all(is_fixed):
             return None
         fixed, later = step.predicates[: is_fixed.index(False)], step.predicates[is_fixed.index(False) :]
         base = ast.Path(left, replace(step, predicates=fixed))
         if any(map(is_positional, later)) or not self._level(base, place):
             return None
-        return self._filtered(base, list(later), place)
+        return self._filtered(base, later, place)
 
-    def _filtered(self, base: ast.Expr, predicates: list[ast.Expr], place: Place) -> ast.Expr | None:
+    def _filtered(self, base: ast.Expr, predicates: Sequence[ast.Expr], place: RulePlace) -> ast.Expr | None:
         """Filters shared nodes. If the first predicate compares a key with a value from outside, an index helps."""
         if not place.gives_document_nodes(base):
             return None
-        inner = place.focused_on(base)
-        nodes: ast.Expr = self._shared(SharedNodes, base, self._level(base, place), place)
-        if join := narrowed(predicates[0], self._reach, place):
-            key, probe = (_expression(self._optimized(side, inner)) for side in join)
-            assert isinstance(nodes, SharedNodes)
-            keyed = replace(nodes.definition, body=ast.SimpleMap(nodes.definition.body, key))
-            keyed = self._definitions.setdefault((nodes.definition, _identity(join[0])), keyed)
-            nodes = KeyedNodes(nodes, Shared(keyed, nodes.argument, nodes.owner), probe)
-        return reduce(ast.Filter, (_expression(self._optimized(each, inner)) for each in predicates), nodes)
+        tests = self._predicates(predicates, place)
+        if join := joins.join_in(predicates[0], self._reach, place):
+            nodes: ast.Expr = self._keyed(base, join, tests.pop(0) if join.is_whole else None, place)
+        else:
+            nodes = self._shared(SharedNodes, base, self._level(base, place), place)
+        return reduce(ast.Filter, tests, nodes)
 
-    def _shared(self, kind: type[Shared], node: ast.Expr, level: int, place: Place) -> Shared:
+    def _sideways(self, step: ast.Step, place: RulePlace) -> ast.Expr | None:
+        """Looks the nodes of `preceding::a[key = probe]` and the like up by their key, and then tests their order."""
+        parts = joins.SidewaysStep.of(step) if place.is_in_document else None
+        if not parts or any(map(is_positional, step.predicates)):
+            return None
+        if not (join := joins.join_in(step.predicates[0], self._reach, place)) or isinstance(join.probe, ast.Literal):
+            return None
+        tests = [parts.is_on_axis, *self._predicates(step.predicates, place)]
+        nodes: ast.Expr = self._keyed(parts.nodes, join, None, place)
+        return parts.from_here(reduce(ast.Filter, tests, nodes))
+
+    def _predicates(self, predicates: Sequence[ast.Expr], place: RulePlace) -> list[ast.Expr]:
+        """None of them is positional, which `boolean` keeps evident."""
+        return [call("boolean", _expression(self._optimized(each, place.focused_on(DOCUMENT)))) for each in predicates]
+
+    def _keyed(self, base: ast.Expr, join: joins.Join, test: ast.Expr | None, place: RulePlace) -> KeyedNodes:
+        nodes = self._shared(SharedNodes, base, self._level(base, place), place)
+        key, probe = (_expression(self._optimized(side, place.focused_on(base))) for side in (join.key, join.probe))
+        keys = replace(nodes.definition, body=ast.SimpleMap(nodes.definition.body, key))
+        keys = self._definitions.setdefault((nodes.definition, _identity(join.key)), keys)
+        return KeyedNodes(nodes, Shared(keys, nodes.argument, nodes.owner), probe, test)
+
+    def _shared(self, kind: type[Shared], node: ast.Expr, level: int, place: RulePlace) -> Shared:
         key = _identity(node)
         if key not in self._definitions:
             lifetime = {CONSTANT: Lifetime.RULE_SET, WHOLE_DOCUMENT: Lifetime.DOCUMENT}.get(level, Lifetime.NODE)
-            body = _expression(self._inside(node, Place()))
-            self._definitions[key] = Definition(body, lifetime, place.gives_document_nodes(node))
+            body = _expression(self._inside(node, self._top))
+            self._definitions[key] = SharedDefinition(body, lifetime, place.gives_document_nodes(node))
         if level >= WHOLE_DOCUMENT:
             return kind(self._definitions[key])
         steps: list[ast.Expr] = [PARENT] * level
@@ -182,13 +228,6 @@ def _is_filtered(node: ast.Expr) -> bool:
     """Whether a path ends in a predicate, so that its result may be much smaller than the work for it."""
     last = segments_of(node)[-1]
     return isinstance(last, ast.Filter) or (isinstance(last, ast.Step) and bool(last.predicates))
-
-
-def _is_selection_by_code(predicate: ast.Expr) -> bool:
-    match predicate:
-        case ast.Comparison("=" | "eq", _, ast.Literal(str())):
-            return True
-    return False
 
 
 def _identity(node: ast.Expr) -> tuple[ast.Expr, tuple[type, ...]]:

@@ -6,13 +6,12 @@ from dqlang import ast
 from dqlang.compiler.paths.paths import segments_of
 from dqlang.compiler.paths.steps import Selector
 from dqlang.schematron.compiling.nodes import PathCount, Shared, call
-from dqlang.schematron.compiling.places import Place
-from dqlang.schematron.model import CURRENT
+from dqlang.schematron.model import GENERATED
 from dqlang.semantics.scopes import free_variables
 from dqlang.xdm.comparison import GENERAL_OPERATORS
 from dqlang.xdm.index import NameSteps
 
-_EACH = ast.Name(CURRENT.uri, "each", None)
+_EACH = ast.Name(GENERATED, "each", None)
 
 
 def is_node_path(node: ast.Node) -> bool:
@@ -28,7 +27,7 @@ def as_test(node: ast.Expr) -> ast.Expr:
     return call("exists", node) if is_node_path(node) else node
 
 
-def simplified(node: ast.Node, place: Place) -> ast.Node:
+def simplified(node: ast.Node) -> ast.Node:
     """Rewrites one node, and not its children."""
     match node:
         case ast.Logical(_, operands):

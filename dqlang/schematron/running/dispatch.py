@@ -63,7 +63,7 @@ _Choices = list[tuple[int, list[tuple[Test | None, Check]]]]
 """The place of each pattern that may have a rule for a node, with the candidates that are left, in their order."""
 
 
-class Dispatcher:
+class RuleDispatcher:
     """A dispatcher runs the patterns of one phase. It remembers the candidates for the names that it has met."""
 
     def __init__(self, patterns: Sequence[Sequence[Candidate]]) -> None:

@@ -8,7 +8,7 @@ from dqlang.errors import Diagnostic, XQueryError
 from dqlang.files.loaded import Finding
 from dqlang.runtime.failures import EXHAUSTION, placed
 from dqlang.schematron.model import ALL_PATTERNS, DEFAULT_PHASE
-from dqlang.schematron.running.dispatch import Dispatcher
+from dqlang.schematron.running.dispatch import RuleDispatcher
 from dqlang.schematron.running.locations import Locator
 from dqlang.schematron.running.validation import Validation
 from dqlang.xdm import markup, nodes, trees
@@ -18,7 +18,7 @@ from dqlang.xdm.nodes import Document, Element, Node
 class CompiledPhase(NamedTuple):
     """A compiled phase has its patterns, and the prefix for each namespace that locations may use."""
 
-    dispatcher: Dispatcher
+    dispatcher: RuleDispatcher
     prefixes: Mapping[str, str]
 
 

@@ -1,14 +1,16 @@
 """Keeps the result of a path for several consumers, and indexes it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.atomic import Atomic, Untyped
 from dqlang.xdm.items import Item
 
-_PLAIN_TEXTS = (str, Untyped)
-"""Values of these classes are equal just if Python says so."""
+_FAMILIES = frozenset[type]((str, Untyped)), frozenset[type]((int, Decimal))
+"""Values of one family are equal just if Python says so."""
 
 
 class _FailingItems:
@@ -33,21 +35,27 @@ def gathered(fill: Callable[..., None], ev: Evaluation, *arguments: object) -> I
     return items
 
 
-def by_key(entries: Iterable[tuple[Item, Sequence[Atomic]]]) -> dict[Atomic, list[Item]] | None:
-    """Indexes nodes by their keys. There is no index if a key is no plain text, or cannot be computed."""
-    if not isinstance(entries, list):
-        return None
-    index: dict[Atomic, list[Item]] = {}
-    for node, keys in entries:
-        if not all(type(key) in _PLAIN_TEXTS for key in keys):
+class KeyIndex:
+    """A key index finds nodes by their keys, which are all plain texts or all exact numbers."""
+
+    def __init__(self, nodes: Mapping[Atomic, Sequence[Item]], classes: frozenset[type]) -> None:
+        self._nodes = nodes
+        self._classes = classes
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[Item, Sequence[Atomic]]]) -> "KeyIndex | None":
+        """There is no index if there are no keys, or other ones, or if one cannot be computed."""
+        if not isinstance(entries, list):
             return None
-        for key in set(keys):
-            index.setdefault(key, []).append(node)
-    return index
+        nodes: defaultdict[Atomic, list[Item]] = defaultdict(list)
+        for node, keys in entries:
+            for key in keys if len(keys) < 2 else set(keys):
+                nodes[key].append(node)
+        found = {type(key) for _, keys in entries for key in keys}
+        return next((cls(nodes, family) for family in _FAMILIES if found and found <= family), None)
 
-
-def with_key(index: dict[Atomic, list[Item]], probes: Sequence[Atomic], nodes: Iterable[Item]) -> Iterable[Item]:
-    """The nodes that may have one of the probes as a key. Where the index cannot tell, these are all."""
-    if len(probes) == 1 and type(probes[0]) in _PLAIN_TEXTS:
-        return index.get(probes[0], ())
-    return nodes if probes else ()
+    def nodes_with(self, probes: Sequence[Atomic]) -> Sequence[Item] | None:
+        """The nodes that have one of the probes as a key. `None` says that only a comparison with each can tell."""
+        if len(probes) == 1 and type(probes[0]) in self._classes:
+            return self._nodes.get(probes[0], ())
+        return None if probes else ()
