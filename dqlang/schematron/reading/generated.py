@@ -106,9 +106,10 @@ class HelperFunctions:
 
     def converted(self, value: ast.Expr, variable: ast.Name, wanted: ast.SequenceType) -> ast.Expr:
         """The value of a variable with `as`. XSLT converts it as it does an argument, which XQuery's `let` does not."""
-        name, at = generated_name(f"variable-{len(self.declarations)}"), wanted.position
+        name = ast.Name(f"{GENERATED}:{len(self.declarations)}", f"the conversion of ${variable}")  # As errors show it.
+        at = wanted.position
         parameter, body = ast.Variable(variable, wanted, position=at), ast.VariableRef(variable, position=at)
-        self.declarations[name.local] = ast.FunctionDecl(name, (parameter,), wanted, body, position=at)
+        self.declarations[name.uri] = ast.FunctionDecl(name, (parameter,), wanted, body, position=at)
         return call(name, value, at=at)
 
     def _declare(self, local: str, at: Position | None) -> None:

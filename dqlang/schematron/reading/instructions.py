@@ -10,8 +10,9 @@ from dqlang.errors import Position, alternatives
 from dqlang.schematron.reading import xpath1
 from dqlang.schematron.reading.expressions import ExpressionTranslator, Variables, nested, with_current
 from dqlang.schematron.reading.generated import call, filled, sequence
-from dqlang.schematron.reading.lazy_variables import bound_late
-from dqlang.schematron.reading.sources import WHITE_SPACE, XSL, SourceElement
+from dqlang.schematron.reading.lazy_variables import LateBinder
+from dqlang.schematron.reading.size_limit import MAX_VARIABLES
+from dqlang.schematron.reading.sources import WHITE_SPACE, XSL, SourceElement, rule_set_error
 from dqlang.semantics.scopes import VariableKey
 
 _INSTRUCTIONS = ("variable", "sequence", "value-of", "copy-of", "text", "choose", "if", "for-each")
@@ -92,9 +93,14 @@ class InstructionTranslator:
                     check_attributes(part)
                 else:
                     parts.append(self._instruction(part, scope, wanted))
-        items: list[ast.Expr] = []
+        if len(own) > MAX_VARIABLES:
+            self._expressions.diagnostics.report(
+                rule_set_error(f"more than {MAX_VARIABLES} variables are declared here", at)
+            )
+            return sequence((), at)
+        items, binder = list[ast.Expr](), LateBinder()
         for last in reversed(parts):
-            items = [bound_late(last, sequence(items, at))] if isinstance(last, ast.LetClause) else [last, *items]
+            items = [binder.bound(last, sequence(items, at))] if isinstance(last, ast.LetClause) else [last, *items]
         return sequence(items, at)
 
     def text_of(self, value: ast.Expr, separator: ast.Expr | None = None) -> ast.Expr:

@@ -12,11 +12,12 @@ from dqlang.schematron.reading.sources import SourceElement
 
 _ENTRIES = "for $g:node in $g:root ! $nodes for $g:value in $g:node ! data($use) return [$g:value, $g:node]"
 _INDEX = """map:merge(
-  for $g:entry in $entries group by $g:value := $g:entry(1) return map:entry($g:value, $g:entry ! .(2)))"""
+  for $g:entry in $entries group by $g:value := $g:entry(1) return map:entry($g:value, ($g:entry ! .(2))/.))"""
 _LOOKUP = """
   let $g:root := root($g:top)
   let $g:index := $index
-  let $g:nodes := (for $g:value in data($values) return map:get($g:index, $g:value))/.
+  let $g:wanted := data($values)
+  let $g:nodes := if (count($g:wanted) = 1) then map:get($g:index, $g:wanted) else ($g:wanted ! map:get($g:index, .))/.
   return if ($g:top is $g:root) then $g:nodes else $g:nodes[ancestor-or-self::node() intersect $g:top]"""
 
 

@@ -8,6 +8,8 @@ MAX_TEXT = 20_000_000
 """The characters of all attributes and texts."""
 MAX_REFERENCE_DEPTH = 50
 """The files, or the abstract rules, in a chain in which each names the next."""
+MAX_VARIABLES = 300
+"""The `xsl:variable` children of one element. Each nests the expressions behind it."""
 
 
 class RuleSetTooLarge(Error):

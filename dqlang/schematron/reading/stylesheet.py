@@ -11,6 +11,7 @@ from dqlang.schematron.reading.instructions import InstructionTranslator, check_
 from dqlang.schematron.reading.keys import key_declarations
 from dqlang.schematron.reading.size_limit import check_chain
 from dqlang.schematron.reading.sources import XSL, SourceElement, SourceFiles
+from dqlang.schematron.reading.xpath import check_nesting
 from dqlang.semantics.prolog import prolog_of
 from dqlang.semantics.resolution import is_reserved
 from dqlang.semantics.scopes import VariableKey
@@ -148,4 +149,6 @@ class XsltDeclarations:
         body = InstructionTranslator(self._expressions).content(
             content[len(declared) :], scope, element.position, returns
         )
-        return ast.FunctionDecl(name, tuple(parameters), returns, body, position=element.position)
+        function = ast.FunctionDecl(name, tuple(parameters), returns, body, position=element.position)
+        check_nesting(function)
+        return function

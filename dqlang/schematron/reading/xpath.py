@@ -28,6 +28,14 @@ _STRING_OR_RETURN = re.compile(r"""("[^"]*"|'[^']*')|\r""")
 _EXCERPT = 30
 
 
+def check_nesting(tree: ast.Node) -> None:
+    """Holds a tree that is made of many expressions to the limit of one."""
+    try:
+        limit_depth(tree, MAX_NESTING)
+    except XQueryError as error:
+        raise rule_set_error(error.description, tree.position) from None
+
+
 class _XPathParser(ExpressionParser):
     """A parser for which `&` and a carriage return in a string are plain characters. All nodes get one position."""
 

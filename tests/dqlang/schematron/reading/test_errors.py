@@ -77,6 +77,12 @@ def in_function(body):
         ('<xsl:param name="p" required="yes"/>', "the required parameter $p"),
         ('<xsl:key name="k" match="a" use="." composite="yes"/>', "the attribute composite of xsl:key"),
         ('<xsl:decimal-format digit="0"/>', "one character has two roles"),
+        pytest.param(
+            in_function("".join(f'<xsl:variable name="v{n}"/>' for n in range(301))),
+            "more than 300 variables",
+            id="long",
+        ),
+        pytest.param(in_function('<xsl:if test="1">' * 600 + "</xsl:if>" * 600), "nested deeper than 1000", id="deep"),
         (in_function("") * 2, "xsl:function u:f is declared twice"),
         (in_function('<xsl:call-template name="t"/>'), "xsl:call-template is not supported here"),
         (in_function('<xsl:for-each select="1"><xsl:sort/></xsl:for-each>'), "xsl:sort is not supported here"),
