@@ -70,16 +70,16 @@ class Inspector:
         self._upstream = {name: queues for name, queues in reached.items() if queues}
         """The queues whose messages can lead to a message of the slicing, each with the queues where that can be."""
 
-    def facts(self, place: StoreKind, item: Item) -> Iterator[Fact]:
+    def facts(self, kind: StoreKind, item: Item) -> Iterator[Fact]:
         match item:
-            case Message() if place is StoreKind.HISTORY:
+            case Message() if kind is StoreKind.HISTORY:
                 declared = self._queues.get(item.queue)
                 is_copy = declared is not None and declared.original is not None
                 return self._message(item, "mirror" if item.is_mirror else "copy" if is_copy else "history")
-            case Message() if place is StoreKind.OUTBOX:
+            case Message() if kind is StoreKind.OUTBOX:
                 return self._undelivered(item)
             case Message():
-                return self._message(item, "reply" if place is StoreKind.REPLIES else "sent")
+                return self._message(item, "reply" if kind is StoreKind.REPLIES else "sent")
             case Timer():
                 return self._timer(item.message, "timer")
             case str():

@@ -39,10 +39,12 @@ CREATE VIEW to_destroy AS SELECT *, 'derived' AS reason FROM facts
     WHERE role = {Role.DYNAMIC_QUEUE} AND queue IN emptied AND queue NOT IN kept_queues AND queue NOT IN (
         SELECT queue FROM facts WHERE role IN ({Role.HELD}, {Role.NOTICE}) AND id NOT IN (SELECT id FROM erased));
 """
-_ROOTS = """
-INSERT OR IGNORE INTO roots SELECT id FROM facts
+_ROOTS = f"""
+INSERT OR IGNORE INTO roots SELECT id FROM facts AS found
 WHERE has_key AND (:until IS NULL OR sent <= :until OR cause IN (SELECT cause FROM sources))
+    AND (role != {Role.PACKED} OR NOT EXISTS (SELECT 1 FROM held WHERE id = found.id))
 """
+"""A package is text in a body, so it is not believed about a message that is stored itself."""
 _KEPT = f"INSERT OR IGNORE INTO kept SELECT id FROM facts WHERE queue IN kept_queues OR role = {Role.NOTICE}"
 _ERASED = """
 WITH RECURSIVE doomed (id, reason) AS (

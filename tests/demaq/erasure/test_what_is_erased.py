@@ -1,14 +1,18 @@
 """What an erasure removes, spares and reports, in a data folder."""
 
+import base64
 import json
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec import msgpack
 
 import demaq
 from demaq.operations.perform import perform
 from demaq.operations.protocol import RetryRequest
+from dqlang.ast import QS
+from dqlang.functions.packing import Packed
 from tests.demaq.erasure.stores import counts, rows_holding
 from tests.support.commands import run
 from tests.support.files import files_in
@@ -258,6 +262,15 @@ def test_the_package_of_anothers_error_loses_the_slice_and_its_key(opened):
     assert counts(app.erase("byCustomer", "key-ann").removed)["orders", "package", "in-slice"] == 1
     [error] = app.runtime.messages("errors")
     assert list(error.failed_step.package["byCustomer"]) == ["key-bob"] and not app.holds("-ann")
+
+
+def test_a_package_that_is_wrong_about_a_stored_message_does_not_erase_it(opened):
+    app = opened(BASE, BOB)
+    packed = Packed(app.messages("orders")[0].id, "orders", b"<a/>", {}, {"byCustomer": "key-ann"}, 0, 0)
+    content = base64.b64encode(msgpack.encode([packed])).decode()
+    app.send("orders", f'<qs:slice xmlns:qs="{QS}">{content}</qs:slice>')
+    app.erase("byCustomer", "key-ann")
+    assert app.xml("orders")[0] == BOB
 
 
 BATCHES = """
