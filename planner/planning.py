@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dqlang.errors import Error
+from dqlang.errors import Diagnostics, Error
 from dqlang.semantics.model import checked_model
 from planner.allocation import MAX_HOSTS, MAX_PARTITIONS_PER_HOST, Strategy
 from planner.allocation.estimate import estimate, estimate_home
@@ -18,6 +18,8 @@ from topology.model.application import Application
 from topology.model.checking import check, load_application
 from topology.model.graph import OUTSIDE
 from topology.model.home import HOME
+from topology.model.schedules import check_schedules
+from topology.model.sound_settings import compile_sound_settings
 from topology.plans.plan import make_plan, source_digest
 from topology.plans.profile import read_profiles
 from topology.plans.secrets import without_secrets
@@ -100,6 +102,10 @@ def _load(app_file: Path) -> Application:
     if remote := [queue.name for queue in application.queues.values() if queue.interface.is_remote]:
         raise Error(f"{app_file} is a host program, since another group holds {remote[0]}; plan the whole application")
     checked_model(application.effects)  # For its errors.
+    if application.schedules:
+        diagnostics = Diagnostics()
+        check_schedules(compile_sound_settings(application, {}, ()), diagnostics)
+        diagnostics.raise_errors()
     return application
 
 

@@ -181,3 +181,11 @@ def test_deleting_a_copy_cancels_the_timer_in_the_same_task(in_folder):
     app.send("invoices", *invoices(range(2)))
     app.send("payments", *payments([0]))
     assert fired(app) == invoices([1])
+
+
+def test_a_message_that_has_waited_through_an_outage_still_cancels(in_folder, monkeypatch):
+    app = in_folder(SOURCE)
+    app.send("invoices", *invoices(range(5)))
+    submit(app.runtime, "payments", payments(range(1, 5)))
+    monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 1)
+    assert fired(app) == invoices([0])

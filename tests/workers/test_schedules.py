@@ -22,7 +22,7 @@ from tests.support.requirements import ROOT
 from topology.migration.losses import WouldLoseMessages
 from topology.units import SECOND, wall_clock
 from workers.embedded.opening import open_embedded
-from workers.engine.components import schedules
+from workers.engine.components import agenda, timers
 from workers.metrics.tasks import backlog_gauges
 
 QUEUES = """
@@ -115,7 +115,7 @@ def test_a_clock_change_neither_drops_nor_repeats_a_tick(folder, cron, start, ex
 
 @pytest.mark.parametrize("hosts", [None, 3])
 def test_the_ticks_of_an_outage_come_in_order_and_in_portions(folder, monkeypatch, hosts):
-    monkeypatch.setattr(schedules, "_TICKS_AT_ONCE", 5)
+    monkeypatch.setattr(agenda, "_TICKS_AT_ONCE", 5)
     text = source("0 * * * *") + 'create schedule other cron "30 */12 * * *" into others;'
     assert folder.run("01T00:00", text, hosts=hosts) == []
     with folder.opened("01T23:59", text, hosts=hosts) as runtime:
@@ -125,9 +125,31 @@ def test_the_ticks_of_an_outage_come_in_order_and_in_portions(folder, monkeypatc
         assert days_and_times(runtime, "others") == ["01T00:30", "01T12:30"]
 
 
+@pytest.mark.parametrize(("ticks_at_once", "timer_bytes"), [(1000, 1_000_000), (2, 1_000_000), (1000, 0), (1, 0)])
+def test_the_timers_and_ticks_of_an_outage_come_in_the_order_of_their_times(
+    folder, monkeypatch, ticks_at_once, timer_bytes
+):
+    monkeypatch.setattr(agenda, "_TICKS_AT_ONCE", ticks_at_once)
+    monkeypatch.setattr(timers, "PUNCTUATION_BYTES", timer_bytes)
+    clauses = """into ticks; create queue later kind echo mode transient response ticks;
+        create queue plans kind incoming mode transient;
+        create rule wait for plans enqueue message . into later with at value xs:dateTime(/*/@due)"""
+    with folder.opened("01T00:00", source("0 * * * *", clauses)) as runtime:
+        bodies = (f'<timer due="2030-01-01T{time}:00Z"/>' for time in ("00:30", "02:00", "02:10", "02:20", "05:30"))
+        runtime.submit([runtime.context.validator.receive("plans", body.encode(), folder.now) for body in bodies])
+        runtime.drain()
+        folder.set("01T05:45")
+        runtime.drain()
+        found = (etree.fromstring(message.body) for message in runtime.messages("ticks"))
+        assert [f"{each.get('due')[11:16]} {each.tag}" for each in found] == [
+            *("00:30 timer", "01:00 tick", "02:00 timer", "02:00 tick", "02:10 timer", "02:20 timer"),
+            *("03:00 tick", "04:00 tick", "05:00 tick", "05:30 timer"),
+        ]
+
+
 @pytest.mark.parametrize("steps", range(4))
 def test_a_migration_at_any_step_keeps_the_position(folder, monkeypatch, steps):
-    monkeypatch.setattr(schedules, "_TICKS_AT_ONCE", 2)
+    monkeypatch.setattr(agenda, "_TICKS_AT_ONCE", 2)
     monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 1)
     text = source("0 12 * * *")
     keyed = text + "create slicing byDay queue ticks value /tick/@due;"

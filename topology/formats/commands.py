@@ -201,20 +201,17 @@ class Erase(TaskCommand, tag=40, frozen=True):
         return (len(self.ids) + len(self.state_keys) + len(self.closed)) * _OVERHEAD_BYTES
 
 
-class ScheduleCommand(TaskCommand, frozen=True):
-    """A command for the task that runs the schedules."""
-
-    time: int
-
-
-class DefineSchedules(ScheduleCommand, tag=56, frozen=True):
+class DefineSchedules(TaskCommand, tag=56, frozen=True):
     """Makes these the application's schedules from `time` on. `planner apply` sends it."""
 
+    time: int
     definitions: dict[str, ScheduleDefinition]
 
 
-class FireSchedules(ScheduleCommand, tag=57, frozen=True):
-    """Sends a portion of the ticks that are due by `time`."""
+class FireDue(TaskCommand, tag=57, frozen=True):
+    """Fires a portion of the timers and ticks that are due by that time. A task sends it to its own inbox."""
+
+    until: int
 
 
 class Dismiss(RetryMarkCommand, tag=35, frozen=True):
@@ -323,7 +320,7 @@ Command = (
     | Dismiss
     | Erase
     | DefineSchedules
-    | FireSchedules
+    | FireDue
     | ChangeRows
     | HistoryStep
     | FillRelation

@@ -48,8 +48,8 @@ class Progress(msgspec.Struct):
     """While that index is being built: the key of the first timer that it may lack."""
     schedules: dict[str, ScheduleState] = {}
     """In the task that runs the schedules."""
-    is_firing_schedules: bool = False
-    """A `FireSchedules` waits in the task's inbox."""
+    is_firing: bool = False
+    """A `FireDue` waits in the task's inbox."""
 
     @property
     def next_tick(self) -> int | None:

@@ -1,6 +1,6 @@
 """Evaluates and checks the settings of an application's schedules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 from dqlang import ast
@@ -18,6 +18,19 @@ _DEFAULT_ZONE = "UTC"
 def schedule_definitions(compiled: CompiledApplication) -> dict[str, ScheduleDefinition]:
     """Raises `XQueryError` for a bad setting, or for one whose variable has no value."""
     return {name: _definition(schedule, compiled) for name, schedule in compiled.application.schedules.items()}
+
+
+def overruled_schedules(compiled: CompiledApplication, applied: Mapping[str, ScheduleDefinition]) -> Iterator[str]:
+    """Describes each schedule to which a worker's plan or variables give other settings than the applied ones."""
+    for name, schedule in compiled.application.schedules.items():
+        try:
+            if _definition(schedule, compiled) == applied.get(name):
+                continue
+        except XQueryError as error:
+            if error.code == codes.UNSET_VARIABLE:
+                continue
+        state = f"runs as it was applied, with {applied[name]}" if name in applied else "has not been applied"
+        yield f"the schedule {name} {state}; a worker's plan and --set do not change that, but `planner apply` does"
 
 
 def check_schedules(compiled: CompiledApplication, diagnostics: Diagnostics) -> None:

@@ -20,7 +20,7 @@ from topology.formats.commands import (
     Enqueue,
     EnqueueOnce,
     Erase,
-    FireSchedules,
+    FireDue,
     ForgetRetries,
     ForgetRetriesEverywhere,
     InboxRecord,
@@ -36,6 +36,7 @@ from topology.formats.plan import Address
 from topology.formats.state import Progress, StateKind
 from topology.messages.validator import Checked
 from topology.units import MEBIBYTE, Clock
+from workers.engine.components.agenda import Agenda
 from workers.engine.components.base import Component
 from workers.engine.components.batches import BatchAssembler
 from workers.engine.components.deduplication import Deduplicator
@@ -112,7 +113,8 @@ class Task:
             dynamic_queues=self._dynamic_queues,
             deduplicator=self.deduplicator,
         )
-        self._scheduler = Scheduler(input_context or context, address, progress, forwarder)
+        self._scheduler = Scheduler(input_context or context, progress, forwarder)
+        self.agenda = Agenda(address, progress, timers, self._scheduler, forwarder)
         mirrors = MirrorPublisher(context, address, progress)
         self.home = Home(context, TableStore(store), state, forwarder) if address == context.plan.home else None
         self._steps = context.plan.home and StepCoordinator(
@@ -135,7 +137,6 @@ class Task:
             self.deduplicator,
             self.eraser,
             timers,
-            self._scheduler,
             IndexCleaner(FormerIndexes(store, stored, derived)),
             mirrors,
             forwarder,
@@ -158,7 +159,8 @@ class Task:
         """When `punctuate` next has work."""
         if self._steps:
             self._steps.note_readers()
-        return min((each.next_due for each in self._components if each.next_due is not None), default=None)
+        dues = (self.agenda.next_due, *(each.next_due for each in self._components))
+        return min((due for due in dues if due is not None), default=None)
 
     @property
     def is_busy(self) -> bool:
@@ -259,12 +261,13 @@ class Task:
                 break
         return False
 
-    def punctuate(self) -> None:
-        """Has each component do the work that is due."""
+    def punctuate(self, watermark: int | None = None) -> None:
+        """Has each component do the work that is due. No timer or tick fires that is due after the `watermark`."""
         now = self._clock()
         for component in self._components:
             if component.next_due is not None and component.next_due <= now:
                 component.punctuate(now)
+        self.agenda.punctuate(now if watermark is None else min(now, watermark))
 
     def fill(self) -> None:
         """Does one chunk of the fills. It runs no rule and fires no timer."""
@@ -356,8 +359,8 @@ class Task:
                 pass  # It stands in the place of an erased command.
             case DefineSchedules():
                 self._scheduler.define(command)
-            case FireSchedules():
-                self._scheduler.fire(command)
+            case FireDue(until):
+                self.agenda.fire(min(until, now))
             case TableCommand():
                 assert self._steps, "the application has relations"
                 self._steps.apply(command, now)

@@ -1,6 +1,7 @@
 """One task from its restore to its first error. It has no thread and no Kafka client of its own."""
 
 from time import perf_counter
+from typing import NamedTuple
 
 from dqlang.errors import InvalidMessage
 from topology.formats.messages import derived_id
@@ -19,6 +20,15 @@ from workers.kafka.inputs import TaskInputs
 from workers.kafka.partition_group import PartitionGroup, RecordSource
 from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
+
+_BACKLOG_WAIT = 0.005
+"""The end of a backlog may be a transaction's marker, whose arrival does not end a poll."""
+
+
+class _Backlog(NamedTuple):
+    time: int
+    ends: dict[Partition, int]
+    """Where the input topics ended at that time."""
 
 
 class ActiveTask:
@@ -45,6 +55,9 @@ class ActiveTask:
         self._inputs = TaskInputs(restored.task, worker.input_context, input_topics, metadata, offsets)
         self._inputs.resume(worker.deployment, worker.clock())
         self._partitions = PartitionGroup(offsets, source, (self._inbox, self._address.partition), self.positions())
+        self._offsets = offsets
+        self._backlog: _Backlog | None = None
+        """What a due timer or tick is waiting for. The `Agenda` itself waits for the inbox."""
 
     @property
     def progress(self) -> Progress:
@@ -61,12 +74,13 @@ class ActiveTask:
     def work(self, timeout: float) -> bool:
         """Waits up to `timeout` seconds for work, does one transaction's worth, and tells whether there was any."""
         task = self._changelogged.task
+        self._note_backlog(task)
         self._partitions.wait(self._time_to_spare(task, timeout))
         with self._worker.rule_lock:
             has_read = self._consume(task)
             if has_read and self._is_home:  # Fresh reads wait for its version to pass the markers too.
                 self._pass_markers()
-            task.punctuate()
+            task.punctuate(self._watermark(task))
         return has_read or task.has_effects or self._pass_markers() or self._changelogged.lacks_ends
 
     def commit(self) -> None:
@@ -76,9 +90,27 @@ class ActiveTask:
         for observe in self._worker.observers:
             observe(self._address, effects)
 
+    def _waits_for_inputs(self, task: Task) -> bool:
+        return bool(self._inputs.partitions) and task.agenda.waits_for_input
+
+    def _note_backlog(self, task: Task) -> None:
+        if not self._backlog and self._waits_for_inputs(task):
+            due, now = task.agenda.next_due, self._worker.clock()
+            if due is not None and due <= now:
+                self._backlog = _Backlog(now, self._offsets.stable_ends(self._inputs.partitions))
+
+    def _watermark(self, task: Task) -> int | None:
+        """A time before which the task has taken all records of its input topics, if its timers or ticks need one."""
+        if (backlog := self._backlog) and self._partitions.has_taken(backlog.ends):
+            self._backlog = None
+            return backlog.time
+        return 0 if self._waits_for_inputs(task) else None
+
     def _time_to_spare(self, task: Task, timeout: float) -> float:
         if task.is_busy:
             return 0
+        if self._backlog and not self._partitions.has_taken(self._backlog.ends):
+            return min(timeout, _BACKLOG_WAIT)
         due = task.next_due
         return timeout if due is None else max(0, min(timeout, (due - self._worker.clock()) / SECOND))
 

@@ -86,6 +86,13 @@ class PartitionGroup:
         """The offsets that the source has reached, provided that all records below them have been taken."""
         return None if self._ready or any(self._buffers.values()) else self._source.positions()
 
+    def has_taken(self, ends: Mapping[Partition, int]) -> bool:
+        """Whether all records below these offsets have been taken."""
+        reached = self._source.positions()
+        for buffer in filter(None, [*self._buffers.values(), self._ready]):  # `_ready` has a partition's first.
+            reached[buffer[0].topic, buffer[0].partition] = buffer[0].offset
+        return all(reached[partition] >= end for partition, end in ends.items())
+
     def _begin_round(self) -> None:
         self._fetched = self._source.positions()
         if len(self._inputs) == 1:  # With nothing to merge, what has been fetched will do, and saves a request.

@@ -19,6 +19,7 @@ from topology.formats.plan import Address
 from topology.kafka.connection import Cluster, ClusterError, Partition
 from topology.kafka.deployment import DeploymentWatch, require_deployment
 from topology.kafka.trimming import InputTrimmer
+from topology.model.schedules import overruled_schedules
 from topology.plans.folder import PlanFolder
 from topology.plans.secrets import require_secrets
 from workers.engine.context import TaskContext
@@ -66,6 +67,8 @@ class Worker:
         self.deployment = require_deployment(cluster, plan)
         require_same_fingerprint(self.deployment.fingerprint, folder.application, context.compiled)
         require_histories(context, group, self.deployment)
+        for problem in overruled_schedules(input_context.compiled, self.deployment.schedules):
+            _log.warning("%s", problem)
         context, input_context = (
             fit_to_deployment(each, cluster, self.deployment, variables) for each in (context, input_context)
         )

@@ -3,7 +3,7 @@
 import pytest
 
 from dqlang import syntax
-from dqlang.errors import Diagnostics
+from dqlang.errors import Diagnostics, XQueryError
 from dqlang.printer import print_module
 from planner.output.explanation import explanation
 from planner.output.picture import drawing
@@ -100,3 +100,12 @@ def test_the_planner_shows_a_schedule_and_counts_its_load(written):
     assert planned.profile.queues["days"].count
     assert "schedule close" in drawing(planned).source and "0 18 * * *" in drawing(planned).source
     assert "close" in explanation(planned)
+
+
+def test_the_planner_refuses_a_bad_setting_unless_it_waits_for_a_variable(written):
+    source = f'declare variable $when external; create schedule s cron $when zone "UTC" into days;{QUEUES}'
+    assert "s" in plan_application(written(source)).application.schedules
+    with pytest.raises(XQueryError, match='"61" is no minute'):
+        plan_application(written(source.replace("cron $when", 'cron "61 * * * *"')))
+    with pytest.raises(XQueryError, match="did you mean Europe/Berlin"):
+        plan_application(written(source.replace("UTC", "Berlin")))

@@ -21,7 +21,7 @@ _INDEXED_AT_ONCE = 4000
 
 
 class Timers(Component):
-    """Timers hold the messages of echo queues, and send a copy of each to its response queue when it is due.
+    """Timers hold the messages of echo queues, and send a copy to its response queue when the `Agenda` says so.
 
     Timers are stored by due time. Those of a queue that a rule may delete from also have an index by message, which is
     built in chunks for the timers that were set without it.
@@ -76,19 +76,23 @@ class Timers(Component):
         """Removes a timer without firing it. `key` is what follows `StateKind.TIMER` in the key of its row."""
         self._end(self._context.codec.timer(self._store.pop(key)).message)
 
+    def take_due(self, until: int) -> list[Timer]:
+        """Removes the first portion of the timers that are due by that time, and gives them for `send`."""
+        timers = [self._context.codec.timer(record) for _, record in self._store.take_due(until, PUNCTUATION_BYTES)]
+        self._note_next_due()
+        return timers
+
+    def send(self, timer: Timer) -> None:
+        """The copy goes to the tail of its inbox, also if that is the task's own."""
+        self._end(timer.message)
+        address, command = self._context.router.route(self._checked(self._echo(timer)), self._address)
+        if self._forwarder.requests:
+            self._forwarder.requests.issued(command)
+        self._forwarder.send(address, command)
+
     def punctuate(self, now: int) -> None:
-        """A copy goes to the tail of its inbox, also if that is the task's own."""
-        context, forwarder = self._context, self._forwarder
-        if self._progress.timer_index_cursor is not None:
-            self._index_chunk(self._progress.timer_index_cursor)
-        else:
-            for _, record in self._store.take_due(now, PUNCTUATION_BYTES):
-                timer = context.codec.timer(record)
-                self._end(timer.message)
-                address, command = context.router.route(self._checked(self._echo(timer)), self._address)
-                if forwarder.requests:
-                    forwarder.requests.issued(command)
-                forwarder.send(address, command)
+        assert self._progress.timer_index_cursor is not None, "only the index has work here"
+        self._index_chunk(self._progress.timer_index_cursor)
         self._note_next_due()
 
     def flush(self, effects: TaskEffects) -> None:
@@ -135,7 +139,7 @@ class Timers(Component):
 
     def _note_next_due(self) -> None:
         self._progress.next_due = self._store.next_due
-        self.next_due = self._store.next_due if self._progress.timer_index_cursor is None else 0
+        self.next_due = 0 if self.is_indexing else None
 
 
 def _deletable_echo_queues(application: Application) -> set[str]:
