@@ -2,17 +2,17 @@
 
 import difflib
 import enum
-from collections.abc import Collection, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from dqlang.errors import alternatives
-from dqlang.paths.graph import SchemaNode, along
+from dqlang.paths.graph import SchemaGraph, SchemaNode, along
 from dqlang.paths.node_tests import WantedName
 from dqlang.paths.spelling import PrefixScope
 
 _LISTED_NAMES = 8
 _MAX_SKIPPED_LEVELS = 12
-_CLOSE, _VERY_CLOSE = 0.6, 0.8
+_CLOSE, _VERY_CLOSE, _CLOSE_NAMESPACE = 0.6, 0.8, 0.9
 
 
 class Confidence(enum.IntEnum):
@@ -22,6 +22,8 @@ class Confidence(enum.IntEnum):
     """The name may well be meant for another kind of message."""
     GUESS = enum.auto()
     """The schemas lack the name, or it fits in another namespace, on another level or as another kind of node."""
+    LIKELY = enum.auto()
+    """The name fits in a namespace that is spelled nearly the same, such as that of another version."""
     SLIP = enum.auto()
     """The schema declares no such name at all, and one that fits differs only in a prefix or a few letters."""
 
@@ -33,18 +35,23 @@ class Suggestion(NamedTuple):
     confidence: Confidence
     is_listing: bool = False
     """Whether it has found nothing like the name, and only lists what the schema allows."""
+    is_wrong_namespace: bool = False
+    """Whether the local name fits in a place where no wildcard would take the name as it is written."""
 
 
 class Advisor:
     """An advisor looks near the context of one step for the name that was meant."""
 
-    def __init__(self, axis: str, wanted: WantedName, scope: PrefixScope, names: Collection[tuple[str, str]]) -> None:
-        """`names` are those of all elements and attributes that the application's schemas declare."""
+    def __init__(self, axis: str, wanted: WantedName, scope: PrefixScope, graphs: Iterable[SchemaGraph]) -> None:
+        """`graphs` are those of the messages that the step walks."""
+        found = [(graph, uri, local) for graph in graphs for kind, uri, local in graph.names if kind == wanted.kind]
         self._axis = axis
         self._wanted = wanted
         self._scope = scope
-        self._is_declared = any(wanted.uri in (None, uri) and wanted.local == local for uri, local in names)
-        self._is_invented = not self._is_declared and any(wanted.uri in (None, uri) for uri, _ in names)
+        self._is_declared = any(wanted.uri in (None, uri) and wanted.local == local for _, uri, local in found)
+        self._knowing = {graph for graph, uri, _ in found if wanted.uri in (None, uri)}
+        """The schemas that declare any name in the namespace."""
+        self._is_invented = not self._is_declared and bool(self._knowing)
         """Whether the schemas know the namespace, but not this name in it."""
         self._least = Confidence.GUESS if self._is_invented else Confidence.NONE
 
@@ -63,15 +70,26 @@ class Advisor:
 
     def _other_namespace(self, candidates: list[SchemaNode]) -> Suggestion | None:
         wanted, scope = self._wanted, self._scope
-        if not (node := next((one for one in candidates if wanted.local in (None, one.local)), None)):
+        if not (namesakes := [one for one in candidates if wanted.local in (None, one.local)]):
             return None
+        node = namesakes[0]
         cause = f"{node.local} is in the namespace {node.uri}" if node.uri else f"{node.local} is in no namespace"
         if wanted.kind == "element" and wanted.prefix == "" and scope.default != scope.prolog_default:
             cause = f'xmlns="{scope.default}" on the enclosing constructor applies to this path too, but {cause}'
         elif wanted.kind == "element" and wanted.prefix == "" and scope.default:
             cause = f"the default element namespace applies to this path too, but {cause}"
-        is_slip = self._is_invented or (wanted.prefix == "" and not self._is_declared)
-        return Suggestion(f"{cause}; {scope.question([node])}", Confidence.SLIP if is_slip else Confidence.GUESS)
+        confidence = Confidence.GUESS
+        if self._is_invented or (wanted.prefix == "" and not self._is_declared):
+            confidence = Confidence.SLIP
+        elif not self._is_declared and difflib.get_close_matches(wanted.uri or "", [node.uri], 1, _CLOSE_NAMESPACE):
+            confidence = Confidence.LIKELY
+        may_mean_other_schema = self._knowing - {one.graph for one in namesakes}
+        is_wrong = not (may_mean_other_schema or all(map(self._stands_beside_wildcard, namesakes)))
+        return Suggestion(f"{cause}; {scope.question([node])}", confidence, is_wrong_namespace=is_wrong)
+
+    def _stands_beside_wildcard(self, node: SchemaNode) -> bool:
+        others = node.parent.children + node.parent.attributes if node.parent else []
+        return any(one.kind == node.kind and one.has_name(self._wanted.uri, self._wanted.local) for one in others)
 
     def _other_kind(self, contexts: Sequence[SchemaNode]) -> Suggestion | None:
         other_axis = {"child": "attribute", "attribute": "child"}.get(self._axis)

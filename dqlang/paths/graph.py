@@ -6,6 +6,7 @@ in any valid message.
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from dqlang import ast
@@ -93,6 +94,13 @@ class SchemaGraph:
 
     def documents(self, *, with_imported_roots: bool) -> list[SchemaNode]:
         return self.own_roots.holders + (self.imported_roots.holders if with_imported_roots else [])
+
+    @cached_property
+    def names(self) -> set[tuple[NodeKind, str, str]]:
+        """The kind, the namespace and the local name of all that the schema declares, once the graph is complete."""
+        elements = along("descendant", self.documents(with_imported_roots=True))
+        nodes = elements + along("attribute", elements)
+        return {(node.kind, node.uri, node.local) for node in nodes if node.is_declared}
 
     def element_content(self) -> ContentModel:
         """A new content model, with what any element may have."""

@@ -2,16 +2,16 @@
 
 A program is interpreted twice. With all that the schemas allow, a step that matches nothing is an error. Then the
 roots from imported namespaces are left out, and wildcards do not count. A step that matches nothing only then is a
-warning, if it looks like a mistake: most schemas for invoices have both, and would else excuse nearly any path.
+warning if it looks like a mistake, and an error if it is plainly one, as with a forgotten namespace: most schemas for
+invoices have both, and would else excuse nearly any path.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 
 from dqlang import ast
 from dqlang.errors import Diagnostics, alternatives, codes
 from dqlang.paths.advice import Advisor, Confidence, Suggestion
-from dqlang.paths.graph import SchemaGraph, SchemaNode, along
+from dqlang.paths.graph import SchemaNode
 from dqlang.paths.interpreter import StepRecord
 from dqlang.paths.node_tests import WantedName, wanted_name
 from dqlang.paths.spelling import PrefixScope
@@ -22,12 +22,9 @@ _MAX_HOLDERS = 3
 class StepVerdicts:
     """The verdicts on the steps of a program, from its two interpretations."""
 
-    def __init__(
-        self, possible: Mapping[int, StepRecord], likely: Mapping[int, StepRecord], graphs: Iterable[SchemaGraph]
-    ) -> None:
+    def __init__(self, possible: Mapping[int, StepRecord], likely: Mapping[int, StepRecord]) -> None:
         self._possible = possible
         self._likely = likely
-        self._graphs = list(graphs)
 
     def report(self, module: ast.Module, diagnostics: Diagnostics) -> None:
         for step, constructors, is_alternative in self._steps(module):
@@ -35,13 +32,14 @@ class StepVerdicts:
             wanted = wanted_name(step)
             if not (wanted and (possible.is_dead or (likely.is_undeclared and wanted.local))):
                 continue
-            advisor = Advisor(step.axis, wanted, PrefixScope(module.declarations, constructors), self._names)
             contexts = list(likely.contexts or possible.contexts)
+            scope = PrefixScope(module.declarations, constructors)
+            advisor = Advisor(step.axis, wanted, scope, {node.graph for node in contexts})
             advice = advisor.advice(contexts)
             if possible.is_dead and advice.is_listing:
                 wider = advisor.advice(list(possible.contexts))
                 advice = wider if wider.confidence is Confidence.SLIP else advice
-            if possible.is_dead and (advice.confidence is Confidence.SLIP or not is_alternative):
+            if (possible.is_dead and not is_alternative) or _is_plain_mistake(possible, likely, advice):
                 diagnostics.error(codes.DEAD_STEP, _message(step, wanted, contexts, "", advice), step.position)
             elif advice.confidence >= _confidence_to_warn(likely, is_alternative):
                 message = _message(step, wanted, contexts, _exception(possible, likely), advice)
@@ -80,12 +78,6 @@ class StepVerdicts:
             pending += ast.children(node)
         return has_steps
 
-    @cached_property
-    def _names(self) -> set[tuple[str, str]]:
-        documents = [document for graph in self._graphs for document in graph.documents(with_imported_roots=True)]
-        elements = along("descendant", documents)
-        return {(node.uri, node.local) for node in elements + along("attribute", elements) if node.is_declared}
-
 
 def _choices(node: ast.Node) -> Sequence[ast.Expr]:
     """The alternatives of `a | b`, `a or b` and `(a, b)[1]`, with which one rule serves several kinds of document."""
@@ -105,10 +97,16 @@ def _are_documents(nodes: Iterable[SchemaNode]) -> bool:
     return all(node.kind == "document" for node in nodes)
 
 
+def _is_plain_mistake(possible: StepRecord, likely: StepRecord, advice: Suggestion) -> bool:
+    """A wildcard excuses no slip if it lies under an imported root, and no wrong namespace if it lies elsewhere."""
+    is_slip = advice.confidence is Confidence.SLIP and possible.is_undeclared
+    return is_slip and (possible.is_dead or likely.is_dead or advice.is_wrong_namespace)
+
+
 def _confidence_to_warn(likely: StepRecord, is_alternative: bool) -> Confidence:
     """The more usual it is to write such a step on purpose, the surer the suggestion must be."""
     if likely.matches_wildcard:
-        return Confidence.SLIP
+        return Confidence.LIKELY
     return Confidence.GUESS if is_alternative or _are_documents(likely.contexts) else Confidence.NONE
 
 

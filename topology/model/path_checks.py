@@ -27,7 +27,7 @@ def check_paths(application: Application, settings: CompiledApplication, diagnos
     certain = {queue: found for queue, found in graphs.items() if queue not in provisional}
     possible = _Messages(application, certain, with_imported_roots=True).interpret()
     likely = _Messages(application, graphs, with_imported_roots=False).interpret()
-    verdicts = StepVerdicts(possible, likely, {graph for found in graphs.values() for graph in found})
+    verdicts = StepVerdicts(possible, likely)
     for module in application.program.modules:
         verdicts.report(module, diagnostics)
 

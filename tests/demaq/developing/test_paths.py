@@ -199,10 +199,33 @@ def test_a_step_that_may_match_is_not_reported(text):
         (rule("/s:order[s:line or ▸s:zzz]"), "though another alternative does: expected"),
         (rule("//▸subjcet", "notes"), "except through a wildcard: did you mean subject?"),
         (rule("//▸price", "both"), "except through a wildcard: price is in the namespace urn:shop"),
+        ('create queue errors kind basic mode persistent schema "shop.xsd";' + rule("//▸name", "errors"), "wildcard"),
     ],
 )
 def test_a_likely_mistake_that_a_valid_message_could_match_is_a_warning(text, words):
     assert words in reported(text, "DQWA0007")
+
+
+EXTENSIBLE = """
+declare namespace b = "urn:example:bills:2";
+declare namespace old = "urn:example:bills:1";
+create queue bills kind incoming mode persistent schema "bill.xsd";
+""".replace("\n", " ")
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        (rule("//▸total + /*/▸total + //b:line/▸amount + /*/b:line/▸amount + //▸bill/total", "bills"), "DQST0010"),
+        (rule("//▸subject + //▸b:local + /*/▸b:totl", "bills"), "DQST0010"),
+        ("create slicing t queue bills value //▸total;", "DQST0010"),
+        ("create relation R(a as xs:string := ▸amount) from bills each //b:line;", "DQST0010"),
+        (rule("//▸b:totl + //▸old:total + /b:bill/b:open/▸remark", "bills"), "DQWA0007"),
+        (rule("//b:extension//total + //x:mine/total + //x:total + //unknown", "bills"), None),
+    ],
+)
+def test_extensions_elsewhere_do_not_excuse_a_forgotten_namespace(text, code):
+    reported(EXTENSIBLE + text, code)
 
 
 def test_a_schema_that_a_variable_names_gives_errors_only_once_that_is_set():
