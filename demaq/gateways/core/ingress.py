@@ -8,6 +8,7 @@ from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import count_received, log
 from dqlang.errors import Error, InvalidMessage
 from topology.messages.validator import Checked
+from topology.validation.rule_sets import BREAKS_RULES
 
 
 class Unavailable(Error):
@@ -60,4 +61,6 @@ class Ingress:
 def told_to_sender(invalid: InvalidMessage) -> str:
     """The reason for a refusal that a sender may see. The error of a slice key may quote the application's values."""
     is_about_the_message = invalid.position is None and invalid.code.startswith(("DQMS", "DQGW"))
-    return invalid.description if is_about_the_message else "the message has no valid key for a slicing"
+    if is_about_the_message or invalid.code == BREAKS_RULES:  # A rule set sees none of these values.
+        return invalid.description
+    return "the message has no valid key for a slicing"

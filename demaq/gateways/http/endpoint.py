@@ -48,6 +48,7 @@ class HttpEndpoint:
         self._ingress = ingress
         self._replies = server.replies
         self._uploads = server.uploads
+        self._has_rule_sets = bool(queue.declaration.rule_sets)
         self._id_name = ingress.client.catalog.fingerprint.renames.id_name(queue.name)
         if options.path == _default_path(queue.name):
             server.aliases.update((_default_path(former.name), options.path) for former in queue.declaration.formerly)
@@ -104,7 +105,7 @@ class HttpEndpoint:
 
         try:
             self._check_head(request)
-            async with self._uploads.received(request, connection, check) as checked:
+            async with self._uploads.received(request, connection, check, is_slow=self._has_rule_sets) as checked:
                 self._ingress.require_room()
                 sent = await self._claimed(checked) if key else checked.idempotent(False)
                 sent_id = sent.message.id

@@ -5,6 +5,7 @@ and parsed when the memory budget allows, since a tree takes up to 50 times the 
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -24,15 +25,24 @@ from topology.messages.validator import TOO_LARGE
 from topology.units import MEBIBYTE
 
 SMALL_BYTES = 64 * 1024
-"""A body of up to this size stays in memory, is checked on the event loop, and waits for no larger one."""
+"""A body of up to this size stays in memory, and waits for no larger one."""
 SPOOLED_BYTES = 1024 * MEBIBYTE
 PARSED_BYTES = 2 * MEBIBYTE
-"""The limit on small bodies that are parsed and not yet durable, and again on large ones. A larger one goes alone."""
+"""The limit on small bodies that are parsed and not yet durable, and again in each lane. A larger one goes alone."""
 STALL_SECONDS = 20
 UPLOAD_SECONDS = 300
 _ENCODINGS = ("identity", "gzip", "deflate")
 
 _Result = TypeVar("_Result")
+
+
+class _Lane:
+    """A lane checks bodies one by one, off the event loop and within a memory budget of its own."""
+
+    def __init__(self) -> None:
+        self.budget = ByteBudget(PARSED_BYTES)
+        # One thread, because the allocator keeps what a thread has freed for that thread.
+        self.thread = ThreadPoolExecutor(1, "uploads")
 
 
 class Uploads:
@@ -42,12 +52,13 @@ class Uploads:
         self._max_bytes = max_bytes
         self._sizes: dict[IO[bytes], int] = {}
         self._spooled = 0
-        self._small, self._large = ByteBudget(PARSED_BYTES), ByteBudget(PARSED_BYTES)
-        # One thread, because the allocator keeps what a thread has freed for that thread.
-        self._parser = ThreadPoolExecutor(1, "uploads")
+        self._small = ByteBudget(PARSED_BYTES)
+        self._lanes = defaultdict[tuple[bool, bool], _Lane](_Lane)
+        """By whether a body is small, and whether its check is slow."""
 
     def close(self) -> None:
-        self._parser.shutdown(cancel_futures=True)
+        for lane in self._lanes.values():
+            lane.thread.shutdown(cancel_futures=True)
 
     def check_head(self, request: web.BaseRequest) -> None:
         if _encoding(request) not in _ENCODINGS:
@@ -57,23 +68,28 @@ class Uploads:
 
     @asynccontextmanager
     async def received(
-        self, request: web.BaseRequest, connection: Connection, check: Callable[[bytes], _Result]
+        self, request: web.BaseRequest, connection: Connection, check: Callable[[bytes], _Result], is_slow: bool = False
     ) -> AsyncIterator[_Result]:
-        """Yields what `check` makes of the body. Leave once that is durable, and keep none of it. Raises `Refusal`."""
+        """Yields what `check` makes of the body. Leave once that is durable, and keep none of it. Raises `Refusal`.
+
+        A small body is checked on the event loop, unless its check `is_slow`. A slow check holds up only other such.
+        """
         encoding = _encoding(request)
         with self._spool() as file:
             await self._read(request, connection, file)
             size = file.tell()
-            if size <= SMALL_BYTES and (body := _inflated(file, encoding, SMALL_BYTES)) is not None:
-                async with self._small.taking(len(body)):
-                    yield check(self._within_limit(body))
+            small = _inflated(file, encoding, SMALL_BYTES) if size <= SMALL_BYTES else None
+            if small is not None and not is_slow:
+                async with self._small.taking(len(small)):
+                    yield check(self._within_limit(small))
                 return
 
             def work() -> _Result:
                 return check(self._within_limit(_inflated(file, encoding, self._max_bytes)))
 
-            async with self._large.taking(size if encoding == "identity" else PARSED_BYTES):
-                yield await asyncio.get_running_loop().run_in_executor(self._parser, work)
+            lane = self._lanes[small is not None, is_slow]
+            async with lane.budget.taking(len(small) if small else size if encoding == "identity" else PARSED_BYTES):
+                yield await asyncio.get_running_loop().run_in_executor(lane.thread, work)
 
     @contextmanager
     def _spool(self) -> Iterator[IO[bytes]]:
