@@ -93,8 +93,7 @@ def write_plan(
         rewrites=rewrites,
         partitions_per_host=partitions_per_host,
     )
-    write_folder(out, planned.application, planned.plan)
-    return planned.plan
+    return write_folder(out, planned.application, planned.plan)
 
 
 def _load(app_file: Path) -> Application:

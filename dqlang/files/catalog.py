@@ -62,6 +62,10 @@ class XmlCatalog:
                 self._entries[file] = entries
                 pending += (_file(entry.target, file) for entry in entries if entry.match in ("delegate", "next"))
 
+    @property
+    def files(self) -> list[Path]:
+        return list(self._entries)
+
     def resolve(self, name: str) -> Path | None:
         """The file for a URL or a namespace. Raises `Error` if the catalog gives another machine's."""
         name, pending, seen = unquote(name), self._first[::-1], set()

@@ -90,6 +90,9 @@ class Difference:
             yield "record the new plan, to which workers and gateways can roll one by one"
         elif replace(old, schedules=new.schedules) != new:
             yield "record the present topics and options"
+        for name, digest in new.plan.files.items():
+            if old.plan.files.get(name, digest) != digest:
+                yield f"change file {name}"
         yield from _compared("group", _groups(old.plan), _groups(new.plan))
         yield from self.change.rename_lines()
         renamed = {self.change.renaming.queue(name): description for name, description in _queues(old).items()}

@@ -38,9 +38,10 @@ class _EarlierPlan(msgspec.Struct):
     groups: list[_Named]
 
 
-def write_folder(out: Path, application: Application, plan: Plan) -> None:
-    """Replaces an earlier plan in `out`, and touches nothing else there."""
-    files = _Contents(application, plan).files
+def write_folder(out: Path, application: Application, plan: Plan) -> Plan:
+    """Replaces an earlier plan in `out`, and touches nothing else there. Returns the plan with its files' digests."""
+    contents = _Contents(application, plan)
+    files = contents.files
     _clear(out, {VALUES_FILE, *(path.split("/")[0] for path in files)})
     for path, content in files.items():
         (out / path).parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +49,7 @@ def write_folder(out: Path, application: Application, plan: Plan) -> None:
     secrets = [variable.name.local for variable in secrets_to_set(application.program)]
     on_loopback = loopback_services(application)
     write_values(out, plan, secrets, {name: name in on_loopback for name in application.services})
+    return contents.plan
 
 
 class _Contents:
@@ -59,7 +61,8 @@ class _Contents:
         self._positions = Positions(FORMAT_VERSION, {})
         home = Path(program.modules[0].file).parent
         self._source_names = {module.file: os.path.relpath(module.file, home) for module in program.modules}
-        self.files = {PLAN_FILE: json_text(plan).encode(), **self._resources.copies()}
+        self.plan = msgspec.structs.replace(plan, files=self._resources.digests(home))
+        self.files = {PLAN_FILE: json_text(self.plan).encode(), **self._resources.copies()}
         self._add_program(program, f"{APP_FOLDER}/{plan.application}.dq", "imports", "The whole application")
         for group in plan.groups:
             what = f"The host program of the group {group.name}"

@@ -10,6 +10,7 @@ from dqlang import ast
 from dqlang.errors import XQueryError, codes
 from dqlang.files.catalog import catalog_text
 from dqlang.files.finder import CATALOG, finder_for
+from dqlang.files.locations import read_file
 from dqlang.loading import checked_files, rule_set_at
 from dqlang.program import compile_program
 from dqlang.semantics.named_files import named_files
@@ -18,6 +19,7 @@ from topology.formats.plan import APP_FOLDER
 from topology.interfaces.description import Resource
 from topology.interfaces.registry import options_naming
 from topology.model.application import Application
+from topology.plans.freshness import file_digest
 
 _FOLDER = f"{APP_FOLDER}/files"
 _CATALOG = f"{APP_FOLDER}/catalog.xml"
@@ -63,6 +65,11 @@ class Resources:
             paths = {name: posixpath.relpath(self._path(file), APP_FOLDER) for name, file in self._mapped.items()}
             copies[_CATALOG] = catalog_text(paths)
         return copies
+
+    def digests(self, home: Path) -> dict[str, str]:
+        """The digest of each original and each catalog, by its path from the folder `home`."""
+        contents = {file: read_file(file) for file in self._finder.catalog.files} | self._finder.files
+        return {os.path.relpath(file, home): file_digest(content) for file, content in sorted(contents.items())}
 
     def catalog_options(self, folder: str) -> list[ast.OptionDecl]:
         """The options that a main module in this folder of the plan has in place of the application's catalogs."""

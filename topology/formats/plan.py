@@ -68,6 +68,8 @@ class Plan(msgspec.Struct, frozen=True, omit_defaults=True):
     """The queues whose messages can lead to a reply. Without the list, any can."""
     home: Address | None = None
     """The task that holds the relations and views, if the application has any."""
+    files: dict[str, str] = {}
+    """A digest of each schema, rule set, stylesheet and catalog that was planned, by its path from the `.dq` file."""
 
     def __post_init__(self) -> None:
         partitions = {group.name: group.partitions for group in self.groups}

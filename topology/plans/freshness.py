@@ -1,8 +1,12 @@
 """Tells whether a plan was made from an application as it is now."""
 
+import hashlib
+import os
 from dataclasses import replace
+from pathlib import Path
 
 from dqlang import ast
+from dqlang.files.locations import read_file
 from dqlang.semantics.canonical import program_digest
 from topology.fingerprints import format_1
 from topology.formats.records import EPOCH_DIGITS
@@ -17,6 +21,17 @@ def is_made_from(folder: PlanFolder, application: Application) -> bool:
     return folder.plan.application == program.name and (
         _has_source(folder, program) or _has_source(folder, without_secrets(program))
     )
+
+
+def changed_files(folder: PlanFolder, app_file: Path) -> list[str]:
+    """The files that have been edited since the plan copied them. Where one is gone, the plan's copy serves."""
+    originals = {name: Path(os.path.abspath(app_file.parent / name)) for name in folder.plan.files}
+    digests = {name: file_digest(read_file(file)) for name, file in originals.items() if file.is_file()}
+    return [name for name, digest in digests.items() if digest != folder.plan.files[name]]
+
+
+def file_digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:EPOCH_DIGITS]
 
 
 def _has_source(folder: PlanFolder, program: ast.Program) -> bool:

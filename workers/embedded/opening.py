@@ -6,7 +6,7 @@ from pathlib import Path
 from dqlang.errors import Error
 from topology.model.checking import load_application
 from topology.plans.folder import PlanFolder
-from topology.plans.freshness import is_made_from
+from topology.plans.freshness import changed_files, is_made_from
 from topology.plans.plan import single_task_plan
 from topology.plans.secrets import with_secrets
 from topology.units import Clock, wall_clock
@@ -56,4 +56,6 @@ def plan_for(app_file: Path, plan: Path) -> PlanFolder:
     folder, application = PlanFolder(plan), load_application(app_file)
     if not is_made_from(folder, application):
         raise Error(f"the plan in {plan} was not made from {app_file} as it is now; run `planner plan` again")
+    if changed := changed_files(folder, app_file):
+        raise Error(f"{changed[0]} has changed since the plan in {plan} was made; run `planner plan` again")
     return folder

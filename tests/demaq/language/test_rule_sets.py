@@ -90,6 +90,20 @@ def test_a_plan_holds_the_rule_sets_of_queues_and_of_rules(tmp_path):
         assert [message.xml for message in app.messages("reports")] == ['<r all="Q W" one="W"/>']
 
 
+@pytest.mark.parametrize("name", ["r.sch", "lib/s.xsd", "catalog.xml"])
+def test_a_plan_is_out_of_date_once_only_a_named_file_has_changed(name, tmp_path):
+    app = f'declare option qs:catalog "catalog.xml"; {CHECKED[:-1]} schema "lib/s.xsd";'
+    files = {"r.sch": rules('<assert test="@n"/>'), "lib/s.xsd": schema('<xs:element name="pay"/>')}
+    write(tmp_path, files := {**files, "app.dq": app, "catalog.xml": catalog("")})
+    old = write_plan(tmp_path / "app.dq", tmp_path / "plan")
+    write(tmp_path, {name: files[name] + "<!-- The next release. -->"})
+    with pytest.raises(demaq.Error, match=f"^{name} has changed since the plan"):
+        demaq.open(tmp_path / "app.dq", plan=tmp_path / "plan")
+    new = write_plan(tmp_path / "app.dq", tmp_path / "plan")
+    assert new.epoch == old.epoch and [one for one in new.files if new.files[one] != old.files[one]] == [name]
+    demaq.open(tmp_path / "app.dq", plan=tmp_path / "plan").close()
+
+
 def test_check_reports_every_misuse_in_one_run(tmp_path):
     source = """create queue in kind incoming mode transient schematron "missing.sch";
         create rule a for in enqueue message qs:schematron(., "gone.sch") into in;
