@@ -26,8 +26,7 @@ from dqlang.semantics.symbols import SymbolTable
 from dqlang.xdm.items import Item
 from dqlang.xdm.nodes import Document
 
-CompiledQuery = Callable[[int], list[Item]]
-"""A compiled query takes the current time, in microseconds since 1970, and gives the result."""
+CompiledQuery = Callable[[Evaluation], list[Item]]
 
 
 def evaluate(query: str, context: object = None, variables: Mapping[str, object] | None = None) -> list[Item]:
@@ -46,7 +45,8 @@ def run(
     optimize: bool = True,
     numbers: UntypedNumbers = "double",
 ) -> list[Item]:
-    return compiled(query, context, variables, optimize=optimize, numbers=numbers)(time_ns() // 1000)
+    evaluation = Evaluation(None, None, time_ns() // 1000)
+    return compiled(query, context, variables, optimize=optimize, numbers=numbers)(evaluation)
 
 
 def compiled(
@@ -79,8 +79,13 @@ def compiled(
         w.add(Evaluate(w.call(check_items, py("len({})", items))))
         w.add(Return(py("list({})", items)))
     root = given[0].element if given and isinstance(given[0], Document) else None
-    body: Callable[[Evaluation], list[Item]] = module.load(unit)(function.name)
-    return lambda now: entered(body, QUERY_SECONDS)(Evaluation(None, None, now, root))
+    body: CompiledQuery = module.load(unit)(function.name)
+
+    def result(evaluation: Evaluation) -> list[Item]:
+        evaluation.content = root
+        return entered(body, QUERY_SECONDS)(evaluation)
+
+    return result
 
 
 def _with_libraries(query: ast.Query) -> ast.Query:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from lxml import etree
+from msgspec.structs import replace
 
 from demaq.tools.xml_format import SourceElement
 from dqlang import ast, query, syntax
+from dqlang.context import Evaluation
 from dqlang.errors import Error, XQueryError, alternatives
-from dqlang.xdm import trees
 from dqlang.xdm.items import effective_boolean_value
 from dqlang.xdm.nodes import Document
+from topology.formats.messages import Message
 
 _VARIABLE = "messages"
 _DOCUMENTS = f"${_VARIABLE} holds document nodes, as qs:queue does"
@@ -30,15 +32,17 @@ class Condition:
         if any(step.axis == "attribute" for step in self._first_steps()):
             raise source.error(f"{_DOCUMENTS}, and they have no attributes; name the root, as in $messages/*/@id")
 
-    def holds(self, roots: Sequence[etree._Element], now: int) -> bool:
-        """The effective boolean value for the messages with these root elements, at the time `now`."""
-        for root in roots:
-            trees.rank(root)  # It makes their order the document order.
+    def holds(self, messages: Sequence[Message], now: int) -> bool:
+        """The effective boolean value for these messages, at the time `now`."""
+        evaluation = Evaluation(None, None, now)
+        # Seqnos give the document order, and those of several tasks may be equal.
+        documents = evaluation.documents([replace(message, seqno=n) for n, message in enumerate(messages, 1)])
         try:
-            return effective_boolean_value(self._compiled(roots)(now))
+            return effective_boolean_value(self._compiled(documents)(evaluation))
         except XQueryError as error:
-            hint = f"\n  note: a test has no context item; start the path with ${_VARIABLE}"
-            raise Error(_described(error) + (hint if error.code == "XPDY0002" else "")) from None
+            if error.code == "XPDY0002":
+                error.description = f"there is no context item, trigger or history; start from ${_VARIABLE}"
+            raise Error(_described(error)) from None
 
     def notes(self, roots: Sequence[etree._Element]) -> list[str]:
         """A note for a false condition, if it seems to skip the root elements or to lack their namespace."""
@@ -53,8 +57,8 @@ class Condition:
                 return [f"note: {_DOCUMENTS}; these are reached by {alternatives(paths)}"]
         return []
 
-    def _compiled(self, roots: Sequence[etree._Element]) -> query.CompiledQuery:
-        return query.compiled(self._query, None, {_VARIABLE: list(map(Document, roots))}, numbers="decimal")
+    def _compiled(self, documents: Sequence[Document]) -> query.CompiledQuery:
+        return query.compiled(self._query, None, {_VARIABLE: list(documents)}, numbers="decimal")
 
     def _first_steps(self) -> Iterator[ast.Step]:
         """The steps that start right at `$messages`."""

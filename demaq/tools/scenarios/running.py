@@ -147,7 +147,7 @@ class _Player:
         if step.messages or not condition:
             summary = f"{step.queue} gained {len(gained)}, expected {len(step.messages)} {_LEGEND}"
             failures += self._failure(step, summary, differences(step.messages, roots))
-        if condition and not condition.holds(roots, self._client.now()):
+        if condition and not condition.holds(gained, self._client.now()):
             summary = f"{step.queue} gained {len(gained)}, and the test is false"
             failures += self._failure(
                 step, summary, [f"test: {condition.text}", *shown(roots), *condition.notes(roots)]

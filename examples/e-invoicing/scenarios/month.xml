@@ -4,7 +4,7 @@
   <send queue="invoices" files="../messages/invoice-[12].xml"/>
   <send queue="invoices" files="../messages/invoice-1.xml"/>
   <send queue="invoices" files="../messages/credit-note.xml"/>
-  <expect queue="receipts">
+  <expect queue="receipts" test="qs:property('status', $messages[duplicate]) = 409">
     <booked number="INV-1"/>
     <booked number="INV-2"/>
     <duplicate number="INV-1"/>

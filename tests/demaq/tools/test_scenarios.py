@@ -157,6 +157,7 @@ def test_expecting_nothing_of_a_misspelt_queue_fails(play):
         "string-join(($messages[3] | $messages)/*/@n, ' ') eq '0.1 0.2 0'",
         "sum($messages/*/@n) - 0.3 eq 0",
         "$messages/p:b",
+        "qs:property('queue', $messages/p:b) eq 'out' and count(distinct-values($messages ! qs:id(.))) eq 3",
     ],
 )
 def test_a_test_sees_documents_in_order_with_decimals_and_prefixes(play, test):
@@ -186,7 +187,7 @@ def test_children_beside_a_test_count_too(play):
     assert "- <b/>" in failure
 
 
-@pytest.mark.parametrize(("test", "problem"), [("/a", "start the path with $messages"), ("(1, 2)", "FORG0006")])
+@pytest.mark.parametrize(("test", "problem"), [("/a", "start from $messages"), ("(1, 2)", "FORG0006")])
 def test_a_test_that_fails_names_its_line(play, test, problem):
     (failure,) = play(f'<expect queue="out" test="{test}"/>')
     assert "s.xml:2: in the test: " in failure and problem in failure
