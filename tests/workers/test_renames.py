@@ -10,20 +10,22 @@ from unittest.mock import patch
 
 import msgspec
 import pytest
+from typer.testing import CliRunner
 
 import demaq
+from demaq.cli import demaq_command
 from demaq.operations.protocol import HistoryRequest, RetryRequest, StatusRequest, TraceRequest
 from planner.planning import write_plan
 from tests.fixtures import busy
 from tests.support.applications import InFolder
-from tests.support.commands import run
 from tests.support.renames import renamed
 from topology.formats.profile import Edge, Profile, QueueUsage
 from topology.formats.versions import FORMAT_VERSION
 from topology.units import wall_clock
-from workers.embedded import runtime
+from workers.embedded import outbox_renames, runtime
+from workers.embedded.data_folder import open_folder
 from workers.embedded.manifest import read_manifest, task_stores
-from workers.embedded.opening import open_embedded
+from workers.embedded.opening import open_embedded, set_up
 from workers.store.database import Database
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -34,6 +36,15 @@ ORDERS = "create queue orders kind incoming mode persistent;"
 def opened(folder, source, **options):
     (folder / "app.dq").write_text(source)
     return demaq.open(folder / "app.dq", folder / "data", **options)
+
+
+def dry_run(folder, source):
+    (folder / "app.dq").write_text(source)
+    done = CliRunner().invoke(
+        demaq_command(), ["run", str(folder / "app.dq"), "--data", str(folder / "data"), "--dry-run"]
+    )
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def all_renamed(source):
@@ -215,22 +226,18 @@ def test_the_dynamic_queues_of_a_renamed_class_trigger_its_rules(tmp_path):
 
 
 def test_a_chain_of_renames_and_a_removed_clause_keep_the_messages(tmp_path):
-    def dry_run(source):
-        (tmp_path / "app.dq").write_text(source)
-        return run("demaq", "run", tmp_path / "app.dq", "--data", tmp_path / "data", "--dry-run").stdout
-
     with opened(tmp_path, ORDERS.replace("orders", "a formerly never")) as app:
         app.send("a", "<m/>")
         app.drain()
         [first] = app.messages("a")
-    assert "carry over queue a, renamed to b" in dry_run(ORDERS.replace("orders", "b formerly a"))
+    assert "carry over queue a, renamed to b" in dry_run(tmp_path, ORDERS.replace("orders", "b formerly a"))
     for head in ("b formerly a", "b formerly a", "c formerly b, a", "a formerly c"):
         with opened(tmp_path, ORDERS.replace("orders", head)) as app:
             [message] = app.messages(head[0])
             assert (message.id, message.timestamp, message.properties["queue"]) == (first.id, first.timestamp, head[0])
     with opened(tmp_path, ORDERS.replace("orders", "a")) as app, pytest.raises(demaq.Error, match="renamed to a"):
         app.messages("b")
-    assert "up to date" in dry_run(ORDERS.replace("orders", "a"))
+    assert "up to date" in dry_run(tmp_path, ORDERS.replace("orders", "a"))
 
 
 def test_a_profile_of_the_former_names_gives_the_same_plan(tmp_path):
@@ -276,3 +283,33 @@ def test_a_queue_takes_the_name_of_a_stored_one_only_if_one_of_them_is_empty(tmp
         source = both
     with opened(tmp_path, source) as app:
         assert [message.id for message in app.messages("sales")] == ids[-1:]
+
+
+LETTERS = f"""{ORDERS} create queue letters kind outgoing mode transient interface "file" folder "out";
+create rule write for orders enqueue message . into letters;"""
+
+
+@pytest.mark.parametrize("last", ["post", "mail"])
+def test_an_outbox_moves_in_batches_and_a_crash_between_them_loses_nothing(tmp_path, monkeypatch, last):
+    file, data, bodies = tmp_path / "app.dq", tmp_path / "data", [b"<a/>", b"<b/>", b"<c/>"]
+    with closing(InFolder(LETTERS, tmp_path)) as app:
+        app.send("orders", *(body.decode() for body in bodies))
+    file.write_text(
+        LETTERS.replace("queue letters", "queue post formerly letters").replace("into letters", "into post")
+    )
+    monkeypatch.setattr(outbox_renames, "TRANSACTION_BYTES", 1)
+    batches = iter([outbox_renames._renamed_rows])
+    crashing = patch.object(outbox_renames, "_renamed_rows", lambda *given: next(batches)(*given))
+    with crashing, pytest.raises(StopIteration):
+        open_embedded(file, data)
+    with pytest.raises(demaq.Error, match="migrate it first"):
+        open_folder(set_up(file), data)
+    if last == "mail":
+        file.write_text(
+            LETTERS.replace("queue letters", "queue mail formerly post").replace("into letters", "into mail")
+        )
+    assert "discard" not in dry_run(tmp_path, file.read_text())
+    with closing(open_embedded(file, data)) as app:
+        assert [(letter.queue, letter.body) for _, letter in app.outbox(last)] == [(last, body) for body in bodies]
+        with app.reading() as folder:
+            assert folder.undelivered() == {last: 3}

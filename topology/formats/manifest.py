@@ -33,3 +33,5 @@ class Manifest(msgspec.Struct):
     """How far `advance` has moved the clock, which never goes back."""
     inputs: dict[str, str] | None = None
     """Once the folder has been connected to Kafka: the topics that it then read, each with its queue."""
+    outbox_renames: dict[str, str] = {}
+    """The new name of each queue that the last migration has renamed, until the outboxes have been rewritten."""

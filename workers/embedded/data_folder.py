@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from dqlang.ast import QueueKind
 from topology.fingerprints.comparison import epochs_of
-from topology.formats.codec import ANY_LAYOUT
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.rows import RowKind
 from topology.formats.schedules import ScheduleDefinition
@@ -15,6 +14,7 @@ from topology.formats.state import StateKind
 from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.kafka.connection import Cluster
 from topology.kafka.inputs import NOTE_PREFIX, unread_records
+from topology.messages.renaming import Renaming
 from topology.migration.change import Change
 from topology.migration.losses import Loss, losses_of, require_consent
 from topology.migration.migration import Migration
@@ -33,6 +33,7 @@ from workers.embedded.manifest import (
     save_manifest,
     task_stores,
 )
+from workers.embedded.outbox_renames import rename_outboxes
 from workers.engine.context import TaskContext
 from workers.store.database import Database, Store
 
@@ -91,7 +92,8 @@ class FolderChange:
         """Whether the folder is as `apply` would leave it."""
         manifest = self._manifest
         knows_inputs = self._setup.cluster is None or manifest.inputs == self._change.inputs()
-        return self._stored_version == FORMAT_VERSION and manifest.layout == self._layout and knows_inputs
+        has_layout = manifest.layout == self._layout and not manifest.outbox_renames
+        return self._stored_version == FORMAT_VERSION and has_layout and knows_inputs
 
     @property
     def keeps_layout(self) -> bool:
@@ -127,6 +129,7 @@ class FolderChange:
         """Writes the next generation beside the present one, and switches in one batch."""
         database, manifest, replaced = self._database, self._manifest, list[Store]()
         schedules = schedule_definitions(self._setup.context.compiled)
+        self._rename_outboxes()  # A crash may have interrupted that.
         with self._migration(now) as migration:
             self.require_consent(self._losses(migration), drop)
             unfinished = generation_stores(database, manifest.generation + 1, manifest.unfinished)
@@ -138,12 +141,13 @@ class FolderChange:
                 replaced += task_stores(database, manifest).values()
                 manifest.generation, manifest.unfinished = manifest.generation + 1, []
         self._change.release_files(self._setup.base)
-        self._rewrite_outboxes()
-        manifest.layout = self._layout
+        self._empty_closed_outboxes()
+        manifest.layout, manifest.outbox_renames = self._layout, dict(self._change.renaming.queues)
         if self._setup.cluster:
             manifest.inputs = self._change.inputs()
         _commit(database, manifest, self._own, wiped=replaced)
         self._define_schedules(schedules, now + manifest.clock_offset)
+        self._rename_outboxes()
 
     def _define_schedules(self, definitions: Mapping[str, ScheduleDefinition], now: int) -> None:
         context = self._setup.context
@@ -180,19 +184,20 @@ class FolderChange:
         """Messages for a topic wait in an outbox too."""
         queues, closed = self._setup.context.application.queues, self._change.closed_outboxes()
         outgoing = {name for name, queue in queues.items() if queue.kind is QueueKind.OUTGOING}
-        filled, renamed = filled_outboxes(self._own), self._change.renaming.queue
-        return [name for name in filled if name in closed or renamed(name) not in outgoing]
+        stored = {name: self._manifest.outbox_renames.get(name, name) for name in filled_outboxes(self._own)}
+        renamed = self._change.renaming.queue
+        return [name for name, queue in stored.items() if queue in closed or renamed(queue) not in outgoing]
 
-    def _rewrite_outboxes(self) -> None:
-        """Empties the closed outboxes, and gives the messages in the others their new names. They keep their order."""
-        closed, renaming, rows = self._closed_outboxes(), self._change.renaming, dict[bytes, bytes | None]()
-        for queue in filled_outboxes(self._own) if renaming.queues else closed:
-            old, new = outbox_prefix(queue), outbox_prefix(renaming.queue(queue))
-            for key, record in self._own.scan(old):
-                rows[old + key] = None
-                if queue not in closed:
-                    rows[new + key] = ANY_LAYOUT.encode(renaming.message(ANY_LAYOUT.message(record)))
-        self._own.overlay.update(rows)
+    def _empty_closed_outboxes(self) -> None:
+        for prefix in map(outbox_prefix, self._closed_outboxes()):
+            self._own.overlay.update([(prefix + key, None) for key, _ in self._own.scan(prefix)])
+
+    def _rename_outboxes(self) -> None:
+        """Outboxes belong to no generation, and may be too large for the batch that switches. So they follow it."""
+        if renames := self._manifest.outbox_renames:
+            rename_outboxes(self._database, Renaming(renames))
+            self._manifest.outbox_renames = {}
+            _commit(self._database, self._manifest)
 
     def _stranded_records(self) -> Iterator[Loss]:
         """Only a run that is connected can count them, so the folder remembers its topics until then."""
