@@ -75,6 +75,8 @@ class RenameRecord(msgspec.Struct, frozen=True):
     """See `id_name`. It leaves out the queues that go by their own names."""
     inputs: dict[str, str] = {}
     """By former name: the input topics that their successors go on reading, while the clause stands."""
+    merged_id_names: dict[str, str] = {}
+    """By former name, if its successor was stored beside it: the `id_name` for calls to the former path."""
 
     def id_name(self, queue: str) -> str:
         """The name that goes into the ids by which repetitions are known. It is the first that the queue had."""

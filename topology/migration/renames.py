@@ -97,10 +97,14 @@ def _renamed_settings(settings: StoredSettings, renaming: Renaming, merged: Coll
 def _extended_record(stored: ApplicationFingerprint, renaming: Renaming) -> RenameRecord:
     record, names = stored.renames, {**renaming.queues, **renaming.classes}
     inputs = stored.settings.inputs if stored.settings else {}
+    id_names = {queue: record.id_name(queue) for queue in stored.queues}
+    # If both names are stored, both may have keys. A caller repeats a request at the path that it has used.
+    merged = {old for old, new in renaming.queues.items() if new in stored.queues}
     return RenameRecord(
         successors={old: names.get(new, new) for old, new in record.successors.items()} | names,
-        id_names=_by_new_name({queue: record.id_name(queue) for queue in stored.queues}, renaming),
+        id_names=_by_new_name({queue: name for queue, name in id_names.items() if queue not in merged}, renaming),
         inputs=record.inputs | {old: inputs[old] for old in renaming.queues if old in inputs},
+        merged_id_names=record.merged_id_names | {old: id_names[old] for old in merged},
     )
 
 

@@ -42,7 +42,8 @@ def _renames(application: Application, previous: ApplicationFingerprint, topics:
         if new in application.queues and application.queues[new].kind is QueueKind.INCOMING
     }
     existing = {old: topic for old, topic in inputs.items() if topics is None or topic in topics}
-    return RenameRecord(successors | application.former_names, _id_names(application, previous), existing)
+    merged = {old: name for old, name in record.merged_id_names.items() if old in application.former_names}
+    return RenameRecord(successors | application.former_names, _id_names(application, previous), existing, merged)
 
 
 def _id_names(application: Application, previous: ApplicationFingerprint) -> dict[str, str]:

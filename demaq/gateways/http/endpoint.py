@@ -25,6 +25,7 @@ from demaq.gateways.web.routing import ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
 from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message, new_id
+from topology.interfaces.option_types import route_path
 from topology.interfaces.registry import HTTP_IN, HttpInOptions
 from topology.messages.validator import TOO_LARGE, Checked
 from topology.model.application import Queue
@@ -49,7 +50,9 @@ class HttpEndpoint:
         self._replies = server.replies
         self._uploads = server.uploads
         self._has_rule_sets = bool(queue.declaration.rule_sets)
-        self._id_name = ingress.client.catalog.fingerprint.renames.id_name(queue.name)
+        renames = ingress.client.catalog.fingerprint.renames
+        self._id_name = renames.id_name(queue.name)
+        self._merged_id_names = {_default_path(old): name for old, name in renames.merged_id_names.items()}
         if options.path == _default_path(queue.name):
             server.aliases.update((_default_path(former.name), options.path) for former in queue.declaration.formerly)
 
@@ -98,7 +101,7 @@ class HttpEndpoint:
         """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
         queue, connection, caller, sent_id = self.queue, request[CONNECTION], None, ""
         key = request.headers.get("Idempotency-Key", "").strip('"')
-        id = key_id(self._id_name, key) if key else marked_id(AWAITED) if queue.response else new_id()
+        id = self._key_id(request, key) if key else marked_id(AWAITED) if queue.response else new_id()
 
         def check(body: bytes) -> Checked:
             return self._check(request, charsets.self_describing(body, media_type(request.headers).charset), id)
@@ -119,6 +122,9 @@ class HttpEndpoint:
         except Unavailable as error:
             raise Refusal(503, str(error), UNAVAILABLE, sent_id) from None
         return sent_id, caller
+
+    def _key_id(self, request: web.BaseRequest, key: str) -> str:
+        return key_id(self._merged_id_names.get(route_path(request.path), self._id_name), key)
 
     def _check_head(self, request: web.BaseRequest) -> None:
         if request.method != hdrs.METH_POST:

@@ -43,6 +43,21 @@ def test_keys_and_replies_outlast_the_clause_and_the_former_path_does_not(tmp_pa
         assert len(app.settled("asks")) == 1
 
 
+def test_if_both_names_have_taken_requests_each_path_knows_its_keys(tmp_path):
+    new = """create queue questions kind incoming mode transient response replies interface "http" timeout "PT1H";
+        create queue replies kind outgoing mode transient; create queue seen kind basic mode persistent;
+        create rule reply for questions (enqueue message . into replies, enqueue message . into seen);"""
+    old = """create queue asks kind incoming mode transient response replies interface "http" timeout "PT1H";
+        create rule pass for asks enqueue message . into questions;"""
+    with running(tmp_path, new + old) as app:
+        first = [send(app, "asks", ANN), send(app, "questions", BOB)]
+        assert [status for status, _ in first] == [200, 200]
+    for _ in ("the migration", "a later start"):
+        with running(tmp_path, new.replace("queue questions", "queue questions formerly asks")) as app:
+            assert [send(app, "asks", ANN), send(app, "questions", BOB)] == first
+            assert len(app.settled("seen")) == 2
+
+
 def test_a_reply_that_was_kept_under_the_former_name_can_be_erased(tmp_path):
     with running(tmp_path, ASKS) as app:
         assert send(app, "asks", ANN) == FOR_ANN
