@@ -1,12 +1,15 @@
 """Loads a rule set: from this process's memory, else from the cache on disk, else by compiling it."""
 
 import functools
+import gc
 import hashlib
 import logging
 import os
 import pickle
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +41,7 @@ def load_rule_set(path: Path, finder: FileFinder) -> RuleSet:
     """The finder records the rule set's files, also if it need not be compiled. Raises `Error`."""
     allow_deep_recursion()
     key = _key(path, finder)
-    with _lock:
+    with _lock, _without_collections():
         entry = _in_memory.pop(key, None)
         if not (entry and are_unchanged(entry.sources, finder)):
             entry = _from_disk(key, finder) or _compiled(key, path, finder)
@@ -46,6 +49,18 @@ def load_rule_set(path: Path, finder: FileFinder) -> RuleSet:
         if len(_in_memory) > _MAX_IN_MEMORY:
             del _in_memory[next(iter(_in_memory))]
     return entry.rule_set
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Nearly all objects of a compilation live to its end, and searching them for garbage takes a fifth of it."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _key(path: Path, finder: FileFinder) -> str:

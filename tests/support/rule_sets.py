@@ -23,7 +23,8 @@ _CONTEXTS = (
     *("a", "b", "*", "/", "/r", "/*/a", "a/b", "a//b", "//c", "r/a/b", "p:*", "@k", "b/@*", "text()", "comment()"),
     *("node()", "a[1]", "b[last()]", "a[position() > 1]/b", "a[b]", "*[. = 'A']", "a[xs:decimal(@k) = 1]", "a | c/b"),
     *("*[name() = 'p:a']", "*[ends-with(name(), 'a') and @k]", "b[. = current()/../@k]", "a[$first]", "node()/a"),
-    *("*[@k = //b]/*", "a except r/a", "*[self::a or self::b]", "*[count(../a) = 2]"),
+    *("*[@k = //b]/*", "a except r/a", "*[self::a or self::b]", "*[count(../a) = 2]", "b[$two]", "(a | c)[2]"),
+    *("r[a/b]/*/b", "*[xs:integer(@k)]", "(//@k)[1]", "@k | b/@none"),
 )
 _PATHS = (
     *("a", "b", "*", "a/b", "a/a/b", "(a | b)/c", "c/p:a", "a/@k", "@k", ".", "..", "../a", "../../*", "../b/@k"),
@@ -31,6 +32,7 @@ _PATHS = (
     *("ancestor::a", "parent::b", "parent::*", "ancestor::*/c", "current()", "current()/@k", "current()/b", "$v"),
     *("$all", "$w", "preceding-sibling::a", "following-sibling::*", "preceding::b", "following::a", "$v", "text()"),
     *("preceding-sibling::*/@k", "preceding::a/b", "following::b/.", "parse-xml('<r><a><b>A</b></a></r>')/r"),
+    *("$list/r/a", "$list/r/a[@k = current()/@k]", "$list//a[concat(@k, $first) = current()]", "$list//a[. = $first]"),
 )
 _VALUES = ("'A'", "'1'", "1", "1.0", "1e0", "2", "true()", "$codes", "$first", "('A', 'B')", "tokenize('A 1', ' ')")
 _FORMS = {
@@ -82,7 +84,9 @@ def random_rule(random, assertions):
 def random_phases(random, count):
     """Each pattern is a phase of its own, named by its number, so that an error hides no other pattern's findings."""
     variables = """<let name="all" value="//a"/><let name="w" value="$all[b]"/>
-        <let name="first" value="string(/r/*[1])"/><let name="codes" value="tokenize('A 2', ' ')"/>"""
+        <let name="first" value="string(/r/*[1])"/><let name="codes" value="tokenize('A 2', ' ')"/>
+        <let name="two" value="2"/>
+        <let name="list" value="parse-xml('&lt;r>&lt;a k=&quot;1&quot;>A&lt;/a>&lt;a/>&lt;/r>')"/>"""
     phases = (f"<phase id='n{number}'><active pattern='p{number}'/></phase>" for number in range(count))
     patterns = (
         f"\n<pattern id='p{number}'>{random_rule(random, 2)}{random_rule(random, 1)}</pattern>"

@@ -159,6 +159,8 @@ def truth(w: Writer, result: Result) -> Code:
         return w.let(w.call(items.effective_boolean_value, value.code))
     if value.type.is_only(bool):
         return py("{} is True", value.code) if value.type.optional else value.code
+    if value.type.is_only(str):
+        return py("bool({})", value.code)
     return w.let(w.call(items.item_boolean_value, value.code))
 
 

@@ -82,6 +82,9 @@ def selected(scope: Scope, node: Value, selector: Selector) -> Result:
 
 
 def _through_index(w: Writer, node: Value, selector: Selector) -> Result | None:
+    if selector.tag and not selector.test.key and selector.axis == "child" and node.type.is_only(Element):
+        children = py("{}.iterchildren({}) if len({}) else ()", node.code, w.constant(selector.tag), node.code)
+        return iterating(w, py("({})", children), selector.type)
     if not (selector.tag and (name := selector.test.key)):
         return None
     if selector.axis == "descendant" and node.offers(ROOT):
@@ -103,7 +106,7 @@ def _through_lxml(w: Writer, node: Value, selector: Selector) -> Result | None:
         return iterating(w, py(_ELEMENTS_BY_TAG[axis], node.code, w.constant(tag.encode())), selector.type)
     if tag and selector.test.key not in (None, HOLDER) and axis in ("self", "parent", "ancestor"):
         return _upwards(w, node, selector)
-    if axis == "parent" and selector.test.uri is selector.test.local is selector.further is None:
+    if axis == "parent" and selector.test.uri is None and selector.test.local is None and not selector.further:
         return _parent(w, node, selector)
     if axis == "child" and selector.test.kind == "text":
         element, test = w.let(node.code), w.constant(selector.test)

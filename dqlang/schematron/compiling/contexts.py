@@ -8,7 +8,7 @@ from dqlang import ast, functions
 from dqlang.compiler.paths.steps import Selector
 from dqlang.compiler.values import types
 from dqlang.schematron.compiling.nodes import DOCUMENT, PARENT, Lifetime, NodeMembership, Shared, SharedDefinition, call
-from dqlang.schematron.model import MatchPattern, PathPattern, SelectionPattern
+from dqlang.schematron.model import MatchPattern, PathPattern
 from dqlang.semantics.results import is_positional, uses_position
 from dqlang.xdm.axes import ANY_NODE, NodeTest
 from dqlang.xdm.nodes import NODE_CLASSES, Element
@@ -18,6 +18,7 @@ _OF_STRINGS = (
     *("not", "true", "false", "contains", "starts-with", "ends-with", "matches", "substring", "substring-before"),
     *("substring-after", "string-length", "upper-case", "lower-case", "concat", "tokenize"),
 )
+_NUMBER = ast.SequenceType(ast.AtomicType(ast.Name(ast.XS, "numeric")))
 _UNDER_DOCUMENT = ast.Step("parent", ast.KindTest("document-node"))
 
 
@@ -31,10 +32,31 @@ class ContextTests(NamedTuple):
     remainder: ast.Expr | None = None
 
 
-def context_tests(pattern: MatchPattern, *, optimize: bool) -> ContextTests:
-    if isinstance(pattern, SelectionPattern):
-        selected = Shared(SharedDefinition(ast.SimpleMap(DOCUMENT, pattern.nodes), Lifetime.DOCUMENT))
-        return ContextTests(NODE_CLASSES, remainder=NodeMembership(ast.ContextItem(), selected))
+def context_tests(patterns: Sequence[MatchPattern], *, optimize: bool) -> Iterator[ContextTests]:
+    """Yields the tests of each alternative of a context."""
+    for pattern in patterns:
+        if isinstance(pattern, PathPattern):
+            yield _path_tests(pattern, optimize)
+        else:
+            selected = Shared(SharedDefinition(ast.SimpleMap(DOCUMENT, pattern.nodes), Lifetime.DOCUMENT))
+            is_selected = NodeMembership(ast.ContextItem(), selected)
+            for classes, own in _last_tests(pattern.nodes) if optimize else [(NODE_CLASSES, ANY_NODE)]:
+                yield ContextTests(classes, own, remainder=is_selected)
+
+
+def _last_tests(nodes: ast.Expr) -> list[tuple[frozenset[type], NodeTest]]:
+    """Each node that an expression gives passes one of these tests."""
+    match nodes:
+        case ast.Path(_, last) | ast.Filter(last):
+            return _last_tests(last)
+        case ast.SetOperation(operator, left, right):
+            return _last_tests(left) + (_last_tests(right) if operator == "union" else [])
+        case ast.Step():
+            return [(Selector.of(nodes).type.classes, Selector.of(nodes).test)]
+    return [(NODE_CLASSES, ANY_NODE)]
+
+
+def _path_tests(pattern: PathPattern, optimize: bool) -> ContextTests:
     if not pattern.steps:
         return ContextTests(types.DOCUMENT.classes)
     last = pattern.steps[-1].step
@@ -48,7 +70,13 @@ def context_tests(pattern: MatchPattern, *, optimize: bool) -> ContextTests:
     if optimize and above and above.axis == "parent" and not Selector.of(above).further:
         parent = Selector.of(above).test
         above = above if above.predicates else None
-    return ContextTests(selector.type.classes, selector.test, parent, _all(by_name), _all([*conditions, above]))
+    return ContextTests(
+        selector.type.classes,
+        selector.test,
+        parent,
+        _all(by_name),
+        _all([*conditions, above and call("exists", above)]),
+    )
 
 
 def _above(pattern: PathPattern, index: int) -> ast.Step | None:
@@ -57,7 +85,7 @@ def _above(pattern: PathPattern, index: int) -> ast.Step | None:
     if index == 0:
         return _UNDER_DOCUMENT if pattern.is_rooted and not is_deep else None
     step, further = pattern.steps[index - 1].step, _above(pattern, index - 1)
-    predicates = (*_predicates(step), *filter(None, [further]))
+    predicates = (*_predicates(step), *([call("exists", further)] if further else []))
     if step.axis == "attribute":  # An attribute is nothing's parent.
         predicates = (call("false"),)
     elif isinstance(step.test, ast.KindTest):  # The document is nothing's child.
@@ -71,14 +99,19 @@ def _own_test(step: ast.Step) -> ast.Expr:
 
 def _predicates(step: ast.Step) -> list[ast.Expr]:
     """The conditions under which a node that passes a step's test also passes its predicates."""
-    if any(map(_may_count, step.predicates)):
-        return [call("exists", ast.SetOperation("intersect", ast.ContextItem(), ast.Path(PARENT, step)))]
-    return [call("boolean", part) for predicate in step.predicates for part in _conjuncts(predicate)]
+    among_siblings = call("exists", ast.SetOperation("intersect", ast.ContextItem(), ast.Path(PARENT, step)))
+    if any(uses_position(each) or isinstance(each, ast.Literal) for each in step.predicates):
+        return [among_siblings]
+    tests: list[ast.Expr] = [call("boolean", part) for each in step.predicates for part in _conjuncts(each)]
+    if numbers := tuple(ast.InstanceOf(each, _NUMBER) for each in step.predicates if _may_be_number(each)):
+        counts = ast.Branch(ast.Logical("or", (*numbers, call("false"))), among_siblings)
+        return [ast.IfExpr((counts,), ast.Logical("and", (*tests, call("true"))))]
+    return tests
 
 
-def _may_count(predicate: ast.Expr) -> bool:
+def _may_be_number(predicate: ast.Expr) -> bool:
     builtin = functions.builtin_of(predicate)
-    return uses_position(predicate) if builtin and builtin.returns == "xs:string" else is_positional(predicate)
+    return is_positional(predicate) and not (builtin and builtin.returns == "xs:string")
 
 
 def _conjuncts(test: ast.Expr) -> Iterator[ast.Expr]:

@@ -50,6 +50,15 @@ class RulePlace(NamedTuple):
                 return definition.gives_document_nodes
         return node == DOCUMENT
 
+    def gives_lasting_nodes(self, node: ast.Node) -> bool:
+        """Whether each evaluation gives the same nodes and no copies, as does a path into a global's code list."""
+        match node:
+            case ast.Path(ast.VariableRef(name), ast.Step()) if name.expanded not in self.variables:
+                return True
+            case ast.Path(left, ast.Step()) | ast.Filter(left):
+                return self.gives_lasting_nodes(left)
+        return self.gives_document_nodes(node)
+
     def focused_on(self, items: ast.Node) -> "RulePlace":
         return RulePlace(self.document_variables, False, self.gives_document_nodes(items), self.variables)
 

@@ -22,6 +22,8 @@ class Reach(NamedTuple):
     variables: frozenset[VariableKey] = frozenset()
     """The variables that it uses and does not bind. The level holds only if none of them is a local one."""
     is_repeatable: bool = True
+    uses_document: bool = False
+    """Whether it depends on the document in another way than through its focus."""
 
 
 class ReachAnalysis:
@@ -50,7 +52,7 @@ class ReachAnalysis:
             case ast.Path(left, right) | ast.SimpleMap(left, right) | ast.Filter(left, right):
                 return _joined([self.of(left), self._under_own_focus(right)])
             case Shared(definition, None):
-                return Reach(CONSTANT if definition.lifetime is Lifetime.RULE_SET else WHOLE_DOCUMENT)
+                return _without_focus(definition.lifetime is Lifetime.RULE_SET)
         parts, bound = [self._own(node)], set[VariableKey]()
         for child, names in scoped_children(node):
             bound.update(name.expanded for name in names)
@@ -59,16 +61,16 @@ class ReachAnalysis:
         return _joined(parts)
 
     def _under_own_focus(self, node: ast.Expr) -> Reach:
-        """The reach of a predicate or a later step. It may use the document, whatever its focus is."""
+        """The reach of a predicate or a later step."""
         reach = self.of(node)
-        return reach if reach.level >= WHOLE_DOCUMENT else reach._replace(level=WHOLE_DOCUMENT)
+        return reach._replace(level=WHOLE_DOCUMENT if reach.uses_document else CONSTANT)
 
     def _own(self, node: ast.Node) -> Reach:
         symbols = self._effects.symbols
         if name := referenced_variable(node):
             variable = symbols.variables.get(name.expanded)
             is_constant = variable is None or self._effects.of(variable).is_constant
-            return Reach(CONSTANT if is_constant else WHOLE_DOCUMENT, frozenset([name.expanded]))
+            return _without_focus(is_constant)._replace(variables=frozenset([name.expanded]))
         if isinstance(node, ast.FunctionCall | ast.FunctionRef):
             if (builtin := functions.builtin_of(node)) and builtin.focus_use:
                 return _of_effects(node_effects(node))._replace(level=0)
@@ -78,10 +80,13 @@ class ReachAnalysis:
 
 
 def _of_effects(effects: Effects) -> Reach:
-    level = CONSTANT if effects.is_constant else WHOLE_DOCUMENT
-    return Reach(level, is_repeatable=not effects.depends & Dependency.UNREPEATABLE)
+    return _without_focus(effects.is_constant)._replace(is_repeatable=not effects.depends & Dependency.UNREPEATABLE)
+
+
+def _without_focus(is_constant: bool) -> Reach:
+    return Reach(CONSTANT if is_constant else WHOLE_DOCUMENT, uses_document=not is_constant)
 
 
 def _joined(parts: Iterable[Reach]) -> Reach:
-    levels, variables, repeatable = zip(*parts, strict=True)
-    return Reach(min(levels), frozenset().union(*variables), all(repeatable))
+    levels, variables, repeatable, uses_document = zip(*parts, strict=True)
+    return Reach(min(levels), frozenset().union(*variables), all(repeatable), any(uses_document))

@@ -119,7 +119,7 @@ class _GroupCompiler:
         optimize, self._w.position = self._unit.optimize, rule.position
         contexts = [
             (tests, self._test(tests.by_name, Type(tests.classes)), self._test(tests.remainder, Type(tests.classes)))
-            for tests in (context_tests(each, optimize=optimize) for each in rule.context)
+            for tests in context_tests(rule.context, optimize=optimize)
         ]
         node = Type(frozenset[type]().union(*(tests.classes for tests, _, _ in contexts)))
         lets = self._variables(rule)

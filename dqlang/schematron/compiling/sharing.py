@@ -29,6 +29,7 @@ from dqlang.semantics.results import AtomicResults, is_positional
 from dqlang.semantics.scopes import VariableKey
 
 _MAX_INLINED_NODES = 50
+_UPWARDS = ("parent", "ancestor", "self")
 _TRIVIAL = ("not", "boolean", "true", "false")
 _LOOPS = (ast.FunctionCall, ast.Quantified, ast.Flwor, ast.Comparison, ast.SimpleMap, ast.Path, ast.Filter)
 
@@ -103,7 +104,7 @@ class Rewriter:
         if isinstance(node, _LOOPS) and (level := self._level(node, place)):
             if _is_costly(node, level) and node in self._atomic:
                 return self._shared(Shared, node, level, place)
-            if _is_filtered(node) and place.gives_document_nodes(node):
+            if _is_filtered(node) and place.gives_lasting_nodes(node):
                 return self._shared(SharedNodes, node, level, place)
         return self._inside(node, place)
 
@@ -166,9 +167,9 @@ class Rewriter:
 
     def _filtered(self, base: ast.Expr, predicates: Sequence[ast.Expr], place: RulePlace) -> ast.Expr | None:
         """Filters shared nodes. If the first predicate compares a key with a value from outside, an index helps."""
-        if not place.gives_document_nodes(base):
+        if not place.gives_lasting_nodes(base):
             return None
-        tests = self._predicates(predicates, place)
+        tests = self._predicates(predicates, place.focused_on(base))
         if join := joins.join_in(predicates[0], self._reach, place):
             nodes: ast.Expr = self._keyed(base, join, tests.pop(0) if join.is_whole else None, place)
         else:
@@ -182,18 +183,20 @@ class Rewriter:
             return None
         if not (join := joins.join_in(step.predicates[0], self._reach, place)) or isinstance(join.probe, ast.Literal):
             return None
-        tests = [parts.is_on_axis, *self._predicates(step.predicates, place)]
+        tests = [parts.is_on_axis, *self._predicates(step.predicates, place.focused_on(step))]
         nodes: ast.Expr = self._keyed(parts.nodes, join, None, place)
         return parts.from_here(reduce(ast.Filter, tests, nodes))
 
     def _predicates(self, predicates: Sequence[ast.Expr], place: RulePlace) -> list[ast.Expr]:
         """None of them is positional, which `boolean` keeps evident."""
-        return [call("boolean", _expression(self._optimized(each, place.focused_on(DOCUMENT)))) for each in predicates]
+        return [call("boolean", _expression(self._optimized(each, place))) for each in predicates]
 
     def _keyed(self, base: ast.Expr, join: joins.Join, test: ast.Expr | None, place: RulePlace) -> KeyedNodes:
         nodes = self._shared(SharedNodes, base, self._level(base, place), place)
         key, probe = (_expression(self._optimized(side, place.focused_on(base))) for side in (join.key, join.probe))
         keys = replace(nodes.definition, body=ast.SimpleMap(nodes.definition.body, key))
+        if keys.lifetime is Lifetime.RULE_SET and self._reach.of(join.key).uses_document:
+            keys = replace(keys, lifetime=Lifetime.DOCUMENT)
         keys = self._definitions.setdefault((nodes.definition, _identity(join.key)), keys)
         return KeyedNodes(nodes, Shared(keys, nodes.argument, nodes.owner), probe, test)
 
@@ -215,7 +218,9 @@ def _is_costly(node: ast.Expr, level: int) -> bool:
         return False
     if isinstance(node, ast.Comparison):
         return any(map(_may_be_long, (node.left, node.right)))
-    return level >= WHOLE_DOCUMENT or any(isinstance(part, ast.Step) and part != PARENT for part in ast.walk(node))
+    return level >= WHOLE_DOCUMENT or any(
+        isinstance(part, ast.Step) and part.axis not in _UPWARDS for part in ast.walk(node)
+    )
 
 
 def _may_be_long(node: ast.Expr) -> bool:

@@ -69,6 +69,8 @@ class RuleDispatcher:
     def __init__(self, patterns: Sequence[Sequence[Candidate]]) -> None:
         self._patterns = patterns
         self._classes = frozenset[type]().union(*(each.classes for pattern in patterns for each in pattern))
+        names = {each.own.key: each.own for pattern in patterns for each in pattern if Attribute in each.classes}
+        self._attribute_tests = [axes.ANY_NODE] if None in names else list(names.values())
         self._choices: dict[Hashable, _Choices] = {}
 
     def run(self, validation: Validation) -> None:
@@ -93,11 +95,10 @@ class RuleDispatcher:
         if Document in self._classes:
             yield Document, [document]
         yield from validation.index.by_naming.items()
-        if Attribute in self._classes:
-            for (_, name, _), elements in validation.index.by_naming.items():
-                for element in elements:
-                    for attribute in nodes.attributes(element):
-                        yield (Attribute, name, attribute.key), [attribute]
+        for test in self._attribute_tests:
+            for element in validation.index.having(document.root, test.key) if test.key else document.root.iter("*"):
+                for attribute in axes.attribute(element, test):
+                    yield ("attribute", element.tag, getattr(attribute, "key", None), None), [attribute]
         if not self._classes.isdisjoint((Text, Comment, ProcessingInstruction)):
             for node in axes.descendant(document, axes.ANY_NODE):
                 if type(node) is not Element:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from decimal import Decimal
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from dqlang.runtime.failures import postponed
 from dqlang.xdm.atomic import Atomic, Untyped
 from dqlang.xdm.items import Item
 
@@ -20,7 +22,7 @@ class _FailingItems:
 
     def __iter__(self) -> Iterator[Item]:
         yield from self._items
-        raise self._error
+        raise copy(self._error)  # Each consumer may add to its error, and the items may outlast the document.
 
 
 def gathered(fill: Callable[..., None], ev: Evaluation, *arguments: object) -> Iterable[Item]:
@@ -30,8 +32,7 @@ def gathered(fill: Callable[..., None], ev: Evaluation, *arguments: object) -> I
     try:
         fill(ev, *arguments, items)
     except XQueryError as error:
-        ev.depth = depth
-        return _FailingItems(items, error)
+        return _FailingItems(items, postponed(ev, error, depth).with_traceback(None))
     return items
 
 

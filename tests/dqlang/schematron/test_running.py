@@ -1,3 +1,4 @@
+import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,6 +6,7 @@ import pytest
 
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
+from dqlang.limits.time_limit import WATCHDOG, CpuBudget
 from dqlang.query import evaluate
 from dqlang.runtime.entry import entered
 from dqlang.runtime.variables import parsed
@@ -94,6 +96,26 @@ def test_the_time_limit_holds_inside_a_rule_set(tmp_path, context):
         entered(lambda _: locations(rule_set, parsed("<r/>")), 0.05)(Evaluation(None, None, 0))
 
 
+def test_a_time_limit_that_one_document_has_met_does_not_stay_with_a_code_list(tmp_path):
+    codes = "<let name='codes' value=\"parse-xml('&lt;c>&lt;v>1&lt;/v>&lt;/c>')\"/>"
+    rule_set = compiled(tmp_path, codes + pattern("r", "$codes/c/v[string(.)][. = current()]"))
+    budget = CpuBudget(math.inf)
+
+    def spend(frame, *_):
+        budget.is_spent |= frame.f_code.co_name == "gathered"
+
+    thread, outer = WATCHDOG.local.thread, sys.getprofile()
+    thread.budget = budget
+    sys.setprofile(spend)
+    try:
+        with pytest.raises(XQueryError, match="DQLM0001"):
+            locations(rule_set, parsed("<r>1</r>"))
+    finally:
+        sys.setprofile(outer)
+        thread.budget = None
+    assert locations(rule_set, parsed("<r>1</r>")) == ["/r"]
+
+
 def test_too_many_findings_are_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(validation, "MAX_FINDINGS", 3)
     rule_set = compiled(tmp_path, pattern("a", "true()"))
@@ -151,6 +173,7 @@ def lines_run(rule_set, size):
         ("l", "not(following-sibling::l[id = $id])"),
         ("id", "not(preceding::id = .)"),
         ("l[position() > 1]", "true()"),
+        ("r[not(l/none)]/l/id", "true()"),
         ("l", "every $first in //l[n = 0] satisfies $first/n &lt;= n"),
     ],
 )
