@@ -81,6 +81,12 @@ def test_all_pods_get_the_same_variables(plan):
     assert found["load"]["command"][-2:] == ["--bootstrap", "kafka:9092"]
 
 
+def test_all_pods_can_write_their_cache(plan):
+    for container in containers(plan, BROKERS, "--set=load.enabled=true").values():
+        assert {"name": "XDG_CACHE_HOME", "value": "/tmp/cache"} in container["env"]
+        assert {"name": "tmp", "mountPath": "/tmp"} in container["volumeMounts"]
+
+
 def test_a_workers_data_outlives_its_container(plan):
     (workers,) = rendered(plan, BROKERS, kind="StatefulSet")
     (claim,), (worker,) = workers["spec"]["volumeClaimTemplates"], workers["spec"]["template"]["spec"]["containers"]
