@@ -2,6 +2,9 @@
 
 import time
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dqlang.errors import Error
 from topology.formats.codec import Codec
@@ -15,9 +18,20 @@ from topology.kafka.inputs import OLDEST, cursor_of
 from topology.kafka.outboxes import being_delivered
 from topology.kafka.reading import Reader
 
+_OPEN_TRANSACTION_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.4)
+"""A sweep waits this long for the transactions that it meets, since those that roll segments never cease."""
+
 
 class NotDrained(Error, TimeoutError):
     """The deployment still had work when the time to wait for it ran out."""
+
+
+class _Sweep(NamedTuple):
+    ends: dict[Partition, int]
+    """Those of all inputs and states."""
+    positions: dict[Partition, int]
+    work: dict[Address, Progress]
+    """Each task's progress, without what changes when it only passes aborted records."""
 
 
 class ProgressMonitor:
@@ -58,19 +72,19 @@ class ProgressMonitor:
         return self._positions(progress, self._cursors(progress))
 
     def wait_until_drained(self, timeout: float, definitions: str = "") -> None:
-        """Returns when two sweeps in a row see the same ends, and neither finds anything left to do.
+        """Returns when two sweeps in a row find nothing left to do, and nothing was done between them.
 
         `definitions` is the digest of the relations and views that the home task must have adopted. By default any do.
         """
         deadline = time.monotonic() + timeout
         previous = None
         while True:
-            ends, obstacle = self._sweep(definitions)
-            if obstacle is None and ends == previous:
+            seen, obstacle = self._sweep(definitions)
+            if obstacle is None and seen and previous and self._was_idle(previous, seen):
                 return
             if obstacle and time.monotonic() > deadline:
                 raise NotDrained(f"not drained after {timeout:g} s: {obstacle}; is a worker running for every group?")
-            previous = None if obstacle else ends
+            previous = None if obstacle else seen
             time.sleep(0.05 if obstacle else 0)
 
     def _cursors(self, progress: Mapping[Address, Progress]) -> dict[Partition, Cursor | None]:
@@ -89,10 +103,32 @@ class ProgressMonitor:
         inputs = {partition: max(0, cursor.offset) if cursor else 0 for partition, cursor in cursors.items()}
         return inputs | {self._inboxes[address]: found.inbox for address, found in progress.items()}
 
-    def _sweep(self, definitions: str) -> tuple[dict[Partition, int], str | None]:
-        """The ends of all inputs and states, and why the deployment is not drained, if it is not."""
+    def _was_idle(self, first: _Sweep, second: _Sweep) -> bool:
+        """The ends also move when idle tasks roll segments, as they often do under a short `qs:erase-within`."""
+        if first.ends == second.ends:
+            return True
+        if first.work != second.work or first.positions.keys() != second.positions.keys():
+            return False
+        if any(self._reader.between(first.positions, {where: second.ends[where] for where in first.positions})):
+            return False
+        return all(start <= first.ends[where] for where, start in self._cluster.starts(first.positions).items())
+
+    def _being_written(self, ends: Mapping[Partition, int]) -> str | None:
+        """A topic with a transaction that stays open below its end."""
+        for pause in (0, *_OPEN_TRANSACTION_PAUSES):
+            time.sleep(pause)
+            if not (
+                ends := {
+                    where: ends[where] for where, at in self._cluster.stable_ends(ends).items() if at < ends[where]
+                }
+            ):
+                return None
+        return min(ends)[0]
+
+    def _sweep(self, definitions: str) -> tuple[_Sweep | None, str | None]:
+        """What it has seen, and why the deployment is not drained, if it is not."""
         if queues := being_delivered(self._cluster, self._reader, self._topics, self._outgoing):
-            return {}, f"{queues[0]} has messages that its partner has not taken"
+            return None, f"{queues[0]} has messages that its partner has not taken"
         state_ends = self._cluster.ends(self._states.values())
         progress = self.progress()
         cursors = self._cursors(progress)
@@ -101,26 +137,28 @@ class ProgressMonitor:
         for partition, start in self._cluster.starts(cursors).items():
             cursor = cursors[partition]
             if cursor is None or not (cursor.offset == OLDEST or start <= cursor.offset <= ends[partition]):
-                return ends, f"{partition[0]} has lost records, which no worker has reported yet"
+                return None, f"{partition[0]} has lost records, which no worker has reported yet"
         if home := self._deployment.plan.home:
             if not progress[home].definitions:
-                return ends, f"task {home} has not set up the relations and views"
+                return None, f"task {home} has not set up the relations and views"
             if definitions and progress[home].definitions != definitions:
-                return ends, f"task {home} has yet to be started with the relations and views of the applied plan"
+                return None, f"task {home} has yet to be started with the relations and views of the applied plan"
         now = time.time_ns() // 1000
         for address, found in progress.items():
             if found.waiting:
-                return ends, f"task {address} has {found.waiting} messages waiting"
+                return None, f"task {address} has {found.waiting} messages waiting"
             if found.next_due is not None and found.next_due <= now:
-                return ends, f"task {address} has a timer due"
+                return None, f"task {address} has a timer due"
             if found.next_tick is not None and found.next_tick <= now:
-                return ends, f"task {address} has a schedule due"
+                return None, f"task {address} has a schedule due"
             if found.is_filling:
-                return ends, f"task {address} is filling relations or views"
-        for (topic, number), stable in self._cluster.stable_ends(ends).items():
-            if stable != ends[topic, number]:
-                return ends, f"{topic} is being written"
+                return None, f"task {address} is filling relations or views"
+        if topic := self._being_written(ends):
+            return None, f"{topic} is being written"
         for batch in self._reader.between(positions, {partition: ends[partition] for partition in positions}):
             if batch:
-                return ends, f"{batch[0].topic} has unprocessed records"
-        return ends, None
+                return None, f"{batch[0].topic} has unprocessed records"
+        work = {
+            task: replace(found, inbox=0, inputs={}, last_read={}, written=None) for task, found in progress.items()
+        }
+        return _Sweep(ends, positions, work), None
