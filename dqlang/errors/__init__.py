@@ -1,7 +1,7 @@
 """The errors and warnings that users see, and the places in the source that they point at."""
 
 from dqlang.errors.diagnostics import MAX_ERRORS, Diagnostic, Diagnostics, Severity
-from dqlang.errors.exceptions import W3C_ERRORS, Error, InvalidMessage, XQueryError
+from dqlang.errors.exceptions import W3C_ERRORS, Error, InvalidMessage, ProcessorUnavailable, XQueryError
 from dqlang.errors.spans import Point, Position, Span
 from dqlang.errors.wording import alternatives, counted, suggestion
 
@@ -14,6 +14,7 @@ __all__ = [
     "InvalidMessage",
     "Point",
     "Position",
+    "ProcessorUnavailable",
     "Severity",
     "Span",
     "XQueryError",

@@ -52,6 +52,10 @@ class XQueryError(Error):
         return "\n".join(self.messages)
 
 
+class ProcessorUnavailable(Error):
+    """An XSLT processor cannot be started. That is the machine's fault, so the message waits and no rule fails."""
+
+
 class InvalidMessage(Error):
     """A message that its queue refuses. `code` says why, as it would in an error message."""
 

@@ -10,7 +10,7 @@ class Sources(Struct):
     modules: dict[str, bytes]
     """By URI, in UTF-8 and without a DTD."""
     documents: dict[str, bytes]
-    """By URI, what the modules read with `document()` or `doc()`."""
+    """By URI, the files that the modules read with `document()`, `unparsed-text()` and the like."""
     has_result_documents: bool
     output_encoding: str | None
     """That of the first `xsl:output` that has one."""

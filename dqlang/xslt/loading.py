@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote, urljoin, urlsplit
 
 import msgspec
@@ -23,7 +24,18 @@ _FOLDER = _SCHEME + "/_" * 16
 _TEXT_NAME = "stylesheet-text"
 _ROOTS = tuple(f"{{{XSL}}}{name}" for name in ("stylesheet", "transform", "package"))
 _MODULE_REFERENCES = (f"{{{XSL}}}include", f"{{{XSL}}}import")
-_DOCUMENT_CALL = re.compile(r"""(?<![\w.-])(document|doc|doc-available)\s*\(\s*(["'])((?:(?!\2).)+)\2\s*\)""")
+_TRUE = ("yes", "true", "1")
+_EXPRESSION_HOLDERS = (XSL, "http://exslt.org/functions")
+"""The namespaces of the elements whose attributes hold XPath outside of braces."""
+_STRING = """(?:"[^"]*"|'[^']*')"""
+_BRACES = re.compile(rf"""\{{\{{|(\{{(?:{_STRING}|[^}}'"])*+)""")
+_FILE_CALL = re.compile(
+    rf"""{_STRING}|\(:.*?:\)|(?<![\w.-])(?<!\w:)(?:fn:)?
+    (?P<function>document|doc|doc-available|json-doc|unparsed-text(?:-lines|-available)?)
+    \s*\(\s*(?P<quote>["'])(?P<href>(?:(?!(?P=quote)).)+)(?P=quote)\s*[,)]""",
+    re.VERBOSE | re.DOTALL,
+)
+"""It matches strings and comments too, so that nothing in them is taken for a call."""
 
 
 def load_stylesheet(path: Path, finder: FileFinder) -> Stylesheet:
@@ -44,6 +56,14 @@ def stylesheet_from_text(text: str) -> Stylesheet:
     except etree.XMLSyntaxError as error:
         raise XQueryError(BAD_OPTION, f"the stylesheet is not well-formed XML: {error.msg}") from None
     return _StylesheetReader(None).read(root, Path(_TEXT_NAME))
+
+
+class _FileCall(NamedTuple):
+    """A call that names a file by a literal."""
+
+    function: str
+    href: str
+    element: etree._Element
 
 
 class _StylesheetReader:
@@ -73,14 +93,16 @@ class _StylesheetReader:
         self.needs_static_params |= any(map(_is_static_without_default, root.iterfind(f"{{{XSL}}}param")))
         for output in root.iterfind(f"{{{XSL}}}output[@encoding]"):
             self._output_encoding = self._output_encoding or (None if output.get("name") else output.get("encoding"))
-        self._modules[uri] = content = _with_escaped_references(root)
+        module = deepcopy(root)
+        calls = _escape_references(module)
+        self._modules[uri] = content = etree.tostring(module, encoding="utf-8")
         pairs = list(zip(documents.parse(content).iter("*"), root.iter("*"), strict=True))
         lines = {written.sourceline or 1: original.sourceline or 1 for written, original in reversed(pairs)}
         self._origins[uri] = ModuleOrigin(str(file), lines)
         if finder := self._finder:
             for reference in root.iterchildren(*_MODULE_REFERENCES):
                 self._add_referenced_module(finder, uri, reference, chain)
-            self._add_documents(finder, uri, root, file)
+            self._add_documents(finder, uri, calls, file)
 
     def _add_referenced_module(
         self, finder: FileFinder, base: str, reference: etree._Element, chain: list[Path]
@@ -98,20 +120,20 @@ class _StylesheetReader:
         if (uri := _joined(base, href)) not in self._modules:
             self._add_module(uri, root, [*chain, file])
 
-    def _add_documents(self, finder: FileFinder, base: str, root: etree._Element, file: Path) -> None:
-        """A missing document is an error, unless the module asks whether it is available."""
-        calls = [
-            (call[1], call[3], element)
-            for element in root.iter("*")
-            for expression in element.values()
-            for call in _DOCUMENT_CALL.finditer(expression)
-        ]
-        optional = {href for function, href, _ in calls if function == "doc-available"}
+    def _add_documents(self, finder: FileFinder, base: str, calls: list[_FileCall], file: Path) -> None:
+        """A missing file is an error, unless the module asks whether it is available."""
+        optional = {call.href for call in calls if call.function.endswith("-available")}
+        as_text = {call.href for call in calls if not call.function.startswith("doc")}
         for _, href, element in calls:
+            uri = _joined(base, href)
+            if not (_is_relative(href) or finder.catalog.resolve(href)):
+                continue
             try:
-                if _is_relative(href) or finder.catalog.resolve(href):
-                    content = etree.tostring(finder.parse(finder.find(href, file)).getroottree(), encoding="utf-8")
-                    self._documents[_joined(base, href)] = content
+                if href in as_text:
+                    self._documents[uri] = finder.read(finder.find(href, file))
+                elif uri not in self._documents:
+                    document = finder.parse(finder.find(href, file)).getroottree()
+                    self._documents[uri] = etree.tostring(document, encoding="utf-8")
             except Error as error:
                 if href not in optional:
                     raise XQueryError(codes.UNREADABLE, str(error), _position(element, file)) from None
@@ -125,22 +147,45 @@ def _version(root: etree._Element, file: Path) -> float:
     raise XQueryError("XTSE0150", problem, _position(root, file))
 
 
-def _with_escaped_references(root: etree._Element) -> bytes:
-    """The processors refuse a reference that holds a space or a letter beyond ASCII."""
-    copy = deepcopy(root)
-    for element in copy.iter("*"):
+def _escape_references(module: etree._Element) -> list[_FileCall]:
+    """Escapes the names of files, in which the processors refuse spaces and letters beyond ASCII. Returns the calls."""
+    calls = []
+
+    def in_expression(text: str) -> str:
+        return _FILE_CALL.sub(escape_call, text)
+
+    def in_template(text: str) -> str:
+        return _BRACES.sub(lambda found: in_expression(found[0]) if found[1] else found[0], text)
+
+    def escape_call(found: re.Match[str]) -> str:
+        if not (href := found["href"]):
+            return found[0]
+        calls.append(_FileCall(found["function"], href, element))
+        return found[0].replace(found["quote"] + href, found["quote"] + _escaped(href), 1)
+
+    for element in module.iter("*"):
+        escape = in_expression if etree.QName(element).namespace in _EXPRESSION_HOLDERS else in_template
         for name, value in element.items():
             if name == "href" and element.tag in _MODULE_REFERENCES:
                 element.set(name, _escaped(value.strip()))
-            elif _DOCUMENT_CALL.search(value):
-                element.set(
-                    name, _DOCUMENT_CALL.sub(lambda call: f"{call[1]}({call[2]}{_escaped(call[3])}{call[2]})", value)
-                )
-    return etree.tostring(copy, encoding="utf-8")
+            elif "doc" in value or "unparsed-text" in value:
+                element.set(name, escape(value))
+        for node, part in [(element, "text"), *((child, "tail") for child in element)]:
+            if "{" in (text := getattr(node, part) or "") and _expands_text(element):
+                setattr(node, part, in_template(text))
+    return calls
+
+
+def _expands_text(element: etree._Element) -> bool:
+    settings = (
+        one.get("expand-text" if etree.QName(one).namespace == XSL else f"{{{XSL}}}expand-text")
+        for one in (element, *element.iterancestors())
+    )
+    return next(filter(None, settings), "").strip() in _TRUE
 
 
 def _is_static_without_default(parameter: etree._Element) -> bool:
-    return parameter.get("static", "").strip() in ("yes", "true", "1") and parameter.get("select") is None
+    return parameter.get("static", "").strip() in _TRUE and parameter.get("select") is None
 
 
 def _is_relative(href: str) -> bool:

@@ -9,44 +9,43 @@ from collections import defaultdict
 from contextlib import suppress
 
 import msgspec
-from msgspec.structs import replace
 
-from dqlang.errors import XQueryError
+from dqlang.errors import Error, ProcessorUnavailable, XQueryError
 from dqlang.files.stylesheets import Sources
-from dqlang.xslt.protocol import (
-    EXHAUSTED,
-    MEMORY_BYTES,
-    NO_PROCESSOR,
-    ChildRequest,
-    ChildResponse,
-    Engine,
-    receive,
-    send,
-)
+from dqlang.xslt.protocol import EXHAUSTED, MEMORY_BYTES, ChildRequest, ChildResponse, Engine, receive, send
 
+_ATTEMPTS = 3
+"""A transformation has no effects, so it is repeated if its child dies. Only so many deaths blame the stylesheet."""
 _decode = msgspec.msgpack.Decoder(ChildResponse).decode
 _idle = defaultdict[Engine, list["_ChildProcess"]](list)
 
 
 def ask(engine: Engine, request: ChildRequest, sources: Sources) -> ChildResponse:
-    """Raises `XQueryError` if the child ends before it has answered."""
-    child = _take(engine)
-    try:
-        response = child.ask(request)
-        if response.needs_sources:
-            response = child.ask(replace(request, sources=sources))
-    except BaseException:
-        child.stop()
-        raise
-    if response.is_last:
-        child.stop()
-    else:
-        _idle[engine].append(child)
-    return response
+    """Raises `XQueryError` if the request is too much for a child, and `ProcessorUnavailable` if none starts."""
+    for attempt in range(_ATTEMPTS):
+        child = _ChildProcess(engine) if attempt else _take(engine)
+        try:
+            response = child.ask(request, sources)
+        except (EOFError, BrokenPipeError):
+            if (status := child.wait()) == -signal.SIGPROF:
+                raise XQueryError("DQLM0001", "the stylesheet has used up the limit of CPU time") from None
+            continue
+        except BaseException:
+            child.stop()
+            raise
+        if response.is_last:
+            child.stop()
+        else:
+            _idle[engine].append(child)
+        return response
+    raise _cause_of_deaths(status, child.is_ready)
 
 
 class _ChildProcess:
-    """A child ends when its input does, or when it has used up its CPU time. So it cannot outlive a killed parent."""
+    """A child ends when its input does, or when it has used up its CPU time. So a killed parent leaves none behind.
+
+    It has a process group of its own, so that Ctrl-C lets the running rule finish.
+    """
 
     def __init__(self, engine: Engine) -> None:
         try:
@@ -55,28 +54,35 @@ class _ChildProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                start_new_session=True,  # Ctrl-C lets the running rule finish.
+                process_group=0,
             )
         except OSError as error:
-            raise XQueryError(NO_PROCESSOR, f"cannot start the XSLT processor: {error.strerror}") from None
+            raise ProcessorUnavailable(f"cannot start the XSLT processor: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout
         self._requests, self._responses = self._process.stdin, self._process.stdout
+        self.is_ready = False
+        """Whether it has ever set up a stylesheet, which shows that the machine lets it work."""
 
-    @property
-    def is_alive(self) -> bool:
-        return self._process.poll() is None
+    def ask(self, request: ChildRequest, sources: Sources) -> ChildResponse:
+        """Raises `EOFError` or `BrokenPipeError` if the child ends."""
+        if (response := self._exchange(request)).needs_sources:
+            self._exchange(ChildRequest(request.digest, None, 0, sources=sources))
+            self.is_ready = True
+            response = self._exchange(request)
+        return response
 
-    def ask(self, request: ChildRequest) -> ChildResponse:
-        try:
-            send(self._requests, request)
-            return _decode(receive(self._responses))
-        except (EOFError, BrokenPipeError):
-            raise _cause_of_end(self._process.wait()) from None
+    def _exchange(self, request: ChildRequest) -> ChildResponse:
+        send(self._requests, request)
+        return _decode(receive(self._responses))
+
+    def wait(self) -> int:
+        """The exit status."""
+        self.close_pipes()
+        return self._process.wait()
 
     def stop(self) -> None:
         self._process.kill()
-        self._process.wait()
-        self.close_pipes()
+        self.wait()
 
     def close_pipes(self) -> None:
         self._responses.close()
@@ -86,17 +92,15 @@ class _ChildProcess:
 
 def _take(engine: Engine) -> _ChildProcess:
     with suppress(IndexError):
-        while not (child := _idle[engine].pop()).is_alive:
-            child.stop()
-        return child
+        return _idle[engine].pop()
     return _ChildProcess(engine)
 
 
-def _cause_of_end(status: int) -> XQueryError:
-    if status == -signal.SIGPROF:
-        return XQueryError("DQLM0001", "the stylesheet has used up the limit of CPU time")
-    problem = f"the XSLT processor has ended with the status {status}"
-    return XQueryError(EXHAUSTED, f"{problem}, as it does if it needs over {MEMORY_BYTES >> 30} GiB of memory")
+def _cause_of_deaths(status: int, was_ready: bool) -> Error:
+    if not was_ready:
+        return ProcessorUnavailable(f"cannot start the XSLT processor: it ends with the status {status}")
+    problem = f"the XSLT processor has died {_ATTEMPTS} times in a row, at last with the status {status}"
+    return XQueryError(EXHAUSTED, f"{problem}; it may need more memory than {MEMORY_BYTES >> 30} GiB, or than is free")
 
 
 @atexit.register

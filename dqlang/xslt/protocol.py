@@ -22,7 +22,7 @@ FAILED = "FOXT0003"
 FORBIDDEN = "FOXT0004"
 TERMINATED = "XTMM9000"
 EXHAUSTED = "DQLM0003"
-UNREACHABLE = "a stylesheet writes no file, and reads only what document() or doc() names by a literal, relative path"
+UNREACHABLE = "a stylesheet writes no file, and reads only those that it names by a literal, relative path"
 
 _SIZE_BYTES = 8
 
@@ -52,10 +52,11 @@ class NodeAddress(Struct, tag=True):
     """A node of one of the request's trees."""
 
     tree: int
-    steps: list[int]
-    """The place of a child at each level below the document node, counted from 0."""
-    attribute: str | None = None
-    """The name of an attribute of that element, as lxml spells it."""
+    steps: list[tuple[str, int]]
+    """The steps from the document node, each as a test in XPath 1.0 and a position among the nodes that pass it.
+
+    No other node is counted together with text of white space, which `xsl:strip-space` may remove.
+    """
 
 
 class NodeCopy(Struct, tag=True):
@@ -120,7 +121,7 @@ class ChildRequest(Struct):
     is_compiling_timed: bool = False
     """Whether compiling takes of that time too, as it must if the call has a say in what is compiled."""
     sources: Sources | None = None
-    """They are sent only if the child has answered that it does not know the digest."""
+    """A request with them only has the stylesheet set up. It follows the answer that the digest is unknown."""
 
 
 class Failure(Struct):

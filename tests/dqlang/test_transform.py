@@ -105,6 +105,16 @@ def test_parameters(version, value, expression, expected):
 
 
 @both
+@pytest.mark.parametrize("node", ["c", "c/@é", "text()[3]", "comment()", "processing-instruction()", "*:d/@*"])
+def test_a_parameter_is_the_same_node_after_white_space_is_stripped(version, node):
+    text = stylesheet(version, '<xsl:value-of select="$p"/>', '<xsl:strip-space elements="*"/><xsl:param name="p"/>')
+    query = f"""string(transform(map {{
+        "stylesheet-text": $t, "source-node": ., "stylesheet-params": map {{ QName("", "p"): /a/{node} }} }})?output)"""
+    message = '<a> <b>no</b> <c é="it">it</c>it<!--it--> <?p it?> <d xmlns:q="urn:&quot;" q:e="it"/></a>'
+    assert demaq.xquery(query, message, {"t": text}) == ["it"]
+
+
+@both
 def test_a_call_leaves_no_parameter_behind(version):
     text = stylesheet(version, '<xsl:value-of select="$n:p"/>', '<xsl:param name="n:p" select="7"/>')
     text = text.replace(" version", ' xmlns:n="urn:n" version')
@@ -216,6 +226,32 @@ def test_includes_imports_and_documents_are_read_at_load_time(tmp_path, version,
     assert transformed(stylesheet(version, body, '<xsl:import href="my parts ü/a.xsl"/>')) == ["ücode2"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_text_files_are_read_at_load_time(tmp_path, encoding):
+    (tmp_path / "my style.css").write_text("a>é\nb", encoding)
+    (tmp_path / "codes.json").write_text('{"c": "ü"}', encoding)
+    body = """<r xsl:expand-text="yes" a="{json-doc('codes.json')?c}">{
+        (: It's read. :) unparsed-text('my style.css'), unparsed-text-available('gone.css') }</r>"""
+    assert transformed(stylesheet("3.0", body), result="?output/r/(@a || .)") == ["üa>é\nb false"]
+
+
+def test_a_text_file_in_another_encoding(tmp_path):
+    (tmp_path / "a.txt").write_text("é!", "latin-1")
+    read = """<xsl:value-of select="unparsed-text('a.txt'{})"/>"""
+    assert transformed(stylesheet("2.0", read.format(", 'ISO-8859-1'"))) == ["é!"]
+    assert failure(stylesheet("2.0", read.format(""))).code in ("FOUT1190", "FOUT1200")
+
+
+def test_text_that_looks_like_a_call_names_no_file():
+    top = """<xsl:function name="f:doc" xmlns:f="urn:f"><xsl:param name="a"/>
+      <xsl:sequence select="$a"/></xsl:function>"""
+    body = """<r a="doc('a b') {{doc('c d')}}">{doc('e f')} <xsl:value-of xmlns:f="urn:f"
+      select="f:doc('g h'), 'doc(&quot;i j&quot;)' (: doc('k') :)"/></r>"""
+    assert transformed(stylesheet("3.0", body, top), result="?output/r/(@a || .)") == [
+        """doc('a b') {doc('c d')}{doc('e f')} g h doc("i j")"""
+    ]
+
+
 @both
 @pytest.mark.parametrize(
     ("instruction", "codes", "words"),
@@ -261,7 +297,7 @@ def test_a_dynamic_error_keeps_its_code_and_names_its_line(version, expression, 
     ("options", "words"),
     [
         ('"stylesheet-param": map {}', "did you mean stylesheet-params"),
-        ('"vendor-" || "options": map {}', "vendor-options"),
+        ('"no-" || "option": map {}', "no-option"),
         ('"delivery-format": "saved"', "document, serialized or raw"),
         ('"stylesheet-text": "<a/>"', "exclude each other"),
         ('"stylesheet-params": map { "p": 1 }', 'QName("", "p")'),
@@ -273,3 +309,14 @@ def test_a_dynamic_error_keeps_its_code_and_names_its_line(version, expression, 
 def test_no_option_is_ignored(options, words):
     error = failure(stylesheet("1.0", ""), options)
     assert (error.code, words in error.description) == ("FOXT0002", True)
+
+
+def test_the_standards_other_options():
+    assert transformed(stylesheet("1.0", "x"), '"vendor-options": map { QName("urn:v", "o"): 1 }') == ["x"]
+    assert failure(stylesheet("1.0", "x"), '"tunnel-params": map {}').code == "FOXT0001"
+
+
+@both
+def test_text_about_memory_is_no_lack_of_it(version):
+    body = '<xsl:message terminate="yes">malloc failed, java.lang.OutOfMemoryError</xsl:message>'
+    assert failure(stylesheet(version, body)).code == "XTMM9000"

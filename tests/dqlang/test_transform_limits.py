@@ -1,23 +1,29 @@
 """A stylesheet reaches no file, no network and no environment, and cannot outlast its rule's limits."""
 
+import mmap
 import os
+import re
 import resource
 import select
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from lxml import etree
 
 import demaq
-from dqlang.errors import XQueryError
+from dqlang.errors import ProcessorUnavailable, XQueryError
 from dqlang.xslt import processes
+from dqlang.xslt.child import confinement
 from dqlang.xslt.protocol import MEMORY_BYTES
 from tests.support.requirements import ROOT
 from tests.support.stylesheets import stylesheet, transformed
+from workers.engine.crashes import DEATHS
 
 pytestmark = pytest.mark.usefixtures("secrets")
 both = pytest.mark.parametrize("version", ["1.0", "3.0"])
@@ -139,8 +145,7 @@ def test_the_environment_is_hidden(tmp_path, more, form):
     assert transformed(text, f'"delivery-format": "{form}"') == ["[]"]
 
 
-def outcomes(tmp_path, text, numbers, seconds, calls=1):
-    """The results and the codes of the errors, for a message with each number."""
+def opened(tmp_path, text, seconds=10, calls=1):
     (tmp_path / "main.xsl").write_text(text)
     (tmp_path / "app.dq").write_text(f"""
         declare option qs:max-rule-seconds "{seconds}";
@@ -150,11 +155,20 @@ def outcomes(tmp_path, text, numbers, seconds, calls=1):
           enqueue message <r>{{
             (1 to {calls}) ! transform(map {{ "stylesheet-location": "main.xsl", "source-node": qs:message() }})?output
           }}</r> into out;""")
-    with demaq.open(tmp_path / "app.dq") as app:
+    return demaq.open(tmp_path / "app.dq")
+
+
+def drained(app):
+    """The results, and the codes of the errors."""
+    app.drain()
+    return [m.xml for m in app.messages("out")] + [etree.XML(m.body).get("code") for m in app.messages("errors")]
+
+
+def outcomes(tmp_path, text, numbers, seconds, calls=1):
+    with opened(tmp_path, text, seconds, calls) as app:
         for number in numbers:
             app.send("in", f"<n>{number}</n>")
-        app.drain()
-        return [m.xml for m in app.messages("out")] + [etree.XML(m.body).get("code") for m in app.messages("errors")]
+        return drained(app)
 
 
 @both
@@ -204,6 +218,43 @@ def test_a_child_that_was_killed_while_idle_is_replaced():
         child._process.kill()
         child._process.wait()
     assert transformed(text) == ["x"]
+
+
+@pytest.mark.parametrize(("deaths", "expected"), [(2, "<r>x</r>"), (3, "DQLM0003")])
+def test_a_transformation_is_repeated_if_its_child_is_killed(tmp_path, monkeypatch, deaths, expected):
+    exchange, left = processes._ChildProcess._exchange, iter(range(deaths))
+
+    def killing(child, request):
+        if request.invocation and child.is_ready and next(left, None) is not None:
+            child._process.kill()
+        return exchange(child, request)
+
+    monkeypatch.setattr(processes._ChildProcess, "_exchange", killing)
+    assert outcomes(tmp_path, stylesheet("1.0", "x"), [1], 10) == [expected]
+
+
+@pytest.mark.parametrize("program", ["/missing", shutil.which("false")])
+def test_a_message_waits_while_no_child_can_start(tmp_path, monkeypatch, program):
+    with opened(tmp_path, stylesheet("1.0", "x")) as app:
+        app.send("in", "<n/>")
+        processes._stop_idle()
+        with monkeypatch.context() as broken:
+            broken.setattr(sys, "executable", program)
+            for _ in range(DEATHS + 2):
+                with pytest.raises(ProcessorUnavailable):
+                    app.drain()
+        assert drained(app) == ["<r>x</r>"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not measure a child")
+def test_a_child_is_large_by_what_it_holds_and_not_by_a_peak(monkeypatch):
+    """Linux gives a child the peak of its parent, so a large worker would start a child for each call."""
+    size = 2**26
+    resident = int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+    monkeypatch.setattr(confinement, "MEMORY_BYTES", 2 * resident + size)
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
+        assert confinement.has_grown_large()
+    assert not confinement.has_grown_large()
 
 
 def test_a_fork_has_children_of_its_own_and_none_outlives_a_killed_parent(tmp_path):

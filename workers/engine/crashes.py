@@ -14,7 +14,7 @@ from time import monotonic
 
 import msgspec
 
-from dqlang.errors import XQueryError
+from dqlang.errors import ProcessorUnavailable, XQueryError
 from topology.formats.crashes import CrashRecord
 from topology.formats.messages import Message, derived_id
 from topology.formats.plan import Address
@@ -78,7 +78,7 @@ class CrashMarks:
         """Encloses the steps for a message. A death after it is one in a commit, and an interrupt is nobody's fault."""
         try:
             yield
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, SystemExit, ProcessorUnavailable):
             self._clear(message)
             raise
         self._clear(message)

@@ -1,4 +1,4 @@
-"""Reads the options of `fn:transform` (Functions and Operators 3.1, 14.7.4)."""
+"""Reads the options of `fn:transform`, as Functions and Operators 3.1 defines them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from dqlang.xdm.atomic import QName, lexical
 from dqlang.xdm.items import Item, Map, atomize, is_node
 from dqlang.xdm.options import option
 from dqlang.xslt.calls.values import ValueEncoder
-from dqlang.xslt.protocol import BAD_OPTION, Invocation, NamedValues
+from dqlang.xslt.protocol import BAD_OPTION, NO_PROCESSOR, Invocation, NamedValues
 
 _PARAMETERS = "map(*)"
 _TYPES = {
@@ -33,7 +33,13 @@ _TYPES = {
     "base-output-uri": "xs:string",
     "post-process": "function(xs:string, item()*) as item()*",
     "cache": "xs:boolean",
+    "vendor-options": _PARAMETERS,
 }
+_UNSUPPORTED = (
+    *("enable-assertions", "enable-messages", "enable-trace", "requested-properties", "stylesheet-base-uri"),
+    *("package-location", "package-name", "package-node", "package-text", "package-version", "tunnel-params"),
+)
+"""The standard's other options."""
 _SOURCES = ("stylesheet-location", "stylesheet-text", "stylesheet-node")
 _EXCLUSIVE = (
     _SOURCES,
@@ -48,8 +54,10 @@ _DEFAULT_TEMPLATE = QName("http://www.w3.org/1999/XSL/Transform", "initial-templ
 
 
 def check_option_name(name: str) -> None:
+    if name in _UNSUPPORTED:
+        raise XQueryError(NO_PROCESSOR, f"fn:transform does not support the option {name}")
     if name not in _TYPES:
-        raise XQueryError(BAD_OPTION, f"fn:transform does not support the option {name}{suggestion(name, _TYPES)}")
+        raise XQueryError(BAD_OPTION, f"fn:transform has no option {name}{suggestion(name, _TYPES)}")
 
 
 class TransformOptions:

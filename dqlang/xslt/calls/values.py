@@ -1,5 +1,6 @@
 """Converts items for their way to a child process, and the values that come back."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from dqlang.errors import XQueryError
@@ -7,7 +8,7 @@ from dqlang.limits import check_characters
 from dqlang.xdm import markup, nodes, trees
 from dqlang.xdm.atomic import ATOMIC_TYPES, Atomic, QName, lexical, type_of
 from dqlang.xdm.casting import cast
-from dqlang.xdm.items import Array, Item, Map, is_atomic, is_node, type_name
+from dqlang.xdm.items import Array, Item, Map, is_atomic, is_node, string_value, type_name
 from dqlang.xdm.nodes import Attribute, Document, Element, Namespace, Node, Text
 from dqlang.xslt.protocol import (
     BAD_OPTION,
@@ -31,8 +32,8 @@ class ValueEncoder:
         self.trees: list[Tree] = []
         self._numbers: dict[Node, int] = {}
         """By the root of a tree."""
-        self._places: dict[Node, int] = {}
-        """The place of a node among its siblings."""
+        self._steps: dict[Node, tuple[str, int]] = {}
+        """The step from a node's parent to it."""
 
     def values(self, items: Iterable[Item]) -> Values:
         return [self._value(item) for item in items]
@@ -49,21 +50,35 @@ class ValueEncoder:
         raise XQueryError(BAD_OPTION, f"a {type_name(item)} cannot be passed to a stylesheet")
 
     def _address(self, node: Node) -> NodeAddress:
-        attribute = node.key if isinstance(node, Attribute) else None
-        steps: list[int] = []
+        steps = []
         while (parent := nodes.parent(node)) is not None:
-            if not isinstance(node, Attribute):
-                if node not in self._places:
-                    self._places.update((child, place) for place, child in enumerate(nodes.children(parent)))
-                steps.append(self._places[node])
+            steps.append(self._step(parent, node))
             node = parent
+        if not isinstance(node, Document):
+            steps += [(_test(node), 1), ("*", 1)] if isinstance(node, Attribute) else [(_test(node), 1)]
         if node not in self._numbers:
             self._numbers[node] = len(self.trees)
             is_whole = node.element is not None if isinstance(node, Document) else type(node) is Element
             self.trees.append(Tree(markup_of(node), not is_whole))
-        return NodeAddress(
-            self._numbers[node], steps[::-1] if isinstance(node, Document) else [0, *steps[::-1]], attribute
-        )
+        return NodeAddress(self._numbers[node], steps[::-1])
+
+    def _step(self, parent: Node, node: Node) -> tuple[str, int]:
+        if isinstance(node, Attribute):
+            return _test(node), 1
+        if node not in self._steps:
+            counts = Counter[str]()
+            for child in nodes.children(parent):
+                counts[test := _test(child)] += 1
+                self._steps[child] = test, counts[test]
+        return self._steps[node]
+
+
+def _test(node: Node) -> str:
+    if isinstance(node, Attribute):
+        return f"@*[name() = '{node.name}']"
+    if (kind := nodes.kind(node)) == "text":
+        return "text()[normalize-space()]" if string_value(node).strip(" \t\r\n") else "text()[not(normalize-space())]"
+    return "*" if kind == "element" else f"{kind}()"
 
 
 def markup_of(node: Node) -> str:

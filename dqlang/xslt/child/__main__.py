@@ -38,6 +38,7 @@ class _Responder:
             self._runners[request.digest] = self._set_up(request.sources)
             if len(self._runners) > _KEPT_STYLESHEETS:
                 self._runners.popitem(last=False)
+            return ChildResponse()
         if request.digest not in self._runners:
             return ChildResponse(needs_sources=True)
         self._runners.move_to_end(request.digest)

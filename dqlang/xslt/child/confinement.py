@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from dqlang.xslt.protocol import MEMORY_BYTES
 
@@ -24,9 +25,7 @@ def isolate() -> None:
     os.environ.update(TZ="UTC")
     time.tzset()
     os.chdir("/")
-    signal.signal(
-        signal.SIGTERM, signal.SIG_IGN
-    )  # A service manager sends it to all, and the parent finishes its rule.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A service manager sends it to all; the parent ends its rule first.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     for limit, size in ((resource.RLIMIT_DATA, MEMORY_BYTES), (resource.RLIMIT_FSIZE, _MAX_FILE_BYTES)):
         with suppress(ValueError):  # The system's own limit is lower.
@@ -47,6 +46,8 @@ def confined(seconds: float) -> Iterator[None]:
 
 
 def has_grown_large() -> bool:
-    """Whether the process has ever held half of the memory that it may take. It would not give that back."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak * (1 if sys.platform == "darwin" else 1024) > MEMORY_BYTES // 2
+    """Whether the process holds half of the memory that it may take. `getrusage` would tell the parent's peak."""
+    if sys.platform != "linux":
+        return False
+    resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+    return resident_pages * resource.getpagesize() > MEMORY_BYTES // 2

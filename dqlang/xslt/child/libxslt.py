@@ -112,11 +112,11 @@ class LibxsltRunner:
         return is_first
 
     def _failure(self, error: Exception, log: list[Any]) -> Failure:
-        if any(entry.type_name == "ERR_NO_MEMORY" or "malloc failed" in entry.message for entry in log):
-            raise MemoryError
         for entry in log:
             if place := _PLACE.match(entry.message):
                 return Failure(TERMINATED, entry.message[place.end() :].strip(), place[1], int(place[2]))
+        if any(entry.type_name == "ERR_NO_MEMORY" or "malloc failed" in entry.message for entry in log):
+            raise MemoryError
         first = next((number for number, entry in enumerate(log) if entry.line > 0), None)
         uri, line = (None, None) if first is None else (log[first].filename, log[first].line)
         of_xpath = [entry for entry in etree.LxmlError("").error_log if entry.domain_name == "XPATH"]

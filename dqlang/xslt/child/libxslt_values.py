@@ -80,11 +80,7 @@ def _node(node: NodeAddress, invocation: Invocation) -> str:
 
 
 def _path(node: NodeAddress) -> str:
-    path = "".join(f"/node()[{place + 1}]" for place in node.steps)
-    if node.attribute is None:
-        return path
-    uri, _, local = node.attribute.removeprefix("{").rpartition("}")
-    return f'{path}/@*[local-name() = "{local}" and namespace-uri() = "{uri}"]'
+    return "".join(f"/{test}[{position}]" for test, position in node.steps)
 
 
 def _union(paths: list[str]) -> str:

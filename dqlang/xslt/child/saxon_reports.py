@@ -19,7 +19,7 @@ _CODE = re.compile(r"(?:Q\{(?P<uri>[^}]*)\}|(?P<prefix>[^:]+):)?(?P<local>.+)")
 _DATA_URI = re.compile(r"(?:data:application/)?(?:xml;base64,)?[A-Za-z0-9+/]{60,}=*")
 _REFUSAL = re.compile("has been (prohibited|disallowed)|Too many open files|protocol that was not enabled|demaq:/")
 _CAUSE = re.compile(r"\. (Caused by|I/O error)")
-_CODES_OF_ACCESS = ("FODC", "FOUT", "SXXP", "XTSE0165", FAILED)
+_CODES_OF_ACCESS = ("FODC", "FOUT1170", "SXXP", "XTSE0165", FAILED)
 _MAX_CHARACTERS = 2000
 
 
@@ -38,13 +38,13 @@ class SaxonReports:
         """`message` is that of Saxon's exception, and `messages` are those of `xsl:message`."""
         written = os.pread(_STANDARD_ERROR, os.fstat(_STANDARD_ERROR).st_size, 0).decode(errors="replace")
         self.clear()
-        if "OutOfMemoryError" in written + message or "heap size exceeded" in message:
-            raise MemoryError
 
         def uri_of(end: str) -> str | None:
             return next((uri for uri, data in data_uris.items() if data.endswith(end)), None)
 
         if not (report := _REPORT.search(message) or _REPORT.search(written)):
+            if "OutOfMemoryError" in written + message or "heap size exceeded" in message:
+                raise MemoryError
             code = FORBIDDEN if _REFUSAL.search(message) else FAILED
             return Failure(code, " ".join(message.split())[:_MAX_CHARACTERS])
         text = " ".join(_DATA_URI.sub(lambda found: uri_of(found[0]) or found[0], report["text"]).split())

@@ -35,8 +35,8 @@ class SaxonValues:
     def __init__(self, saxon: Any, trees: list[Tree]) -> None:
         self._saxon = saxon
         self._trees = trees
-        self._children: dict[tuple[int, ...], list[Any]] = {}
-        """By the number of a tree and the steps to the parent."""
+        self._candidates: dict[tuple[object, ...], Any] = {}
+        """The nodes that pass a test, by the number of a tree, the steps to their parent and the test."""
         self._documents: dict[int, Any] = {}
         self._kept: list[Any] = []
         """Saxon's sequences, maps and processors do not keep their Python parts alive, and crash without them."""
@@ -110,14 +110,11 @@ class SaxonValues:
 
     def _node(self, address: NodeAddress) -> Any:
         node = self._document(address.tree)
-        for depth, place in enumerate(address.steps):
-            if (key := (address.tree, *address.steps[:depth])) not in self._children:
-                self._children[key] = node.children
-            node = self._children[key][place]
-        if address.attribute is None:
-            return node
-        name = self.item(_key("QName", address.attribute))
-        return self._evaluate("$node/@*[node-name() eq $name]", node=node, name=name)
+        for depth, (test, position) in enumerate(address.steps):
+            if (key := (address.tree, *address.steps[:depth], test)) not in self._candidates:
+                self._candidates[key] = self._xpath(node=node).evaluate(f"$node/{test}", encoding="UTF-8")
+            self._kept.append(node := self._candidates[key].item_at(position - 1))
+        return node
 
     def _document(self, number: int) -> Any:
         if number not in self._documents:
@@ -152,13 +149,17 @@ class SaxonValues:
         return self._saxon.make_string_value(text, encoding="UTF-8")
 
     def _evaluate(self, expression: str, **variables: Any) -> Any:
+        """The one item that the expression gives."""
+        return self._xpath(**variables).evaluate_single(expression)
+
+    def _xpath(self, **variables: Any) -> Any:
         xpath = self._saxon.new_xpath_processor()
         for prefix in ("map", "array"):
             xpath.declare_namespace(prefix, f"http://www.w3.org/2005/xpath-functions/{prefix}")
         for name, value in variables.items():
             xpath.declare_variable(name)
             xpath.set_parameter(name, value)
-        return xpath.evaluate_single(expression)
+        return xpath
 
 
 def _key(type: str, name: str) -> AtomicValue:
