@@ -235,6 +235,16 @@ def test_text_files_are_read_at_load_time(tmp_path, encoding):
     assert transformed(stylesheet("3.0", body), result="?output/r/(@a || .)") == ["üa>é\nb false"]
 
 
+@both
+def test_a_computed_name_reaches_a_file_that_a_literal_names(tmp_path, version):
+    (tmp_path / "en.xml").write_text("<t>text</t>")
+    (tmp_path / "theirs.xsl").write_text(
+        stylesheet(version, """<xsl:value-of select="document(concat('e', 'n.xml'))"/>""")
+    )
+    top = """<xsl:import href="theirs.xsl"/><xsl:variable name="en" select="document('en.xml')"/>"""
+    assert transformed(stylesheet(version, None, top)) == ["text"]
+
+
 def test_a_text_file_in_another_encoding(tmp_path):
     (tmp_path / "a.txt").write_text("é!", "latin-1")
     read = """<xsl:value-of select="unparsed-text('a.txt'{})"/>"""
