@@ -7,7 +7,7 @@ from lxml import etree
 from dqlang.context import Evaluation
 from dqlang.xdm import documents
 from dqlang.xdm.axes import NodeTest
-from dqlang.xdm.nodes import child_texts, element_text
+from dqlang.xdm.nodes import child_texts, element_text, fast_tag
 from dqlang.xdm.shapes import Content, Matched, Shape, Shapes, hole_of, unescaped
 
 TEXT_NODES = "text()"
@@ -19,7 +19,7 @@ class Extractor:
     def __init__(self, top: NodeTest, tags: Sequence[str], last: str | None, shapes: Mapping[str, Shapes]) -> None:
         """`last` is the key of an attribute or `TEXT_NODES`, if the path goes on from its elements."""
         self._top = top
-        self._tags = [tag.encode() for tag in tags]
+        self._tags = [fast_tag(tag) for tag in tags]
         self._last = last
         self._shapes = shapes
         self._counted = object()

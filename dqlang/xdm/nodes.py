@@ -177,6 +177,11 @@ def split_tag(tag: object) -> tuple[str, str]:
     return uri[1:], local
 
 
+def fast_tag(tag: str) -> str | bytes:
+    """The name in the form that lxml looks up fastest. It takes bytes only if they are ASCII."""
+    return tag.encode() if tag.isascii() else tag
+
+
 def _attribute_prefix(owner: Element, uri: str, local: str) -> str:
     if uri == XML:
         return "xml"

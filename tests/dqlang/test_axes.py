@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import demaq
 from dqlang.xdm import axes, construction, documents, nodes, order, trees
 from dqlang.xdm.atomic import QName
 from dqlang.xdm.axes import ANY_NODE, NodeTest
@@ -121,3 +122,20 @@ def test_string_value_skips_comments_and_instructions(xml):
 def test_a_message_cannot_pose_as_a_constructed_document():
     document = parsed(f"<{trees.HOLDER}><a/></{trees.HOLDER}>")
     assert nodes.parent(document.root[0]) is document.root
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/a/größe", "//größe", "/a/größe/@maß", "/*/(größe, .//größe)[1]", "//@maß", "/a/Q{urn:ü}b", "//*/@Q{urn:ü}c"],
+)
+def test_names_beyond_ascii(tmp_path, path):
+    message = '<a xmlns:u="urn:ü"><größe maß="1" u:c="1">1</größe><u:b>1</u:b></a>'
+    assert demaq.xquery(f"string({path})", message) == ["1"]
+    (tmp_path / "app.dq").write_text(f"""create queue q kind incoming mode transient;
+        create queue out kind outgoing mode persistent;
+        create rule r for q enqueue message <r n="{{count({path})}}">{{string({path})}}</r> into out;""")
+    with demaq.open(tmp_path / "app.dq") as app:
+        for _ in range(3):  # Later messages are matched against the shape of the first.
+            app.send("q", message)
+        app.drain()
+        assert [found.xml for found in app.messages("out")] == ['<r n="1">1</r>'] * 3

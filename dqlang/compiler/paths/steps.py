@@ -13,7 +13,7 @@ from dqlang.compiler.values.types import Order, Type
 from dqlang.semantics.declared_types import node_type
 from dqlang.xdm import axes
 from dqlang.xdm.axes import NodeTest
-from dqlang.xdm.nodes import NODE_CLASSES, Attribute, Document, Element, child_texts, parent
+from dqlang.xdm.nodes import NODE_CLASSES, Attribute, Document, Element, child_texts, fast_tag, parent
 from dqlang.xdm.trees import HOLDER
 
 _ORDER = {
@@ -99,11 +99,11 @@ def _through_lxml(w: Writer, node: Value, selector: Selector) -> Result | None:
     if tag and node.offers(ROOT) and axis == "child":
         return _root_element(w, node, selector.test)
     if tag and node.offers(ROOT) and axis == "descendant":
-        return iterating(w, py("{}.iter({})", node.form(ROOT), w.constant(tag.encode())), selector.type)
+        return iterating(w, py("{}.iter({})", node.form(ROOT), w.constant(fast_tag(tag))), selector.type)
     if not node.type.is_only(Element):
         return None
     if tag and axis in _ELEMENTS_BY_TAG:
-        return iterating(w, py(_ELEMENTS_BY_TAG[axis], node.code, w.constant(tag.encode())), selector.type)
+        return iterating(w, py(_ELEMENTS_BY_TAG[axis], node.code, w.constant(fast_tag(tag))), selector.type)
     if tag and selector.test.key not in (None, HOLDER) and axis in ("self", "parent", "ancestor"):
         return _upwards(w, node, selector)
     if axis == "parent" and selector.test.uri is None and selector.test.local is None and not selector.further:
@@ -142,7 +142,7 @@ def _root_element(w: Writer, document: Value, test: NodeTest) -> Result:
 
 def _attribute(w: Writer, element: Code, key: str) -> Value:
     type = types.one(Attribute).or_empty
-    text = w.let(py("{}.get({})", element, w.constant(key.encode())))
+    text = w.let(py("{}.get({})", element, w.constant(fast_tag(key))))
 
     def item() -> Code:
         return mapped(text, type, lambda value: w.call(Attribute, element, w.constant(key), value))
