@@ -1,11 +1,11 @@
 """Decides when a task's timers and ticks fire, and in which order."""
 
-from heapq import merge
 from operator import attrgetter
 
 from topology.formats.commands import FireDue
 from topology.formats.plan import Address
 from topology.formats.state import Progress, Timer
+from topology.schedules.ticks import Tick
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.schedules import Scheduler
 from workers.engine.components.timers import Timers
@@ -54,7 +54,8 @@ class Agenda:
         timers = self._timers.take_due(ticks[-1].due if len(ticks) == _TICKS_AT_ONCE else until)
         if (first_left := self._progress.next_due) is not None:
             ticks = [tick for tick in ticks if tick.due < first_left]
-        for due in merge(timers, ticks, key=attrgetter("due")):
+        portion: list[Timer | Tick] = [*timers, *ticks]
+        for due in sorted(portion, key=attrgetter("due")):
             if isinstance(due, Timer):
                 self._timers.send(due)
             else:
