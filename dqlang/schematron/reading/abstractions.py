@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from dqlang.errors import Diagnostics, Position, suggestion
 from dqlang.schematron.reading.size_limit import SizeLimit, check_chain
-from dqlang.schematron.reading.sources import WHITE_SPACE, SourceElement
+from dqlang.schematron.reading.sources import WHITE_SPACE, RuleSetElement
 
 _EXPRESSIONS = ("context", "test", "select", "path", "value", "subject")
 _REFERENCE = re.compile(r"\$(\w(?:[\w.:-]*\w)?)")
 
 
-def concrete_patterns(schema: SourceElement, diagnostics: Diagnostics) -> list[SourceElement]:
+def concrete_patterns(schema: RuleSetElement, diagnostics: Diagnostics) -> list[RuleSetElement]:
     """The patterns that are not abstract, with no `is-a`, no `extends` and no abstract rule left in them."""
     expander, patterns = _Expander(schema, diagnostics), []
     for pattern in schema.named("pattern"):
@@ -25,7 +25,7 @@ def concrete_patterns(schema: SourceElement, diagnostics: Diagnostics) -> list[S
 
 
 class _Expander:
-    def __init__(self, schema: SourceElement, diagnostics: Diagnostics) -> None:
+    def __init__(self, schema: RuleSetElement, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         self._limit = SizeLimit()
         self._patterns = _abstract(schema, "pattern")
@@ -36,7 +36,7 @@ class _Expander:
         }
         self._variables = {one.token("name") or "" for one in schema.walk() if one.is_a("let")}
 
-    def pattern(self, pattern: SourceElement) -> SourceElement:
+    def pattern(self, pattern: RuleSetElement) -> RuleSetElement:
         if "is-a" not in pattern.attributes:
             return replace(pattern, content=tuple(self._content(pattern)))
         if rules := pattern.named("rule"):
@@ -45,14 +45,14 @@ class _Expander:
         parameters = _Parameters(pattern.named("param"), self._variables, self._limit)
         return replace(pattern, content=(*pattern.named("let"), *map(parameters.applied, content)))
 
-    def _content(self, pattern: SourceElement) -> Iterator[SourceElement]:
+    def _content(self, pattern: RuleSetElement) -> Iterator[RuleSetElement]:
         rules = self._rules | own if (own := _abstract(pattern, "rule")) else self._rules
         for child in pattern.named("let", "rule"):
             self._limit.count_element(child)
             if not child.is_abstract:
                 yield replace(child, content=tuple(self._extended((child,), rules))) if child.is_a("rule") else child
 
-    def _extended(self, chain: tuple[SourceElement, ...], rules: Mapping[str, SourceElement]) -> list[SourceElement]:
+    def _extended(self, chain: tuple[RuleSetElement, ...], rules: Mapping[str, RuleSetElement]) -> list[RuleSetElement]:
         """The content of the last rule of a chain in which each rule extends the next."""
         content = []
         for child in chain[-1].children:
@@ -74,7 +74,7 @@ class _Parameters:
     As in SchXslt, the longest name that follows a `$` wins, and a value may use the parameters with shorter names.
     """
 
-    def __init__(self, parameters: list[SourceElement], variables: Collection[str], limit: SizeLimit) -> None:
+    def __init__(self, parameters: list[RuleSetElement], variables: Collection[str], limit: SizeLimit) -> None:
         self._variables = variables
         self._limit = limit
         self._values: dict[str, str] = {}
@@ -87,7 +87,7 @@ class _Parameters:
             self._positions[f"${name}"] = parameter.position
             self._longest = len(name)
 
-    def applied(self, element: SourceElement) -> SourceElement:
+    def applied(self, element: RuleSetElement) -> RuleSetElement:
         attributes, origins = dict(element.attributes), {}
         for name, text in element.attributes.items():
             if name in _EXPRESSIONS:
@@ -118,11 +118,11 @@ class _Parameters:
         return text
 
 
-def _abstract(parent: SourceElement, kind: str) -> dict[str, SourceElement]:
+def _abstract(parent: RuleSetElement, kind: str) -> dict[str, RuleSetElement]:
     return {name: child for child in parent.named(kind) if child.is_abstract and (name := child.token("id"))}
 
 
-def _named(known: Mapping[str, SourceElement], reference: SourceElement, attribute: str, kind: str) -> SourceElement:
+def _named(known: Mapping[str, RuleSetElement], reference: RuleSetElement, attribute: str, kind: str) -> RuleSetElement:
     name = reference.required(attribute)
     if name not in known:
         raise reference.error(f"there is no abstract {kind} {name}{suggestion(name, known)}")

@@ -15,7 +15,7 @@ from dqlang.runtime.casts import CONSTRUCTORS
 from dqlang.schematron.model import CURRENT
 from dqlang.schematron.reading import xpath1
 from dqlang.schematron.reading.generated import HelperFunctions, call, filled, generated_name
-from dqlang.schematron.reading.sources import SourceElement, rule_set_error
+from dqlang.schematron.reading.sources import RuleSetElement, rule_set_error
 from dqlang.schematron.reading.xpath import XPathReader
 from dqlang.semantics.declared_types import atomic_type, cast_type, node_type
 from dqlang.semantics.scopes import Bindings, VariableKey, free_variables, walk_scoped
@@ -55,13 +55,13 @@ class ExpressionTranslator:
         """The generated variable for each file that `document()` names."""
         self._finder = finder
 
-    def attribute(self, element: SourceElement, name: str, variables: Variables) -> ast.Expr:
+    def attribute(self, element: RuleSetElement, name: str, variables: Variables) -> ast.Expr:
         """The expression in a required attribute. `current()` becomes the variable `CURRENT`."""
         with self.diagnostics.recovering():
             return self.text(element.required(name), element, variables, element.position_of(name))
         return ast.SequenceExpr(position=element.position)
 
-    def text(self, text: str, element: SourceElement, variables: Variables, position: Position) -> ast.Expr:
+    def text(self, text: str, element: RuleSetElement, variables: Variables, position: Position) -> ast.Expr:
         """Raises the first error of the expression, and reports any others."""
         tree = self.reader.expression(text, element, position)
         errors: list[XQueryError] = []
@@ -77,7 +77,7 @@ class ExpressionTranslator:
             raise errors[0]
         return cast(ast.Expr, self._lowered(tree, element, changes)) if changes or self.is_xpath1 else tree
 
-    def sequence_type(self, element: SourceElement) -> ast.SequenceType | None:
+    def sequence_type(self, element: RuleSetElement) -> ast.SequenceType | None:
         """The type in the attribute `as`, unless it is missing or in error."""
         try:
             wanted = self.reader.sequence_type(element)
@@ -136,7 +136,7 @@ class ExpressionTranslator:
             counts = " or ".join(map(str, sorted(arities)))
             raise rule_set_error(f"the number of arguments of {name} must be {counts}, not {arity}", None)
 
-    def _lowered(self, node: ast.Node, element: SourceElement, changes: Mapping[int, ast.Name | None]) -> ast.Node:
+    def _lowered(self, node: ast.Node, element: RuleSetElement, changes: Mapping[int, ast.Name | None]) -> ast.Node:
         if name := changes.get(id(node)):
             return ast.VariableRef(name, position=node.position)
         lowered = ast.map_children(node, lambda child: self._lowered(child, element, changes))
@@ -144,7 +144,7 @@ class ExpressionTranslator:
             return self._xslt_call(lowered, element)
         return xpath1.converted(lowered, self.helpers) if self.is_xpath1 else lowered
 
-    def _xslt_call(self, node: ast.FunctionCall, element: SourceElement) -> ast.Expr:
+    def _xslt_call(self, node: ast.FunctionCall, element: RuleSetElement) -> ast.Expr:
         at = node.position
         match node.name.local, node.arguments:
             case "current", _:
@@ -165,7 +165,7 @@ class ExpressionTranslator:
         what = "key" if node.name.local == "key" else "file, which is read with the rule set"
         raise rule_set_error(f"{node.name}() needs a string literal that names the {what}", at)
 
-    def _document(self, href: str, element: SourceElement, at: Position | None) -> ast.Name:
+    def _document(self, href: str, element: RuleSetElement, at: Position | None) -> ast.Name:
         try:
             file = self._finder.find(href, element.file) if href else element.file
             if file not in self.documents:

@@ -6,7 +6,7 @@ from pathlib import Path
 from dqlang import ast
 from dqlang.errors import Diagnostics, suggestion
 from dqlang.schematron.reading.size_limit import SizeLimit, check_chain
-from dqlang.schematron.reading.sources import SCH, XSL, SourceElement, SourceFiles
+from dqlang.schematron.reading.sources import SCH, XSL, RuleSetElement, SourceFiles
 
 OLD_SCHEMATRON = "http://www.ascc.net/xml/schematron"
 
@@ -27,7 +27,7 @@ _CHILDREN = {
 _UNSUPPORTED_ATTRIBUTES = {"pattern": ("documents",), "rule": ("visit-each",), "phase": ("when", "from")}
 
 
-def with_includes(schema: SourceElement, files: SourceFiles, diagnostics: Diagnostics) -> SourceElement:
+def with_includes(schema: RuleSetElement, files: SourceFiles, diagnostics: Diagnostics) -> RuleSetElement:
     return _Includer(files, diagnostics).expanded(schema, (schema,))
 
 
@@ -36,9 +36,9 @@ class _Includer:
         self._files = files
         self._diagnostics = diagnostics
         self._limit = SizeLimit()
-        self._ids: dict[Path, dict[str | None, SourceElement]] = {}
+        self._ids: dict[Path, dict[str | None, RuleSetElement]] = {}
 
-    def expanded(self, element: SourceElement, chain: tuple[SourceElement, ...]) -> SourceElement:
+    def expanded(self, element: RuleSetElement, chain: tuple[RuleSetElement, ...]) -> RuleSetElement:
         """`chain` holds the included elements that this one lies in."""
         self._limit.count_element(element)
         if element.uri != SCH or element.local not in _CHILDREN:
@@ -46,7 +46,7 @@ class _Includer:
         for attribute in _UNSUPPORTED_ATTRIBUTES.get(element.local, ()):
             if attribute in element.attributes:
                 self._diagnostics.report(element.error(f"the attribute {attribute} of {element} is not supported"))
-        content: list[str | SourceElement] = []
+        content: list[str | RuleSetElement] = []
         for part in element.content:
             if isinstance(part, str):
                 content.append(part)
@@ -56,8 +56,8 @@ class _Includer:
         return replace(element, content=tuple(content))
 
     def _replacement(
-        self, child: SourceElement, parent: SourceElement, chain: tuple[SourceElement, ...]
-    ) -> list[SourceElement]:
+        self, child: RuleSetElement, parent: RuleSetElement, chain: tuple[RuleSetElement, ...]
+    ) -> list[RuleSetElement]:
         if not (child.is_a("include") or (child.is_a("extends") and "href" in child.attributes)):
             _check_place(child, parent)
             return [self.expanded(child, chain)]
@@ -74,7 +74,7 @@ class _Includer:
             raise child.error(f"`extends` in {parent} must name another {parent}, but {href} holds {target}")
         return self.expanded(target, (*chain, target)).children
 
-    def _target(self, href: str, reference: SourceElement) -> SourceElement:
+    def _target(self, href: str, reference: RuleSetElement) -> RuleSetElement:
         location, _, fragment = href.partition("#")
         root = self._files.referenced(location, reference)
         if not fragment:
@@ -87,7 +87,7 @@ class _Includer:
         return self._ids[root.file][fragment]
 
 
-def _check_place(child: SourceElement, parent: SourceElement) -> None:
+def _check_place(child: RuleSetElement, parent: RuleSetElement) -> None:
     """Elements of other vocabularies are annotations, unless they look like a part of the rule set."""
     allowed = _CHILDREN[parent.local]
     if child.uri == SCH and child.local not in allowed:

@@ -12,7 +12,7 @@ from dqlang.schematron.reading.expressions import ExpressionTranslator, Variable
 from dqlang.schematron.reading.generated import call, filled, sequence
 from dqlang.schematron.reading.lazy_variables import LateBinder
 from dqlang.schematron.reading.size_limit import MAX_VARIABLES
-from dqlang.schematron.reading.sources import WHITE_SPACE, XSL, SourceElement, rule_set_error
+from dqlang.schematron.reading.sources import WHITE_SPACE, XSL, RuleSetElement, rule_set_error
 from dqlang.semantics.scopes import VariableKey
 
 _INSTRUCTIONS = ("variable", "sequence", "value-of", "copy-of", "text", "choose", "if", "for-each")
@@ -31,17 +31,17 @@ _ATTRIBUTES = {
 _BRACES = re.compile(r"\{\{|\}\}|\{")
 _BOOLEAN = ast.Name(ast.XS, "boolean")
 
-_Content = Sequence[str | SourceElement]
+_Content = Sequence[str | RuleSetElement]
 
 
-def check_attributes(element: SourceElement) -> None:
+def check_attributes(element: RuleSetElement) -> None:
     """Refuses an attribute that could change the meaning of an element of XSLT, such as `expand-text`."""
     for name in element.attributes:
         if name not in _ATTRIBUTES[element.local] and not name.startswith("{"):
             raise element.error(f"the attribute {name} of {element} is not supported")
 
 
-def significant(content: _Content) -> list[str | SourceElement]:
+def significant(content: _Content) -> list[str | RuleSetElement]:
     """The content without the texts that are only white space, which XSLT strips."""
     return [part for part in content if not isinstance(part, str) or part.strip(WHITE_SPACE)]
 
@@ -58,7 +58,7 @@ class InstructionTranslator:
         """Whether braces in an attribute enclose an expression. In the content of a `let` they do not."""
         self._helpers = expressions.helpers
 
-    def variable(self, element: SourceElement, name: ast.Name, variables: Variables) -> ast.LetClause:
+    def variable(self, element: RuleSetElement, name: ast.Name, variables: Variables) -> ast.LetClause:
         """Translates a `let`, an `xsl:variable` or an `xsl:param`."""
         at, wanted = element.position, self._expressions.sequence_type(element)
         select, content = "select" if element.uri == XSL else "value", significant(element.content)
@@ -110,7 +110,7 @@ class InstructionTranslator:
             return xpath1.as_string(value, self._helpers)
         return self._helpers.call("simple-content", value, separator or ast.Literal(" ", position=at), at=at)
 
-    def _instruction(self, element: SourceElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
+    def _instruction(self, element: RuleSetElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
         at = element.position
         if element.is_a("value-of"):
             return _text_node(self.text_of(self._select(element, "select", variables)), wanted)
@@ -136,11 +136,11 @@ class InstructionTranslator:
                 return ast.SimpleMap(self._select(element, "select", variables), body, position=at)
         return self._select_or_content(element, variables, wanted)
 
-    def _select(self, element: SourceElement, attribute: str, variables: Variables) -> ast.Expr:
+    def _select(self, element: RuleSetElement, attribute: str, variables: Variables) -> ast.Expr:
         return with_current(self._expressions.attribute(element, attribute, variables))
 
     def _select_or_content(
-        self, element: SourceElement, variables: Variables, wanted: ast.SequenceType | None = None
+        self, element: RuleSetElement, variables: Variables, wanted: ast.SequenceType | None = None
     ) -> ast.Expr:
         if "select" not in element.attributes:
             return self.content(element.content, variables, element.position, wanted)
@@ -148,7 +148,7 @@ class InstructionTranslator:
             raise element.error(f"{element} can have the attribute select or content, but not both")
         return self._select(element, "select", variables)
 
-    def _value_of(self, element: SourceElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
+    def _value_of(self, element: RuleSetElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
         value, separator = self._select_or_content(element, variables), None
         if _is_boolean(value) and (name := _atomic_name(wanted)) and name.expanded == _BOOLEAN.expanded:
             return value
@@ -157,11 +157,11 @@ class InstructionTranslator:
             separator = call("string-join", sequence(parts, element.position), at=element.position)
         return _text_node(self.text_of(value, separator), wanted)
 
-    def _branch(self, element: SourceElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Branch:
+    def _branch(self, element: RuleSetElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Branch:
         result = self.content(element.content, variables, element.position, wanted)
         return ast.Branch(self._select(element, "test", variables), result, position=element.position)
 
-    def _choose(self, element: SourceElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
+    def _choose(self, element: RuleSetElement, variables: Variables, wanted: ast.SequenceType | None) -> ast.Expr:
         at, cases, last = element.position, element.named("when", uri=XSL), element.named("otherwise", uri=XSL)[:1]
         if not cases or significant(element.content) != cases + last:
             raise element.error("xsl:choose must hold one or more xsl:when, and then at most one xsl:otherwise")
@@ -170,7 +170,7 @@ class InstructionTranslator:
         branches = tuple(self._branch(case, variables, wanted) for case in cases)
         return ast.IfExpr(branches, self.content(last[0].content if last else (), variables, at, wanted), position=at)
 
-    def _literal_element(self, element: SourceElement, variables: Variables) -> ast.Expr:
+    def _literal_element(self, element: RuleSetElement, variables: Variables) -> ast.Expr:
         at, content = element.position, list[ast.Expr]()
         for key, text in element.attributes.items():
             name = etree.QName(key)
@@ -183,7 +183,7 @@ class InstructionTranslator:
         tag = _written_name(element.uri, element.local, element)
         return ast.ComputedNode("element", tag, sequence(content, at), position=at)
 
-    def _value_template(self, text: str, element: SourceElement, variables: Variables) -> Iterator[ast.Expr]:
+    def _value_template(self, text: str, element: RuleSetElement, variables: Variables) -> Iterator[ast.Expr]:
         """The strings that make up an attribute value template."""
         at = element.position
         while self._has_value_templates and (brace := _BRACES.search(text)):
@@ -196,7 +196,7 @@ class InstructionTranslator:
         yield ast.Literal(text, position=at)
 
 
-def _written_name(uri: str, local: str, element: SourceElement) -> ast.Name:
+def _written_name(uri: str, local: str, element: RuleSetElement) -> ast.Name:
     prefixes = (prefix for prefix, bound in {"xml": ast.XML, **element.prefixes}.items() if bound == uri)
     return ast.Name(uri, local, next(prefixes, ""), position=element.position)
 

@@ -8,7 +8,7 @@ from dqlang.schematron.reading.expressions import ExpressionTranslator, Variable
 from dqlang.schematron.reading.generated import call, filled, generated_name, sequence
 from dqlang.schematron.reading.instructions import InstructionTranslator
 from dqlang.schematron.reading.match_patterns import matching_nodes
-from dqlang.schematron.reading.sources import SourceElement
+from dqlang.schematron.reading.sources import RuleSetElement
 
 _ENTRIES = "for $g:node in $g:root ! $nodes for $g:value in $g:node ! data($use) return [$g:value, $g:node]"
 _INDEX = """map:merge(
@@ -22,7 +22,7 @@ _LOOKUP = """
 
 
 def key_declarations(
-    name: ast.Name, definitions: Sequence[SourceElement], expressions: ExpressionTranslator, variables: Variables
+    name: ast.Name, definitions: Sequence[RuleSetElement], expressions: ExpressionTranslator, variables: Variables
 ) -> Iterator[ast.Declaration]:
     """The function `name($values, $top)`, and what it needs. A tree that a rule builds is indexed for each call."""
     at = definitions[0].position

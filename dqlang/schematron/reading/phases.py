@@ -16,12 +16,12 @@ from dqlang.schematron.model import (
     ValidationPhase,
 )
 from dqlang.schematron.reading.generated import sequence
-from dqlang.schematron.reading.sources import SourceElement, rule_set_error
+from dqlang.schematron.reading.sources import RuleSetElement, rule_set_error
 from dqlang.semantics.symbols import Definition, SymbolTable
 
 
 def with_phases(
-    schema: SourceElement,
+    schema: RuleSetElement,
     whole: ValidationPhase,
     variables: Mapping[str, Sequence[ast.VariableDecl]],
     diagnostics: Diagnostics,
@@ -52,7 +52,7 @@ def with_phases(
     return SchematronSchema({DEFAULT_PHASE: phases[default], **sound}, faulty)
 
 
-def _active(phase: SourceElement, patterns: Sequence[Pattern], diagnostics: Diagnostics) -> set[str]:
+def _active(phase: RuleSetElement, patterns: Sequence[Pattern], diagnostics: Diagnostics) -> set[str]:
     known, active = {pattern.id for pattern in patterns if pattern.id}, set()
     for element in phase.named("active"):
         with diagnostics.recovering():

@@ -8,7 +8,7 @@ from dqlang.schematron.reading.expressions import ExpressionTranslator, Variable
 from dqlang.schematron.reading.generated import call, sequence
 from dqlang.schematron.reading.instructions import InstructionTranslator
 from dqlang.schematron.reading.match_patterns import match_patterns
-from dqlang.schematron.reading.sources import XSL, SourceElement
+from dqlang.schematron.reading.sources import XSL, RuleSetElement
 from dqlang.semantics.scopes import VariableKey
 from dqlang.xdm.casting import collapse_whitespace
 
@@ -21,7 +21,7 @@ class RuleTranslator:
         self._instructions = InstructionTranslator(expressions)
         self._diagnostics = expressions.diagnostics
 
-    def rule(self, rule: SourceElement, variables: Variables) -> ContextRule:
+    def rule(self, rule: RuleSetElement, variables: Variables) -> ContextRule:
         """All variables of a rule are in scope for all of its assertions, also for those that stand before them."""
         context: tuple[MatchPattern, ...] = ()
         with self._diagnostics.recovering():
@@ -38,7 +38,7 @@ class RuleTranslator:
         assertions = tuple(self._assertion(one, rule, scope) for one in rule.named("assert", "report"))
         return ContextRule(context, tuple(lets), assertions, rule.position)
 
-    def _assertion(self, element: SourceElement, rule: SourceElement, variables: Variables) -> Assertion:
+    def _assertion(self, element: RuleSetElement, rule: RuleSetElement, variables: Variables) -> Assertion:
         located = next((one for one in (element, rule) if one.token("subject")), None)
         return Assertion(
             is_report=element.is_a("report"),
@@ -51,14 +51,14 @@ class RuleTranslator:
             position=element.position,
         )
 
-    def _message(self, assertion: SourceElement, variables: Variables) -> ast.Expr:
+    def _message(self, assertion: RuleSetElement, variables: Variables) -> ast.Expr:
         at, parts = assertion.position, list(self._parts(assertion, variables))
         if all(isinstance(part, str) for part in parts):
             return ast.Literal(collapse_whitespace("".join(map(str, parts))), position=at)
         strings = (ast.Literal(part, position=at) if isinstance(part, str) else part for part in parts)
         return call("normalize-space", call("string-join", sequence(strings, at), at=at), at=at)
 
-    def _parts(self, parent: SourceElement, variables: Variables) -> Iterator[str | ast.Expr]:
+    def _parts(self, parent: RuleSetElement, variables: Variables) -> Iterator[str | ast.Expr]:
         """The texts and the computed strings of a message. Markup such as `emph` gives its content."""
         for part in parent.content:
             if isinstance(part, str):

@@ -17,7 +17,7 @@ from dqlang.schematron.reading.instructions import InstructionTranslator
 from dqlang.schematron.reading.phases import with_phases
 from dqlang.schematron.reading.rules import RuleTranslator
 from dqlang.schematron.reading.size_limit import RuleSetTooLarge
-from dqlang.schematron.reading.sources import SCH, SourceElement, SourceFiles, rule_set_error
+from dqlang.schematron.reading.sources import SCH, RuleSetElement, SourceFiles, rule_set_error
 from dqlang.schematron.reading.stylesheet import XsltDeclarations
 from dqlang.schematron.reading.xpath import XPathReader
 from dqlang.semantics.scopes import VariableKey, free_variables
@@ -25,7 +25,7 @@ from dqlang.semantics.scopes import VariableKey, free_variables
 _XPATH1_BINDINGS = ("xslt", "xslt1", "xpath")
 _BINDINGS = (*_XPATH1_BINDINGS, "xslt2", "xslt3", "xpath2", "xpath3", "xpath31")
 
-_Lets = dict[VariableKey, SourceElement]
+_Lets = dict[VariableKey, RuleSetElement]
 
 
 def read_schema(file: Path, finder: FileFinder) -> SchematronSchema:
@@ -63,7 +63,7 @@ class _SchemaTranslator:
         self._diagnostics = expressions.diagnostics
 
     def schema(
-        self, schema: SourceElement, patterns: Sequence[SourceElement], xslt: XsltDeclarations
+        self, schema: RuleSetElement, patterns: Sequence[RuleSetElement], xslt: XsltDeclarations
     ) -> SchematronSchema:
         of_schema = xslt.variables | self._lets(schema, xslt.variables)
         of_phases = {phase.token("id") or "": self._lets(phase, of_schema) for phase in schema.named("phase")}
@@ -89,7 +89,7 @@ class _SchemaTranslator:
         whole = ValidationPhase(ast.Module(str(schema.file), (*namespaces, *declarations)), tuple(translated))
         return with_phases(schema, whole, variables, self._diagnostics)
 
-    def _lets(self, parent: SourceElement, taken: _Lets) -> _Lets:
+    def _lets(self, parent: RuleSetElement, taken: _Lets) -> _Lets:
         lets: _Lets = {}
         for let in parent.named("let"):
             with self._diagnostics.recovering():

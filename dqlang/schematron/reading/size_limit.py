@@ -1,7 +1,7 @@
 """The limits on the size of a rule set, which includes and abstract patterns can multiply."""
 
 from dqlang.errors import Error, Position
-from dqlang.schematron.reading.sources import SourceElement
+from dqlang.schematron.reading.sources import RuleSetElement
 
 MAX_ELEMENTS = 200_000
 MAX_TEXT = 20_000_000
@@ -27,7 +27,7 @@ class SizeLimit:
         self._elements = 0
         self._characters = 0
 
-    def count_element(self, element: SourceElement) -> None:
+    def count_element(self, element: RuleSetElement) -> None:
         """Counts an element without its children."""
         self._elements += 1
         if self._elements > MAX_ELEMENTS:
@@ -41,7 +41,9 @@ class SizeLimit:
             raise RuleSetTooLarge(f"{MAX_TEXT:,} characters", position)
 
 
-def check_chain(chain: tuple[SourceElement, ...], target: SourceElement, reference: SourceElement, name: str) -> None:
+def check_chain(
+    chain: tuple[RuleSetElement, ...], target: RuleSetElement, reference: RuleSetElement, name: str
+) -> None:
     """Refuses a reference to an element that is being expanded, and one at the end of too long a chain."""
     if any(target is one for one in chain):
         raise reference.error(f"{reference} leads in a circle back to {name}")

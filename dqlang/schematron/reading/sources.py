@@ -19,13 +19,13 @@ def rule_set_error(message: str, position: Position | None) -> XQueryError:
 
 
 @dataclass(frozen=True, slots=True)
-class SourceElement:
-    """A source element is an element of a rule set or of a stylesheet, without comments and processing instructions."""
+class RuleSetElement:
+    """An element of a rule set or of one of its libraries, without comments and processing instructions."""
 
     uri: str
     local: str
     attributes: Mapping[str, str]
-    content: "tuple[str | SourceElement, ...]"
+    content: "tuple[str | RuleSetElement, ...]"
     prefixes: Mapping[str, str]
     """The namespace declarations in scope. Elements with the same ones share the object."""
     position: Position
@@ -40,8 +40,8 @@ class SourceElement:
         return Path(self.position.file)
 
     @property
-    def children(self) -> "list[SourceElement]":
-        return [part for part in self.content if isinstance(part, SourceElement)]
+    def children(self) -> "list[RuleSetElement]":
+        return [part for part in self.content if isinstance(part, RuleSetElement)]
 
     @property
     def is_abstract(self) -> bool:
@@ -50,11 +50,11 @@ class SourceElement:
     def is_a(self, *names: str, uri: str = SCH) -> bool:
         return self.local in names and self.uri == uri
 
-    def named(self, *names: str, uri: str = SCH) -> "list[SourceElement]":
+    def named(self, *names: str, uri: str = SCH) -> "list[RuleSetElement]":
         """The children that have one of these names."""
         return [child for child in self.children if child.is_a(*names, uri=uri)]
 
-    def walk(self) -> "Iterator[SourceElement]":
+    def walk(self) -> "Iterator[RuleSetElement]":
         pending = [self]
         while pending:
             yield (element := pending.pop())
@@ -81,28 +81,28 @@ class SourceFiles:
 
     def __init__(self, finder: FileFinder) -> None:
         self.finder = finder
-        self._roots: dict[Path, SourceElement] = {}
+        self._roots: dict[Path, RuleSetElement] = {}
         self._prefixes: dict[tuple[tuple[str | None, str], ...], Mapping[str, str]] = {}
 
-    def root(self, file: Path) -> SourceElement:
+    def root(self, file: Path) -> RuleSetElement:
         """The root element of a file. Raises `Error`."""
         if file not in self._roots:
             root = self.finder.parse(file)
             self._roots[file], _ = self._converted(root, str(file), root.sourceline or 1)
         return self._roots[file]
 
-    def referenced(self, href: str, element: SourceElement) -> SourceElement:
+    def referenced(self, href: str, element: RuleSetElement) -> RuleSetElement:
         """The root element of the file that an element names. An empty reference names its own file."""
         try:
             return self.root(self.finder.find(href, element.file) if href else element.file)
         except Error as error:
             raise element.error(str(error)) from None
 
-    def _converted(self, element: etree._Element, file: str, first_line: int) -> tuple[SourceElement, int]:
+    def _converted(self, element: etree._Element, file: str, first_line: int) -> tuple[RuleSetElement, int]:
         """Also returns the line on which the element ends. lxml knows only the line on which its start tag ends."""
         line = element.sourceline or first_line
         position = Position(file, min(first_line, line), 1).span
-        content: list[str | SourceElement] = []
+        content: list[str | RuleSetElement] = []
         text = element.text or ""
         line += text.count("\n")
         for child in element:
@@ -119,7 +119,7 @@ class SourceFiles:
             self._prefixes[declared] = {prefix: uri for prefix, uri in declared if prefix}
         attributes = {str(key): str(value) for key, value in element.items()}
         parts = (*content, text) if text else tuple(content)
-        source = SourceElement(
+        source = RuleSetElement(
             name.namespace or "", name.localname, attributes, parts, self._prefixes[declared], position
         )
         return source, line

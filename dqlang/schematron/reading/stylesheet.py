@@ -10,7 +10,7 @@ from dqlang.schematron.reading.generated import generated_name
 from dqlang.schematron.reading.instructions import InstructionTranslator, check_attributes, significant
 from dqlang.schematron.reading.keys import key_declarations
 from dqlang.schematron.reading.size_limit import check_chain
-from dqlang.schematron.reading.sources import XSL, SourceElement, SourceFiles
+from dqlang.schematron.reading.sources import XSL, RuleSetElement, SourceFiles
 from dqlang.schematron.reading.xpath import check_nesting
 from dqlang.semantics.prolog import prolog_of
 from dqlang.semantics.resolution import is_reserved
@@ -29,10 +29,10 @@ _FORMAT_PROPERTIES = (
 class XsltDeclarations:
     """The XSLT declarations of a rule set. A declaration overrides one of the same name in an imported library."""
 
-    def __init__(self, schema: SourceElement, files: SourceFiles, expressions: ExpressionTranslator) -> None:
-        self.variables: dict[VariableKey, SourceElement] = {}
-        self._functions: dict[FunctionKey, SourceElement] = {}
-        self._keys: dict[tuple[str, str], list[SourceElement]] = {}
+    def __init__(self, schema: RuleSetElement, files: SourceFiles, expressions: ExpressionTranslator) -> None:
+        self.variables: dict[VariableKey, RuleSetElement] = {}
+        self._functions: dict[FunctionKey, RuleSetElement] = {}
+        self._keys: dict[tuple[str, str], list[RuleSetElement]] = {}
         self._formats: list[ast.DecimalFormatDecl] = []
         self._files = files
         self._expressions = expressions
@@ -50,7 +50,7 @@ class XsltDeclarations:
             with self._diagnostics.recovering():
                 yield from key_declarations(self._expressions.keys[name], definitions, self._expressions, variables)
 
-    def _read_level(self, chain: tuple[SourceElement, ...]) -> None:
+    def _read_level(self, chain: tuple[RuleSetElement, ...]) -> None:
         """Reads a module with all that it includes, and then what these import, the last import first."""
         own: set[VariableKey | FunctionKey] = set()
         imports = []
@@ -65,7 +65,9 @@ class XsltDeclarations:
                 if library := self._library(element, reached_by):
                     self._read_level((*reached_by, library))
 
-    def _top_level(self, chain: tuple[SourceElement, ...]) -> Iterator[tuple[SourceElement, tuple[SourceElement, ...]]]:
+    def _top_level(
+        self, chain: tuple[RuleSetElement, ...]
+    ) -> Iterator[tuple[RuleSetElement, tuple[RuleSetElement, ...]]]:
         for element in chain[-1].children:
             with self._diagnostics.recovering():
                 if element.is_a("include", uri=XSL):
@@ -76,7 +78,7 @@ class XsltDeclarations:
                 elif element.uri == XSL and not (len(chain) > 1 and element.local in _WITHOUT_EFFECT):
                     raise element.error(f"{element} is not supported in a rule set")
 
-    def _library(self, reference: SourceElement, chain: tuple[SourceElement, ...]) -> SourceElement | None:
+    def _library(self, reference: RuleSetElement, chain: tuple[RuleSetElement, ...]) -> RuleSetElement | None:
         """The stylesheet that an element names, unless it has been read."""
         href = reference.required("href")
         library = self._files.referenced(href, reference)
@@ -90,7 +92,7 @@ class XsltDeclarations:
             check_attributes(library)
         return library
 
-    def _declare(self, element: SourceElement, own: set[VariableKey | FunctionKey]) -> None:
+    def _declare(self, element: RuleSetElement, own: set[VariableKey | FunctionKey]) -> None:
         """`own` holds the names that have been declared with the same import precedence."""
         if element.local == "decimal-format":
             self._formats.append(self._decimal_format(element))
@@ -118,7 +120,7 @@ class XsltDeclarations:
         if element.token("required") in ("yes", "true", "1"):
             raise element.error(f"nothing can give the required parameter ${name} a value")
 
-    def _decimal_format(self, element: SourceElement) -> ast.DecimalFormatDecl:
+    def _decimal_format(self, element: RuleSetElement) -> ast.DecimalFormatDecl:
         properties = {key: value for key, value in element.attributes.items() if key != "name"}
         if unknown := sorted(properties.keys() - set(_FORMAT_PROPERTIES)):
             raise element.error(f"the attribute {unknown[0]} of {element} is not supported")
@@ -131,7 +133,7 @@ class XsltDeclarations:
             raise element.error(error.description) from None
         return declaration
 
-    def _function(self, element: SourceElement, name: ast.Name, variables: Variables) -> ast.FunctionDecl:
+    def _function(self, element: RuleSetElement, name: ast.Name, variables: Variables) -> ast.FunctionDecl:
         declared, content = element.named("param", uri=XSL), significant(element.content)
         parameters, own = [], dict[VariableKey, ast.Name]()
         for parameter in declared:

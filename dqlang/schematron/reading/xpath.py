@@ -8,7 +8,7 @@ from typing import TypeVar
 from dqlang import ast
 from dqlang.errors import Diagnostics, Position, Span, XQueryError, suggestion
 from dqlang.limits import MAX_NESTING
-from dqlang.schematron.reading.sources import XSL, SourceElement, rule_set_error
+from dqlang.schematron.reading.sources import XSL, RuleSetElement, rule_set_error
 from dqlang.syntax import namespaces, types
 from dqlang.syntax.expressions import ExpressionParser
 from dqlang.syntax.parser import Parser, limit_depth
@@ -64,7 +64,7 @@ class XPathReader:
     The `ns` elements declare the prefixes. An `xmlns` declaration overrides them in XSLT, and adds to them elsewhere.
     """
 
-    def __init__(self, schema: SourceElement, diagnostics: Diagnostics) -> None:
+    def __init__(self, schema: RuleSetElement, diagnostics: Diagnostics) -> None:
         self.declared: dict[str, str] = {}
         self._scopes: dict[tuple[int, bool], dict[str, str]] = {}
         for ns in schema.named("ns"):
@@ -73,20 +73,20 @@ class XPathReader:
                 if self.declared.setdefault(prefix, uri) != uri:
                     raise ns.error(f"the prefix {prefix} is declared twice, for different namespaces")
 
-    def expression(self, text: str, element: SourceElement, position: Position) -> ast.Expr:
+    def expression(self, text: str, element: RuleSetElement, position: Position) -> ast.Expr:
         return self._parsed(Parser.expression, text, element, position)
 
-    def sequence_type(self, element: SourceElement) -> ast.SequenceType | None:
+    def sequence_type(self, element: RuleSetElement) -> ast.SequenceType | None:
         """The type in the attribute `as`, if there is one."""
         text = element.token("as")
         return self._parsed(types.sequence_type, text, element, element.position) if text else None
 
-    def name(self, element: SourceElement, text: str | None = None) -> ast.Name:
+    def name(self, element: RuleSetElement, text: str | None = None) -> ast.Name:
         """The name in `text`, or else in the attribute `name`. Without a prefix, it is in no namespace."""
         text = element.required("name") if text is None else text
         return self._parsed(lambda p: p.name(namespaces.NO_NAMESPACE), text, element, element.position)
 
-    def enclosed(self, text: str, element: SourceElement) -> tuple[str, str]:
+    def enclosed(self, text: str, element: RuleSetElement) -> tuple[str, str]:
         """Splits text that starts with `{` into the expression in the braces, and the rest."""
         try:
             (parser := _XPathParser(text, element.position)).enclosed()
@@ -95,7 +95,7 @@ class XPathReader:
         return text[1 : parser.at - 1], text[parser.at :]
 
     def _parsed(
-        self, production: Callable[[Parser], _Parsed], text: str, element: SourceElement, position: Position
+        self, production: Callable[[Parser], _Parsed], text: str, element: RuleSetElement, position: Position
     ) -> _Parsed:
         try:
             parser = _XPathParser(text, position)
@@ -114,7 +114,7 @@ class XPathReader:
                 raise rule_set_error(f"the prefix {key} is not declared{advice}", position)
         return tree
 
-    def _scope(self, element: SourceElement) -> dict[str, str]:
+    def _scope(self, element: RuleSetElement) -> dict[str, str]:
         key = id(element.prefixes), element.uri == XSL
         if key not in self._scopes:
             order: list[Mapping[str, str]] = [self.declared, element.prefixes]
