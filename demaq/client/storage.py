@@ -10,6 +10,8 @@ from topology.erasure.redaction import Redactor
 class Storage(Protocol):
     """A storage lists the holdings of histories, states, inboxes and outboxes, and removes from them."""
 
+    has_output_topics: bool
+    """A data folder has none unless it has been connected to Kafka."""
     purge_seconds: float
     """How long removed bytes may stay in files after `ApplicationClient.purge`."""
 

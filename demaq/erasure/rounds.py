@@ -34,7 +34,8 @@ def erase(client: ApplicationClient, request: EraseRequest) -> Erasure:
         rounds.survey()
         if not request.dry_run:
             rounds.run()
-        removed, spared, left = rounds.tally.removed(), rounds.tally.spared(), list(rounds.tally.left())
+        removed, spared = rounds.tally.removed(), rounds.tally.spared()
+        left = [entry for entry in rounds.tally.left() if storage.has_output_topics or entry.reason != "output-topic"]
     gone_by = None
     if not request.dry_run:
         client.purge()

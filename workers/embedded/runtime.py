@@ -91,6 +91,11 @@ class Embedded:
         return catalog_of(self._manifest)
 
     @property
+    def has_topics(self) -> bool:
+        """Whether the folder is or has been connected to input and output topics."""
+        return self._manifest.inputs is not None
+
+    @property
     def backlog(self) -> int:
         return sum(each.backlog + each.task.progress.waiting for each in self._tasks.values())
 

@@ -19,6 +19,8 @@ class FolderStorage:
     def __init__(self, shared: SharedRuntime, *, runs_rules: bool) -> None:
         self._shared = shared
         self._runs_rules = runs_rules
+        with shared.between_steps() as runtime:
+            self.has_output_topics = runtime.has_topics
 
     def holdings(self) -> Iterator[Holding]:
         with self._shared.between_steps() as runtime, runtime.reading() as folder:

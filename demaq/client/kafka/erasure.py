@@ -32,6 +32,8 @@ class NoWorker(Error):
 class KafkaStorage:
     """The storage of a deployment. Tasks remove what they hold, and this writes the tombstones in all other topics."""
 
+    has_output_topics = True
+
     def __init__(self, connection: DeploymentConnection, monitor: ProgressMonitor) -> None:
         self._connection = connection
         self._monitor = monitor

@@ -71,7 +71,7 @@ def test_what_stems_from_the_slice_stays_unless_it_is_asked_for(opened):
     erasure = app.erase("byCustomer", "key-ann")
     assert counts(erasure.removed) == {("orders", "history", "in-slice"): 1}
     assert counts(erasure.spared) == {("invoices", "history", "derived"): 1}
-    assert counts(erasure.left) == {("invoices", "sent", "output-topic"): 1, ("mails", "sent", "output-topic"): None}
+    assert erasure.left == []  # The folder has no output topics.
     assert app.xml("orders") == [BOB] and len(app.xml("invoices")) == 2 and not app.holds("key-ann")
 
 
@@ -377,7 +377,7 @@ def test_the_command_erases_a_stopped_folder_in_which_no_rule_runs(opened, tmp_p
     assert files_in(tmp_path / "data") == before
     assert foreseen["gone_by"] is None and len(foreseen["removed"]) == 4
     lines = [" ".join(line.split()) for line in run(*command).stdout.splitlines()]
-    assert "orders waiting 1 in the slice" in lines and "invoices 1 written to its output topic" in lines
+    assert "orders waiting 1 in the slice" in lines and "invoices history 1 stem from the slice" in lines
     assert lines[-1].startswith("the removed bytes are gone from Demaq's files by 20")
     with closing(open_embedded(tmp_path / "app.dq", tmp_path / "data")) as runtime:
         assert len(runtime.messages("orders")) == 1

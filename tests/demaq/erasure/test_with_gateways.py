@@ -101,11 +101,26 @@ def test_on_kafka_no_topic_keeps_a_record_of_the_customer(deploy, monkeypatch):
             ("single", "waiting", "unprocessed"): 1
         }
         with working(deployed):
-            removed = counts(app.erase("byCustomer", "key-cy", derived=True, keep=["single"]).removed)
-            assert removed["post", "outbox", "derived"] == 1
+            erasure = app.erase("byCustomer", "key-cy", derived=True, keep=["single"])
+            assert counts(erasure.removed)["post", "outbox", "derived"] == 1 and not erasure.left
             start_gateway(deployed)
             removed = erase_during_an_outage(app, partner)
             assert topics_holding(deployed, "-ann") == set()
             assert topics_holding(deployed, "note-bob") >= {"orders", "slips", "errors"}
     assert removed["orders", "package", "in-slice"] == removed["later", "timer", "in-slice"] == 2
     assert b"<parcel/>" not in {request.body for request in partner.requests}
+
+
+def test_on_kafka_the_report_names_the_output_topics(deploy):
+    deployed = deploy("""
+        create queue orders kind incoming mode persistent;
+        create queue invoices kind outgoing mode persistent;
+        create queue mails kind outgoing mode transient;
+        create slicing byCustomer queue orders value /order/@customer;
+        create rule bill for orders (enqueue message . into invoices, enqueue message . into mails);
+    """)
+    deployed.app.send("orders", '<order customer="key-ann"/>')
+    with working(deployed):
+        deployed.app.drain()
+    left = deployed.app.erase("byCustomer", "key-ann", dry_run=True).left
+    assert counts(left) == {("invoices", "sent", "output-topic"): 1, ("mails", "sent", "output-topic"): None}
