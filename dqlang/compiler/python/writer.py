@@ -30,7 +30,6 @@ class Writer:
         self._namespace: dict[str, Any] = {"__name__": GENERATED}
         self._lines: list[Line] = []
         self._helpers: dict[object, Identifier] = {}
-        self._strings: dict[str, Identifier] = {}
         self._numbers = count(1)
 
     @property
@@ -52,13 +51,8 @@ class Writer:
         return Local(next(self._numbers))
 
     def constant(self, value: object) -> Identifier:
-        """Equal strings share one name, which keeps a large module's namespace small."""
-        if type(value) is str and value in self._strings:
-            return self._strings[value]
         name = self.name("k")
         self._namespace[name.text] = value
-        if type(value) is str:
-            self._strings[value] = name
         return name
 
     def helper(self, function: Callable[..., object]) -> Identifier:
