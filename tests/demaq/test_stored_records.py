@@ -14,6 +14,8 @@ from tests.support.applications import InFolder, OnKafka
 from tests.support.deployments import Deployed
 from tests.support.files import files_in, live_files_holding
 from tests.support.waiting import eventually
+from topology.formats.commands import Dismiss
+from workers.embedded.opening import open_embedded
 
 SHOP = """
     create queue orders kind incoming mode persistent;
@@ -114,6 +116,28 @@ def test_an_export_that_is_refused_leaves_nothing(shop, tmp_path):
     for period in (["--since", "01/02/2026"], ["--since", "2026-01-31", "--until", "2026-01-31"]):
         typed("export", *shop.place, "letters", *period, "--out", tmp_path / "out", status=2)
     assert files_in(tmp_path) == before and [entry.name for entry in tmp_path.iterdir()] == ["taken"]
+
+
+@pytest.mark.parametrize("is_stopped", [True, False], ids=["in a stopped folder", "unread in an inbox"])
+def test_a_dismissal_outlasts_a_migration_that_comes_before_any_task_has_run(is_stopped, tmp_path):
+    def open_keys():
+        return [found["error"]["keys"]["byShop"] for found in ask("history", target, "errors", "--failed")]
+
+    with closing(InFolder(SHOP, tmp_path)) as place:
+        place.send("orders", '<order shop="c" sum="x"/>', '<order shop="d" sum="x"/>')
+        first = place.client.messages("errors")[0].id
+    target = [place.app_file, "--data", place.data]
+    if is_stopped:
+        typed("dismiss", *target, first)
+        assert open_keys() == ["d"]
+    else:
+        with closing(open_embedded(place.app_file, place.data)) as runtime:
+            runtime.submit([Dismiss((first,))])
+        assert open_keys() == ["c", "d"]
+    place.app_file.write_text(SHOP.replace("/order/@shop", "upper-case(/order/@shop)"))
+    with demaq.open(place.app_file, data=place.data) as app:
+        app.drain()
+    assert open_keys() == ["D"]
 
 
 def test_a_dismissed_error_is_closed_and_can_still_be_retried_by_its_id(shop):

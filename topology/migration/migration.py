@@ -16,6 +16,7 @@ from topology.formats.commands import (
     Command,
     CreateQueue,
     DestroyQueue,
+    Dismiss,
     MessageCommand,
     RecomputeView,
 )
@@ -24,6 +25,7 @@ from topology.formats.plan import Address, Plan
 from topology.formats.rows import RowChange
 from topology.formats.state import Progress, StateKind, Timer, ordered
 from topology.formats.tables import HomeState
+from topology.messages import dismissals
 from topology.messages.batches import Hop, batched, whole_batches
 from topology.migration.change import Change
 from topology.migration.erasures import WaitingErasures
@@ -214,6 +216,9 @@ class Migration:
                 if key != previous:
                     yield from (StateRow(task, key, mark) for task in self._progress)
                 previous = key
+        waiting = (command for command in self._snapshot.unprocessed() if isinstance(command, Dismiss))
+        for key in sorted({key for command in waiting for key in dismissals.state_keys(command)}):
+            yield from (StateRow(task, key, mark) for task in self._progress)
 
     def _final_progress(self) -> Iterator[StateRow]:
         old = self._snapshot.progress()

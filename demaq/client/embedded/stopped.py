@@ -14,11 +14,12 @@ from demaq.client.embedded.stopped_tables import StoppedTableReader
 from demaq.client.tables.versions import UnknownVersion
 from dqlang.errors import Error
 from topology.formats.codec import Codec
-from topology.formats.commands import ChangeRows
+from topology.formats.commands import ChangeRows, Dismiss
 from topology.formats.rows import RowKind
 from topology.formats.state import ordered
 from topology.formats.tables import Version
 from topology.formats.versions import FormatMismatch
+from topology.messages import dismissals
 from topology.messages.validator import Submission
 from topology.model.application import Application
 from topology.model.checking import load_application
@@ -77,8 +78,12 @@ class StoppedClient(FolderClient):
         codec = Codec(self._manifest.layout.epoch)  # In a folder of an earlier format, it is not the plan's.
         save_manifest(self._manifest, own)
         for task, command in map(self._context.router.route, messages):
-            stores[task].overlay[RowKind.INBOX + ordered(ends[task])] = codec.encode(command)
-            ends[task] += 1
+            if isinstance(command, Dismiss):  # It runs no rule, so it need not wait.
+                for key in dismissals.state_keys(command):
+                    stores[task].overlay[RowKind.STATE + key] = codec.encode(self.now())
+            else:
+                stores[task].overlay[RowKind.INBOX + ordered(ends[task])] = codec.encode(command)
+                ends[task] += 1
         self._database.commit([own, *stores.values()], sync=True)
 
     def change(self, batch: ChangeRows) -> Version:

@@ -6,7 +6,7 @@ from topology.formats.commands import ForgetRetries
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import StateKind
-from topology.messages.dismissals import dismissal_of
+from topology.messages.dismissals import dismissal_of, marked_error
 from topology.units import SECOND
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.context import TaskContext
@@ -50,7 +50,7 @@ class Deduplicator(Component):
             self.mark_retried(dismissal_of(id), now)
 
     def undated_retries(self) -> set[str]:
-        """The errors of the retry marks without a time. Such an error may have left the history unannounced."""
+        """The names of the retry marks without a time. Their errors may have left the history unannounced."""
         return {id.decode() for id, value in self._state.scan(StateKind.RETRIED) if self._codec.time(value) is None}
 
     def forget_retries(self, error_ids: Iterable[str], now: int) -> None:
@@ -96,12 +96,14 @@ def in_portions(error_ids: Collection[str]) -> Iterator[tuple[str, ...]]:
 def remove_orphaned_marks(tasks: Collection[tuple[Deduplicator, History]], now: int) -> None:
     """For a process that has all tasks at hand. It reads the histories only if there are retry marks without a time."""
     undated = [(deduplicator, deduplicator.undated_retries()) for deduplicator, _ in tasks]
-    orphans = set[str]().union(*(ids for _, ids in undated))
+    orphans = {marked_error(name) for _, names in undated for name in names}
     for message in (held for _, history in tasks for queue in history.stored for held in history.queue(queue)):
         if not orphans:
             break
         orphans.discard(message.id)
-    for deduplicator, ids in undated:
-        deduplicator.forget_retries(ids & orphans, now)
-        for id in ids - orphans:
-            deduplicator.mark_retried(id, 0)
+    for deduplicator, names in undated:
+        for name in names:
+            if (id := marked_error(name)) in orphans:
+                deduplicator.forget_retries([id], now)
+            else:
+                deduplicator.mark_retried(name, 0)
