@@ -65,8 +65,10 @@ def compile_schema(path: Path, finder: FileFinder, *, pads: bool) -> etree.XMLSc
     try:
         schema = etree.XMLSchema(etree.fromstring(resolver.text(files[0]), parser, base_url=files[0].as_uri()))
     except etree.XMLSchemaParseError as error:
-        if missing := next((name for name in _unlocated(files, finder) if f"{{{name}}}" in str(error)), None):
-            raise Error(f"it imports {missing} from no location; map that namespace to a file in a catalog") from None
+        missing = sorted(_unlocated(files, finder))
+        if any(f"{{{name}}}" in str(error) for name in missing):
+            advice = f"map {'each' if missing[1:] else 'that'} namespace to a file in a catalog"
+            raise Error(f"it imports {', '.join(missing)} from no location; {advice}") from None
         raise
     finally:
         if resolver.refused:
@@ -83,7 +85,7 @@ def _unlocated(files: list[Path], finder: FileFinder) -> set[str]:
     """The namespaces that are imported, but that no file has as its target."""
     roots = [finder.parse(file) for file in files]
     imported = {found.get("namespace", "") for root in roots for found in root.iterchildren(f"{{{XSD}}}import")}
-    return imported - {root.get("targetNamespace", "") for root in roots}
+    return imported - {root.get("targetNamespace", "") for root in roots} - {""}
 
 
 def global_declarations(file: Path, finder: FileFinder) -> Iterator[GlobalDeclaration]:

@@ -50,8 +50,9 @@ def export(
     application = ApplicationLocator(target, data, bootstrap, kafka_config, assignments)
     results = application.ask(ExportRequest(name, key, since, until))
     count = write_archive((result for result in results if isinstance(result, ExportedMessage)), out)
-    bounds = "".join(f" {word} {time.isoformat()}" for word, time in (("from", since), ("before", until)) if time)
-    echo(f"exported {counted(count, 'message')}{bounds} to {out}")
+    bounds = [f"{word} {time.isoformat()}" for word, time in (("since", since), ("before", until)) if time]
+    period = f" ({', '.join(bounds)})" if bounds else ""
+    echo(f"exported {counted(count, 'message')} into {out}{period}")
 
 
 def backup(

@@ -79,8 +79,8 @@ def test_an_import_is_found_by_url_or_by_namespace_also_in_a_plan(location, entr
 
 
 def test_an_import_without_a_location_asks_for_a_catalog(start, tmp_path):
-    write(tmp_path, {"s.xsd": schema(f'<xs:import namespace="urn:x"/>{PAY}')})
-    with pytest.raises(Error, match="imports urn:x from no location; map that namespace to a file in a catalog"):
+    write(tmp_path, {"s.xsd": schema(f'<xs:import namespace="urn:y"/><xs:import namespace="urn:x"/>{PAY}')})
+    with pytest.raises(Error, match="imports urn:x, urn:y from no location; map each namespace to a file in a catalog"):
         start(CHECKED)
 
 
