@@ -2,7 +2,7 @@
 
 from demaq.api import App, AppSnapshot, EmbeddedApp, Message, connect, open
 from demaq.erasure.report import Erasure, ErasureEntry
-from dqlang.errors import Error, InvalidMessage, XQueryError
+from dqlang.errors import Error, Finding, InvalidMessage, XQueryError
 from dqlang.query import evaluate as xquery
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Erasure",
     "ErasureEntry",
     "Error",
+    "Finding",
     "InvalidMessage",
     "Message",
     "XQueryError",

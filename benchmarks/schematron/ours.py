@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchmarks.schematron.findings import Comparable, comparable
 from dqlang.context import Evaluation
+from dqlang.errors import Finding
 from dqlang.files.finder import FileFinder
-from dqlang.files.loaded import Finding
 from dqlang.runtime.entry import entered
 from dqlang.schematron.loading import load_rule_set
 from dqlang.xdm import documents

@@ -2,6 +2,7 @@
 
 from dqlang.errors.diagnostics import MAX_ERRORS, Diagnostic, Diagnostics, Severity
 from dqlang.errors.exceptions import W3C_ERRORS, Error, InvalidMessage, ProcessorUnavailable, XQueryError
+from dqlang.errors.findings import Finding
 from dqlang.errors.spans import Point, Position, Span
 from dqlang.errors.wording import alternatives, counted, suggestion
 
@@ -11,6 +12,7 @@ __all__ = [
     "Diagnostic",
     "Diagnostics",
     "Error",
+    "Finding",
     "InvalidMessage",
     "Point",
     "Position",

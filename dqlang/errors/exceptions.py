@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dqlang.errors.findings import Finding
 from dqlang.errors.spans import Position
 
 W3C_ERRORS = "http://www.w3.org/2005/xqt-errors"
@@ -59,11 +60,15 @@ class ProcessorUnavailable(Error):
 class InvalidMessage(Error):
     """A message that its queue refuses. `code` says why, as it would in an error message."""
 
-    def __init__(self, code: str, description: str, position: Position | None = None) -> None:
+    def __init__(
+        self, code: str, description: str, position: Position | None = None, findings: Sequence[Finding] = ()
+    ) -> None:
         super().__init__(code, description)
         self.code = code
         self.description = description
         self.position = position
+        self.findings = findings
+        """The first of the findings for which rule sets have refused it."""
 
     def __str__(self) -> str:
         return self.description

@@ -2,21 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from dqlang.errors import Diagnostic
+from dqlang.errors import Diagnostic, Finding
 from dqlang.files.stylesheets import Stylesheet
 from dqlang.xdm.nodes import Node
-
-
-class Finding(NamedTuple):
-    """A finding is a failed assert or a fired report. What the rule set does not give is empty."""
-
-    id: str
-    flag: str
-    role: str
-    location: str
-    text: str
 
 
 class RuleSet(Protocol):

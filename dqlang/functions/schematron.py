@@ -3,8 +3,8 @@
 from lxml import etree
 
 from dqlang.context import Evaluation, StaticContext
-from dqlang.errors import Position, XQueryError, codes, suggestion
-from dqlang.files.loaded import Finding, RuleSet
+from dqlang.errors import Finding, Position, XQueryError, codes, suggestion
+from dqlang.files.loaded import RuleSet
 from dqlang.functions.registry import function
 from dqlang.functions.traits import Dependency
 from dqlang.xdm import trees
@@ -35,8 +35,6 @@ def check_phase(rule_set: RuleSet, name: str, phase: str, position: Position | N
 
 
 def _element(finding: Finding) -> etree._Element:
-    attributes = {"id": finding.id, "flag": finding.flag or finding.role, "location": finding.location}
-    element = etree.Element("finding", {name: value for name, value in attributes.items() if value})
-    element.text = finding.text or None
+    element = finding.element()
     trees.label(element, trees.PARENTLESS)
     return element

@@ -105,6 +105,8 @@ def _error_element(problem: Problem, attributes: dict[str, str]) -> bytes:
     attributes = {"code": problem.code, **attributes} | ({"at": problem.position.short} if problem.position else {})
     error = etree.Element("error", {name: printable(value) for name, value in attributes.items()})
     etree.SubElement(error, "description").text = printable(problem.description[:_MAX_DESCRIPTION_CHARACTERS])
+    if isinstance(problem, InvalidMessage):
+        error.extend(finding.element() for finding in problem.findings)
     return etree.tostring(error, encoding="utf-8")
 
 

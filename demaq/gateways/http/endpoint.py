@@ -118,7 +118,7 @@ class HttpEndpoint:
                 await self._ingress.admit([sent])
         except InvalidMessage as invalid:
             status = 413 if invalid.code == TOO_LARGE else 415 if isinstance(invalid, charsets.UnknownCharset) else 400
-            raise Refusal(status, told_to_sender(invalid), invalid.code) from invalid
+            raise Refusal(status, told_to_sender(invalid), invalid.code, findings=invalid.findings) from invalid
         except Unavailable as error:
             raise Refusal(503, str(error), UNAVAILABLE, sent_id) from None
         return sent_id, caller

@@ -1,12 +1,12 @@
 """HTTP error responses. Each has a code and an id, and quotes nothing but what the caller has sent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from aiohttp import hdrs, web
 from lxml import etree
 
 from demaq.gateways.content import charsets
-from dqlang.errors import Error
+from dqlang.errors import Error, Finding
 from topology.formats.messages import new_id
 from topology.messages.failures import printable
 
@@ -26,13 +26,21 @@ _ADVICE: dict[int, dict[str, str]] = {
 class Refusal(Error):
     """A refusal ends a request with an error status and an `<error>` element."""
 
-    def __init__(self, status: int, description: str, code: str = BAD_REQUEST, message_id: str = "") -> None:
+    def __init__(
+        self,
+        status: int,
+        description: str,
+        code: str = BAD_REQUEST,
+        message_id: str = "",
+        findings: Sequence[Finding] = (),
+    ) -> None:
         """`message_id` is given if the message has been enqueued, or may have been."""
         super().__init__(description)
         self.status = status
         self.code = code
         self.id = message_id or new_id()
         self.headers: dict[str, str] = {**_ADVICE.get(status, {})}
+        self._findings = findings
         self._attributes = {"code": printable(code), "id": self.id}
         if message_id:
             self.headers[ID_HEADER] = self._attributes["message-id"] = message_id
@@ -41,6 +49,7 @@ class Refusal(Error):
         """The `<error>` element, which has the shape of an error message."""
         error = etree.Element("error", self._attributes)
         etree.SubElement(error, "description").text = printable(str(self))
+        error.extend(finding.element() for finding in self._findings)
         return etree.tostring(error, encoding="utf-8")
 
     def response(self) -> web.Response:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from dqlang.errors import Diagnostic, XQueryError
-from dqlang.files.loaded import Finding
+from dqlang.errors import Diagnostic, Finding, XQueryError
 from dqlang.runtime.failures import EXHAUSTION, placed
 from dqlang.schematron.model import ALL_PATTERNS, DEFAULT_PHASE
 from dqlang.schematron.running.dispatch import RuleDispatcher

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from lxml import etree
 
 from tests.demaq.gateways.running import embedded
 from tests.demaq.language.test_rule_sets import rules
@@ -11,8 +12,10 @@ from topology.validation.rule_sets import QueueRuleSets
 
 APP = """
 create queue checked kind incoming mode persistent schematron "r.sch";
+create queue soap kind incoming mode persistent interface "soap" schematron "r.sch";
 create queue plain kind incoming mode persistent;
 """
+ENVELOPE = '<e:Envelope xmlns:e="http://schemas.xmlsoap.org/soap/envelope/"><e:Body>{}</e:Body></e:Envelope>'
 PADDING = "x" * 200_000
 
 
@@ -28,6 +31,13 @@ def running(tmp_path):
 def test_a_refusal_tells_the_caller_what_the_rule_set_has_met(amount, reason, running):
     response = running.post("/queues/checked", f'<pay n="{amount}"/>'.encode())
     assert response.status == 400 and b"DQMS0008" in response.body and reason in response.body
+
+
+@pytest.mark.parametrize(("queue", "form"), [("checked", "{}"), ("soap", ENVELOPE)])
+def test_a_refusal_has_the_findings_as_elements(queue, form, running):
+    response = running.post(f"/queues/{queue}", form.format('<pay n="0"/>').encode())
+    [finding] = etree.fromstring(response.body).xpath("//error/finding")
+    assert (finding.attrib, finding.text) == ({"id": "R-1", "location": "/pay"}, "Not positive.")
 
 
 @pytest.mark.parametrize("padding", ["", PADDING], ids=["small", "large"])

@@ -43,6 +43,7 @@ def test_a_finding_refuses_a_message_unless_it_is_a_warning(check, attributes, i
         with pytest.raises(demaq.InvalidMessage, match=r"rules of r\.sch: R-1 No amount\. \(at /\S*pay") as refusal:
             app.feed("<pay/>", queue="checked")
         assert refusal.value.code == "DQMS0008"
+        assert [(one.id, one.location, one.text) for one in refusal.value.findings] == [("R-1", "/pay", "No amount.")]
     assert len(app.xml("checked")) == 1 + is_accepted
 
 
@@ -59,6 +60,15 @@ def test_the_schema_comes_first_and_then_every_rule_set(start, tmp_path):
     assert (invalid[0], broken[0], failed[0]) == ("DQMS0004", "DQMS0008", "DQMS0008")
     assert "r.sch: R-1 Not positive." in broken[1] and "m.sch: [M-0] Missing." in broken[1]
     assert broken[1].endswith("and 2 more") and "FORG0001 at r.sch:1" in failed[1]
+    assert [one.get("id") for one in app.errors()[1].findall("finding")] == ["R-1", *(f"M-{n}" for n in range(12))]
+
+
+@pytest.mark.parametrize(("text", "count"), [("Short.", 50), ("&amp;" * 5000, 18)])
+def test_an_error_holds_a_bounded_number_of_findings_before_its_message(text, count, start, tmp_path):
+    write(tmp_path, {"r.sch": rules(f'<assert test="@n">{text}</assert>')})
+    app = start(f"{CHECKED} create rule pass for in enqueue message . into checked;")
+    app.feed(f"<all>{'<pay/>' * 200}</all>")
+    assert [child.tag for child in app.errors()[0]] == ["description", *["finding"] * count, "message"]
 
 
 def test_a_plan_holds_the_rule_sets_of_queues_and_of_rules(tmp_path):

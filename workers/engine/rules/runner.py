@@ -122,7 +122,7 @@ class RuleRunner:
                 (message, package), content = unpack(message, self._unpacked_slicings[queue]), None
         except InvalidMessage as refusal:
             raise InvalidMessage(
-                refusal.code, f"{update.queue} refuses the new message: {refusal}", update.position
+                refusal.code, f"{update.queue} refuses the new message: {refusal}", update.position, refusal.findings
             ) from None
         if index:  # The validator's limit on labels is enough for a single message.
             self._count_labels(message, trigger, evaluation)
