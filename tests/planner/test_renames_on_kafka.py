@@ -112,27 +112,11 @@ def test_a_fresh_deployment_gets_no_former_topic_and_a_renamed_class_needs_its_a
     assert changes.migrates and "carry over class boxes, renamed to bags" in changes.lines()
 
 
-def test_a_queue_that_is_added_in_place_of_an_interrupted_rename_gets_none_of_the_copies(deploy):
+def test_neither_a_withdrawn_message_nor_the_copies_of_an_interrupted_rename_are_delivered(deploy):
     letters = 'create queue letters kind outgoing mode transient interface "file" folder "out";'
     source = (
         f"create queue a kind incoming mode transient; create rule r for a enqueue message . into letters; {letters}"
     )
-    deployed = deploy(source)
-    [worker] = deployed.start_workers()
-    deployed.app.send("a", "<m/>")
-    deployed.app.drain()
-    worker.stop()
-    replan(deployed, renamed(source, {"letters": "post"}))
-    with pytest.raises(Interrupted):
-        apply(changes_of(deployed), deployed.cluster, 0, stop_before_the_switch)
-    replan(deployed, source + letters.replace("letters", "post"))
-    apply(changes_of(deployed), deployed.cluster, 0)
-    assert deployed.app._client.progress().undelivered == {"letters": 1, "post": 0}
-
-
-def test_a_withdrawn_message_stays_behind(deploy):
-    source = """create queue a kind incoming mode transient; create rule r for a enqueue message . into letters;
-        create queue letters kind outgoing mode transient interface "file" folder "out";"""
     deployed = deploy(source)
     [worker] = deployed.start_workers()
     deployed.produce("a", [b"<erased/>", b"<kept/>"])
@@ -141,7 +125,14 @@ def test_a_withdrawn_message_stays_behind(deploy):
     outbox = f"{deployed.name}.letters.outbox"
     first, _ = plain_clients.consume(deployed.bootstrap, outbox)
     plain_clients.produce(deployed.bootstrap, outbox, [None], key=first.key())
+    before = deployed.app._client.progress().undelivered
     replan(deployed, renamed(source, {"letters": "post"}))
+    with pytest.raises(Interrupted):
+        apply(changes_of(deployed), deployed.cluster, 0, stop_before_the_switch)
+    [copy] = plain_clients.consume(deployed.bootstrap, f"{deployed.name}.post.outbox")
+    assert b"<kept/>" in copy.value()
+
+    # The rename is called off, and another queue takes the name.
+    replan(deployed, source + letters.replace("letters", "post"))
     apply(changes_of(deployed), deployed.cluster, 0)
-    [moved] = plain_clients.consume(deployed.bootstrap, f"{deployed.name}.post.outbox")
-    assert b"<kept/>" in moved.value()
+    assert before["letters"] and deployed.app._client.progress().undelivered == {**before, "post": 0}

@@ -39,7 +39,7 @@ def schedules(deployed):
         return status.schedules
 
 
-def test_each_occurrence_since_the_apply_gives_one_tick(deploy):
+def test_each_occurrence_since_the_apply_gives_one_tick(deploy, working):
     def dues():
         return sorted(datetime.fromisoformat(etree.fromstring(tick).get("due")) for tick in deployed.outputs("log"))
 
@@ -66,15 +66,15 @@ def test_each_occurrence_since_the_apply_gives_one_tick(deploy):
         deployed, IN_TOKYO + "create slicing s queue ticks value /tick/@due;", partitions_per_host=2
     )
     assert any(line.startswith("migrate") for line in lines)
-    deployed.start_worker(None, 0, *deployed.short_session)
-    wait_for_the_tick_after(migrated)
-    [status] = schedules(deployed)
-    assert status.zone == "Asia/Tokyo" and (status.next - status.last).total_seconds() == 1
+    with working(deployed):
+        wait_for_the_tick_after(migrated)
+        [status] = schedules(deployed)
+        assert status.zone == "Asia/Tokyo" and (status.next - status.last).total_seconds() == 1
 
-    _, removing, removed = change(
-        deployed, SOURCE + "create slicing s queue ticks value /tick/@due;", partitions_per_host=2
-    )
-    deployed.app.drain()
+        _, removing, removed = change(
+            deployed, SOURCE + "create slicing s queue ticks value /tick/@due;", partitions_per_host=2
+        )
+        deployed.app.drain()
     assert schedules(deployed) == []
     found = dues()
     seconds = [int(due.timestamp()) for due in found]
