@@ -111,6 +111,10 @@ def test_gateways_agree_on_keys_and_outcomes(deploy):
     taken = sorted(f'<price n="{n}"/>' for n, status in enumerate(statuses) if status == 202)
     assert sorted(message.xml for message in first.settled("prices")) == taken
     assert send(first, "asks", ANN) == send(second, "asks", ANN) == FOR_ANN
+    ids = [reply.id for reply in first.client.kept_replies()]
+    assert (first.client.erase_replies(ids), first.client.erase_replies(ids)) == (1, 0)
+    assert send(first, "asks", ANN) == send(second, "asks", ANN) == (410, "DQGW0021")
+    assert send(second, "asks", BOB) == (422, "DQGW0013") and len(first.settled("asked")) == 1
 
 
 def test_a_new_gateway_knows_keys_and_outcomes_and_follows_a_retry(deploy):
