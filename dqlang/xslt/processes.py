@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import suppress
+from typing import IO
 
 import msgspec
 
@@ -42,20 +43,14 @@ def ask(engine: Engine, request: ChildRequest, sources: Sources) -> ChildRespons
 
 
 class _ChildProcess:
-    """A child ends when its input does, or when it has used up its CPU time. So a killed parent leaves none behind.
+    """A child ends when its pipes close, so a killed parent leaves none behind.
 
     It has a process group of its own, so that Ctrl-C lets the running rule finish.
     """
 
     def __init__(self, engine: Engine) -> None:
         try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "dqlang.xslt.child", engine],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                process_group=0,
-            )
+            self._process, self._lifeline = _started(engine)
         except OSError as error:
             raise ProcessorUnavailable(f"cannot start the XSLT processor: {error.strerror}") from None
         assert self._process.stdin and self._process.stdout
@@ -77,17 +72,39 @@ class _ChildProcess:
 
     def wait(self) -> int:
         """The exit status."""
+        status = self._process.wait()
         self.close_pipes()
-        return self._process.wait()
+        return status
 
     def stop(self) -> None:
         self._process.kill()
         self.wait()
 
     def close_pipes(self) -> None:
+        self._lifeline.close()
         self._responses.close()
         with suppress(BrokenPipeError):
             self._requests.close()
+
+
+def _started(engine: Engine) -> tuple[subprocess.Popen[bytes], IO[bytes]]:
+    """A child and its lifeline: a pipe that carries nothing, and whose end kills even a busy child."""
+    childs_end, own_end = os.pipe()
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "dqlang.xslt.child", engine, str(childs_end)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[childs_end],
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            process_group=0,
+        )
+    except OSError:
+        os.close(own_end)
+        raise
+    finally:
+        os.close(childs_end)
+    return process, os.fdopen(own_end, "wb")
 
 
 def _take(engine: Engine) -> _ChildProcess:

@@ -20,7 +20,7 @@ import demaq
 from dqlang.errors import ProcessorUnavailable, XQueryError
 from dqlang.xslt import processes
 from dqlang.xslt.child import confinement
-from dqlang.xslt.protocol import MEMORY_BYTES
+from dqlang.xslt.protocol import MEMORY_BYTES, send
 from tests.support.requirements import ROOT
 from tests.support.stylesheets import stylesheet, transformed
 from workers.engine.crashes import DEATHS
@@ -255,6 +255,25 @@ def test_a_child_is_large_by_what_it_holds_and_not_by_a_peak(monkeypatch):
     with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE):
         assert confinement.has_grown_large()
     assert not confinement.has_grown_large()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="on other systems it ends with its rule's time")
+@both
+def test_a_busy_child_ends_with_its_parents_pipes(monkeypatch, version):
+    exchange, statuses = processes._ChildProcess._exchange, []
+
+    def abandoning(child, request):
+        if not request.invocation:
+            return exchange(child, request)
+        send(child._requests, request)
+        child.close_pipes()
+        statuses.append(child._process.wait())
+        raise SystemExit
+
+    monkeypatch.setattr(processes._ChildProcess, "_exchange", abandoning)
+    with pytest.raises(SystemExit):
+        transformed(stylesheet(version, CALL, ENDLESS), source="document { <n>60</n> }")
+    assert statuses == [-signal.SIGIO]
 
 
 def test_a_fork_has_children_of_its_own_and_none_outlives_a_killed_parent(tmp_path):

@@ -1,4 +1,4 @@
-"""Answers the requests on standard input until it ends. The argument names the engine."""
+"""Answers the requests on standard input until it ends. The arguments are the engine and the lifeline's descriptor."""
 
 import importlib
 import os
@@ -68,7 +68,8 @@ def _response(runner: StylesheetRunner, request: ChildRequest) -> ChildResponse:
     return response
 
 
-def main(engine: str) -> None:
+def main(engine: str, lifeline: int) -> None:
+    confinement.end_with(lifeline)
     responses = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A processor may print.
     confinement.isolate()
@@ -79,4 +80,4 @@ def main(engine: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]))

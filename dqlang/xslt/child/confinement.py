@@ -1,5 +1,6 @@
 """The limits that the operating system puts on a child, whatever its XSLT processor allows."""
 
+import fcntl
 import os
 import resource
 import signal
@@ -16,6 +17,13 @@ _MAX_FILE_BYTES = 256 * 1024**2
 """The only file that is open takes the processor's reports."""
 _MAX_SECONDS = 10**8
 _DESCRIPTORS = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+
+def end_with(pipe: int) -> None:
+    """Has Linux kill the process when the pipe's other end is closed, whatever code it is running."""
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(pipe, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def isolate() -> None:
