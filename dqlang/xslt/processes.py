@@ -16,7 +16,9 @@ from dqlang.files.stylesheets import Sources
 from dqlang.xslt.protocol import EXHAUSTED, MEMORY_BYTES, ChildRequest, ChildResponse, Engine, receive, send
 
 _ATTEMPTS = 3
-"""A transformation has no effects, so it is repeated if its child dies. Only so many deaths blame the stylesheet."""
+"""A transformation has no effects, so it is repeated if its child is killed. So many kills blame the stylesheet."""
+_CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGSEGV)
+"""These signals come from the processor itself, which would do the same again."""
 _decode = msgspec.msgpack.Decoder(ChildResponse).decode
 _idle = defaultdict[Engine, list["_ChildProcess"]](list)
 
@@ -30,6 +32,8 @@ def ask(engine: Engine, request: ChildRequest, sources: Sources) -> ChildRespons
         except (EOFError, BrokenPipeError):
             if (status := child.wait()) == -signal.SIGPROF:
                 raise XQueryError("DQLM0001", "the stylesheet has used up the limit of CPU time") from None
+            if child.is_ready and (status > 0 or -status in _CRASHES):
+                break
             continue
         except BaseException:
             child.stop()
@@ -39,7 +43,7 @@ def ask(engine: Engine, request: ChildRequest, sources: Sources) -> ChildRespons
         else:
             _idle[engine].append(child)
         return response
-    raise _cause_of_deaths(status, child.is_ready)
+    raise _cause_of_end(status, child.is_ready)
 
 
 class _ChildProcess:
@@ -113,10 +117,10 @@ def _take(engine: Engine) -> _ChildProcess:
     return _ChildProcess(engine)
 
 
-def _cause_of_deaths(status: int, was_ready: bool) -> Error:
+def _cause_of_end(status: int, was_ready: bool) -> Error:
     if not was_ready:
         return ProcessorUnavailable(f"cannot start the XSLT processor: it ends with the status {status}")
-    problem = f"the XSLT processor has died {_ATTEMPTS} times in a row, at last with the status {status}"
+    problem = f"the XSLT processor has ended with the status {status}"
     return XQueryError(EXHAUSTED, f"{problem}; it may need more memory than {MEMORY_BYTES >> 30} GiB, or than is free")
 
 
