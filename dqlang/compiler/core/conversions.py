@@ -170,7 +170,7 @@ def condition(scope: Scope, node: ast.Expr) -> Code:
 
 def in_any_order(scope: Scope, node: ast.Expr) -> Result:
     """Compiles an expression for a consumer that does not care about the order of a path's nodes."""
-    is_path = scope.optimize and isinstance(node, ast.Path)
+    is_path = scope.optimize and isinstance(node, ast.Path | ast.Step)
     return scope.result(UnsortedPath(node, position=node.position) if is_path else node)
 
 

@@ -159,7 +159,9 @@ def _general_comparison(scope: Scope, node: ast.Comparison) -> Value:
 
 
 def _compared(scope: Scope, side: ast.Expr) -> Value:
-    if is_long_path(side):
+    start = side.left if isinstance(side, ast.Path) else side
+    is_search = scope.unit.is_indexed and isinstance(start, ast.Filter)  # A rule set's `//a[p]` has become a filter.
+    if is_search or is_long_path(side):
         return computed_once(scope, side, lambda inner: atomic_sequence(inner, side))
     return atomic_sequence(scope, side)
 

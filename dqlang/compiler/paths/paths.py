@@ -24,6 +24,7 @@ from dqlang.xdm.atomic import ATOMIC_CLASSES
 from dqlang.xdm.nodes import NODE_CLASSES, Element
 
 BELOW = ast.Step("descendant-or-self", ast.KindTest("node"))
+_REVERSE = ("ancestor", "ancestor-or-self", "preceding", "preceding-sibling")
 _WITHOUT_REPEATS = ("child", "attribute", "self")
 """From different nodes, these axes select different nodes."""
 
@@ -67,6 +68,9 @@ def _path(scope: Scope, node: ast.Expr, is_sorted: bool = True) -> Result:
 
 @compiles(UnsortedPath)
 def _unsorted_path(scope: Scope, node: UnsortedPath) -> Result:
+    head, *_ = segments = segments_of(node.path)
+    if isinstance(head, ast.Step) and head.axis in _REVERSE:
+        return _followed(scope, _node(scope.w, scope.require_focus().item, "XPTY0020"), segments, is_sorted=False)
     return _path(scope, node.path, is_sorted=False)
 
 
@@ -87,11 +91,12 @@ def _followed(scope: Scope, result: Result, segments: list[ast.Expr], is_sorted:
     is_from_steps, is_distinct = False, result.type.order >= Order.SORTED
     for segment in _shortened(segments):
         keeps_distinct = isinstance(segment, ast.Step) and segment.axis in _WITHOUT_REPEATS
+        is_from_one = not result.type.many
         if is_from_steps and not keeps_distinct:
             result = _sorted(scope, result)
         result = _stepped(scope, result, segment) if isinstance(segment, ast.Step) else _mapped(scope, result, segment)
         is_from_steps = isinstance(segment, ast.Step)
-        is_distinct = (is_distinct and keeps_distinct) or result.type.order >= Order.SORTED
+        is_distinct = (is_distinct and keeps_distinct) or is_from_one or result.type.order >= Order.SORTED
     return _sorted(scope, result) if is_from_steps and (is_sorted or not is_distinct) else result
 
 

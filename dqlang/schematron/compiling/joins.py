@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 from dqlang import ast
@@ -14,6 +15,8 @@ from dqlang.semantics.results import is_positional
 
 _ORIGIN, _SOUGHT = (ast.Name(GENERATED, local, None) for local in ("origin", "sought"))
 _ORDER = {"preceding-sibling": "<<", "preceding": "<<", "following-sibling": ">>", "following": ">>"}
+_MAX_NODES = 40
+"""The sides of a join are compiled twice, which would double at each level of joins inside joins."""
 _ANCESTORS = ast.Step("ancestor", ast.KindTest("node"))
 
 
@@ -31,7 +34,8 @@ def join_in(predicate: ast.Expr, reach: ReachAnalysis, place: RulePlace) -> Join
     test = predicate
     while isinstance(test, ast.Logical) and test.operator == "and":
         test = test.operands[0]
-    if isinstance(test, ast.Comparison) and test.operator in ("=", "eq") and not is_positional(predicate):
+    is_short = next(islice(ast.walk(test), _MAX_NODES, None), None) is None
+    if is_short and isinstance(test, ast.Comparison) and test.operator in ("=", "eq") and not is_positional(predicate):
         for key, probe in ((test.left, test.right), (test.right, test.left)):
             of_key, of_probe = reach.of(key), reach.of(probe)
             is_split = of_key.variables.isdisjoint(place.variables) and of_probe.level >= WHOLE_DOCUMENT > of_key.level

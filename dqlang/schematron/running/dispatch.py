@@ -98,7 +98,7 @@ class RuleDispatcher:
         for test in self._attribute_tests:
             for element in validation.index.having(document.root, test.key) if test.key else document.root.iter("*"):
                 for attribute in axes.attribute(element, test):
-                    yield ("attribute", element.tag, getattr(attribute, "key", None), None), [attribute]
+                    yield ("attribute", str(element.tag), getattr(attribute, "key", None), None), [attribute]
         if not self._classes.isdisjoint((Text, Comment, ProcessingInstruction)):
             for node in axes.descendant(document, axes.ANY_NODE):
                 if type(node) is not Element:
