@@ -19,6 +19,12 @@ CURRENT = ast.Name(GENERATED, "current", None)
 """The variable that stands for `current()`. Within a rule and its context, it is the node that the rule is tried on."""
 
 
+def false_on_error(value: ast.Expr) -> ast.Expr:
+    """Wraps an expression so that a dynamic error gives `false()`, as it does in a predicate of a match pattern."""
+    false = ast.FunctionCall(ast.Name(ast.FN, "false"), position=value.position)
+    return ast.TryCatch(value, (ast.Catch((ast.NameTest(None, None),), false),), position=value.position)
+
+
 @dataclass(frozen=True, slots=True)
 class PatternStep:
     """A pattern step is one step of a match pattern, on the child or the attribute axis."""

@@ -8,7 +8,7 @@ from dqlang import ast, functions
 from dqlang.compiler.paths.steps import Selector
 from dqlang.compiler.values import types
 from dqlang.schematron.compiling.nodes import DOCUMENT, PARENT, Lifetime, NodeMembership, Shared, SharedDefinition, call
-from dqlang.schematron.model import MatchPattern, PathPattern
+from dqlang.schematron.model import MatchPattern, PathPattern, false_on_error
 from dqlang.semantics.results import is_positional, uses_position
 from dqlang.xdm.axes import ANY_NODE, NodeTest
 from dqlang.xdm.nodes import NODE_CLASSES, Element
@@ -86,6 +86,8 @@ def _above(pattern: PathPattern, index: int) -> ast.Step | None:
         return _UNDER_DOCUMENT if pattern.is_rooted and not is_deep else None
     step, further = pattern.steps[index - 1].step, _above(pattern, index - 1)
     predicates = (*_predicates(step), *([call("exists", further)] if further else []))
+    if is_deep:
+        predicates = tuple(call("boolean", each) for each in _each_alone(predicates))
     if step.axis == "attribute":  # An attribute is nothing's parent.
         predicates = (call("false"),)
     elif isinstance(step.test, ast.KindTest):  # The document is nothing's child.
@@ -99,7 +101,8 @@ def _own_test(step: ast.Step) -> ast.Expr:
 
 def _predicates(step: ast.Step) -> list[ast.Expr]:
     """The conditions under which a node that passes a step's test also passes its predicates."""
-    among_siblings = call("exists", ast.SetOperation("intersect", ast.ContextItem(), ast.Path(PARENT, step)))
+    siblings = ast.Path(PARENT, replace(step, predicates=_each_alone(step.predicates)))
+    among_siblings = call("exists", ast.SetOperation("intersect", ast.ContextItem(), siblings))
     if any(uses_position(each) or isinstance(each, ast.Literal) for each in step.predicates):
         return [among_siblings]
     tests: list[ast.Expr] = [call("boolean", part) for each in step.predicates for part in _conjuncts(each)]
@@ -107,6 +110,11 @@ def _predicates(step: ast.Step) -> list[ast.Expr]:
         counts = ast.Branch(ast.Logical("or", (*numbers, call("false"))), among_siblings)
         return [ast.IfExpr((counts,), ast.Logical("and", (*tests, call("true"))))]
     return tests
+
+
+def _each_alone(predicates: Sequence[ast.Expr]) -> tuple[ast.Expr, ...]:
+    """The predicates for a step that tries several nodes. An error for one of them must not hide the others."""
+    return tuple(each if isinstance(each, ast.Literal) else false_on_error(each) for each in predicates)
 
 
 def _may_be_number(predicate: ast.Expr) -> bool:

@@ -25,7 +25,7 @@ from dqlang.schematron.compiling.nodes import (
     SharedValues,
     call,
 )
-from dqlang.schematron.model import CURRENT, GENERATED
+from dqlang.schematron.model import CURRENT, GENERATED, false_on_error
 from dqlang.schematron.running.shared_nodes import KeyIndex, gathered
 from dqlang.semantics.model import SemanticModel
 from dqlang.xdm.atomic import STRING_CLASSES, Untyped
@@ -33,8 +33,6 @@ from dqlang.xdm.collations import CODEPOINT
 
 _TEXTS = STRING_CLASSES | {Untyped}
 _ITEMS = ast.Name(GENERATED, "items", None)
-_NO_KEY = (ast.Catch((ast.NameTest(None, None),), call("false")),)
-"""A probe that fails leaves the search to the predicate, which may never come to evaluate it."""
 _Body = Callable[[Scope, ast.Expr], Value]
 """Writes the code for a definition's body, in one of the representations that consumers want."""
 
@@ -96,10 +94,9 @@ def _keyed_nodes(scope: Scope, node: KeyedNodes) -> Result:
     if _is_exact(scope):
         index = _kept(scope, node.keys, _by_key).code
         with w.block(If(index)):
+            # A probe that fails leaves the search to the predicate, which may never come to evaluate it.
             is_safe = isinstance(node.probe, ast.Literal)
-            probes = sequence(
-                w, scope.value(node.probe if is_safe else ast.TryCatch(call("data", node.probe), _NO_KEY))
-            )
+            probes = sequence(w, scope.value(node.probe if is_safe else false_on_error(call("data", node.probe))))
             w.add(Assign(found, py("{}.nodes_with({})", index, probes)))
     candidates = w.variable(found)
     with w.block(If(py("{} is None", found))):

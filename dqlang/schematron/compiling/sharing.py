@@ -26,7 +26,7 @@ from dqlang.schematron.compiling.reach import CONSTANT, WHOLE_DOCUMENT, ReachAna
 from dqlang.schematron.model import CURRENT
 from dqlang.semantics.effects import EffectAnalysis
 from dqlang.semantics.results import AtomicResults, is_positional
-from dqlang.semantics.scopes import VariableKey
+from dqlang.semantics.scopes import VariableKey, free_variables
 
 _MAX_INLINED_NODES = 50
 _UPWARDS = ("parent", "ancestor", "self")
@@ -40,6 +40,11 @@ class RuleVariable(NamedTuple):
     anywhere: ast.Expr
     on_rule_node: ast.Expr
     """For a reference whose context item is the rule's node."""
+
+    def at(self, place: RulePlace) -> ast.Expr:
+        """An inlined path cannot stand where a local variable hides a global one that it uses."""
+        is_inlined = place.is_on_rule_node and place.variables.isdisjoint(free_variables(self.on_rule_node))
+        return self.on_rule_node if is_inlined else self.anywhere
 
 
 Lets = Mapping[VariableKey, RuleVariable]
@@ -82,8 +87,7 @@ class Rewriter:
     def _resolved(self, root: ast.Expr, lets: Lets) -> ast.Expr:
         def visit(node: ast.Node, place: RulePlace) -> ast.Node:
             if isinstance(node, ast.VariableRef) and node.name.expanded not in place.variables:
-                let = lets.get(node.name.expanded)
-                return node if let is None else let.on_rule_node if place.is_on_rule_node else let.anywhere
+                return lets[node.name.expanded].at(place) if node.name.expanded in lets else node
             if not self._optimize:
                 return descended(node, place, visit)
             if isinstance(node, ast.Root) and place.is_in_document:

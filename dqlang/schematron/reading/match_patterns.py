@@ -4,7 +4,15 @@ from dataclasses import replace
 
 from dqlang import ast, functions
 from dqlang.functions.traits import FocusUse
-from dqlang.schematron.model import CURRENT, GENERATED, MatchPattern, PathPattern, PatternStep, SelectionPattern
+from dqlang.schematron.model import (
+    CURRENT,
+    GENERATED,
+    MatchPattern,
+    PathPattern,
+    PatternStep,
+    SelectionPattern,
+    false_on_error,
+)
 from dqlang.schematron.reading.generated import filled
 from dqlang.schematron.reading.sources import rule_set_error
 from dqlang.semantics.scopes import focus_use, free_variables
@@ -121,14 +129,12 @@ def _guarded(pattern: ast.Expr) -> ast.Expr:
             return pattern
         case ast.Step(axis, test, predicates) if axis in _DOWNWARD:
             is_document = isinstance(test, ast.KindTest) and test.kind == "document-node"
-            return replace(pattern, axis="self" if is_document else axis, predicates=tuple(map(_caught, predicates)))
+            return replace(
+                pattern, axis="self" if is_document else axis, predicates=tuple(map(false_on_error, predicates))
+            )
         case ast.Filter(base, predicate):
-            return replace(pattern, base=_guarded(base), predicate=_caught(predicate))
+            return replace(pattern, base=_guarded(base), predicate=false_on_error(predicate))
         case ast.Path(left, right) | ast.SetOperation(_, left, right):
             return replace(pattern, left=_guarded(left), right=_guarded(right))
     problem = f"the axis {pattern.axis}" if isinstance(pattern, ast.Step) else "anything but a path"
     raise rule_set_error(f"a match pattern can have {problem} only in a predicate", pattern.position)
-
-
-def _caught(predicate: ast.Expr) -> ast.Expr:
-    return filled("try { $predicate } catch * { false() }", predicate.position, predicate=predicate)

@@ -1,6 +1,7 @@
 """Translates a rule: its context, its variables, and its assertions with their messages."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dqlang import ast
 from dqlang.schematron.model import Assertion, ContextRule, MatchPattern
@@ -8,6 +9,7 @@ from dqlang.schematron.reading.expressions import ExpressionTranslator, Variable
 from dqlang.schematron.reading.generated import call, sequence
 from dqlang.schematron.reading.instructions import InstructionTranslator
 from dqlang.schematron.reading.match_patterns import match_patterns
+from dqlang.schematron.reading.positions import with_positions
 from dqlang.schematron.reading.sources import XSL, RuleSetElement
 from dqlang.semantics.scopes import VariableKey
 from dqlang.xdm.casting import collapse_whitespace
@@ -32,7 +34,8 @@ class RuleTranslator:
         for let in rule.named("let"):
             with self._diagnostics.recovering():
                 name = self._expressions.reader.name(let)
-                lets.append(self._instructions.variable(let, name, scope))
+                clause = self._instructions.variable(let, name, scope)
+                lets.append(replace(clause, value=with_positions(clause.value)))
                 if own.setdefault(name.expanded, name) is not name:
                     raise let.error(f"the variable ${name} is declared twice in this rule")
         assertions = tuple(self._assertion(one, rule, scope) for one in rule.named("assert", "report"))
@@ -42,12 +45,12 @@ class RuleTranslator:
         located = next((one for one in (element, rule) if one.token("subject")), None)
         return Assertion(
             is_report=element.is_a("report"),
-            test=self._expressions.attribute(element, "test", variables),
-            message=self._message(element, variables),
+            test=with_positions(self._expressions.attribute(element, "test", variables)),
+            message=with_positions(self._message(element, variables)),
             id=element.token("id"),
             flag=element.token("flag") or rule.token("flag"),
             role=element.token("severity") or element.token("role") or rule.token("role"),
-            subject=self._expressions.attribute(located, "subject", variables) if located else None,
+            subject=with_positions(self._expressions.attribute(located, "subject", variables)) if located else None,
             position=element.position,
         )
 

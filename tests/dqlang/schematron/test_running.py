@@ -76,6 +76,12 @@ def test_an_error_names_the_assertion_that_meets_it_even_in_a_shared_expression(
         locations(rule_set, parsed("<r><a>x</a></r>"))
 
 
+def test_a_local_variable_does_not_change_what_a_variable_of_the_rule_means(tmp_path):
+    rule = pattern("b", "every $k in '2' satisfies $near = 'one'", '<let name="near" value="../a[@k = $k]"/>')
+    rule_set = compiled(tmp_path, """<let name="k" value="'1'"/>""" + rule)
+    assert locations(rule_set, parsed("<r><a k='1'>one</a><a k='2'>two</a><b/></r>")) == ["/r/b[1]"]
+
+
 def test_a_variable_that_is_not_used_cannot_fail(tmp_path):
     lets = "<let name='n' value='xs:integer(.)'/>"
     rule_set = compiled(tmp_path, pattern("a", "if (@k) then $n = 1 else false()", lets))

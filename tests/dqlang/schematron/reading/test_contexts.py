@@ -41,6 +41,10 @@ KEY = '<xsl:key name="by-v" match="*" use="@v"/><let name="deep" value="//d/*"/>
         ("b[@v = current()/@v]//c", "c3"),
         ("(b | d)[@v = current()/@v][1]//c", "c3"),
         ("c[xs:integer(@v) = 2]", "c3"),
+        ("*[xs:integer(@v)]", "b1 b2"),
+        ("c[xs:integer((@v, 0)[1]) = 0][1]", "c1"),
+        ("c[xs:integer((@v, 0)[1]) = 0 and position() < 3]", "c1"),
+        ("*[xs:integer(replace(@n, '^b', '')) = 2]//c", "c3"),
         ("(//c)[xs:integer(@v) = 2][1]", "c3"),
         ("key('by-v', '2')", "b2 c3"),
         ("key('by-v', '1')/c", "c1 c2"),
@@ -50,6 +54,14 @@ KEY = '<xsl:key name="by-v" match="*" use="@v"/><let name="deep" value="//d/*"/>
 )
 def test_a_context_matches(folder, context, expected):
     assert folder.texts(schema(KEY + pattern(LABEL, context), "xslt3"), DOCUMENT) == expected.split()
+
+
+def test_the_position_of_a_rules_node_counts_all_children_or_attributes_of_its_parent(folder):
+    content = '<let name="p" value="position()"/>' + showing(
+        "$p, last(), (7, 8)[position() = last()], last() ! position()"
+    )
+    texts = folder.texts(schema(pattern(content, "/ | * | @y")), '<a x="" y=""> <b/><!----><b/></a>')
+    assert texts == ["1 1 8 1", "1 1 8 1", "2 2 8 1", "2 4 8 1", "4 4 8 1"]
 
 
 def test_only_the_first_rule_of_a_pattern_fires_for_a_node(folder):
