@@ -1,10 +1,12 @@
-"""Keeps the facts about all holdings in a scratch database, so that an erasure needs little memory."""
+"""Keeps the facts about the holdings in a scratch database, so that an erasure needs little memory."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from demaq.erasure.facts import Fact, Inspector
+from demaq.erasure.facts import Fact, Inspector, Role
 from topology.erasure.holdings import Holding, Location, StoreKind
+from topology.erasure.notices import ERASURE
+from topology.formats.messages import Message
 from topology.formats.plan import Address
 
 _TABLES = f"""
@@ -21,31 +23,39 @@ CREATE INDEX facts_by_cause ON facts (cause);
 CREATE INDEX facts_by_about ON facts (about);
 """
 _ADD_FACT = f"INSERT INTO facts VALUES (?{', ?' * len(Fact._fields)})"
+_ADD_LEADS = f"""
+WITH linked AS (SELECT id FROM facts WHERE has_key OR cause IN leads)
+INSERT OR IGNORE INTO leads
+SELECT cause FROM facts
+WHERE cause != '' AND (id IN linked OR parent IN linked OR id IN (SELECT id FROM facts WHERE about IN linked))
+UNION SELECT id FROM facts WHERE has_key AND role = {Role.PACKED}
+"""
 _AT_ONCE = 2000
+_MAX_LEADS = 200_000
+"""A slice with more causes has all messages inspected, so that the leads need not be in memory."""
 
 _Store = tuple[StoreKind, Address | None, str]
 
 
 class Census:
-    """A census fills the table `facts`, whose rows have the fields of a `Fact` and the number of their `holding`."""
+    """A census fills the table `facts`, whose rows have the fields of a `Fact` and the number of their `holding`.
+
+    Most of a history has nothing to do with the slice, and is passed over. A message inherits its cause, so all that
+    can stem from the slice has one of a few *leads*: the causes of the messages with the key, and the ids of packed
+    ones. A pass that finds new leads may have missed something, and is repeated.
+    """
 
     def __init__(self, scratch: sqlite3.Connection, inspector: Inspector) -> None:
         self._scratch = scratch
         self._inspector = inspector
         self._stores: dict[_Store, int] = {}
+        scratch.execute("CREATE TABLE leads (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        scratch.execute("INSERT INTO leads VALUES (?)", [ERASURE])
 
-    def take(self, holdings: Iterable[Holding]) -> None:
-        """Replaces the last census."""
-        self._scratch.executescript(_TABLES)
-        stores, located, facts = self._stores, list[tuple[object, ...]](), list[tuple[object, ...]]()
-        for serial, (location, item) in enumerate(holdings):
-            located.append((serial, stores.setdefault(location[:3], len(stores)), location.key, location.number))
-            if item is not None:
-                facts += ((serial, *fact) for fact in self._inspector.facts(location.kind, item))
-            if len(located) + len(facts) > _AT_ONCE:
-                self._insert(located, facts)
-        self._insert(located, facts)
-        self._scratch.executescript(_INDEXES)
+    def take(self, holdings: Callable[[], Iterable[Holding]]) -> None:
+        """Replaces the last census. A third pass passes over nothing, since a busy slice gives new leads each time."""
+        if not any(self._read(holdings(), self._leads()) for _ in range(2)):
+            self._read(holdings(), None)
 
     def locations(self, holdings: Iterable[int]) -> Iterator[Location]:
         stores, query = list(self._stores), "SELECT store, key, number FROM holdings WHERE serial = ?"
@@ -53,6 +63,30 @@ class Census:
             store, key, number = self._scratch.execute(query, (serial,)).fetchone()
             place, task, queue = stores[store]
             yield Location(place, task, queue, key, number)
+
+    def _leads(self) -> set[str] | None:
+        leads = {id for (id,) in self._scratch.execute("SELECT id FROM leads LIMIT ?", [_MAX_LEADS])}
+        return leads if len(leads) < _MAX_LEADS else None
+
+    def _read(self, holdings: Iterable[Holding], leads: set[str] | None) -> bool:
+        """Makes one pass, and tells whether it is complete."""
+        self._scratch.executescript(_TABLES)
+        inspector, stores = self._inspector, self._stores
+        located, facts = list[tuple[object, ...]](), list[tuple[object, ...]]()
+        for serial, (location, item) in enumerate(holdings):
+            is_stored = location.kind is StoreKind.HISTORY
+            if leads is not None and is_stored and isinstance(item, Message) and inspector.is_unrelated(item, leads):
+                continue
+            located.append((serial, stores.setdefault(location[:3], len(stores)), location.key, location.number))
+            if item is not None:
+                facts += ((serial, *fact) for fact in inspector.facts(location.kind, item))
+            if len(located) + len(facts) > _AT_ONCE:
+                self._insert(located, facts)
+        self._insert(located, facts)
+        self._scratch.executescript(_INDEXES)
+        changes = self._scratch.total_changes
+        self._scratch.execute(_ADD_LEADS)
+        return leads is None or self._scratch.total_changes == changes
 
     def _insert(self, located: list[tuple[object, ...]], facts: list[tuple[object, ...]]) -> None:
         self._scratch.executemany("REPLACE INTO holdings VALUES (?, ?, ?, ?)", located)

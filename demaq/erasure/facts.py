@@ -1,7 +1,7 @@
 """Reduces each holding to the facts by which an erasure judges it, so that no body has to be kept."""
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,10 +11,17 @@ from demaq.erasure.report import ReportedPlace
 from dqlang.functions.packing import Packed
 from topology.erasure.holdings import Item, StoreKind
 from topology.erasure.notices import ERASURE, is_notice
-from topology.erasure.packages import EMPTY_SLICE, packed_in_body, packed_in_package, shipped_for, slice_id
+from topology.erasure.packages import (
+    EMPTY_SLICE,
+    may_hold_package,
+    packed_in_body,
+    packed_in_package,
+    shipped_for,
+    slice_id,
+)
 from topology.erasure.redaction import echo_id
 from topology.formats import commands
-from topology.formats.messages import FailedEnqueue, FailedRule, Lineage, Message, Package, derived_id
+from topology.formats.messages import DYNAMIC, FailedEnqueue, FailedRule, Lineage, Message, Package, derived_id
 from topology.formats.state import Timer
 from topology.messages.deliveries import answer_id
 from topology.messages.retries import failed_message
@@ -54,9 +61,12 @@ class Fact(NamedTuple):
     is_error: bool = False
     has_key: bool = False
     has_other_key: bool = False
+    """It has another key in the slicing, or is on its way to get one."""
     holds_key: bool = False
     could_return: bool = False
     """It is work that remains to be done, and that could bring the key back."""
+    request: str = ""
+    """The id of the request that a kept reply answers."""
 
 
 class Inspector:
@@ -69,6 +79,20 @@ class Inspector:
         reached = {name: key.queues & reachable_queues(application, [name]) for name in self._queues}
         self._upstream = {name: queues for name, queues in reached.items() if queues}
         """The queues whose messages can lead to a message of the slicing, each with the queues where that can be."""
+
+    def is_unrelated(self, message: Message, leads: Container[str]) -> bool:
+        """Whether no verdict can depend on a message of a history, given the leads of the `Census`."""
+        key = self._key
+        return not (
+            message.cause in leads
+            or message.id in leads
+            or message.lineage.parent in leads
+            or message.error
+            or message.queue == DYNAMIC
+            or may_hold_package(message.body)
+            or key.is_on(message)
+            or key.is_held_by(message)
+        )
 
     def facts(self, kind: StoreKind, item: Item) -> Iterator[Fact]:
         match item:
@@ -108,6 +132,8 @@ class Inspector:
 
     def _message(self, message: Message, place: ReportedPlace, *, could_return: bool = False) -> Iterator[Fact]:
         fact = self._fact(Role.HELD, place, message, could_return)
+        if could_return and self._on_its_way(fact, message).has_other_key:
+            fact = fact._replace(has_other_key=True)
         if message.error:
             yield from self._error(message, fact)
         else:
@@ -122,12 +148,16 @@ class Inspector:
             yield fact._replace(has_key=has_key)
             return
         named = self._fact(Role.NAMED, fact.place, failed)
-        if isinstance(step, FailedEnqueue) and not named.has_key:
-            named = named._replace(has_key=self._key.would_be_on(failed, failed.queue))
+        if isinstance(step, FailedEnqueue):
+            named = self._entering(named, failed)
+        ahead = self._on_its_way(named, failed)
         holds_key = fact.holds_key or named.holds_key
-        has_key = has_key or named.has_key or self._is_on_its_way(failed, named)
-        could_return = holds_key or named.queue in self._upstream
-        yield fact._replace(has_key=has_key, holds_key=holds_key, could_return=could_return)
+        yield fact._replace(
+            has_key=has_key or ahead.has_key,
+            has_other_key=fact.has_other_key or ahead.has_other_key,
+            holds_key=holds_key,
+            could_return=holds_key or named.queue in self._upstream,
+        )
         yield named
         if isinstance(step, FailedEnqueue | FailedRule):
             yield from self._packed_in_package(step.package)
@@ -138,9 +168,13 @@ class Inspector:
     def _retry(self, message: Message) -> Iterator[Fact]:
         """A retry goes by the id of its error, since the message that it runs again may have to stay."""
         yield (named := self._fact(Role.NAMED, "waiting", message))
-        could_return = named.holds_key or named.queue in self._upstream
         yield named._replace(
-            role=Role.HELD, id=message.retry, parent=message.id, about=message.id, could_return=could_return
+            role=Role.HELD,
+            id=message.retry,
+            parent=message.id,
+            about=message.id,
+            has_other_key=self._on_its_way(named, message).has_other_key,
+            could_return=named.holds_key or named.queue in self._upstream,
         )
         yield from self._packed_in_body(message)
 
@@ -151,8 +185,8 @@ class Inspector:
             yield fact._replace(role=Role.NOTICE, has_key=False)
             return
         echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
-        has_key = fact.has_key or self._key.would_be_on(echo, response) or self._is_on_its_way(echo, fact)
-        fact = fact._replace(has_key=has_key, could_return=fact.holds_key or response in self._upstream)
+        fact = self._on_its_way(self._entering(fact, echo), echo)
+        fact = fact._replace(could_return=fact.holds_key or response in self._upstream)
         future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
         if fact.queue in self._kept and place == "timer":
             yield from (fact._replace(role=Role.NAMED), future)
@@ -204,12 +238,23 @@ class Inspector:
             not has_key and key.slicing in message.keys,
             key.is_held_by(message),
             could_return,
+            message.correlation if place == "reply" else "",
         )
 
-    def _is_on_its_way(self, message: Message, fact: Fact) -> bool:
-        """Whether it holds the key where a queue of the slicing looks for it, and rules may yet forward it there."""
-        queues = self._upstream.get(_user_queue(message), ()) if fact.holds_key and not fact.has_other_key else ()
-        return any(self._key.would_be_on(message, queue) for queue in queues)
+    def _entering(self, fact: Fact, message: Message) -> Fact:
+        """The fact with the key that the message, which has yet to enter its queue, would get there."""
+        return fact if fact.has_key else self._with_keys(fact, {self._key.key_in(message, message.queue)})
+
+    def _on_its_way(self, fact: Fact, message: Message) -> Fact:
+        """The fact with the key that the message would get if rules forwarded it unchanged to the slicing."""
+        if fact.has_key or fact.has_other_key or not fact.holds_key:
+            return fact
+        queues = self._upstream.get(_user_queue(message), ())
+        return self._with_keys(fact, {self._key.key_in(message, queue) for queue in queues})
+
+    def _with_keys(self, fact: Fact, keys: set[str | None]) -> Fact:
+        has_key = self._key.text in keys
+        return fact._replace(has_key=has_key, has_other_key=not has_key and (fact.has_other_key or any(keys)))
 
     def _response(self, message: Message) -> str:
         queue = self._queues.get(message.queue)

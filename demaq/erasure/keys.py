@@ -37,13 +37,13 @@ class SliceKey:
         """Whether the message is in the slice, or has been cut from it."""
         return message.keys.get(self.slicing) == self.text or (self.slicing, self.text) in message.former_cuts
 
-    def would_be_on(self, message: Message, queue: str) -> bool:
-        """Whether the message would get the key if it entered the queue. Its body may be malformed."""
+    def key_in(self, message: Message, queue: str) -> str | None:
+        """The key that the message would get in the slicing if it entered the queue. Its body may be malformed."""
         if queue in self._expressions:
             with suppress(XQueryError, etree.XMLSyntaxError):
                 entering = replace(message, queue=queue, body=_well_formed(message.body))
-                return self._expressions[queue](Evaluation(entering, None, message.sent, None)) == self.text
-        return False
+                return self._expressions[queue](Evaluation(entering, None, message.sent, None))
+        return None
 
     def is_held_by(self, message: Message) -> bool:
         """Whether the key is a property, a key in any slicing, or the whole value of an attribute or an element."""
@@ -52,7 +52,8 @@ class SliceKey:
         body = message.body
         if body.startswith(_WIDE_ENCODINGS):
             body = body.decode("utf-16-be" if body[0] in b"\0\xfe" else "utf-16-le", "replace").encode()
-        return any(_is_whole_value(body, match) for match in self._in_markup.finditer(body))
+        first = self._in_markup.search(body)
+        return first is not None and any(_is_whole_value(body, match) for match in self._in_markup.finditer(body))
 
     def is_in_name(self, name: str) -> bool:
         """Whether the key is a name, or a part of it between separators, as in `session-KEY`."""

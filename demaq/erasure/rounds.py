@@ -62,7 +62,7 @@ class _Rounds:
         """The names to keep that have yet to turn out to be those of dynamic queues."""
 
     def survey(self, until: int | None = None) -> None:
-        self._census.take(self._holdings())
+        self._census.take(self._holdings)
         for name in sorted(self._unknown_queues):
             self._client.application.queue(name)
         self._verdicts.judge(until)

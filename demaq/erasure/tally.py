@@ -34,7 +34,11 @@ _REMOVED = "SELECT queue, place, reason, count(*) FROM removed GROUP BY 1, 2, 3"
 _SPARED = f"""
 SELECT queue, place, CASE
     WHEN role = {Role.NOTICE} THEN 'notice'
-    WHEN id IN descendants THEN iif(id IN kept, 'kept', 'derived')
+    WHEN id IN descendants THEN CASE
+        WHEN id IN kept THEN 'kept'
+        WHEN id IN others THEN 'derived-in-other-slice'
+        WHEN could_return THEN 'could-return'
+        ELSE 'derived' END
     WHEN holds_key AND could_return AND place = 'waiting' THEN 'unprocessed'
     WHEN id IN ancestors THEN 'origin'
     WHEN id IN undecided THEN 'undecided'

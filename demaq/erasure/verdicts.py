@@ -30,11 +30,11 @@ CREATE VIEW to_redact AS SELECT facts.*, reason FROM facts JOIN erased USING (id
         SELECT holding FROM facts WHERE role IN ({Role.HELD}, {Role.NOTICE})
             AND (id IN marked OR id IN kept OR place IN ('outbox', 'sent', 'reply')));
 CREATE VIEW to_forget AS SELECT held.*, coalesce(reason, 'derived') AS reason FROM held LEFT JOIN erased USING (id)
-    WHERE place = 'reply' AND id NOT IN kept
-        AND (id IN descendants OR (holds_key AND cause IN (SELECT cause FROM sources)));
+    WHERE place = 'reply' AND id NOT IN kept AND (reason IS NOT NULL OR request IN descendants
+        OR (request IN (SELECT cause FROM sources) AND (holds_key OR id IN descendants)));
 CREATE VIEW to_close AS SELECT DISTINCT id FROM held
     WHERE is_error AND id IN kept AND id IN descendants AND id NOT IN closed AND about NOT IN kept
-        AND (has_key OR could_return OR about IN (SELECT id FROM erased));
+        AND (has_key OR (holds_key AND id NOT IN others) OR about IN (SELECT id FROM erased));
 CREATE VIEW to_destroy AS SELECT *, 'derived' AS reason FROM facts
     WHERE role = {Role.DYNAMIC_QUEUE} AND queue IN emptied AND queue NOT IN kept_queues AND queue NOT IN (
         SELECT queue FROM facts WHERE role IN ({Role.HELD}, {Role.NOTICE}) AND id NOT IN (SELECT id FROM erased));
@@ -50,12 +50,13 @@ _ERASED = """
 WITH RECURSIVE doomed (id, reason) AS (
     SELECT id, reason FROM erased
     UNION SELECT id, CASE
+        WHEN id IN others AND id NOT IN roots THEN 'derived-in-other-slice'
         WHEN is_error THEN 'error'
         WHEN id IN roots THEN 'in-slice'
         WHEN NOT :derived THEN 'could-return'
-        WHEN has_other_key THEN 'derived-in-other-slice'
         ELSE 'derived' END
-    FROM facts WHERE id IN descendants AND id NOT IN kept AND (id IN roots OR :derived OR could_return)
+    FROM facts WHERE id IN descendants AND id NOT IN kept
+        AND (id IN roots OR :derived OR (could_return AND holds_key AND id NOT IN others))
     UNION SELECT facts.id, iif(is_error, 'error', doomed.reason) FROM doomed JOIN facts ON facts.about = doomed.id
     WHERE facts.id NOT IN kept
 )

@@ -25,9 +25,13 @@ def shipped_for(body: bytes) -> str:
     return match[1].decode() if match else ""
 
 
+def may_hold_package(body: bytes) -> bool:
+    return _NAMESPACE in body
+
+
 def packed_in_body(body: bytes) -> Iterator[tuple[Packed, bool]]:
     """Each packed message, and whether it is the trigger of its package."""
-    if _NAMESPACE in body:
+    if may_hold_package(body):
         for match in _PACKED.finditer(body):
             yield from ((message, match[2] == b"trigger") for message in _decoded(match[3]))
 
@@ -43,7 +47,7 @@ def body_without(body: bytes, is_erased: Callable[[str], bool]) -> bytes:
         left = [message for message in _decoded(match[3]) if not is_erased(message.id)]
         return match[0] if len(left) == len(_decoded(match[3])) else match[1] + base64.b64encode(msgpack.encode(left))
 
-    return _PACKED.sub(replacement, body) if _NAMESPACE in body else body
+    return _PACKED.sub(replacement, body) if may_hold_package(body) else body
 
 
 def package_without(package: Package, is_erased: Callable[[str], bool]) -> Package:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from topology.erasure.packages import body_without, package_without, without_erased_keys
+from topology.erasure.packages import body_without, may_hold_package, package_without, without_erased_keys
 from topology.formats.commands import (
     AddMirror,
     AdmitCommand,
@@ -70,12 +70,14 @@ class Redactor:
         return self._carrier(command)
 
     def _carrier(self, carrier: _Carrier) -> _Carrier:
-        changes: dict[str, object] = {"message": self._unpacked(carrier.message)}
+        changes: dict[str, object] = {}
+        if carrier.message.error or may_hold_package(carrier.message.body):
+            changes["message"] = self._unpacked(carrier.message)
         if isinstance(carrier, _WITH_PACKAGE) and carrier.package:
             package = package_without(carrier.package, self._is_erased)
             is_kept = isinstance(carrier, FailedStep)
             changes["package"] = without_erased_keys(package, self._is_erased) if is_kept else package
-        return replace(carrier, **changes)
+        return replace(carrier, **changes) if changes else carrier
 
     def _unpacked(self, message: Message) -> Message:
         if message.error and message.error.step:

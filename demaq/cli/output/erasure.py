@@ -9,8 +9,8 @@ _REASONS: Mapping[Reason, str] = {
     "in-slice": "in the slice",
     "error": "errors about erased messages",
     "derived": "stem from the slice",
-    "derived-in-other-slice": "stem from the slice, and have another key in its slicing",
-    "could-return": "stem from the slice, and could bring it back",
+    "derived-in-other-slice": "stem from the slice, but belong to another key",
+    "could-return": "stem from the slice, hold its key, and could bring it back",
     "kept": "kept by --keep",
     "origin": "messages of the slice came from them",
     "undecided": "may stem from the slice, or from another of the same batch",
@@ -23,7 +23,11 @@ _REASONS: Mapping[Reason, str] = {
     "delivery": "delivered by a gateway",
     "reply": "sent as replies",
 }
-_SPARED_REASONS: Mapping[Reason, str] = {**_REASONS, "derived": "stem from the slice; --derived removes them"}
+_SPARED_REASONS: Mapping[Reason, str] = {
+    **_REASONS,
+    "derived": "stem from the slice; --derived removes them",
+    "could-return": "stem from the slice, and their rules may add to it; --derived removes them",
+}
 
 
 def erasure_text(erasure: Erasure) -> str:

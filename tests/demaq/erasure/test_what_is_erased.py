@@ -156,10 +156,10 @@ create queue release kind echo mode transient response releases;
 create slicing byCustomer queue orders value /order/@customer queue due value /order/@customer;
 create rule wait for orders (
   enqueue message . into again {LATER},
-  enqueue message <check of="{{substring(/order/@customer, 5)}}"/> into check {LATER},
+  enqueue message <check of="{{/order/@customer}}"/> into check {LATER},
   enqueue message <release/> into release {LATER}
 );
-create rule remind for checks enqueue message <order customer="key-{{/check/@of}}"/> into due;
+create rule remind for checks enqueue message <order customer="{{/check/@of}}"/> into due;
 """
 
 
@@ -172,6 +172,66 @@ def test_only_the_timers_that_could_bring_the_customer_back_are_cancelled(opened
     app.advance(7200)
     assert app.xml("due") == [BOB, '<order customer="key-bob"/>']
     assert app.xml("again") == [ANN] * len(keep) + [BOB] and len(app.xml("releases")) == 2
+
+
+WAITING_LIST = f"""{BASE}
+create queue bookings kind basic mode persistent;
+create queue steps kind basic mode transient;
+create queue later kind echo mode transient response due;
+create queue due kind basic mode transient;
+create queue post kind outgoing mode transient interface "http" url "http://127.0.0.1:1" response due;
+create slicing byGuest queue orders value /order/@customer queue bookings value /booking/@customer;
+create rule promote for orders (
+  enqueue message <booking customer="key-bob" after="{{/order/@customer}}"/> into bookings,
+  enqueue message <booking customer="key-cy" after="{{/order/@customer}}"/> into later {LATER},
+  enqueue message <offer to="key-dan"/> into later {LATER},
+  enqueue message <offer to="key-eve"/> into post
+);
+create rule fail for bookings if (/booking/@customer = "key-bob") then error() else ();
+create rule step for bookings if (/booking/@customer = "key-bob") then enqueue message . into steps else ();
+create rule wait for steps enqueue message <offer to="key-fay" after="{{/*/@after}}"/> into later {LATER};
+create rule book for due enqueue message <booking customer="{{/*/(@customer, @to)}}"/> into bookings;
+"""
+
+
+def test_the_work_that_the_slice_has_set_off_for_others_goes_on(opened):
+    app = opened(WAITING_LIST, ANN)
+    erasure = app.erase("byGuest", "key-ann")
+    assert counts(erasure.removed) == {("orders", "history", "in-slice"): 1}
+    assert counts(erasure.spared) == {
+        ("bookings", "history", "derived-in-other-slice"): 1,
+        ("errors", "history", "derived-in-other-slice"): 1,
+        ("later", "timer", "derived-in-other-slice"): 2,
+        ("later", "timer", "could-return"): 1,
+        ("post", "outbox", "could-return"): 1,
+    }
+    app.advance(7200)
+    assert [booking.split('"')[1] for booking in app.xml("bookings")] == ["key-bob", "key-cy", "key-dan", "key-fay"]
+    assert retry_all(app) == ["enqueued"] and len(app.runtime.outbox("post")) == 1
+
+
+@pytest.mark.parametrize("steps", range(3))
+def test_a_waiting_message_and_a_retry_of_others_are_not_dropped(opened, monkeypatch, steps):
+    app = opened(WAITING_LIST)
+    monkeypatch.setattr("workers.embedded.runtime.TRANSACTION_BYTES", 1)
+    app.send("orders", ANN)
+    while not app.xml("orders"):
+        app.runtime.step()
+    for _ in range(2 * steps):
+        app.runtime.step()
+    retries = list(perform(app._client, RetryRequest()))
+    assert counts(app.erase("byGuest", "key-ann").removed) == {("orders", "history", "in-slice"): 1}
+    app.advance(7200)
+    assert len(app.xml("bookings")) == 4 and len(app.xml("errors")) == 1 + len(retries)
+
+
+def test_with_derived_the_report_sets_apart_what_belongs_to_others(opened):
+    app = opened(WAITING_LIST, ANN)
+    foreseen = app.erase("byGuest", "key-ann", derived=True, dry_run=True).removed
+    others = {key[:2]: count for key, count in counts(foreseen).items() if key[2] == "derived-in-other-slice"}
+    assert others == {("bookings", "history"): 1, ("errors", "history"): 1, ("later", "timer"): 2}
+    assert app.erase("byGuest", "key-ann", derived=True).removed == foreseen
+    assert not app.holds("key-")
 
 
 def test_a_timer_goes_whose_message_would_join_the_slice(opened):
@@ -300,6 +360,18 @@ def test_what_cannot_be_traced_in_a_batch_is_reported(opened):
     erasure = app.erase("byCustomer", "key-ann", derived=True)
     assert counts(erasure.spared)["booked", "history", "undecided"] == 2
     assert counts(erasure.removed)["booked", "history", "derived"] == 1
+
+
+def test_what_stems_from_an_untraced_message_is_not_overlooked(opened):
+    source = f"""{BATCHES.replace("1 to 1100", "1")}
+    create queue items kind basic mode transient;
+    create rule item for lines enqueue message . into items;
+    create rule enter for items enqueue message . into booked;
+    """
+    opened(source, f"<batch>{ANN}</batch>", queue="batches")
+    app = opened(source.replace("itemize", "renamed"))
+    app.erase("byCustomer", "key-ann", derived=True)
+    assert app.xml("booked") == 2 * ["<line>batch</line>"]
 
 
 def test_a_sibling_that_cannot_be_traced_stays_if_its_way_has_not_passed_the_slice(opened):

@@ -89,6 +89,29 @@ def test_a_repeated_request_gets_neither_its_reply_nor_a_second_turn(tmp_path):
         assert statuses() == [410, 200] and len(running.settled("orders")) == 1
 
 
+def test_a_kept_reply_belongs_to_the_caller_whose_request_it_answers(tmp_path):
+    (tmp_path / "app.dq").write_text("""
+        create queue bids kind incoming mode persistent response replies interface "http";
+        create queue replies kind outgoing mode transient;
+        create slicing byCustomer queue bids value /bid/@customer;
+        create rule outbid for bids for $last in qs:queue("bids")[last() - 1]
+          return enqueue message <outbid/> into replies with correlation value qs:property("correlation", $last);
+    """)
+    with embedded(tmp_path / "app.dq", tmp_path / "data") as running, ThreadPoolExecutor(2) as pool:
+
+        def bid(name):
+            return running.post("/queues/bids", f'<bid customer="{name}"/>', XML | {"Idempotency-Key": name}).status
+
+        first = pool.submit(bid, "bob")
+        eventually(lambda: running.app.messages("bids"))
+        second = pool.submit(bid, "ann")
+        assert first.result() == 200
+        running.app.send("bids", '<bid customer="cy"/>')
+        assert second.result() == 200
+        running.app.erase("byCustomer", "ann")
+        assert (bid("bob"), bid("ann")) == (200, 410)
+
+
 def test_on_kafka_no_topic_keeps_a_record_of_the_customer(deploy, monkeypatch):
     with Partner(lambda _: (503, b"")) as partner:
         deployed = deploy(SHOP, variables={"partner": partner.url}, hosts=2, rewrites="ship:compare")
