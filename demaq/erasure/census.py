@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 
 from demaq.erasure.facts import Fact, Inspector, Role
 from topology.erasure.holdings import Holding, Location, StoreKind
-from topology.erasure.notices import ERASURE
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 
@@ -50,7 +49,6 @@ class Census:
         self._inspector = inspector
         self._stores: dict[_Store, int] = {}
         scratch.execute("CREATE TABLE leads (id TEXT PRIMARY KEY) WITHOUT ROWID")
-        scratch.execute("INSERT INTO leads VALUES (?)", [ERASURE])
 
     def take(self, holdings: Callable[[], Iterable[Holding]]) -> None:
         """Replaces the last census. A third pass passes over nothing, since a busy slice gives new leads each time."""

@@ -30,7 +30,8 @@ WITH RECURSIVE reached (id) AS (
     UNION SELECT links.id FROM reached JOIN links ON links.ancestor = reached.id
 )
 INSERT OR IGNORE INTO descendants SELECT id FROM reached;
-INSERT OR IGNORE INTO sources SELECT cause, queue FROM facts WHERE cause NOT IN ('', '{ERASURE}') AND id IN descendants;
+INSERT OR IGNORE INTO sources SELECT cause, queue FROM facts
+WHERE cause != '' AND cause NOT LIKE '{ERASURE}%' AND id IN descendants;
 """
 _OTHERS = """
 WITH RECURSIVE theirs (id) AS (

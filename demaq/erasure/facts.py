@@ -10,7 +10,7 @@ from demaq.erasure.keys import SliceKey
 from demaq.erasure.report import ReportedPlace
 from dqlang.functions.packing import Packed
 from topology.erasure.holdings import Item, StoreKind
-from topology.erasure.notices import ERASURE, is_notice
+from topology.erasure.notices import is_notice, stems_from_erasure
 from topology.erasure.packages import (
     EMPTY_SLICE,
     may_hold_package,
@@ -88,6 +88,7 @@ class Inspector:
             or message.id in leads
             or message.lineage.parent in leads
             or message.error
+            or stems_from_erasure(message)
             or message.queue == DYNAMIC
             or may_hold_package(message.body)
             or key.is_on(message)
@@ -125,7 +126,7 @@ class Inspector:
                         yield from self._message(change.message, "mirror")
             case commands.CreateQueue(name) | commands.DestroyQueue(name):
                 yield from self._dynamic_queue(name)
-            case commands.HistoryStep(trigger=Message() as trigger) if trigger.cause != ERASURE:
+            case commands.HistoryStep(trigger=Message() as trigger) if not stems_from_erasure(trigger):
                 yield self._fact(Role.NAMED, "waiting", trigger)
         if isinstance(command, commands.AdmitCommand | commands.RetryRule):
             yield from self._packed_in_package(command.package)
@@ -143,9 +144,9 @@ class Inspector:
     def _error(self, error: Message, fact: Fact) -> Iterator[Fact]:
         """An error about a notice has no slice to be found by, but holds the removed row."""
         step, failed = error.failed_step, failed_message(error)
-        has_key = fact.has_key or (error.cause == ERASURE and fact.holds_key)
+        holds_row = stems_from_erasure(error) and fact.holds_key
         if step is None or failed is None:
-            yield fact._replace(has_key=has_key)
+            yield fact._replace(has_key=fact.has_key or holds_row)
             return
         named = self._fact(Role.NAMED, fact.place, failed)
         if isinstance(step, FailedEnqueue):
@@ -153,7 +154,7 @@ class Inspector:
         ahead = self._on_its_way(named, failed)
         holds_key = fact.holds_key or named.holds_key
         yield fact._replace(
-            has_key=has_key or ahead.has_key,
+            has_key=fact.has_key or ahead.has_key or (holds_row and not named.has_other_key),
             has_other_key=fact.has_other_key or ahead.has_other_key,
             holds_key=holds_key,
             could_return=holds_key or named.queue in self._upstream,

@@ -9,6 +9,7 @@ from demaq.erasure.descent import Descent
 from demaq.erasure.facts import Role
 from demaq.erasure.report import EraseRequest
 from topology.erasure.holdings import Removal
+from topology.erasure.notices import erasure_cause
 from topology.model.application import Application
 
 _AT_ONCE = 1000
@@ -124,7 +125,8 @@ class Verdicts:
         rows = scratch.execute(_REMOVALS, {"held": Role.HELD, "takes_roots": takes_roots})
         while portion := rows.fetchmany(_AT_ONCE):
             ids = dict.fromkeys(id for id, is_new, _ in portion if is_new)
-            yield Removal([*ids], [*locations(holding for *_, holding in portion if holding is not None)])
+            removed = [*locations(holding for *_, holding in portion if holding is not None)]
+            yield Removal([*ids], removed, cause=erasure_cause(self._request.slicing, self._request.key))
         scratch.execute("INSERT OR IGNORE INTO marked SELECT id FROM erased WHERE ? OR id NOT IN roots", [takes_roots])
         holdings = chain.from_iterable(scratch.execute("SELECT DISTINCT holding FROM to_redact WHERE id IN marked"))
         while redacted := [*locations(islice(holdings, _AT_ONCE))]:

@@ -56,6 +56,8 @@ class Removal(NamedTuple):
     """The ids of errors that stay, but must never be retried."""
     dynamic_queues: Sequence[str] = ()
     """The digests of the names of dynamic queues to destroy."""
+    cause: str = ""
+    """The cause of the notices about the removed messages."""
 
     def commands(self, tasks: Iterable[Address]) -> Iterator[Erase]:
         """A command for each task, since any of them may yet receive a message with one of the ids."""
@@ -67,7 +69,7 @@ class Removal(NamedTuple):
             elif location.kind is StoreKind.STATE and not location.key.startswith(StateKind.DYNAMIC_QUEUE):
                 state_keys[location.task].append(location.key)
         for task in tasks:
-            yield Erase(task, self.ids, seqnos[task], state_keys[task], self.closed, self.dynamic_queues)
+            yield Erase(task, self.ids, seqnos[task], state_keys[task], self.closed, self.dynamic_queues, self.cause)
 
     def positions(self, task: Address) -> list[int]:
         """The positions that it names in a task's inbox."""

@@ -195,6 +195,8 @@ class Erase(TaskCommand, tag=40, frozen=True):
     """The ids of errors that stay, but must never be retried."""
     dynamic_queues: Sequence[str] = ()
     """The digests of the names of empty dynamic queues to destroy."""
+    cause: str = ""
+    """The cause of its notices; see `topology.erasure.notices`."""
 
     @property
     def size(self) -> int:

@@ -1,6 +1,8 @@
 """Carries the `Erase` commands that no task has applied yet into the new layout."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from topology.erasure.holdings import Location, Removal, StoreKind
 from topology.erasure.redaction import Redactor
@@ -11,19 +13,23 @@ from topology.formats.state import Timer
 from topology.messages.batches import Hop
 
 _AT_ONCE = 1000
+_Item = TypeVar("_Item")
 
 
 class WaitingErasures:
     """Waiting erasures name stored messages by seqno, which a migration changes. So they are written anew, by id."""
 
     def __init__(self, unprocessed: Iterable[Command]) -> None:
-        self._ids, self._closed, self._dynamic_queues = set[str](), set[str](), set[str]()
+        self._ids: dict[str, str] = {}
+        """The erased ids, each with the cause of its notices."""
+        self._closed, self._dynamic_queues = set[str](), set[str]()
         for command in unprocessed:
             if isinstance(command, Erase):
-                self._ids.update(command.ids)
+                self._ids |= dict.fromkeys(command.ids, command.cause)
                 self._closed.update(command.closed)
                 self._dynamic_queues.update(command.dynamic_queues)
-        self._locations: list[Location] = []
+        self._locations: defaultdict[str, list[Location]] = defaultdict(list)
+        """By the cause of their notices."""
         self._redactor = Redactor(self._ids.__contains__)
 
     def commands(self, commands: Iterable[Command]) -> Iterable[Command]:
@@ -35,15 +41,23 @@ class WaitingErasures:
     def note(self, task: Address, message: Message) -> None:
         """Takes note of a message of the new history. Its task is to remove it, which tells the relations."""
         if self._ids and self._redactor.message(message) != message:
-            self._locations.append(Location(StoreKind.HISTORY, task, message.queue, b"", message.seqno))
+            location = Location(StoreKind.HISTORY, task, message.queue, b"", message.seqno)
+            self._locations[self._ids.get(message.id, "")].append(location)
 
     def hops(self, tasks: Sequence[Address]) -> Iterator[Hop]:
-        ids, closed, locations = sorted(self._ids), sorted(self._closed), self._locations
-        removals = [
-            *(Removal(ids=ids[start : start + _AT_ONCE]) for start in range(0, len(ids), _AT_ONCE)),
-            *(Removal(closed=closed[start : start + _AT_ONCE]) for start in range(0, len(closed), _AT_ONCE)),
-            *(Removal(removed=locations[start : start + _AT_ONCE]) for start in range(0, len(locations), _AT_ONCE)),
-            *([Removal(dynamic_queues=sorted(self._dynamic_queues))] if self._dynamic_queues else []),
-        ]
-        for removal in removals:
+        for removal in self._removals():
             yield from zip(tasks, removal.commands(tasks), strict=True)
+
+    def _removals(self) -> Iterator[Removal]:
+        for cause in sorted(set(self._ids.values())):
+            ids = sorted(id for id in self._ids if self._ids[id] == cause)
+            yield from (Removal(ids=portion, cause=cause) for portion in _portions(ids))
+        yield from (Removal(closed=portion) for portion in _portions(sorted(self._closed)))
+        for cause, locations in self._locations.items():
+            yield from (Removal(removed=portion, cause=cause) for portion in _portions(locations))
+        if self._dynamic_queues:
+            yield Removal(dynamic_queues=sorted(self._dynamic_queues))
+
+
+def _portions(items: list[_Item]) -> Iterator[list[_Item]]:
+    return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from time import perf_counter
 from typing import assert_never
 
+from msgspec.structs import replace
+
 from dqlang.xdm.shapes import Content
 from topology.erasure.notices import erasure_trigger
 from topology.formats.commands import (
@@ -190,9 +192,18 @@ class Task:
         elif self._steps and isinstance(record, TableCommand):
             self._steps.receive(record)
         elif isinstance(record, Erase):
-            self.erase(record)
+            self._receive_erasure(record)
         else:
             self._pending.append(PendingCommand(record, record.size))
+
+    def _receive_erasure(self, command: Erase) -> None:
+        """Messages stay until the home has refilled its tables, or their rows would leave them without notices."""
+        if self.home and self.home.is_filling and command.seqnos:
+            rest = Erase(command.task, command.ids, command.seqnos, cause=command.cause)
+            self.erase(replace(command, seqnos=()))
+            self._pending.append(PendingCommand(rest, rest.size))
+        else:
+            self.erase(command)
 
     def erase(self, command: Erase) -> None:
         """Applies the command at once, as one step for the relations. No rule runs."""
@@ -202,7 +213,7 @@ class Task:
         self.eraser.apply(command, now)
         self._forwarder.effects.size += command.size
         if steps:
-            steps.end_step(erasure_trigger(f"{self.address} {now} {command.seqnos[:1]}", now), now)
+            steps.end_step(erasure_trigger(f"{self.address} {now} {command.seqnos[:1]}", command.cause, now), now)
             if self._forwarder.outgoing:
                 self._forwarder.send_batches()
 
@@ -355,8 +366,10 @@ class Task:
             case ForgetRetriesEverywhere(error_ids):
                 for address, announcement in self.deduplicator.announcements(error_ids):
                     self._forwarder.send(address, announcement)
-            case Erase():
+            case Erase(None):
                 pass  # It stands in the place of an erased command.
+            case Erase():
+                self.erase(command)
             case DefineSchedules():
                 self._scheduler.define(command)
             case FireDue(until):

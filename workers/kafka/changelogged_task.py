@@ -6,7 +6,7 @@ from typing import Protocol
 
 import msgspec
 
-from topology.erasure.notices import ERASURE, is_notice
+from topology.erasure.notices import is_notice
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
@@ -140,7 +140,7 @@ class ChangeloggedTask:
         records += [Record(histories[m.queue], partition, history_key(m), value) for m, value in effects.history]
         for message in effects.admitted:
             queue = message.queue
-            if queue in unread and not (message.cause == ERASURE and is_notice(message)):
+            if queue in unread and not is_notice(message):
                 records.append(Record(unread[queue], partition, history_key(message), encode(message)))
             if queue in outgoing:
                 records += self._delivery(message)

@@ -30,6 +30,7 @@ class FolderStorage:
         pass  # This process is the worker.
 
     def remove(self, removal: Removal, redactor: Redactor) -> None:
+        self.settle()  # A row that is missing from a refilled table would be announced by a message that stays.
         with self._shared.between_steps() as runtime:
             runtime.erase(removal)
             self._shared.withdrawn.update(each.number for each in removal.removed if each.kind is StoreKind.OUTBOX)

@@ -9,6 +9,9 @@ import pytest
 from msgspec import msgpack
 
 import demaq
+from demaq.client.embedded.stopped import open_stopped
+from demaq.erasure.report import EraseRequest
+from demaq.erasure.rounds import erase
 from demaq.operations.perform import perform
 from demaq.operations.protocol import RetryRequest
 from dqlang.ast import QS
@@ -17,10 +20,13 @@ from tests.demaq.erasure.stores import counts, rows_holding
 from tests.support.commands import run
 from tests.support.files import files_in
 from tests.support.renames import renamed
-from topology.erasure.holdings import Removal
+from topology.erasure.holdings import Location, Removal, StoreKind
+from topology.erasure.notices import erasure_cause
 from topology.formats.commands import Erase
 from topology.messages.validator import from_outside
-from workers.embedded.opening import open_embedded
+from topology.units import wall_clock
+from workers.embedded.data_folder import migrate_folder
+from workers.embedded.opening import open_embedded, set_up
 from workers.engine.components.deduplication import REMEMBER_IDS
 
 BASE = """
@@ -423,6 +429,62 @@ def test_a_removed_row_is_announced_but_not_kept_and_a_clients_row_is_reported(o
     assert notice.body == b'<removed customer="key-ann" note="note-ann"/>'
     app.runtime.settle("out", number, [])
     assert len(app.xml("feed")) == 1 and not app.xml("out") and not app.holds("note-ann")
+
+
+NEXT_IN_LINE = f"""{BASE}
+create relation Waiting(customer as xs:string := /order/@customer) from orders;
+create view Next(customer := min($customer)) :- Waiting($customer);
+create queue feed kind basic mode persistent changes of Next;
+create queue calls kind basic mode persistent;
+create queue letters kind basic mode persistent;
+create slicing byGuest queue orders value /order/@customer queue calls value /*/@customer;
+create rule call for feed enqueue message . into calls;
+create rule write for calls enqueue message <letter>{{name(/*), string(/*/@customer)}}</letter> into letters;
+"""
+
+
+def test_what_a_notice_sets_off_for_another_key_is_kept(opened):
+    app = opened(NEXT_IN_LINE, ANN, BOB)
+    app.erase("byGuest", "key-ann", derived=True)
+    app.drain()
+    assert app.xml("calls") == ['<added customer="key-bob"/>']
+    assert app.xml("letters") == ["<letter>added key-bob</letter>"] and not app.holds("-ann")
+    app.erase("byGuest", "key-bob", derived=True)
+    assert not app.holds("key-")
+
+
+@pytest.fixture
+def migrated(tmp_path, monkeypatch):
+    """Migrates the closed folder, and leaves its tables to be refilled, a row at a time."""
+    monkeypatch.setattr("workers.engine.views.coordinator.FILL_ROWS", 1)
+
+    def migrate(source, number):
+        (tmp_path / "app.dq").write_text(source := f"{source} create slicing all queue orders value '{number}';")
+        migrate_folder(set_up(tmp_path / "app.dq"), tmp_path / "data", wall_clock())
+        return source
+
+    return migrate
+
+
+def test_an_erasure_right_after_a_migration_gives_notices_too(opened, migrated, tmp_path):
+    opened(NEXT_IN_LINE, BOB, ANN).close()
+    source = migrated(NEXT_IN_LINE, 0)
+    with open_stopped(tmp_path / "app.dq", tmp_path / "data", {}, writes=True) as client:
+        erase(client, EraseRequest("byGuest", "key-ann"))
+    assert '<removed customer="key-ann"/>' not in opened(source).xml("feed")
+
+
+@pytest.mark.parametrize("migrations", [1, 2])
+def test_an_erasure_that_a_migration_carries_over_gives_notices_too(opened, migrated, migrations):
+    app = opened(NEXT_IN_LINE, ANN, BOB)
+    runtime, [task] = app.runtime, app.runtime.context.plan.addresses()
+    hers = [runtime.messages(queue)[0] for queue in ("orders", "feed", "calls", "letters")]
+    places = [Location(StoreKind.HISTORY, task, message.queue, b"", message.seqno) for message in hers]
+    removal = Removal([message.id for message in hers], places, cause=erasure_cause("byGuest", "key-ann"))
+    runtime.submit(removal.commands([task]))
+    app.close()
+    app = opened([migrated(NEXT_IN_LINE, number) for number in range(migrations)][-1])
+    assert app.xml("letters") == ["<letter>added key-bob</letter>"] and not app.holds("-ann")
 
 
 @pytest.mark.parametrize(
