@@ -9,10 +9,9 @@ from planner.deploy.difference import Difference, difference
 from planner.deploy.journal import Journal
 from planner.deploy.migrating import DRAIN_SECONDS, migrate
 from planner.topics.admin import TopicSettings, configure_topics, create_topics, delete_topics
+from planner.topics.compaction import reconfigure
 from planner.topics.erasure import TOMBSTONE_MS
-from planner.topics.keyless import holding_keyless_records
 from planner.topics.records import register_reader, with_topic_records
-from planner.topics.specs import POLICY
 from topology.formats.codec import Codec
 from topology.formats.commands import DefineSchedules
 from topology.formats.records import Record
@@ -40,7 +39,7 @@ def apply(
     else:
         create_topics(cluster, changes.missing)
     postponed = _shorter_tombstones(changes)
-    _configure(changes, cluster, postponed)
+    reconfigure(cluster, wanted, _without(changes.misconfigured, postponed))
     if changes.current:  # A longer life counts only from now on.
         life = changes.current.tombstones.changed_to(wanted.tombstones.seconds, wall_clock())
         wanted = replace(wanted, tombstones=life)
@@ -73,13 +72,9 @@ def _shorter_tombstones(changes: Difference) -> TopicSettings:
     return {topic: {TOMBSTONE_MS: settings[TOMBSTONE_MS]} for topic, settings in changed if TOMBSTONE_MS in settings}
 
 
-def _configure(changes: Difference, cluster: Cluster, postponed: TopicSettings) -> None:
-    """A compacted topic refuses records without a key. One that has got any since the comparison is changed back."""
+def _without(settings: TopicSettings, postponed: TopicSettings) -> TopicSettings:
     due = {
-        topic: {name: value for name, value in settings.items() if name not in postponed.get(topic, ())}
-        for topic, settings in changes.misconfigured.items()
+        topic: {name: value for name, value in changed.items() if name not in postponed.get(topic, ())}
+        for topic, changed in settings.items()
     }
-    configure_topics(cluster, {topic: settings for topic, settings in due.items() if settings})
-    compacted = [topic for topic, settings in due.items() if "compact" in settings.get(POLICY, "")]
-    keyless = holding_keyless_records(cluster, changes.current, compacted)
-    configure_topics(cluster, {topic: {POLICY: "delete"} for topic in keyless})
+    return {topic: changed for topic, changed in due.items() if changed}

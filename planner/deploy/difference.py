@@ -11,10 +11,10 @@ from planner.migration.reading import foreseen_losses
 from planner.migration.recovery import surviving_generation, surviving_topics
 from planner.topics.admin import TopicSettings
 from planner.topics.choice import TopicChooser
-from planner.topics.keyless import holding_keyless_records
+from planner.topics.compaction import uncompactable_outboxes
 from planner.topics.records import own_inputs, with_topic_records
 from planner.topics.renames import rename_notes, renamed_topics
-from planner.topics.specs import POLICY, TopicSpec, topic_specs
+from planner.topics.specs import TopicSpec, topic_specs
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.deployment import Replication, Stage, TombstoneLife
 from topology.formats.messages import new_id
@@ -34,7 +34,7 @@ from topology.units import wall_clock
 
 _KEYLESS = (
     "{} holds records of an earlier release that compaction would lose, so what is erased stays there until it is "
-    "trimmed or expires; run `planner apply` again when these have been delivered, or are 8 days old"
+    "trimmed; run `planner apply` again when these have been delivered"
 )
 
 
@@ -137,7 +137,7 @@ def difference(
         wanted = _updated(current, wanted)
     chooser = TopicChooser(cluster, compiled.application, current, replication or Replication())
     specs = topic_specs(compiled, wanted, chooser.limits, chooser.times)
-    keyless = holding_keyless_records(cluster, current, _newly_compacted(cluster, current, specs))
+    keyless = uncompactable_outboxes(cluster, current, wanted, specs)
     specs = [spec.uncompacted() if spec.name in keyless else spec for spec in specs]
     life = (current.tombstones if current else TombstoneLife()).changed_to(
         chooser.times.tombstone // 1000, wall_clock()
@@ -158,15 +158,6 @@ def difference(
     notes = [*chooser.notes, *rename_notes(wanted.topics, change, compiled, cluster.partition_counts())]
     notes += map(_KEYLESS.format, keyless)
     return Difference(compiled, change, current, wanted, missing, misconfigured, losses, drop, damage, notes, base)
-
-
-def _newly_compacted(cluster: Cluster, current: Deployment | None, specs: list[TopicSpec]) -> list[str]:
-    """Under format 1 it does not count that a topic is compacted already, since that `apply` was interrupted."""
-    names = [spec.name for spec in specs if "compact" in spec.settings.get(POLICY, "")]
-    if current is None or current.version == 1:
-        return names
-    present = cluster.topic_settings(cluster.describe(names))
-    return [name for name, settings in present.items() if "compact" not in settings[POLICY]]
 
 
 def _require_partitions(specs: list[TopicSpec], existing: Mapping[str, TopicInfo]) -> None:

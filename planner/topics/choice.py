@@ -138,6 +138,8 @@ class TopicChooser:
         """A value that the former `qs:erase-within` led to is not the operator's, and so follows the present one."""
         chosen = {name: value for name, value in given.items() if str(self._former.get(name)) != value}
         insync, settings = self._insync(replicas), spec.settings_over(chosen)
+        if spec.cannot_be_compacted(chosen):
+            self._note(f"{spec.name} has tiered storage and cannot be compacted, so what is erased stays in its files")
         if self._has_new_factor and int(settings.get(MIN_INSYNC, 0)) > replicas == self._replicas > 0:
             del settings[MIN_INSYNC]
         return settings | insync if self._has_new_insync else insync | settings

@@ -22,8 +22,9 @@ POLICY = "cleanup.policy"
 TRIMMED = {POLICY: "delete", RETENTION_MS: "-1", "retention.bytes": "-1"}
 """Nothing is dropped by age or size; readers trim what they have processed."""
 _COMPACTED = {POLICY: "compact"}
-_ERASABLE = "compact,delete"
+ERASABLE = "compact,delete"
 """Only compaction removes a record from the middle of a topic."""
+_TIERED = "remote.storage.enable"
 
 
 class TopicSpec(NamedTuple):
@@ -51,7 +52,9 @@ class TopicSpec(NamedTuple):
         if "segment.bytes" in settings:  # A broker refuses a record that is larger than a segment.
             settings["segment.bytes"] = max(settings["segment.bytes"], self.settings[RECORD_LIMIT], key=int)
         if self.is_history and settings[POLICY] == "delete" and "compact" in present.get(POLICY, ""):
-            settings[POLICY] = _ERASABLE  # It may hold tombstones.
+            settings[POLICY] = ERASABLE  # It may hold tombstones.
+        if self.cannot_be_compacted(present):
+            settings[POLICY] = "delete"
         if self.times is None:
             return settings
         if RETENTION_MS in self.defaults and not 0 <= int(settings[RETENTION_MS]) <= self.times.total // 2:
@@ -59,6 +62,10 @@ class TopicSpec(NamedTuple):
         if "compact" in settings[POLICY]:
             settings[TOMBSTONE_MS] = str(self.times.tombstone)
         return self.times.imposed_on(settings)
+
+    def cannot_be_compacted(self, present: Mapping[str, str]) -> bool:
+        """Whether the topic has to do without erasing, since Kafka compacts none that has tiered storage."""
+        return self.settings.get(POLICY) == ERASABLE and present.get(_TIERED, "").lower() == "true"
 
     def uncompacted(self) -> "TopicSpec":
         return self._replace(settings=self.settings | {POLICY: "delete"})
@@ -131,7 +138,7 @@ def _history(queue: Queue, compiled: CompiledApplication, times: ErasureTimes) -
 
 def _expiring(retention_ms: int, times: ErasureTimes) -> dict[str, str]:
     """The topic is compacted too if an erased record would stay for too long. -1 stands for no retention."""
-    return TRIMMED | {RETENTION_MS: str(retention_ms)} | ({} if times.outlasts(retention_ms) else {POLICY: _ERASABLE})
+    return TRIMMED | {RETENTION_MS: str(retention_ms)} | ({} if times.outlasts(retention_ms) else {POLICY: ERASABLE})
 
 
 def _plain(

@@ -1,10 +1,16 @@
 import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
 import org.apache.kafka.common.errors.PolicyViolationException;
 import org.apache.kafka.server.policy.AlterConfigPolicy;
 import org.apache.kafka.server.policy.CreateTopicPolicy;
 
-/** Restricts topics as a managed service does: records of at most 8 MiB, no say in segments, no eager compaction. */
+/**
+ * Restricts topics as a managed service does: records of at most 8 MiB, no say in segments, no eager compaction, and no
+ * direct change from the policy "delete" to "compact,delete".
+ */
 public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
+    private static final Map<String, String> POLICIES = new ConcurrentHashMap<>();
+
     public void validate(CreateTopicPolicy.RequestMetadata request) {
         check(request.topic(), request.configs());
     }
@@ -17,6 +23,10 @@ public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
         if (topic.startsWith("__")) {
             return;
         }
+        String policy = settings.get("cleanup.policy");
+        if ("compact,delete".equals(policy) && "delete".equals(POLICIES.get(topic))) {
+            throw new PolicyViolationException("change to compact first");
+        }
         settings.forEach((name, value) -> {
             boolean isTime = name.equals("max.compaction.lag.ms") || name.equals("delete.retention.ms");
             if (isTime && Long.parseLong(value) < 6 * 3_600_000) {
@@ -26,6 +36,9 @@ public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
                 throw new PolicyViolationException("not on this plan");
             }
         });
+        if (policy != null) {
+            POLICIES.put(topic, policy);
+        }
     }
 
     public void configure(Map<String, ?> settings) {}

@@ -1,7 +1,12 @@
 """The topic settings follow `qs:erase-within`, and no reader outlasts the tombstones unnoticed."""
 
 from planner.deploy.apply import apply
+from planner.topics import compaction
+from planner.topics.admin import configure_topics, delete_topics
+from planner.topics.erasure import ErasureTimes
+from planner.topics.specs import TopicSpec
 from tests.planner.changing import changes_of, replan
+from tests.support.waiting import eventually
 from tests.workers.kafka.topics import configure
 from topology.formats.deployment import TombstoneLife
 from topology.formats.outboxes import OutboxPosition
@@ -76,16 +81,47 @@ def test_a_store_from_before_several_changes_goes_by_the_shortest_life():
     assert life.covers(3 * DAY, 3 * DAY + 10_000 * SECOND) and not life.covers(3 * DAY, 3 * DAY + 10_001 * SECOND)
 
 
-def test_no_topic_is_compacted_while_that_would_lose_a_record_without_a_key(deploy):
+def test_no_outbox_is_compacted_while_that_would_lose_a_record_without_a_key(deploy, monkeypatch):
+    def write_keyless():
+        sender.send([Record(outbox, 0, None, b"old")])
+
+    def settle_all():
+        (end,) = cluster.ends([(outbox, 0)]).values()
+        sender.send([position_key(cluster, topics, "post").record(OutboxPosition(end))])
+
+    def configure_after_a_write(cluster, changed):
+        if not policies and before_configuring:
+            before_configuring()
+        policies.extend(each["cleanup.policy"] for topic, each in changed.items() if topic == outbox)
+        configure_topics(cluster, changed)
+
     deployed = deploy(APP)
     cluster, topics, sender = deployed.cluster, Topics(deployed.name), Sender(deployed.cluster, Limits())
-    configure(cluster, topics.outbox("post"), {"cleanup.policy": "delete"})
+    outbox, policies, before_configuring = topics.outbox("post"), [], write_keyless
+    monkeypatch.setattr(compaction, "configure_topics", configure_after_a_write)
+    configure(cluster, outbox, {"cleanup.policy": "delete"})
     foreseen = changes_of(deployed)
-    sender.send([Record(topics.outbox("post"), 0, None, b"old"), Record(topics.requests, 1, None, b"old")])
     apply(foreseen, cluster)
-    assert foreseen.misconfigured and settings(deployed, "post.outbox")[0] == "delete"
-    notes = set_time(deployed, "PT14H")
-    assert [note.split()[0] for note in notes] == [topics.requests, topics.outbox("post")]
-    assert settings(deployed, "post.outbox")[0] == settings(deployed, "demaq.requests")[0] == "delete"
-    sender.send([position_key(cluster, topics, "post").record(OutboxPosition(1))])
-    assert len(set_time(deployed, "PT14H")) == 1 and settings(deployed, "post.outbox")[0] == "compact,delete"
+    assert policies == ["compact", "delete"]
+
+    settle_all()
+    policies, before_configuring, foreseen = [], None, changes_of(deployed)
+    write_keyless()
+    apply(foreseen, cluster)
+    assert policies == ["delete"]
+
+    delete_topics(cluster, [topics.deployment])
+    changes = eventually(lambda: topics.deployment not in cluster.partition_counts() and changes_of(deployed))
+    assert changes.current is None and "cleanup.policy" not in changes.misconfigured.get(outbox, {})
+    assert [note.split()[0] for note in changes.notes] == [outbox]
+    apply(changes, cluster)
+
+    settle_all()
+    apply(changes := changes_of(deployed), cluster)
+    assert not changes.notes and policies[-2:] == ["compact", "compact,delete"]
+
+
+def test_a_history_with_tiered_storage_is_left_uncompacted():
+    spec = TopicSpec("log", 1, {"cleanup.policy": "compact,delete"}, is_history=True, times=ErasureTimes.within())
+    assert spec.settings_over({"remote.storage.enable": "false"})["cleanup.policy"] == "compact,delete"
+    assert spec.settings_over({"remote.storage.enable": "true"})["cleanup.policy"] == "delete"

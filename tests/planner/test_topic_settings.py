@@ -162,6 +162,7 @@ def test_a_managed_service_lowers_the_limits_and_nothing_stalls(managed_service,
         for topic in (topics.history("more"), topics.history("in"), topics.deployment):
             found = overrides(deployed, topic)
             assert found["max.compaction.lag.ms"] == found["delete.retention.ms"] == "21600000"
+        assert overrides(deployed, topics.requests)["cleanup.policy"] == "compact,delete"
         assert find_deployment(deployed.cluster, deployed.name).tombstones.seconds == 21_600
         assert "within 29 days, and not within the 60 minutes" in changes_of(deployed).notes[-1]
         doubled, malformed = (error.xml for error in deployed.app.messages("errors"))
