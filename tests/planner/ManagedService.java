@@ -9,6 +9,7 @@ import org.apache.kafka.server.policy.CreateTopicPolicy;
  * direct change from the policy "delete" to "compact,delete".
  */
 public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
+    private static final String POLICY = "cleanup.policy";
     private static final Map<String, String> POLICIES = new ConcurrentHashMap<>();
 
     public void validate(CreateTopicPolicy.RequestMetadata request) {
@@ -16,16 +17,16 @@ public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
     }
 
     public void validate(AlterConfigPolicy.RequestMetadata request) {
-        check(request.resource().name(), request.configs());
+        String topic = request.resource().name();
+        if ("compact,delete".equals(request.configs().get(POLICY)) && "delete".equals(POLICIES.get(topic))) {
+            throw new PolicyViolationException("change to compact first");
+        }
+        check(topic, request.configs());
     }
 
     private static void check(String topic, Map<String, String> settings) {
         if (topic.startsWith("__")) {
             return;
-        }
-        String policy = settings.get("cleanup.policy");
-        if ("compact,delete".equals(policy) && "delete".equals(POLICIES.get(topic))) {
-            throw new PolicyViolationException("change to compact first");
         }
         settings.forEach((name, value) -> {
             boolean isTime = name.equals("max.compaction.lag.ms") || name.equals("delete.retention.ms");
@@ -36,8 +37,8 @@ public class ManagedService implements CreateTopicPolicy, AlterConfigPolicy {
                 throw new PolicyViolationException("not on this plan");
             }
         });
-        if (policy != null) {
-            POLICIES.put(topic, policy);
+        if (settings.containsKey(POLICY) && !topic.endsWith(".probe")) { // A probe is only validated.
+            POLICIES.put(topic, settings.get(POLICY));
         }
     }
 
