@@ -16,6 +16,7 @@ RETENTION_MS = "retention.ms"
 _EARLIEST_COMPACTION, _FILE_DELAY = "min.compaction.lag.ms", "file.delete.delay.ms"
 _KAFKA_FILE_DELAY_MS = 60_000
 _DAY_MS = 86_400_000
+_LONGEST_TOMBSTONE_MS = 7 * _DAY_MS
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60))
 
 
@@ -29,8 +30,9 @@ class ErasureTimes(NamedTuple):
 
     @classmethod
     def within(cls, seconds: int = ERASE_SECONDS) -> Self:
+        """A time above the default makes compactions rarer, but keeps no more tombstones for restores to read."""
         total = 1000 * seconds
-        return cls(total, total // 14, total // 14, total // 2)
+        return cls(total, total // 14, total // 14, min(total // 2, _LONGEST_TOMBSTONE_MS))
 
     @property
     def replies(self) -> int:

@@ -66,11 +66,11 @@ def test_the_topics_follow_the_time_down_and_up_and_only_shorter_settings_of_the
     assert find_deployment(deployed.cluster, deployed.name).tombstones.seconds == 7 * 3600
 
     assert not set_time(deployed, "P28D")
-    assert settings(deployed, "main.state") == ("compact", 2 * DAY_MS, 2 * DAY_MS, 14 * DAY_MS)
+    assert settings(deployed, "main.state") == ("compact", 2 * DAY_MS, 2 * DAY_MS, 7 * DAY_MS)
     assert settings(deployed, "main.inbox") == ("delete", 60_000)
     assert settings(deployed, "demaq.replies", ["retention.ms"]) == (DAY_MS,)
     life = find_deployment(deployed.cluster, deployed.name).tombstones
-    assert life.covers(life.raised_at, life.raised_at + 6 * DAY)
+    assert life.covers(life.raised_at, life.raised_at + 3 * DAY)
     assert not life.covers(life.raised_at - SECOND, life.raised_at + DAY)
 
 
