@@ -11,6 +11,7 @@ from topology.kafka.expiry import expire
 from topology.kafka.integrity import TopicsDamaged
 from topology.kafka.reading import Reader
 from topology.kafka.writing import Sender
+from topology.units import SECOND
 from workers.kafka.checkpointed_store import is_outdated, require_replaceable, stored_checkpoint
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import OUTCOMES
@@ -30,11 +31,14 @@ class Sweeper:
 
     def sweep_if_due(self, tasks: Collection[Address], retentions: Mapping[str, int], erase_seconds: int) -> None:
         """`tasks` are those that the worker runs. `retentions` has the topics whose records it has to expire."""
-        if monotonic() - self._swept_at > min(erase_seconds / 28, _LONGEST_PAUSE_SECONDS):
+        slack = erase_seconds / 28
+        if monotonic() - self._swept_at > min(slack, _LONGEST_PAUSE_SECONDS):
             self._swept_at = monotonic()
             for task in set(self._worker.database.tasks()).difference(tasks):
                 self._wipe_if_outdated(task)
-            self._expire({where: age for topic, age in retentions.items() for where in self._partitions(topic, tasks)})
+            # Within the slack Kafka expires a busy topic by itself, which spares a tombstone for each record.
+            ages = {topic: retention + round(slack * SECOND) for topic, retention in retentions.items()}
+            self._expire({where: age for topic, age in ages.items() for where in self._partitions(topic, tasks)})
 
     def _wipe_if_outdated(self, task: Address) -> None:
         """The store of a task that has moved away is kept for as long as the task could go on from it."""

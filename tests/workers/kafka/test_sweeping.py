@@ -25,7 +25,7 @@ TASK = Address("main", 0)
 
 def sweep(deployed, tasks, days_later):
     """Gives the tasks that still have rows in the worker's folder."""
-    cluster, now = deployed.cluster, wall_clock() + days_later * DAY
+    cluster, now = deployed.cluster, wall_clock() + round(days_later * DAY)
     context = TaskContext(PlanFolder(deployed.plan_folder).host_program(TASK.group), deployed.plan, None)
     deployment = require_deployment(cluster, deployed.plan)
     retentions = fetch_metadata(cluster, deployment, TASK.group, (), ()).retentions
@@ -46,8 +46,8 @@ def test_expired_messages_get_one_tombstone_and_a_store_goes_when_no_task_could_
     with working(deployed):
         deployed.produce("in", [b"<a/>", b"<b/>"])
         deployed.app.drain()
-    assert sweep(deployed, [TASK], days_later=29) == [TASK] and values("in") == [True, True]
-    assert sweep(deployed, [TASK], days_later=31) == [TASK]
+    assert sweep(deployed, [TASK], days_later=30.4) == [TASK] and values("in") == [True, True]
+    assert sweep(deployed, [TASK], days_later=30.6) == [TASK]
     eventually(lambda: start_of(deployed.cluster, f"{deployed.name}.in"))
     assert values("in") == [False, False] and values("all") == [True, True]
     assert sweep(deployed, [], days_later=3) == [TASK]
