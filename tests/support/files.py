@@ -14,11 +14,12 @@ def live_files(folder, pattern):
     return [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True, include_hidden=True)]
 
 
-def live_files_holding(folder, pattern, content):
-    """The matches that hold these bytes. A file that goes before it is read holds nothing."""
+def live_files_holding(folder, pattern, *contents):
+    """The matches that hold any of these bytes. A file that goes before it is read holds nothing."""
     found = []
     for file in live_files(folder, pattern):
         with suppress(FileNotFoundError, IsADirectoryError):
-            if content in file.read_bytes():
+            data = file.read_bytes()
+            if any(content in data for content in contents):
                 found.append(file)
     return found

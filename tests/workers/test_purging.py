@@ -22,8 +22,7 @@ TASK = Address("main", 0)
 def holders(folder, *texts):
     """The kinds of files that hold any of the texts. RocksDB's LOG spells keys in hexadecimal."""
     spellings = [spelling for text in texts for spelling in (text, text.hex().upper().encode())]
-    files = [file for spelling in spellings for file in live_files_holding(folder, "**", spelling)]
-    return {file.suffix or file.name.partition("-")[0] for file in files}
+    return {file.suffix or file.name.partition("-")[0] for file in live_files_holding(folder, "**", *spellings)}
 
 
 def write(database, rows):

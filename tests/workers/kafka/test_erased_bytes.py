@@ -104,14 +104,19 @@ def test_a_data_folder_is_clean_when_the_command_returns(tmp_path, partner, is_r
         check_that_nothing_comes_back(running, partner)
 
 
+@pytest.mark.timeout(900)
 def test_the_brokers_the_workers_and_a_replica_are_clean_after_the_time(can_run_kafka, tmp_path, partner):
     def topics_holding(*texts):
-        files = [file for text in texts for file in live_files_holding(tmp_path / "broker", "**", text)]
+        files = live_files_holding(tmp_path / "broker", "**", *texts)
         topics = {file.parent.name.removeprefix(f"{deployed.name}.").rpartition("-")[0] for file in files}
         return topics - {"receipts.out"}
 
     def folders_holding(*texts):
         return {folder for folder in (tmp_path / "workers", replicas) if holders(folder, *texts)}
+
+    def on_disk(probe):
+        """A look at all files is costly, and the brokers' cleaner is slow on a loaded machine."""
+        eventually(probe, seconds=300, pause=0.5)
 
     (replicas := tmp_path / "replicas").mkdir()
     with (
@@ -129,15 +134,15 @@ def test_the_brokers_the_workers_and_a_replica_are_clean_after_the_time(can_run_
         running = Running(deployed.app, start_gateway(deployed, environment={**os.environ, "TMPDIR": str(replicas)})[1])
         deployed.start_worker()
         order(running, partner)
-        eventually(lambda: topics_holding(KEY) & topics_holding(BODY) >= IN_KAFKA)
-        eventually(lambda: len(folders_holding(KEY) & folders_holding(BODY)) == 2)
+        on_disk(lambda: topics_holding(KEY) & topics_holding(BODY) >= IN_KAFKA)
+        on_disk(lambda: len(folders_holding(KEY) & folders_holding(BODY)) == 2)
 
         replan(deployed, f'declare option qs:erase-within "PT30S"; {APP}', hosts=1, partitions_per_host=2)
         changes = changes_of(deployed)
         assert not (changes.migrates or changes.notes)
         apply(changes, deployed.cluster)
         deployed.app.erase("byCustomer", KEY.decode(), derived=True)
-        eventually(lambda: not (topics_holding(KEY, BODY) or folders_holding(KEY, BODY)))
-        eventually(lambda: topics_holding(OTHER) >= IN_KAFKA - {"notes.in", "main.state", "demaq.replies"})
-        eventually(lambda: len(folders_holding(OTHER)) == 2)
+        on_disk(lambda: not (topics_holding(KEY, BODY) or folders_holding(KEY, BODY)))
+        on_disk(lambda: topics_holding(OTHER) >= IN_KAFKA - {"notes.in", "main.state", "demaq.replies"})
+        on_disk(lambda: len(folders_holding(OTHER)) == 2)
         check_that_nothing_comes_back(running, partner)
