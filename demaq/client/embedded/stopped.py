@@ -18,7 +18,7 @@ from topology.formats.commands import ChangeRows, Dismiss
 from topology.formats.rows import RowKind
 from topology.formats.state import ordered
 from topology.formats.tables import Version
-from topology.formats.versions import FormatMismatch
+from topology.formats.versions import FORMAT_VERSION, FormatMismatch
 from topology.messages import dismissals
 from topology.messages.validator import Submission
 from topology.model.application import Application
@@ -120,6 +120,11 @@ class StoppedClient(FolderClient):
     def _runtime(self) -> closing[Embedded]:
         """The tasks on the folder, provided that it holds this very application."""
         setup, folder = self._setup(), self._database.folder
+        if self._manifest.version < FORMAT_VERSION:
+            raise FormatMismatch(
+                f"{folder} is in the format of an earlier release; start `demaq run {self._app_file} --data {folder}`, "
+                "which converts it, and then repeat this command"
+            )
         if (names := self._redefined_tables()) or not FolderChange(self._database, setup).fits:
             subject = names[0] if names else "the application"
             raise FormatMismatch(

@@ -2,8 +2,10 @@
 
 import base64
 import json
+import shutil
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from msgspec import msgpack
@@ -498,6 +500,16 @@ def test_a_migration_loses_no_waiting_command(opened, changed):
     app = opened(changed)
     app.advance(7200)
     assert app.xml("orders") == [BOB] and not app.holds("note-ann")
+
+
+def test_a_stopped_folder_of_an_earlier_release_says_what_to_do(tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[2] / "fixtures" / "format-1", tmp_path / "stored")
+    source, data = stored / "archive.dq", stored / "embedded"
+    with open_stopped(source, data, {}, writes=True) as client, pytest.raises(demaq.Error, match="start `demaq run"):
+        erase(client, EraseRequest("byAccount", "zoë"))
+    with demaq.open(source, data) as app:
+        app.erase("byAccount", "zoë", derived=True)
+        assert not rows_holding(app._client._runtime, "zoë")
 
 
 def test_the_command_erases_a_stopped_folder_in_which_no_rule_runs(opened, tmp_path):
