@@ -4,6 +4,7 @@ The secrets share no four letters in a row with any other text, so LZ4 leaves th
 """
 
 import os
+import shutil
 import time
 from contextlib import closing
 
@@ -13,7 +14,7 @@ import demaq
 from tests.support.files import live_files_holding
 from tests.support.waiting import eventually
 from topology.formats.plan import Address
-from workers.store.database import Database
+from workers.store.database import Database, StorageError
 
 KEY, BODY, OTHER = b"zQxKvJwYpG", b"hWqZjXbVkM", b"tNyRfUcLgD"
 TASK = Address("main", 0)
@@ -49,6 +50,18 @@ def test_a_deleted_row_leaves_the_log_the_tables_the_manifest_and_the_info_log(t
         database.purge()
         assert not holders(tmp_path, KEY, BODY) and holders(tmp_path, OTHER) == {".sst"}
         assert dict(database.store(TASK).scan(b"")) == {b"a": OTHER * 50, b"b": b""}
+
+
+def test_a_purge_does_not_begin_on_a_disk_that_it_would_fill(tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)
+    with closing(Database(tmp_path)) as database:
+        write(database, {b"a": os.urandom(3 << 20)})
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=66 << 20))
+        with pytest.raises(StorageError, match=r"still in the files .* needs 67 MiB of free space"):
+            database.purge()
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=68 << 20))
+        database.purge()
+        assert database.purger.completed == 1
 
 
 def test_an_empty_database_can_be_purged_again_and_again(tmp_path):

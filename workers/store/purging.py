@@ -6,18 +6,24 @@ Its key may also stand in the MANIFEST, as the bound of a former file, and in th
 
 import logging
 import os
+import shutil
 import threading
 import time
 from pathlib import Path
 
 from rocksdict import BottommostLevelCompaction, CompactOptions, Rdict
 
+from topology.units import MEBIBYTE
 from workers.store.ranges import RangeReader
 
 _MARK = "purged"
 """The file whose time of change says when the last complete purge began."""
 _WRITTEN_ONCE = "IDENTITY"
 _UNUSED_KEY = b"\xff"
+_PIECE_BYTES = 2048 * MEBIBYTE
+"""RocksDB compacts a large database in pieces that are smaller than this, and frees each one's files at once."""
+_RESERVE_BYTES = 64 * MEBIBYTE
+"""The room for what others write during a purge."""
 
 _log = logging.getLogger("demaq.worker")
 
@@ -81,17 +87,24 @@ class Purger:
 
     def _rewrite(self) -> None:
         self._flush()
+        self._require_room()
         old_files = self._table_files()
         options = CompactOptions()
         options.set_bottommost_level_compaction(BottommostLevelCompaction.force())
         self._rows.compact_range(None, None, options)
         if old_files & self._table_files():  # A compaction reports no error.
-            raise OSError("RocksDB has not rewritten its files; the disk needs room for a second copy of them")
+            raise OSError("RocksDB has not rewritten its files; the disk may be full")
         self._flush()  # Each change of the files starts a MANIFEST, which still lists those from before the change.
         self._ranges.forget_snapshot()
         os.truncate(self._folder / "LOG", 0)
         for log in self._folder.glob("LOG.old.*"):
             log.unlink(missing_ok=True)
+
+    def _require_room(self) -> None:
+        """A purge that filled the disk would stop the application, and do so again after each restart."""
+        needed = min(_PIECE_BYTES, sum(file["size"] for file in self._rows.live_files())) + _RESERVE_BYTES
+        if shutil.disk_usage(self._folder).free < needed:
+            raise OSError(f"rewriting them needs {needed // MEBIBYTE:,} MiB of free space")
 
     def _flush(self) -> None:
         self._rows.delete(_UNUSED_KEY)  # An empty write buffer is not flushed.
