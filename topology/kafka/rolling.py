@@ -27,15 +27,23 @@ def segment_seconds(settings: Mapping[str, str]) -> float:
 class SegmentRoller:
     """A segment roller writes to each topic twice per segment age, so no segment lives beyond 1.5 such ages."""
 
-    def __init__(self, seconds: Mapping[str, float]) -> None:
-        """`seconds` has the `segment_seconds` of each topic to roll."""
+    def __init__(self, seconds: Mapping[str, float], writable: Collection[str] = ()) -> None:
+        """`seconds` has the `segment_seconds` of each topic to roll.
+
+        The `writable` topics share a transaction. Each other one has its own, since it may refuse the writer.
+        """
+        now = monotonic()
+        self._writable = writable
         self._pauses = {topic: max(_SHORTEST_SECONDS, age / 2) for topic, age in seconds.items()}
-        self._due = {topic: monotonic() + min(pause, _FIRST_SECONDS) for topic, pause in self._pauses.items()}
+        self._due = {topic: now + min(pause, _FIRST_SECONDS) for topic, pause in self._pauses.items()}
 
     def roll(self, partitions: Collection[Partition], write_and_abort: Callable[[list[Record]], None]) -> None:
         """Writes to the partitions that are due. A topic that refuses is skipped until it is due again."""
         now = monotonic()
-        for topic in [topic for topic, due in self._due.items() if due <= now]:
-            self._due[topic] = now + self._pauses[topic]
-            if records := [Record(topic, number, b"roll", None) for name, number in partitions if name == topic]:
+        if not (due := [topic for topic, at in self._due.items() if at <= now]):
+            return
+        together = [topic for topic in due if topic in self._writable]
+        for topics in (together, *([topic] for topic in due if topic not in together)):
+            self._due.update((topic, now + self._pauses[topic]) for topic in topics)
+            if records := [Record(topic, number, b"roll", None) for topic, number in partitions if topic in topics]:
                 write_and_abort(records)

@@ -88,7 +88,8 @@ class TaskThread(threading.Thread):
         self._worker = worker
         self._watch = watch
         self._metadata = metadata
-        self._roller = SegmentRoller({} if metadata.is_draining else metadata.segment_seconds)
+        ages = {} if metadata.is_draining else metadata.segment_seconds
+        self._roller = SegmentRoller(ages, writable=ages.keys() - worker.input_topics.keys())
         self._last_records = 0
         """The size of the last transaction. A step cannot be split, so one that has failed gets more time next."""
         self._stopping = threading.Event()
