@@ -29,6 +29,10 @@ SELECT cause FROM facts
 WHERE cause != '' AND (id IN linked OR parent IN linked OR id IN (SELECT id FROM facts WHERE about IN linked))
 UNION SELECT id FROM facts WHERE has_key AND role = {Role.PACKED}
 """
+_FIND_OTHER_KEYS = """
+UPDATE facts SET has_other_key = 1
+WHERE other_values != '[]' AND EXISTS (SELECT 1 FROM json_each(other_values) WHERE value IN keys)
+"""
 _AT_ONCE = 2000
 _MAX_LEADS = 200_000
 """A slice with more causes has all messages inspected, so that the leads need not be in memory."""
@@ -44,16 +48,19 @@ class Census:
     ones. A pass that finds new leads may have missed something, and is repeated.
     """
 
-    def __init__(self, scratch: sqlite3.Connection, inspector: Inspector) -> None:
+    def __init__(self, scratch: sqlite3.Connection, inspector: Inspector, slicing: str) -> None:
         self._scratch = scratch
         self._inspector = inspector
+        self._slicing = slicing
         self._stores: dict[_Store, int] = {}
         scratch.execute("CREATE TABLE leads (id TEXT PRIMARY KEY) WITHOUT ROWID")
+        scratch.execute("CREATE TABLE keys (hash INTEGER PRIMARY KEY)")
 
     def take(self, holdings: Callable[[], Iterable[Holding]]) -> None:
         """Replaces the last census. A third pass passes over nothing, since a busy slice gives new leads each time."""
         if not any(self._read(holdings(), self._leads()) for _ in range(2)):
             self._read(holdings(), None)
+        self._scratch.execute(_FIND_OTHER_KEYS)
 
     def locations(self, holdings: Iterable[int]) -> Iterator[Location]:
         stores, query = list(self._stores), "SELECT store, key, number FROM holdings WHERE serial = ?"
@@ -71,7 +78,7 @@ class Census:
         self._scratch.executescript(_TABLES)
         inspector, stores = self._inspector, self._stores
         located, facts = list[tuple[object, ...]](), list[tuple[object, ...]]()
-        for serial, (location, item) in enumerate(holdings):
+        for serial, (location, item) in enumerate(self._noting_keys(holdings)):
             is_stored = location.kind is StoreKind.HISTORY
             if leads is not None and is_stored and isinstance(item, Message) and inspector.is_unrelated(item, leads):
                 continue
@@ -85,6 +92,21 @@ class Census:
         changes = self._scratch.total_changes
         self._scratch.execute(_ADD_LEADS)
         return leads is None or self._scratch.total_changes == changes
+
+    def _noting_keys(self, holdings: Iterable[Holding]) -> Iterator[Holding]:
+        """Adds the hashes of the keys in the slicing to the table `keys`."""
+        slicing, keys = self._slicing, set[str]()
+        for holding in holdings:
+            if isinstance(item := holding[1], Message) and slicing in item.keys:
+                keys.add(item.keys[slicing])
+                if len(keys) > _AT_ONCE:
+                    self._insert_keys(keys)
+            yield holding
+        self._insert_keys(keys)
+
+    def _insert_keys(self, keys: set[str]) -> None:
+        self._scratch.executemany("INSERT OR IGNORE INTO keys VALUES (?)", zip(map(hash, keys)))
+        keys.clear()
 
     def _insert(self, located: list[tuple[object, ...]], facts: list[tuple[object, ...]]) -> None:
         self._scratch.executemany("REPLACE INTO holdings VALUES (?, ?, ?, ?)", located)

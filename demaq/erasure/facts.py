@@ -1,6 +1,7 @@
 """Reduces each holding to the facts by which an erasure judges it, so that no body has to be kept."""
 
 import enum
+import json
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
@@ -61,12 +62,14 @@ class Fact(NamedTuple):
     is_error: bool = False
     has_key: bool = False
     has_other_key: bool = False
-    """It has another key in the slicing, or is on its way to get one."""
+    """It has another key in the slicing, is on its way to get one, or is work that holds one beside this key."""
     holds_key: bool = False
     could_return: bool = False
     """It is work that remains to be done, and that could bring the key back."""
     request: str = ""
     """The id of the request that a kept reply answers."""
+    other_values: str = "[]"
+    """For work that holds the key and could bring it back: the hashes of its other values, as a JSON array."""
 
 
 class Inspector:
@@ -133,8 +136,8 @@ class Inspector:
 
     def _message(self, message: Message, place: ReportedPlace, *, could_return: bool = False) -> Iterator[Fact]:
         fact = self._fact(Role.HELD, place, message, could_return)
-        if could_return and self._on_its_way(fact, message).has_other_key:
-            fact = fact._replace(has_other_key=True)
+        if could_return:
+            fact = self._as_work(fact._replace(has_other_key=self._on_its_way(fact, message).has_other_key), message)
         if message.error:
             yield from self._error(message, fact)
         else:
@@ -153,13 +156,13 @@ class Inspector:
             named = self._entering(named, failed)
         ahead = self._on_its_way(named, failed)
         holds_key = fact.holds_key or named.holds_key
-        yield fact._replace(
+        fact = fact._replace(
             has_key=fact.has_key or ahead.has_key or (holds_row and not named.has_other_key),
             has_other_key=fact.has_other_key or ahead.has_other_key,
             holds_key=holds_key,
             could_return=holds_key or named.queue in self._upstream,
         )
-        yield named
+        yield from (self._as_work(fact, failed), named)
         if isinstance(step, FailedEnqueue | FailedRule):
             yield from self._packed_in_package(step.package)
             slicing, key = self._key.slicing, self._key.text
@@ -169,7 +172,7 @@ class Inspector:
     def _retry(self, message: Message) -> Iterator[Fact]:
         """A retry goes by the id of its error, since the message that it runs again may have to stay."""
         yield (named := self._fact(Role.NAMED, "waiting", message))
-        yield named._replace(
+        retry = named._replace(
             role=Role.HELD,
             id=message.retry,
             parent=message.id,
@@ -177,6 +180,7 @@ class Inspector:
             has_other_key=self._on_its_way(named, message).has_other_key,
             could_return=named.holds_key or named.queue in self._upstream,
         )
+        yield self._as_work(retry, message)
         yield from self._packed_in_body(message)
 
     def _timer(self, message: Message, place: ReportedPlace) -> Iterator[Fact]:
@@ -187,7 +191,7 @@ class Inspector:
             return
         echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
         fact = self._on_its_way(self._entering(fact, echo), echo)
-        fact = fact._replace(could_return=fact.holds_key or response in self._upstream)
+        fact = self._as_work(fact._replace(could_return=fact.holds_key or response in self._upstream), message)
         future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
         if fact.queue in self._kept and place == "timer":
             yield from (fact._replace(role=Role.NAMED), future)
@@ -241,6 +245,12 @@ class Inspector:
             could_return,
             message.correlation if place == "reply" else "",
         )
+
+    def _as_work(self, fact: Fact, message: Message) -> Fact:
+        """Work that holds the key may be for others too, as a collective shipment is. Its other values tell."""
+        if fact.has_key or fact.has_other_key or not fact.holds_key:
+            return fact
+        return fact._replace(other_values=json.dumps([*map(hash, self._key.other_values(message))]))
 
     def _entering(self, fact: Fact, message: Message) -> Fact:
         """The fact with the key that the message, which has yet to enter its queue, would get there."""

@@ -55,6 +55,14 @@ class SliceKey:
         first = self._in_markup.search(body)
         return first is not None and any(_is_whole_value(body, match) for match in self._in_markup.finditer(body))
 
+    def other_values(self, message: Message) -> set[str]:
+        """The whole values of its properties, attributes and elements, without the key."""
+        values = set(message.properties.values())
+        with suppress(etree.XMLSyntaxError):
+            for element in documents.parse_unknown(message.body).iter(etree.Element):
+                values.update(value.strip() for value in (element.text or "", *element.values()))
+        return values - {self.text}
+
     def is_in_name(self, name: str) -> bool:
         """Whether the key is a name, or a part of it between separators, as in `session-KEY`."""
         return bool(self._in_name.search(name))

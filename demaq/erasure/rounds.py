@@ -55,7 +55,7 @@ class _Rounds:
         self._client = client
         self._storage = storage
         self._began = client.now()
-        self._census = Census(scratch, Inspector(application, key, frozenset(request.keep)))
+        self._census = Census(scratch, Inspector(application, key, frozenset(request.keep)), request.slicing)
         self._verdicts = Verdicts(scratch, self._census, application, request)
         self.tally = Tally(scratch, application)
         self._unknown_queues = set(request.keep) - application.queues.keys()

@@ -233,6 +233,27 @@ def test_a_waiting_message_and_a_retry_of_others_are_not_dropped(opened, monkeyp
     assert len(app.xml("bookings")) == 4 and len(app.xml("errors")) == 1 + len(retries)
 
 
+@pytest.mark.parametrize(("earlier", "count"), [([BOB], 1), ([], 0)])
+def test_work_that_holds_the_key_goes_only_if_it_holds_no_other(opened, earlier, count):
+    source = f"""{BASE}
+    create queue later kind echo mode transient response due;
+    create queue due kind basic mode transient;
+    create queue checks kind basic mode transient;
+    create queue post kind outgoing mode transient interface "http" url "http://127.0.0.1:1" response orders;
+    create rule ship for orders
+      let $shipment := <shipment>{{qs:queue("orders")/order/<to>{{string(@customer)}}</to>}}</shipment>
+      where /order/@customer = "key-ann"
+      return (enqueue message $shipment into later {LATER}, enqueue message $shipment into post,
+        enqueue message $shipment into checks);
+    create rule check for checks error();
+    """
+    app = opened(source, *earlier, ANN)
+    spared = counts(app.erase("byCustomer", "key-ann").spared)
+    places = [("later", "timer"), ("post", "outbox"), ("errors", "history")]
+    assert spared == {(*place, "derived-in-other-slice"): 1 for place in places * count}
+    assert app.holds("key-ann") == bool(count)
+
+
 def test_with_derived_the_report_sets_apart_what_belongs_to_others(opened):
     app = opened(WAITING_LIST, ANN)
     foreseen = app.erase("byGuest", "key-ann", derived=True, dry_run=True).removed
