@@ -69,7 +69,9 @@ class Fact(NamedTuple):
     request: str = ""
     """The id of the request that a kept reply answers."""
     other_values: str = "[]"
-    """For work that holds the key and could bring it back: the hashes of its other values, as a JSON array."""
+    """For work that shows the key and could bring it back: the hashes of its other values, as a JSON array."""
+    shows_key: bool = False
+    """It holds the key, or is work whose rules lead to the slicing and could take the key out of a longer value."""
 
 
 class Inspector:
@@ -137,6 +139,7 @@ class Inspector:
     def _message(self, message: Message, place: ReportedPlace, *, could_return: bool = False) -> Iterator[Fact]:
         fact = self._fact(Role.HELD, place, message, could_return)
         if could_return:
+            fact = self._leading_back(fact, message)
             fact = self._as_work(fact._replace(has_other_key=self._on_its_way(fact, message).has_other_key), message)
         if message.error:
             yield from self._error(message, fact)
@@ -152,6 +155,8 @@ class Inspector:
             yield fact._replace(has_key=fact.has_key or holds_row)
             return
         named = self._fact(Role.NAMED, fact.place, failed)
+        if named.queue in self._upstream:
+            named = self._leading_back(named, failed)
         if isinstance(step, FailedEnqueue):
             named = self._entering(named, failed)
         ahead = self._on_its_way(named, failed)
@@ -160,6 +165,7 @@ class Inspector:
             has_key=fact.has_key or ahead.has_key or (holds_row and not named.has_other_key),
             has_other_key=fact.has_other_key or ahead.has_other_key,
             holds_key=holds_key,
+            shows_key=holds_key or named.shows_key,
             could_return=holds_key or named.queue in self._upstream,
         )
         yield from (self._as_work(fact, failed), named)
@@ -172,6 +178,8 @@ class Inspector:
     def _retry(self, message: Message) -> Iterator[Fact]:
         """A retry goes by the id of its error, since the message that it runs again may have to stay."""
         yield (named := self._fact(Role.NAMED, "waiting", message))
+        if named.queue in self._upstream:
+            named = self._leading_back(named, message)
         retry = named._replace(
             role=Role.HELD,
             id=message.retry,
@@ -190,6 +198,8 @@ class Inspector:
             yield fact._replace(role=Role.NOTICE, has_key=False)
             return
         echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
+        if response in self._upstream:
+            fact = self._leading_back(fact, message)
         fact = self._on_its_way(self._entering(fact, echo), echo)
         fact = self._as_work(fact._replace(could_return=fact.holds_key or response in self._upstream), message)
         future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
@@ -226,7 +236,7 @@ class Inspector:
 
     def _fact(self, role: Role, place: ReportedPlace, message: Message, could_return: bool = False) -> Fact:
         key, lineage, is_error = self._key, message.lineage, message.error is not None
-        has_key = key.is_on(message)
+        has_key, holds_key = key.is_on(message), key.is_held_by(message)
         return Fact(
             role,
             place,
@@ -241,14 +251,19 @@ class Inspector:
             is_error,
             has_key,
             not has_key and key.slicing in message.keys,
-            key.is_held_by(message),
+            holds_key,
             could_return,
             message.correlation if place == "reply" else "",
+            shows_key=holds_key,
         )
+
+    def _leading_back(self, fact: Fact, message: Message) -> Fact:
+        """The fact about work whose rules lead to the slicing."""
+        return fact._replace(shows_key=fact.holds_key or self._key.is_part_of_value(message))
 
     def _as_work(self, fact: Fact, message: Message) -> Fact:
         """Work that holds the key may be for others too, as a collective shipment is. Its other values tell."""
-        if fact.has_key or fact.has_other_key or not fact.holds_key:
+        if fact.has_key or fact.has_other_key or not fact.shows_key:
             return fact
         return fact._replace(other_values=json.dumps([*map(hash, self._key.other_values(message))]))
 
@@ -258,7 +273,7 @@ class Inspector:
 
     def _on_its_way(self, fact: Fact, message: Message) -> Fact:
         """The fact with the key that the message would get if rules forwarded it unchanged to the slicing."""
-        if fact.has_key or fact.has_other_key or not fact.holds_key:
+        if fact.has_key or fact.has_other_key or not fact.shows_key:
             return fact
         queues = self._upstream.get(_user_queue(message), ())
         return self._with_keys(fact, {self._key.key_in(message, queue) for queue in queues})

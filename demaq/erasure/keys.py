@@ -49,23 +49,37 @@ class SliceKey:
         """Whether the key is a property, a key in any slicing, or the whole value of an attribute or an element."""
         if self.text in message.properties.values() or self.text in message.keys.values():
             return True
-        body = message.body
-        if body.startswith(_WIDE_ENCODINGS):
-            body = body.decode("utf-16-be" if body[0] in b"\0\xfe" else "utf-16-le", "replace").encode()
+        body = _narrow(message.body)
         first = self._in_markup.search(body)
         return first is not None and any(_is_whole_value(body, match) for match in self._in_markup.finditer(body))
 
+    def is_part_of_value(self, message: Message) -> bool:
+        """Whether the key stands between separators in a property, an attribute or an element, as in `KEY/7`."""
+        values = _values(message) if self._in_markup.search(_narrow(message.body)) else message.properties.values()
+        return any(map(self.is_in_name, values))
+
     def other_values(self, message: Message) -> set[str]:
         """The whole values of its properties, attributes and elements, without the key."""
-        values = set(message.properties.values())
-        with suppress(etree.XMLSyntaxError):
-            for element in documents.parse_unknown(message.body).iter(etree.Element):
-                values.update(value.strip() for value in (element.text or "", *element.values()))
-        return values - {self.text}
+        return _values(message) - {self.text}
 
     def is_in_name(self, name: str) -> bool:
         """Whether the key is a name, or a part of it between separators, as in `session-KEY`."""
         return bool(self._in_name.search(name))
+
+
+def _narrow(body: bytes) -> bytes:
+    """The body in an encoding that extends ASCII."""
+    if body.startswith(_WIDE_ENCODINGS):
+        return body.decode("utf-16-be" if body[0] in b"\0\xfe" else "utf-16-le", "replace").encode()
+    return body
+
+
+def _values(message: Message) -> set[str]:
+    values = set(message.properties.values())
+    with suppress(etree.XMLSyntaxError):
+        for element in documents.parse_unknown(message.body).iter(etree.Element):
+            values.update(value.strip() for value in (element.text or "", *element.values()))
+    return values
 
 
 def _is_whole_value(body: bytes, match: re.Match[bytes]) -> bool:

@@ -35,7 +35,7 @@ CREATE VIEW to_forget AS SELECT held.*, coalesce(reason, 'derived') AS reason FR
         OR (request IN (SELECT cause FROM sources) AND (holds_key OR id IN descendants)));
 CREATE VIEW to_close AS SELECT DISTINCT id FROM held
     WHERE is_error AND id IN kept AND id IN descendants AND id NOT IN closed AND about NOT IN kept
-        AND (has_key OR (holds_key AND id NOT IN others) OR about IN (SELECT id FROM erased));
+        AND (has_key OR (shows_key AND id NOT IN others) OR about IN (SELECT id FROM erased));
 CREATE VIEW to_destroy AS SELECT *, 'derived' AS reason FROM facts
     WHERE role = {Role.DYNAMIC_QUEUE} AND queue IN emptied AND queue NOT IN kept_queues AND queue NOT IN (
         SELECT queue FROM facts WHERE role IN ({Role.HELD}, {Role.NOTICE}) AND id NOT IN (SELECT id FROM erased));
@@ -57,7 +57,7 @@ WITH RECURSIVE doomed (id, reason) AS (
         WHEN NOT :derived THEN 'could-return'
         ELSE 'derived' END
     FROM facts WHERE id IN descendants AND id NOT IN kept
-        AND (id IN roots OR :derived OR (could_return AND holds_key AND id NOT IN others))
+        AND (id IN roots OR :derived OR (could_return AND shows_key AND id NOT IN others))
     UNION SELECT facts.id, iif(is_error, 'error', doomed.reason) FROM doomed JOIN facts ON facts.about = doomed.id
     WHERE facts.id NOT IN kept
 )

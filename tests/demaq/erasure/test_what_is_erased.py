@@ -182,6 +182,32 @@ def test_only_the_timers_that_could_bring_the_customer_back_are_cancelled(opened
     assert app.xml("again") == [ANN] * len(keep) + [BOB] and len(app.xml("releases")) == 2
 
 
+def test_no_work_brings_the_customer_back_from_a_longer_value(opened):
+    source = f"""{BASE.replace("/order/@customer", "/order/@customer queue due value /order/@customer")}
+    create queue due kind basic mode persistent;
+    create queue checks kind basic mode transient;
+    create queue later kind echo mode transient response checks;
+    create queue post kind outgoing mode transient interface "http" url "http://127.0.0.1:1" response checks;
+    create rule wait for orders
+      let $check := <check of="{{/order/@customer}}/3"/>
+      return (enqueue message $check into later {LATER}, enqueue message $check into post,
+        enqueue message $check into checks with fails value "yes",
+        enqueue message <check of="{{/order/@customer}}e/3"/> into later {LATER});
+    create rule remind for checks
+      if (qs:property("fails")) then error()
+      else enqueue message <order customer="{{substring-before(/check/@of, '/')}}"/> into due;
+    """
+    app = opened(source, ANN)
+    assert counts(app.erase("byCustomer", "key-ann").removed) == {
+        ("orders", "history", "in-slice"): 1,
+        ("later", "timer", "could-return"): 1,
+        ("post", "outbox", "could-return"): 1,
+        ("errors", "history", "error"): 1,
+    }
+    app.advance(7200)
+    assert app.xml("due") == ['<order customer="key-anne"/>']
+
+
 WAITING_LIST = f"""{BASE}
 create queue bookings kind basic mode persistent;
 create queue steps kind basic mode transient;
