@@ -24,7 +24,7 @@ def checked(source):
     ("source", "problem"),
     [
         ("create queue c kind basic mode transient copy of x;", "there is no queue x"),
-        ("create queue c kind incoming mode transient copy of a;", "only if it is basic"),
+        ("create queue c kind incoming mode transient copy of a;", "only a basic queue"),
         ("create queue c kind basic mode transient copy of c;", "cannot be copied"),
         ("create queue c kind basic mode persistent copy of b;", "must be transient"),
         (COPY + "create rule r for b enqueue message . into c;", "takes its messages from a alone"),

@@ -77,12 +77,12 @@ def test_timers_fire_when_due_in_order_with_their_properties(start):
     assert (properties["colour"], properties["correlation"], properties["queue"]) == ("red", late, "out")
 
 
-def test_an_echo_queues_rules_see_a_message_at_once_and_deleting_it_leaves_the_timer(start):
+def test_an_echo_queues_rules_see_a_message_at_once_and_deleting_it_cancels_the_timer(start):
     run = start(TIMER + "create rule r for timer (enqueue message <seen/> into out, delete message .);")
     run.feed('<m after="PT1H"/>')
     assert (run.xml(), run.xml("timer")) == (["<seen/>"], [])
     run.app.advance(3600)
-    assert run.xml() == ["<seen/>", '<m after="PT1H"/>']
+    assert run.xml() == ["<seen/>"]
 
 
 def test_a_timer_survives_a_restart_and_fires_once(start, tmp_path):
