@@ -212,3 +212,27 @@ def test_on_kafka_an_erasure_that_a_rename_has_interrupted_is_finished_by_the_ne
     assert topics_holding(deployed, "key-ann") == set()
     names = {topic.partition(".")[0] for topic in topics_holding(deployed, "key-bob")}
     assert names == {"sales", "bills", "feed", "post", "main", "demaq"}
+
+
+def test_on_kafka_it_reaches_a_history_that_rules_have_ceased_to_read(deploy):
+    source = """
+    create queue orders kind incoming mode persistent;
+    create queue seen kind basic mode transient;
+    create queue counts kind outgoing mode transient;
+    create slicing byCustomer queue orders value /order/@customer;
+    create rule note for orders enqueue message . into seen;
+    create rule count for seen enqueue message <n>{count(qs:queue("orders")), count(qs:queue("seen"))}</n> into counts;
+    """
+    deployed = deploy(source)
+    with working(deployed):  # This worker has not rolled yet, and so goes on writing the history.
+        deployed.app.drain()
+        replan(deployed, source.replace('count(qs:queue("seen"))', "0"))
+        apply(changes_of(deployed), deployed.cluster, 0)
+        for name in ("ann", "bob"):
+            deployed.app.send("orders", f'<order customer="key-{name}"/>')
+        deployed.app.drain()
+    assert topics_holding(deployed, "key-ann") == {"orders", "seen"}
+    with working(deployed):
+        deployed.app.erase("byCustomer", "key-ann", derived=True)
+    assert topics_holding(deployed, "key-ann") == set()
+    assert "orders" in topics_holding(deployed, "key-bob")
