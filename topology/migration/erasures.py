@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from topology.erasure.holdings import Location, Removal, StoreKind
 from topology.erasure.redaction import Redactor
@@ -11,9 +10,9 @@ from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import Timer
 from topology.messages.batches import Hop
+from topology.portions import portions
 
 _AT_ONCE = 1000
-_Item = TypeVar("_Item")
 
 
 class WaitingErasures:
@@ -51,13 +50,9 @@ class WaitingErasures:
     def _removals(self) -> Iterator[Removal]:
         for cause in sorted(set(self._ids.values())):
             ids = sorted(id for id in self._ids if self._ids[id] == cause)
-            yield from (Removal(ids=portion, cause=cause) for portion in _portions(ids))
-        yield from (Removal(closed=portion) for portion in _portions(sorted(self._closed)))
+            yield from (Removal(ids=portion, cause=cause) for portion in portions(ids, _AT_ONCE))
+        yield from (Removal(closed=portion) for portion in portions(sorted(self._closed), _AT_ONCE))
         for cause, locations in self._locations.items():
-            yield from (Removal(removed=portion, cause=cause) for portion in _portions(locations))
+            yield from (Removal(removed=portion, cause=cause) for portion in portions(locations, _AT_ONCE))
         if self._dynamic_queues:
             yield Removal(dynamic_queues=sorted(self._dynamic_queues))
-
-
-def _portions(items: list[_Item]) -> Iterator[list[_Item]]:
-    return (items[start : start + _AT_ONCE] for start in range(0, len(items), _AT_ONCE))

@@ -12,6 +12,7 @@ from topology.kafka.decoding import reply_in
 from topology.kafka.deployment import Deployment
 from topology.kafka.reading import Fetched
 from topology.plans.topics import Topics
+from topology.portions import portions
 from workers.requests.events import RequestEvent, erasure_report
 from workers.requests.ids import KEYED
 
@@ -69,9 +70,8 @@ def events_in_record(record: Fetched, queues: Collection[str]) -> Sequence[Reque
 
 
 def _records(topic: str, partition: int, reports: Sequence[RequestReport]) -> Iterator[Record]:
-    for start in range(0, len(reports), _REPORTS_PER_RECORD):
-        some = Reports(list(reports[start : start + _REPORTS_PER_RECORD]))
-        yield Record(topic, partition, _unique_key(), ANY_LAYOUT.encode(some))
+    for portion in portions(reports, _REPORTS_PER_RECORD):
+        yield Record(topic, partition, _unique_key(), ANY_LAYOUT.encode(Reports(list(portion))))
 
 
 def _unique_key() -> bytes:

@@ -7,6 +7,7 @@ from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.state import StateKind
 from topology.messages.dismissals import dismissal_of, marked_error
+from topology.portions import portions
 from topology.units import SECOND
 from workers.engine.components.base import PUNCTUATION_BYTES, Component
 from workers.engine.context import TaskContext
@@ -89,8 +90,7 @@ def _may_be_retried(message: Message) -> bool:
 
 def in_portions(error_ids: Collection[str]) -> Iterator[tuple[str, ...]]:
     """Splits ids into as many as one command takes."""
-    ids = tuple(sorted(error_ids))
-    return (ids[start : start + _IDS_IN_A_COMMAND] for start in range(0, len(ids), _IDS_IN_A_COMMAND))
+    return map(tuple, portions(sorted(error_ids), _IDS_IN_A_COMMAND))
 
 
 def remove_orphaned_marks(tasks: Collection[tuple[Deduplicator, History]], now: int) -> None:
