@@ -137,10 +137,10 @@ class Inspector:
             yield from self._packed_in_package(command.package)
 
     def _message(self, message: Message, place: ReportedPlace, *, could_return: bool = False) -> Iterator[Fact]:
-        fact = self._fact(Role.HELD, place, message, could_return)
+        fact = self._fact(Role.HELD, place, message, leads_back=could_return)
         if could_return:
-            fact = self._leading_back(fact, message)
-            fact = self._as_work(fact._replace(has_other_key=self._on_its_way(fact, message).has_other_key), message)
+            has_other_key = self._on_its_way(fact, message).has_other_key
+            fact = self._as_work(fact._replace(has_other_key=has_other_key, could_return=True), message)
         if message.error:
             yield from self._error(message, fact)
         else:
@@ -154,9 +154,8 @@ class Inspector:
         if step is None or failed is None:
             yield fact._replace(has_key=fact.has_key or holds_row)
             return
-        named = self._fact(Role.NAMED, fact.place, failed)
-        if named.queue in self._upstream:
-            named = self._leading_back(named, failed)
+        leads_back = _user_queue(failed) in self._upstream
+        named = self._fact(Role.NAMED, fact.place, failed, leads_back=leads_back)
         if isinstance(step, FailedEnqueue):
             named = self._entering(named, failed)
         ahead = self._on_its_way(named, failed)
@@ -166,7 +165,7 @@ class Inspector:
             has_other_key=fact.has_other_key or ahead.has_other_key,
             holds_key=holds_key,
             shows_key=holds_key or named.shows_key,
-            could_return=holds_key or named.queue in self._upstream,
+            could_return=holds_key or leads_back,
         )
         yield from (self._as_work(fact, failed), named)
         if isinstance(step, FailedEnqueue | FailedRule):
@@ -177,31 +176,30 @@ class Inspector:
 
     def _retry(self, message: Message) -> Iterator[Fact]:
         """A retry goes by the id of its error, since the message that it runs again may have to stay."""
-        yield (named := self._fact(Role.NAMED, "waiting", message))
-        if named.queue in self._upstream:
-            named = self._leading_back(named, message)
+        leads_back = _user_queue(message) in self._upstream
+        yield (named := self._fact(Role.NAMED, "waiting", message, leads_back=leads_back))
         retry = named._replace(
             role=Role.HELD,
             id=message.retry,
             parent=message.id,
             about=message.id,
             has_other_key=self._on_its_way(named, message).has_other_key,
-            could_return=named.holds_key or named.queue in self._upstream,
+            could_return=named.holds_key or leads_back,
         )
         yield self._as_work(retry, message)
         yield from self._packed_in_body(message)
 
     def _timer(self, message: Message, place: ReportedPlace) -> Iterator[Fact]:
         """A kept echo queue keeps its message, but the timer is judged by the message that it would send."""
-        fact, response = self._fact(Role.HELD, place, message), self._response(message)
+        response = self._response(message)
+        leads_back = response in self._upstream
+        fact = self._fact(Role.HELD, place, message, leads_back=leads_back)
         if is_notice(message):
             yield fact._replace(role=Role.NOTICE, has_key=False)
             return
         echo = replace(message, id=echo_id(message), queue=response, lineage=Lineage(message.id, message.queue))
-        if response in self._upstream:
-            fact = self._leading_back(fact, message)
         fact = self._on_its_way(self._entering(fact, echo), echo)
-        fact = self._as_work(fact._replace(could_return=fact.holds_key or response in self._upstream), message)
+        fact = self._as_work(fact._replace(could_return=fact.holds_key or leads_back), message)
         future = fact._replace(id=echo.id, queue=response, parent=message.id, source=message.queue, about=message.id)
         if fact.queue in self._kept and place == "timer":
             yield from (fact._replace(role=Role.NAMED), future)
@@ -234,7 +232,8 @@ class Inspector:
         has_key = packed.keys.get(self._key.slicing) == self._key.text
         return Fact(Role.PACKED, "package", packed.id, _user_queue(packed), has_key=has_key)
 
-    def _fact(self, role: Role, place: ReportedPlace, message: Message, could_return: bool = False) -> Fact:
+    def _fact(self, role: Role, place: ReportedPlace, message: Message, *, leads_back: bool = False) -> Fact:
+        """`leads_back` says that the message is work whose rules lead to the slicing."""
         key, lineage, is_error = self._key, message.lineage, message.error is not None
         has_key, holds_key = key.is_on(message), key.is_held_by(message)
         return Fact(
@@ -252,14 +251,9 @@ class Inspector:
             has_key,
             not has_key and key.slicing in message.keys,
             holds_key,
-            could_return,
-            message.correlation if place == "reply" else "",
-            shows_key=holds_key,
+            request=message.correlation if place == "reply" else "",
+            shows_key=holds_key or (leads_back and key.is_part_of_value(message)),
         )
-
-    def _leading_back(self, fact: Fact, message: Message) -> Fact:
-        """The fact about work whose rules lead to the slicing."""
-        return fact._replace(shows_key=fact.holds_key or self._key.is_part_of_value(message))
 
     def _as_work(self, fact: Fact, message: Message) -> Fact:
         """Work that holds the key may be for others too, as a collective shipment is. Its other values tell."""

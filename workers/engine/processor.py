@@ -9,7 +9,7 @@ from dqlang.ast import QueueKind
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
-from topology.erasure.notices import ERASURE, is_for_another_key, is_notice
+from topology.erasure.notices import is_for_another_key, is_notice, stems_from_erasure
 from topology.formats.commands import Enqueue, Redeliver, Resubmit, RetryRule
 from topology.formats.messages import DYNAMIC, FailedRequire, Message
 from topology.formats.state import Progress, Timer
@@ -86,7 +86,7 @@ class MessageProcessor:
         progress, effects = self._progress, forwarder.effects
         seqno = progress.seqno = now if now > progress.seqno else progress.seqno + 1
         message = replace(message, seqno=seqno, time=message.time or seqno)
-        if (is_from_erasure := message.cause.startswith(ERASURE)) and is_for_another_key(message):
+        if (is_from_erasure := stems_from_erasure(message)) and is_for_another_key(message):
             message = replace(message, cause=message.id)  # What stems from it is no notice either.
         effects.admitted.append(message)
         effects.size += len(message.body)
