@@ -1,12 +1,13 @@
 """Describes what `apply` would change, in a line for each change."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from dqlang.errors import counted
 from planner.topics.admin import TopicSettings
 from planner.topics.specs import TopicSpec
+from topology.differences import difference_lines
 from topology.formats.deployment import Stage
 from topology.formats.plan import Group, Placement, Plan
 from topology.kafka.deployment import Deployment
@@ -33,10 +34,10 @@ def plan_lines(old: Deployment | None, new: Deployment, change: Change) -> Itera
     for name, digest in new.plan.files.items():
         if old.plan.files.get(name, digest) != digest:
             yield f"change file {name}"
-    yield from _compared("group", _groups(old.plan), _groups(new.plan))
+    yield from difference_lines("group", _groups(old.plan), _groups(new.plan))
     yield from change.rename_lines()
     renamed = {change.renaming.queue(name): description for name, description in _queues(old).items()}
-    yield from _compared("queue", renamed, _queues(new))
+    yield from difference_lines("queue", renamed, _queues(new))
     for name in sorted(change.slicings):
         before, after = name in old.fingerprint.slicings, name in new.fingerprint.slicings
         yield f"{'reindex' if before and after else 'add' if after else 'remove'} slicing {name}"
@@ -52,15 +53,6 @@ def topic_lines(missing: Iterable[TopicSpec], misconfigured: TopicSettings, obso
 
 def loss_line(loss: Loss) -> str:
     return f"discard {loss}" + (", unless the old application finishes its work first" if loss.may_drain else "")
-
-
-def _compared(kind: str, old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[str]:
-    yield from (f"remove {kind} {name}" for name in old if name not in new)
-    for name, description in new.items():
-        if name not in old:
-            yield f"add {kind} {name}: {description}"
-        elif old[name] != description:
-            yield f"change {kind} {name}: {old[name]} -> {description}"
 
 
 def _shape(topic: TopicSpec) -> str:

@@ -15,6 +15,7 @@ from planner.topics.compaction import uncompactable_outboxes
 from planner.topics.records import own_inputs, with_topic_records
 from planner.topics.renames import rename_notes, renamed_topics
 from planner.topics.specs import TopicSpec, topic_specs
+from topology.differences import difference_lines
 from topology.formats.deployment import Replication, TombstoneLife
 from topology.kafka.connection import Cluster, ClusterError, TopicInfo
 from topology.kafka.deployment import Deployment, find_deployment
@@ -25,7 +26,6 @@ from topology.model.compiled import CompiledApplication
 from topology.model.schedules import schedule_definitions
 from topology.plans.folder import PlanFolder
 from topology.plans.secrets import require_secrets
-from topology.schedules.ticks import change_lines
 from topology.units import wall_clock
 
 _KEYLESS = (
@@ -60,7 +60,7 @@ class Difference:
     def lines(self) -> list[str]:
         """Describes the changes. The list is empty if the cluster is up to date."""
         damage = (f"accept that {found}" for found in self.damage)
-        schedules = change_lines(self.current.schedules if self.current else {}, self.wanted.schedules)
+        schedules = difference_lines("schedule", self.current.schedules if self.current else {}, self.wanted.schedules)
         topics = topic_lines(self.missing, self.misconfigured, self.wanted.obsolete)
         plan = plan_lines(self.current, self.wanted, self.change)
         return [*plan, *schedules, *topics, *damage, *map(loss_line, self.losses)]

@@ -55,16 +55,6 @@ def redefined(
     return {name: state for name, state in changed if state != ScheduleState()}
 
 
-def change_lines(old: Mapping[str, ScheduleDefinition], new: Mapping[str, ScheduleDefinition]) -> Iterator[str]:
-    """Describes the schedules that come, go or change."""
-    yield from (f"remove schedule {name}" for name in old if name not in new)
-    for name, definition in new.items():
-        if name not in old:
-            yield f"add schedule {name}: {definition}"
-        elif old[name] != definition:
-            yield f"change schedule {name}: {old[name]} -> {definition}"
-
-
 def state_of(periods: Iterable[SchedulePeriod], last_due: int | None) -> ScheduleState:
     """The state with those of the periods that have an occurrence left."""
     firsts = {period: tick.due for period in periods if (tick := next(_ticks("", period), None))}

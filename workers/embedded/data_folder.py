@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dqlang.ast import QueueKind
+from topology.differences import difference_lines
 from topology.fingerprints.comparison import epochs_of
 from topology.formats.manifest import FolderLayout, Manifest
 from topology.formats.rows import RowKind
@@ -21,7 +22,7 @@ from topology.migration.migration import Migration
 from topology.migration.scratch import scratch_database
 from topology.migration.snapshot import Snapshot
 from topology.model.schedules import schedule_definitions
-from topology.schedules.ticks import change_lines, redefined
+from topology.schedules.ticks import redefined
 from workers.embedded.folder_reader import stored_progress
 from workers.embedded.generations import NewStores, read_store
 from workers.embedded.manifest import (
@@ -115,7 +116,7 @@ class FolderChange:
         reindexing = [f"reindex {self._database.folder}"] if self.reindexes else []
         states = (stored_progress(store).schedules for store in task_stores(self._database, self._manifest).values())
         old = {name: state.definition for each in states for name, state in each.items() if state.definition}
-        schedules = change_lines(old, schedule_definitions(self._setup.context.compiled))
+        schedules = difference_lines("schedule", old, schedule_definitions(self._setup.context.compiled))
         return [*reindexing, *self._change.rename_lines(), *self._change.table_lines(), *schedules]
 
     def losses(self, now: int) -> list[Loss]:
