@@ -154,6 +154,7 @@ def test_a_client_that_never_notices_is_refused_and_has_lost_nothing(deploy, mon
     sender = threading.Thread(target=keep_sending, daemon=True)
     sender.start()
     eventually(lambda: len(acknowledged) > 50)
+    eventually(lambda: old_app.messages("seen"))  # The worker has to run before the migration begins.
     replan(deployed, hosts=2)
     apply(changes_of(deployed), deployed.cluster, drain_seconds=1)
     sender.join(60)
