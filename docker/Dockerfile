@@ -8,7 +8,7 @@ COPY planner planner
 COPY topology topology
 COPY workers workers
 RUN python -m venv --without-pip /opt/demaq
-RUN python -m pip --python /opt/demaq install --no-cache-dir --only-binary :all: --constraint constraints.txt ".[xslt]"
+RUN python -m pip --python /opt/demaq install --no-cache-dir --only-binary :all: --constraint constraints.txt ".[feed,sftp,xslt]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/demaq /opt/demaq

@@ -11,8 +11,11 @@ from demaq.gateways.core.sink import Sink
 from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.web.server import WebServer
 from dqlang.errors import Diagnostics
-from topology.interfaces.description import Interface, OptionsT
-from topology.interfaces.registry import ODATA, ServiceOptions
+from topology.interfaces.description import BadValue, Interface, OptionsT
+from topology.interfaces.options.endpoints import ServiceOptions
+from topology.interfaces.options.file_or_text import FileOrText
+from topology.interfaces.registry import ODATA, Configured
+from topology.interfaces.validation import bad_option
 from topology.model.application import Queue, Service
 
 
@@ -52,6 +55,13 @@ class GatewayContext:
             for interface in wanted:
                 if queue.interface is interface and (options := self._reader.read(queue.declaration, interface)):
                     yield queue, options
+
+    def read(self, declaration: Configured, option: str, value: FileOrText) -> bytes:
+        """The content of an option that may name a file. Raises `XQueryError`."""
+        try:
+            return value.read(self.config.base)
+        except BadValue as problem:
+            raise bad_option(declaration, option, str(problem)) from None
 
     def services(self) -> Iterator[tuple[Service, ServiceOptions]]:
         """The services with their options. Those with bad ones are reported instead."""

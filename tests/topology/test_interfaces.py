@@ -45,7 +45,8 @@ def errors_of(compiled):
 )
 def test_options_have_types_and_defaults(compiled, clause, values):
     code = compiled(f"create queue q {clause};")
-    assert vars(code.options(code.application.queues["q"])) == values
+    options = code.options(code.application.queues["q"])
+    assert {name: getattr(options, name) for name in values} == values
 
 
 @pytest.mark.parametrize(

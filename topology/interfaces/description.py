@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar, dataclass_transform, get_args
 
 from dqlang.ast import QueueKind
@@ -16,6 +18,8 @@ class Secrecy(enum.Enum):
     WHOLE = enum.auto()
     CREDENTIALS = enum.auto()
     """The value is a URL, which may hold a login or a key."""
+    INLINE = enum.auto()
+    """The value is a private key, or else the name of its file, which is no secret."""
 
 
 class Resource(enum.Enum):
@@ -23,8 +27,15 @@ class Resource(enum.Enum):
 
     FILE = enum.auto()
     """A schema or a WSDL document, relative to the source file. A plan holds a copy of it."""
+    PUBLIC_FILE = enum.auto()
+    """A file that only gateways read, such as a certificate. A plan holds a copy if a literal names it."""
     FOLDER = enum.auto()
     TOPIC = enum.auto()
+
+
+def option_name(attribute: str) -> str:
+    """The name that an attribute or a parameter has in the source. A trailing `_` avoids a Python keyword."""
+    return attribute.removesuffix("_").replace("_", "-")
 
 
 class BadValue(Exception):
@@ -38,6 +49,8 @@ class OptionType:
     parse: Callable[[str], object]
     """Raises `BadValue`."""
     _: KW_ONLY
+    parse_literal: Callable[[str, Path], object] | None = None
+    """Takes the place of `parse` for a literal, and also gets the folder of its source file."""
     secrecy: Secrecy | None = None
     resource: Resource | None = None
     empty_is_absent: bool = True
@@ -57,7 +70,7 @@ class Constraint:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(inspect.signature(self.check).parameters)
+        return tuple(map(option_name, inspect.signature(self.check).parameters))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +90,16 @@ class UniqueAddress:
 class Options:
     """The base of the immutable records that hold a queue's option values.
 
-    Each field is an option, annotated with its `OptionType`, and required unless it has a default. A trailing `_` in
-    its name avoids a Python keyword. There is no `repr` of the values, since they may be secret.
+    Each field is an option, annotated with its `OptionType`, and required unless it has a default. A record also has
+    the constraints of its bases. There is no `repr` of the values, since they may be secret.
     """
 
     constraints: ClassVar[tuple[Constraint | UniqueAddress, ...]] = ()
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True, repr=False)(cls)
+        declared = (vars(base).get("constraints", ()) for base in reversed(cls.__mro__))
+        cls.constraints = tuple(dict.fromkeys(chain.from_iterable(declared)))
 
 
 class OptionSpec(NamedTuple):
@@ -134,7 +149,7 @@ class Interface(Generic[OptionsT]):
         """The options by their names in the source."""
         record: Any = self.record
         return {
-            field.name.removesuffix("_"): OptionSpec(field.name, get_args(field.type)[1], field.default)
+            option_name(field.name): OptionSpec(field.name, get_args(field.type)[1], field.default)
             for field in fields(record)
         }
 

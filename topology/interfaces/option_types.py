@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -11,11 +12,12 @@ from dqlang.errors import Error, alternatives
 from dqlang.files.locations import parse_file
 from topology.durations import parse_seconds
 from topology.interfaces.description import BadValue, OptionType, Resource, Secrecy
-from topology.interfaces.mail_addresses import parse_mailboxes
 
 if TYPE_CHECKING:
     from yarl import URL
 
+DELIVERY_SECONDS = 3600
+"""How long a delivery is retried, unless its queue has a `timeout`."""
 ILLEGAL_IN_TOPICS = re.compile(r"[^A-Za-z0-9._-]")
 MAX_TOPIC_LENGTH = 249
 
@@ -62,6 +64,14 @@ def _url(text: str) -> "URL":
     raise BadValue("must be an http:// or https:// address")
 
 
+def is_loopback(host: str) -> bool:
+    """Judges by the text alone, since any other name may resolve differently when it is used."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
 def route_path(text: str) -> str:
     """Normalizes the path of a queue or of a request: one slash at its start, and none at its end."""
     return "/" + text.strip("/")
@@ -80,12 +90,6 @@ def _topic(text: str) -> str:
         raise BadValue(f'may hold only letters, digits, ".", "_" and "-", unlike "{text}"')
     if text in (".", "..") or len(text) > MAX_TOPIC_LENGTH:
         raise BadValue(f'takes at most {MAX_TOPIC_LENGTH} characters, and neither "." nor ".."')
-    return text
-
-
-def _mailboxes(text: str) -> str:
-    if text.strip() and not parse_mailboxes(text.strip()):
-        raise BadValue("takes a list of mail addresses, or one local user; quote a name that holds a comma")
     return text
 
 
@@ -108,8 +112,6 @@ def _wsdl(text: str) -> Path:
 Text = Annotated[str, OptionType(str)]
 OptionalText = Annotated[str | None, OptionType(str)]
 HostName = Annotated[str, OptionType(str.strip)]
-MailAddress = Annotated[str, OptionType(lambda text: text.strip().lower())]
-Mailboxes = Annotated[str, OptionType(_mailboxes)]
 Switch = Annotated[bool, one_of({"on": True, "off": False})]
 Port = Annotated[int, OptionType(_port)]
 Seconds = Annotated[float, OptionType(_seconds)]

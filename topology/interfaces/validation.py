@@ -19,7 +19,8 @@ from topology.interfaces.description import (
     Secrecy,
 )
 from topology.interfaces.identifiers import odata_identifiers
-from topology.interfaces.registry import INTERFACES, INTERNAL, UNIQUE_PATH, Configured, interface_of, secrecy_by_option
+from topology.interfaces.options.endpoints import UNIQUE_PATH
+from topology.interfaces.registry import INTERFACES, INTERNAL, Configured, interface_of, secrecy_by_option
 
 
 def check_interface(queue: ast.QueueDecl, diagnostics: Diagnostics) -> None:
@@ -78,13 +79,13 @@ class OptionReader:
     def __init__(
         self,
         evaluate: Callable[[ast.Expr], str],
-        locate: Callable[[ast.Expr], Path],
+        folder_of: Callable[[ast.Expr], Path],
         finder: FileFinder,
         diagnostics: Diagnostics,
     ) -> None:
-        """`evaluate` gives the text of a setting, and `locate` the file that a setting names."""
+        """`evaluate` gives the text of a setting, and `folder_of` the folder of its source file."""
         self._evaluate = evaluate
-        self._locate = locate
+        self._folder_of = folder_of
         self._finder = finder
         self._diagnostics = diagnostics
         self._addresses: dict[Hashable, Configured] = {}
@@ -139,9 +140,12 @@ class OptionReader:
 
     def _value(self, declaration: Configured, option: ast.Option, spec: OptionSpec) -> object:
         is_file = spec.type.resource is Resource.FILE
-        text = str(self._locate(option.value)) if is_file else self._evaluate(option.value)
+        text = self._evaluate(option.value)
+        text = str(self._folder_of(option.value) / text) if is_file else text
         if not text and spec.type.empty_is_absent and not spec.is_required:
             return spec.default_for(declaration.name)
+        if spec.type.parse_literal and isinstance(option.value, ast.Literal):
+            return spec.type.parse_literal(text, self._folder_of(option.value))
         value = spec.type.parse(text)
         try:
             if is_file:

@@ -1,7 +1,7 @@
 """An application with its configuration: compiled code, and the settings of its queues evaluated."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from dqlang.loading import rule_set_at
 from dqlang.program import compile_program
 from dqlang.semantics.model import SemanticModel, checked_model
 from topology.interfaces.description import Options, Resource
-from topology.interfaces.registry import options_naming
+from topology.interfaces.registry import Configured, options_naming
 from topology.interfaces.validation import OptionReader
 from topology.model.application import Application, Queue
 from topology.model.retention import Retention
@@ -53,7 +53,7 @@ class CompiledApplication:
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:
-        return OptionReader(self.code.setting, self.file, self.finder, diagnostics)
+        return OptionReader(self.code.setting, self._folder_of, self.finder, diagnostics)
 
     def options(self, queue: Queue) -> Options:
         """The typed options of the queue's interface. Raises `XQueryError` with all that are bad."""
@@ -69,7 +69,10 @@ class CompiledApplication:
 
     def file(self, expression: ast.Expr) -> Path:
         """The file that a setting names, relative to the source file in which the setting stands."""
-        return self._folders[id(expression)] / self.code.setting(expression)
+        return self._folder_of(expression) / self.code.setting(expression)
+
+    def _folder_of(self, expression: ast.Expr) -> Path:
+        return self._folders[id(expression)]
 
     def check_settings(self, diagnostics: Diagnostics) -> None:
         """Reports each bad `schema`, `schematron`, `retain` and option, unless it waits for an external variable."""
@@ -121,8 +124,8 @@ class CompiledApplication:
         return {
             id(setting): Path(module.file).parent
             for module in self.application.program.modules
-            for queue in _queues(module.declarations)
-            for setting in (*queue.schemas, *queue.rule_sets, *(option.value for option in queue.options))
+            for declaration in module.declarations
+            for setting in _settings(declaration)
         }
 
     def schema(self, expression: ast.Expr) -> Schema:
@@ -141,6 +144,14 @@ class CompiledApplication:
         except ValueError:
             problem = f'retain takes a positive duration of up to 1000 years, such as "P30D" or "PT12H", not "{text}"'
             raise XQueryError(codes.BAD_SETTING, problem, expression.position) from None
+
+
+def _settings(declaration: ast.Declaration) -> Iterator[ast.Expr]:
+    """The expressions of a queue or a service that may name a file."""
+    if isinstance(declaration, ast.QueueDecl):
+        yield from (*declaration.schemas, *declaration.rule_sets)
+    if isinstance(declaration, Configured):
+        yield from (option.value for option in declaration.options)
 
 
 def _queues(declarations: Iterable[ast.Declaration]) -> Iterable[ast.QueueDecl]:

@@ -7,7 +7,7 @@ from dqlang.ast import QueueKind
 from topology.formats.fingerprint import RenameRecord
 from topology.formats.plan import Address
 from topology.interfaces.option_types import ILLEGAL_IN_TOPICS
-from topology.interfaces.registry import TopicOptions
+from topology.interfaces.options.topics import TopicOptions
 from topology.model.compiled import CompiledApplication
 
 

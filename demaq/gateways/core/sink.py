@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dqlang.errors import Error, InvalidMessage
 from topology.formats.messages import Message
-from topology.interfaces.registry import DELIVERY_SECONDS
+from topology.interfaces.option_types import DELIVERY_SECONDS
 
 ATTEMPT_SECONDS = 60
 

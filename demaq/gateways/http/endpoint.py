@@ -6,7 +6,6 @@ from contextlib import ExitStack, suppress
 from aiohttp import hdrs, web
 from msgspec.structs import replace
 
-from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
@@ -26,9 +25,11 @@ from demaq.gateways.web.server import CONNECTION, WebServer
 from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message, new_id
 from topology.interfaces.option_types import route_path
-from topology.interfaces.registry import HTTP_IN, HttpInOptions
+from topology.interfaces.options.endpoints import EndpointOptions
+from topology.interfaces.registry import HTTP_IN
 from topology.messages.validator import TOO_LARGE, Checked
 from topology.model.application import Queue
+from topology.payloads import charsets
 from workers.requests.ids import AWAITED, key_id, marked_id
 from workers.requests.tracking import FAILED
 
@@ -43,7 +44,7 @@ def _default_path(queue: str) -> str:
 class HttpEndpoint:
     """An endpoint turns each POST to its path into a message, and answers with a receipt or with the reply."""
 
-    def __init__(self, queue: Queue, options: HttpInOptions, ingress: Ingress, server: WebServer) -> None:
+    def __init__(self, queue: Queue, options: EndpointOptions, ingress: Ingress, server: WebServer) -> None:
         self.queue = queue
         self._options = options
         self._ingress = ingress

@@ -6,7 +6,6 @@ from contextlib import suppress
 from aiohttp import hdrs
 from lxml import etree
 
-from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.sink import (
     ATTEMPT_SECONDS,
@@ -20,9 +19,10 @@ from demaq.gateways.http.client import HttpClient, Response
 from demaq.gateways.http.redaction import Redaction
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
-from topology.interfaces.registry import HttpOutOptions
+from topology.interfaces.options.requests import RequestOptions
 from topology.model.application import Queue
 from topology.model.limits import Limits
+from topology.payloads import charsets
 
 _OUTAGES = (429, 502, 503)
 _EXCERPT_CHARACTERS = 300
@@ -31,7 +31,7 @@ _EXCERPT_CHARACTERS = 300
 class HttpSink(Sink):
     """Posts each message to the queue's URL, with its id as the idempotency key."""
 
-    def __init__(self, queue: Queue, options: HttpOutOptions, limits: Limits) -> None:
+    def __init__(self, queue: Queue, options: RequestOptions, limits: Limits) -> None:
         self.timeout = options.timeout
         url, token = options.url, options.token
         headers: dict[str, str] = {

@@ -17,7 +17,7 @@ from demaq.gateways.odata.reading.snapshots import SnapshotSource
 from demaq.gateways.odata.resources import ServiceResources
 from demaq.gateways.odata.telemetry import RequestCounts, ServiceMetrics
 from demaq.gateways.odata.writes import TableWrites
-from topology.interfaces.registry import ServiceOptions
+from topology.interfaces.options.endpoints import ServiceOptions
 from topology.model.application import Application, Service
 
 _EXPIRY_SECONDS = 5

@@ -24,7 +24,8 @@ from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.web.routing import SubtreeResource, ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
 from demaq.gateways.web.uploads import UPLOAD_SECONDS
-from topology.interfaces.registry import ServiceOptions, is_loopback
+from topology.interfaces.option_types import is_loopback
+from topology.interfaces.options.endpoints import ServiceOptions
 from workers.requests.tracking import FAILED
 
 _COMMON_HEADERS = {"OData-Version": "4.0", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}

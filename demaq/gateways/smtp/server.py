@@ -12,7 +12,6 @@ from hashlib import sha256
 from aiosmtpd import smtp
 
 from demaq.gateways.concurrency.budget import ByteBudget
-from demaq.gateways.content import charsets
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
 from demaq.gateways.network.connections import Listener
@@ -22,6 +21,7 @@ from dqlang.errors import InvalidMessage
 from topology.formats.messages import derived_id
 from topology.messages.failures import printable
 from topology.messages.validator import MALFORMED, TOO_LARGE, Checked, from_outside
+from topology.payloads import charsets
 from topology.units import MEBIBYTE
 
 NO_MESSAGE = "DQGW0005"

@@ -13,8 +13,9 @@ from demaq.gateways.core.sink import ATTEMPT_SECONDS, Delivery, Rejected, Retria
 from demaq.gateways.network.errors import explain
 from dqlang.xdm import documents
 from topology.formats.messages import Message
-from topology.interfaces.mail_addresses import Mailbox, parse_mailboxes
-from topology.interfaces.registry import SmtpOutOptions, is_loopback
+from topology.interfaces.option_types import is_loopback
+from topology.interfaces.options.mail import SmtpOutOptions
+from topology.interfaces.options.mail_addresses import Mailbox, parse_mailboxes
 from topology.units import as_datetime
 
 SERVED_PROPERTY = "delivered-to"

@@ -6,9 +6,10 @@ from urllib.parse import unquote
 
 from lxml import etree
 
-from demaq.gateways.content import charsets, mime
+from demaq.gateways.content import mime
 from dqlang.errors import InvalidMessage
 from topology.messages import soap
+from topology.payloads import charsets
 
 MEDIA_TYPE = "multipart/related"
 _INCLUDE = "{http://www.w3.org/2004/08/xop/include}Include"

@@ -4,7 +4,6 @@ from urllib.parse import quote
 
 from aiohttp import hdrs
 
-from demaq.gateways.content import charsets
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.sink import Answer, Delivery, Rejected
 from demaq.gateways.http.client import Response
@@ -13,10 +12,11 @@ from demaq.gateways.soap import mtom
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.messages import Message
-from topology.interfaces.registry import SoapOutOptions
+from topology.interfaces.options.soap import SoapOutOptions
 from topology.messages import soap
 from topology.model.application import Queue
 from topology.model.limits import Limits
+from topology.payloads import charsets
 
 _URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 

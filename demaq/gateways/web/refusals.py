@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from aiohttp import hdrs, web
 from lxml import etree
 
-from demaq.gateways.content import charsets
 from dqlang.errors import Error, Finding
 from topology.formats.messages import new_id
 from topology.messages.failures import printable
+from topology.payloads import charsets
 
 ID_HEADER = "Demaq-Id"
 BAD_REQUEST = "DQGW0012"

@@ -2,9 +2,9 @@ from codecs import BOM_UTF8
 
 import pytest
 
-from demaq.gateways.content.charsets import UnknownCharset, self_describing
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
+from topology.payloads.charsets import UnknownCharset, self_describing
 
 
 def document(declared, encoding, text="Müller"):

@@ -1,0 +1,1 @@
+"""The options of each interface: their names, types, defaults and constraints."""
