@@ -40,7 +40,7 @@ class GatewayContext:
         """The errors that keep the gateways from starting."""
         self._reader = client.compiled.option_reader(self.diagnostics)
 
-        self.web = None if config.port is None else WebServer(client, config.host, config.port, config.tls)
+        self.web = None if config.port is None else WebServer(client, config.host, config.port, config.tls, config.base)
         """The web server, to which a connector may add routes."""
         self.servers: list[AbstractAsyncContextManager[None]] = []
         """Further servers, each of which listens for as long as it is entered."""

@@ -13,6 +13,7 @@ def marked_id(mark: str) -> str:
     return new_id()[: -len(mark)] + mark
 
 
-def key_id(queue: str, idempotency_key: str) -> str:
-    """The name under which a queue remembers a key."""
-    return derived_id(f"{queue} request {idempotency_key!a}")[: -len(KEYED)] + KEYED
+def key_id(queue: str, idempotency_key: str, caller: str | None = None) -> str:
+    """The name under which a queue remembers a key. Each named caller has keys of its own."""
+    owner = "" if caller is None else f" of {caller!a}"
+    return derived_id(f"{queue} request {idempotency_key!a}{owner}")[: -len(KEYED)] + KEYED

@@ -1,7 +1,10 @@
 """An incoming `http` queue: one message for each POST."""
 
 import re
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
+from typing import IO
 
 from aiohttp import hdrs, web
 from msgspec.structs import replace
@@ -9,7 +12,6 @@ from msgspec.structs import replace
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
-from demaq.gateways.web.callers import has_bearer_token
 from demaq.gateways.web.refusals import (
     ID_HEADER,
     KEY_REUSED,
@@ -30,11 +32,14 @@ from topology.interfaces.registry import HTTP_IN
 from topology.messages.validator import TOO_LARGE, Checked
 from topology.model.application import Queue
 from topology.payloads import charsets
+from topology.payloads.choice import formats_of
 from workers.requests.ids import AWAITED, key_id, marked_id
 from workers.requests.tracking import FAILED
 
-_MEDIA_TYPES = re.compile(r".*[/+]xml|application/octet-stream|application/x-www-form-urlencoded")
-"""The last two are what clients say when they have not been told a type."""
+_DEFAULT_MEDIA_TYPES = ("application/octet-stream", "application/x-www-form-urlencoded")
+"""What clients say when they have not been told a type."""
+_CALLER = web.RequestKey[str | None]("caller")
+"""Set once the request is authenticated."""
 
 
 def _default_path(queue: str) -> str:
@@ -44,12 +49,17 @@ def _default_path(queue: str) -> str:
 class HttpEndpoint:
     """An endpoint turns each POST to its path into a message, and answers with a receipt or with the reply."""
 
+    _takes_logins = False
+    """Whether a body may hold its caller's name and password, which `_login` then reads."""
+
     def __init__(self, queue: Queue, options: EndpointOptions, ingress: Ingress, server: WebServer) -> None:
         self.queue = queue
         self._options = options
         self._ingress = ingress
         self._replies = server.replies
         self._uploads = server.uploads
+        self._authenticator = server.authenticators.of(queue.declaration, options)
+        self._formats = formats_of(ingress.client.compiled, queue)
         self._has_rule_sets = bool(queue.declaration.rule_sets)
         renames = ingress.client.catalog.fingerprint.renames
         self._id_name = renames.id_name(queue.name)
@@ -64,7 +74,7 @@ class HttpEndpoint:
     async def _expect(self, request: web.Request) -> None:
         """Asks for the body only if the head is acceptable. If it is not, `_handle` refuses it without the body."""
         with suppress(Refusal, Unavailable, ConnectionError):
-            self._check_head(request)
+            await self._check_head(request)
             await ask_for_body(request)
 
     async def _handle(self, request: web.Request) -> web.Response:
@@ -85,8 +95,25 @@ class HttpEndpoint:
         response.headers[ID_HEADER] = id
         return response
 
+    def _check_media_type(self, given: str) -> None:
+        """Takes the type in lower case and without parameters. Raises `Refusal`."""
+        expected = self._formats.messages
+        if not (expected.is_named_by(given) or given in _DEFAULT_MEDIA_TYPES):
+            raise Refusal(415, f"a message is {expected.name.upper()}, such as {expected.media_type}, and not {given}")
+
+    def _login(self, request: web.BaseRequest, body: bytes) -> tuple[str, str] | None:
+        """The name and the password in the body. It is asked before `_check`, and only if the head names no caller."""
+        return None
+
     def _check(self, request: web.BaseRequest, body: bytes, id: str) -> Checked:
-        return self._ingress.check(self.queue.name, body, {}, id)
+        """Makes the message of the bytes that were sent. It may run in a thread."""
+        decoded = self._formats.messages.decode(body, request.headers.get(hdrs.CONTENT_TYPE, ""))
+        return self._message(request, decoded.body, decoded.properties, id)
+
+    def _message(self, request: web.BaseRequest, body: bytes, properties: Mapping[str, str], id: str) -> Checked:
+        """Validates a message with these properties, and with those of its request."""
+        named = {} if request[_CALLER] is None else {"caller": request[_CALLER]}
+        return self._ingress.check(self.queue.name, body, {**properties, **named}, id)
 
     def _accepted(self, id: str) -> web.Response:
         return xml_response(202, f'<accepted id="{id}"/>'.encode())
@@ -102,21 +129,21 @@ class HttpEndpoint:
         """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
         queue, connection, caller, sent_id = self.queue, request[CONNECTION], None, ""
         key = request.headers.get("Idempotency-Key", "").strip('"')
-        id = self._key_id(request, key) if key else marked_id(AWAITED) if queue.response else new_id()
-
-        def check(body: bytes) -> Checked:
-            return self._check(request, charsets.self_describing(body, media_type(request.headers).charset), id)
-
         try:
-            self._check_head(request)
-            async with self._uploads.received(request, connection, check, is_slow=self._has_rule_sets) as checked:
-                self._ingress.require_room()
-                sent = await self._claimed(checked) if key else checked.idempotent(False)
-                sent_id = sent.message.id
-                if queue.response:
-                    caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
-                    waiting.enter_context(connection.on_close(caller.disconnect))
-                await self._ingress.admit([sent])
+            await self._check_head(request)
+            async with self._uploads.spooled(request, connection) as file:
+                if _CALLER not in request:
+                    request[_CALLER] = await self._identify_by_body(request, file)
+                id = self._key_id(request, key) if key else marked_id(AWAITED) if queue.response else new_id()
+                check = partial(self._check, request, id=id)
+                async with self._uploads.checked(request, file, check, is_slow=self._has_rule_sets) as checked:
+                    self._ingress.require_room()
+                    sent = await self._claimed(checked) if key else checked.idempotent(False)
+                    sent_id = sent.message.id
+                    if queue.response:
+                        caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
+                        waiting.enter_context(connection.on_close(caller.disconnect))
+                    await self._ingress.admit([sent])
         except InvalidMessage as invalid:
             status = 413 if invalid.code == TOO_LARGE else 415 if isinstance(invalid, charsets.UnknownCharset) else 400
             raise Refusal(status, told_to_sender(invalid), invalid.code, findings=invalid.findings) from invalid
@@ -125,17 +152,22 @@ class HttpEndpoint:
         return sent_id, caller
 
     def _key_id(self, request: web.BaseRequest, key: str) -> str:
-        return key_id(self._merged_id_names.get(route_path(request.path), self._id_name), key)
+        return key_id(self._merged_id_names.get(route_path(request.path), self._id_name), key, request[_CALLER])
 
-    def _check_head(self, request: web.BaseRequest) -> None:
+    async def _check_head(self, request: web.BaseRequest) -> None:
         if request.method != hdrs.METH_POST:
             raise Refusal(405, f"{self._options.path} takes messages by POST")
-        if (token := self._options.token) and not has_bearer_token(request, token):
-            raise Refusal(401, "this queue needs the header `Authorization: Bearer TOKEN`, with its token")
-        if not _MEDIA_TYPES.fullmatch(given := media_type(request.headers).name):
-            raise Refusal(415, f"a message is XML, such as application/xml, and not {given}")
+        if not (self._takes_logins and self._authenticator.lacks_credentials(request)):
+            request[_CALLER] = await self._authenticator.identify(request)
+        self._check_media_type(media_type(request.headers).name)
         self._uploads.check_head(request)
         self._ingress.require_room()
+
+    async def _identify_by_body(self, request: web.BaseRequest, file: IO[bytes]) -> str | None:
+        """Verifies the login outside the memory budget, so that a wrong one holds up no other upload."""
+        async with self._uploads.checked(request, file, partial(self._login, request)) as login:
+            pass
+        return await (self._authenticator.verify(*login) if login else self._authenticator.identify(request))
 
     async def _claimed(self, checked: Checked) -> Checked:
         """The message with the id that goes with its key. A repeat is enqueued too, in case the first never was."""

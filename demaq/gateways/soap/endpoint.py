@@ -15,6 +15,7 @@ from topology.formats.messages import Message
 from topology.messages import soap
 from topology.messages.failures import printable
 from topology.messages.validator import Checked
+from topology.payloads import charsets
 from topology.validation.schemas import INVALID
 
 MUST_UNDERSTAND = "DQGW0004"
@@ -42,6 +43,7 @@ class SoapEndpoint(HttpEndpoint):
     """A SOAP endpoint takes each message out of its envelope, and answers in the caller's SOAP version."""
 
     def _check(self, request: web.BaseRequest, body: bytes, id: str) -> Checked:
+        body = charsets.self_describing(body, media_type(request.headers).charset)
         opened = soap.open_envelope(body)
         request[_VERSION] = opened.version
         if opened.mandatory_blocks():
@@ -50,7 +52,7 @@ class SoapEndpoint(HttpEndpoint):
         if action := _action(request):
             properties["action"] = action
         try:
-            return self._ingress.check(self.queue.name, soap.markup(payload), properties, id)
+            return self._message(request, soap.markup(payload), properties, id)
         except InvalidMessage as refusal:
             if refusal.code == INVALID:  # Again, for the lines of the envelope that the caller knows.
                 self._ingress.client.compiled.schemas[self.queue.name].check(payload, len(body))

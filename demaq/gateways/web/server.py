@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -15,6 +16,7 @@ from aiohttp.typedefs import Handler
 from demaq.client.interface import ApplicationClient
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.network.connections import Connection, Listener
+from demaq.gateways.web.access import Authenticators
 from demaq.gateways.web.refusals import Refusal, failed
 from demaq.gateways.web.replies import Replies
 from demaq.gateways.web.routing import FallbackResource, with_path
@@ -53,11 +55,13 @@ class WebServer:
     Routes and sub-applications are added to `app` before it listens. The limits on connections apply to all of them.
     """
 
-    def __init__(self, client: ApplicationClient, host: str, port: int, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, client: ApplicationClient, host: str, port: int, tls: ssl.SSLContext | None, base: Path) -> None:
+        """`base` is the folder against which a relative file is resolved."""
         self.app = web.Application(middlewares=[self._track_connection])
         self.listener = Listener("HTTP", host, port)
         self.uploads = Uploads(client.application.limits.max_message_bytes)
         self.replies = Replies(client)
+        self.authenticators = Authenticators(self.app, base, tls)
         self.aliases: dict[str, str] = {}
         """Former paths, each with the path that serves it unless it has a route of its own."""
         self._tls = tls

@@ -74,22 +74,34 @@ class Uploads:
 
         A small body is checked on the event loop, unless its check `is_slow`. A slow check holds up only other such.
         """
-        encoding = _encoding(request)
+        async with self.spooled(request, connection) as file, self.checked(request, file, check, is_slow) as result:
+            yield result
+
+    @asynccontextmanager
+    async def spooled(self, request: web.BaseRequest, connection: Connection) -> AsyncIterator[IO[bytes]]:
+        """The first half of `received`, for a body that is checked more than once."""
         with self._spool() as file:
             await self._read(request, connection, file)
-            size = file.tell()
-            small = _inflated(file, encoding, SMALL_BYTES) if size <= SMALL_BYTES else None
-            if small is not None and not is_slow:
-                async with self._small.taking(len(small)):
-                    yield check(self._within_limit(small))
-                return
+            yield file
 
-            def work() -> _Result:
-                return check(self._within_limit(_inflated(file, encoding, self._max_bytes)))
+    @asynccontextmanager
+    async def checked(
+        self, request: web.BaseRequest, file: IO[bytes], check: Callable[[bytes], _Result], is_slow: bool = False
+    ) -> AsyncIterator[_Result]:
+        """The second half of `received`."""
+        encoding, size = _encoding(request), self._sizes[file]
+        small = _inflated(file, encoding, SMALL_BYTES) if size <= SMALL_BYTES else None
+        if small is not None and not is_slow:
+            async with self._small.taking(len(small)):
+                yield check(self._within_limit(small))
+            return
 
-            lane = self._lanes[small is not None, is_slow]
-            async with lane.budget.taking(len(small) if small else size if encoding == "identity" else PARSED_BYTES):
-                yield await asyncio.get_running_loop().run_in_executor(lane.thread, work)
+        def work() -> _Result:
+            return check(self._within_limit(_inflated(file, encoding, self._max_bytes)))
+
+        lane = self._lanes[small is not None, is_slow]
+        async with lane.budget.taking(len(small) if small else size if encoding == "identity" else PARSED_BYTES):
+            yield await asyncio.get_running_loop().run_in_executor(lane.thread, work)
 
     @contextmanager
     def _spool(self) -> Iterator[IO[bytes]]:

@@ -1,0 +1,98 @@
+"""Makes and verifies the Argon2 hashes of callers' secrets.
+
+A Bearer secret names no caller, and trying each hash of a long list would take a minute. So the salt of a hash that is
+made here starts with a *tag*, which the secret alone determines and by which the hash is looked up. The hashes remain
+standard ones, and those of other tools work too, without that look-up.
+"""
+
+import base64
+import hashlib
+import re
+import secrets
+from typing import NamedTuple
+
+import argon2
+
+MAX_MEMORY_KIB = 256 * 1024
+MAX_PASSES = 16
+MAX_LANES = 16
+
+_HASHER = argon2.PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+"""OWASP's recommended cost. Tags depend on it, so another cost needs another mark."""
+_RANDOM_MARK, _CHOSEN_MARK = b"demaqR", b"demaqC"
+_RANDOM_TAG_BYTES, _CHOSEN_TAG_BYTES = 8, 2
+_CHOSEN_TAGS = 4096
+_SALT_BYTES = 16
+_BASE64 = "[A-Za-z0-9+/]"
+_HASH = re.compile(
+    r"\$argon2(?:id|i|d)\$v=19\$m=([0-9]{1,9}),t=([0-9]{1,9}),p=([0-9]{1,9})"
+    rf"\$({_BASE64}{{11,200}})\$({_BASE64}{{22,200}})"
+)
+
+
+class SecretHash(NamedTuple):
+    """A secret's hash, with the tag in its salt. The tag is empty if another tool has made it."""
+
+    text: str
+    tag: bytes
+
+    @property
+    def is_of_chosen_secret(self) -> bool:
+        return self.tag.startswith(_CHOSEN_MARK)
+
+    def matches(self, secret: bytes) -> bool:
+        """Takes as long as the hash was made to take."""
+        try:
+            return _HASHER.verify(self.text, secret)
+        except argon2.exceptions.VerifyMismatchError:
+            return False
+
+
+def new_secret() -> tuple[str, str]:
+    """A random secret of 256 bits, and its hash. Hexadecimal digits need no quoting in a shell or a URL."""
+    secret = secrets.token_hex(32)
+    return secret, _hashed(secret.encode(), random_tag(secret.encode()))
+
+
+def hash_chosen(secret: bytes) -> str:
+    return _hashed(secret, chosen_tag(secret))
+
+
+def random_tag(secret: bytes) -> bytes:
+    """The tag that the secret has if `new_secret` made it. Such a secret cannot be guessed, so a fast hash is safe."""
+    return _RANDOM_MARK + hashlib.blake2b(secret, digest_size=_RANDOM_TAG_BYTES, person=_RANDOM_MARK).digest()
+
+
+def chosen_tag(secret: bytes) -> bytes:
+    """The tag that the secret has if a person chose it. It is as slow as the hash, and too short to confirm a guess."""
+    digest = _decoded(_HASHER.hash(secret, salt=_CHOSEN_MARK * 2).rpartition("$")[2])
+    return _CHOSEN_MARK + (int.from_bytes(digest) % _CHOSEN_TAGS).to_bytes(_CHOSEN_TAG_BYTES)
+
+
+def parse_hash(text: str) -> SecretHash:
+    """Raises `ValueError`, whose message continues "the line"."""
+    match = _HASH.fullmatch(text)
+    if not (match and _is_base64(match[4]) and _is_base64(match[5])):
+        raise ValueError("has a hash that is cut short or damaged")
+    memory, passes, lanes = map(int, match.group(1, 2, 3))
+    if not (0 < lanes <= MAX_LANES and 8 * lanes <= memory <= MAX_MEMORY_KIB and 0 < passes <= MAX_PASSES):
+        raise ValueError(f"has a hash whose cost is not within m={MAX_MEMORY_KIB},t={MAX_PASSES},p={MAX_LANES}")
+    tag = _decoded(match[4])[:-_SALT_BYTES]
+    if not tag.startswith((_RANDOM_MARK, _CHOSEN_MARK)):
+        return SecretHash(text, b"")
+    if len(_decoded(match[5])) != _HASHER.hash_len:
+        raise ValueError("has a hash that is cut short or damaged")
+    return SecretHash(text, tag)
+
+
+def _hashed(secret: bytes, tag: bytes) -> str:
+    return _HASHER.hash(secret, salt=tag + secrets.token_bytes(_SALT_BYTES))
+
+
+def _is_base64(text: str) -> bool:
+    """Argon2 takes only the canonical spelling."""
+    return len(text) % 4 != 1 and base64.b64encode(_decoded(text)).decode().rstrip("=") == text
+
+
+def _decoded(text: str) -> bytes:
+    return base64.b64decode(text + "==")
