@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "broker": "broker:broker",
     "worker": "worker:worker",
     "gateway": "gateway:gateway",
+    "secret": "secret:secret",
     "send": "operate:send",
     "tail": "operate:tail",
     "history": "operate:history",

@@ -112,7 +112,7 @@ class HttpEndpoint:
 
     def _message(self, request: web.BaseRequest, body: bytes, properties: Mapping[str, str], id: str) -> Checked:
         """Validates a message with these properties, and with those of its request."""
-        named = {} if request[_CALLER] is None else {"caller": request[_CALLER]}
+        named = {"caller": name} if (name := request[_CALLER]) else {}
         return self._ingress.check(self.queue.name, body, {**properties, **named}, id)
 
     def _accepted(self, id: str) -> web.Response:

@@ -11,13 +11,11 @@ import re
 import secrets
 from typing import NamedTuple
 
-import argon2
-
 MAX_MEMORY_KIB = 256 * 1024
 MAX_PASSES = 16
 MAX_LANES = 16
 
-_HASHER = argon2.PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+_PASSES, _MEMORY_KIB, _HASH_BYTES = 2, 19 * 1024, 32
 """OWASP's recommended cost. Tags depend on it, so another cost needs another mark."""
 _RANDOM_MARK, _CHOSEN_MARK = b"demaqR", b"demaqC"
 _RANDOM_TAG_BYTES, _CHOSEN_TAG_BYTES = 8, 2
@@ -42,8 +40,10 @@ class SecretHash(NamedTuple):
 
     def matches(self, secret: bytes) -> bool:
         """Takes as long as the hash was made to take."""
+        import argon2  # Slow to import, and every command loads the options.
+
         try:
-            return _HASHER.verify(self.text, secret)
+            return argon2.PasswordHasher().verify(self.text, secret)
         except argon2.exceptions.VerifyMismatchError:
             return False
 
@@ -65,7 +65,7 @@ def random_tag(secret: bytes) -> bytes:
 
 def chosen_tag(secret: bytes) -> bytes:
     """The tag that the secret has if a person chose it. It is as slow as the hash, and too short to confirm a guess."""
-    digest = _decoded(_HASHER.hash(secret, salt=_CHOSEN_MARK * 2).rpartition("$")[2])
+    digest = _decoded(_argon2(secret, salt=_CHOSEN_MARK * 2).rpartition("$")[2])
     return _CHOSEN_MARK + (int.from_bytes(digest) % _CHOSEN_TAGS).to_bytes(_CHOSEN_TAG_BYTES)
 
 
@@ -80,13 +80,19 @@ def parse_hash(text: str) -> SecretHash:
     tag = _decoded(match[4])[:-_SALT_BYTES]
     if not tag.startswith((_RANDOM_MARK, _CHOSEN_MARK)):
         return SecretHash(text, b"")
-    if len(_decoded(match[5])) != _HASHER.hash_len:
+    if len(_decoded(match[5])) != _HASH_BYTES:
         raise ValueError("has a hash that is cut short or damaged")
     return SecretHash(text, tag)
 
 
 def _hashed(secret: bytes, tag: bytes) -> str:
-    return _HASHER.hash(secret, salt=tag + secrets.token_bytes(_SALT_BYTES))
+    return _argon2(secret, salt=tag + secrets.token_bytes(_SALT_BYTES))
+
+
+def _argon2(secret: bytes, salt: bytes) -> str:
+    import argon2
+
+    return argon2.PasswordHasher(_PASSES, _MEMORY_KIB, parallelism=1, hash_len=_HASH_BYTES).hash(secret, salt=salt)
 
 
 def _is_base64(text: str) -> bool:

@@ -61,7 +61,7 @@ def parse_subject(text: str) -> Subject:
 
 
 def subject_of(groups: Iterable[Iterable[tuple[str, str]]]) -> Subject:
-    """Takes the form that `ssl` gives. RFC 4514 starts with the last group and OpenSSL with the first, so both count."""
+    """Takes the form that `ssl` gives. RFC 4514 starts with the last group, OpenSSL with the first; both count."""
     name = tuple(tuple(sorted((_oid(type), _folded(value)) for type, value in group)) for group in groups)
     return min(name, name[::-1])
 
