@@ -67,10 +67,12 @@ class Constraint:
     """The option at which a violation is reported."""
     check: Callable[..., str | None]
     """Takes the values of the options that its parameters name, and returns the problem, if there is one."""
+    takes: tuple[str, ...] = ()
+    """The options that `check` takes, where its parameters do not name them."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(map(option_name, inspect.signature(self.check).parameters))
+        return self.takes or tuple(map(option_name, inspect.signature(self.check).parameters))
 
 
 @dataclass(frozen=True, eq=False)

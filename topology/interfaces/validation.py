@@ -1,6 +1,6 @@
 """Checks a queue or a service against the description of its interface, and reads its options into a typed record."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -106,10 +106,21 @@ class OptionReader:
             return None
         return interface.record(**{spec.attribute: values[name] for name, spec in interface.options.items()})
 
-    def _errors(self, declaration: Configured, values: dict[str, Any]) -> Iterator[XQueryError]:
+    def read_only(self, declaration: Configured, names: Container[str]) -> dict[str, Any]:
+        """The values of those of the named options that the interface has, by attribute. It evaluates no other."""
+        values: dict[str, Any] = {}
+        for error in self._errors(declaration, values, names):
+            self._diagnostics.report(error)
+        return {interface_of(declaration).options[name].attribute: value for name, value in values.items()}
+
+    def _errors(
+        self, declaration: Configured, values: dict[str, Any], only: Container[str] | None = None
+    ) -> Iterator[XQueryError]:
         """Puts each good value into `values`. A constraint is checked only if all its inputs are good."""
         interface, given = interface_of(declaration), {option.name: option for option in reversed(declaration.options)}
         for name, spec in interface.options.items():
+            if only is not None and name not in only:
+                continue
             try:
                 if name in given:
                     values[name] = self._value(declaration, given[name], spec)

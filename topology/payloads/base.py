@@ -4,7 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
+from lxml import etree
+
+from dqlang.errors import InvalidMessage
+from dqlang.xdm import documents
 from topology.formats.messages import Message
+from topology.interfaces.options.formats import FormatSettings
+from topology.messages.validator import TOO_LARGE
+from topology.model.limits import Limits
+from topology.payloads import charsets
+
+UNENCODABLE = "DQMS0009"
 
 
 class Payload(NamedTuple):
@@ -30,6 +40,15 @@ class PayloadFormat(ABC):
     """The usual end of a file's name, without the dot."""
     media_type: ClassVar[str]
 
+    def __init__(self, options: FormatSettings | None = None, limits: Limits | None = None) -> None:
+        self._options = options or FormatSettings()
+        self._limits = limits or Limits()
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether a payload without a content type is the message's body, both ways. A hot path may then skip it."""
+        return False
+
     @abstractmethod
     def is_named_by(self, media_type: str) -> bool:
         """Whether a sender that gives this type, in lower case and without parameters, says that it is this format."""
@@ -41,3 +60,29 @@ class PayloadFormat(ABC):
     @abstractmethod
     def encode(self, message: Message) -> Payload:
         """Raises `InvalidMessage` if the message does not have the shape that the format takes."""
+
+    def _check_size(self, size: int) -> None:
+        """`size` is the number of bytes that the message's XML has at least."""
+        if size > (limit := self._limits.max_message_bytes):
+            problem = f"as XML, the {self.name} message has more than {limit:,} bytes, which is the limit"
+            raise InvalidMessage(TOO_LARGE, f"{problem}; qs:max-message-bytes counts the XML, which is the larger")
+
+    def _root(self, message: Message, shape: str) -> etree._Element:
+        """The root of a message whose element is named like the format, in any namespace."""
+        root = documents.parse(message.body)
+        if (name := etree.QName(root).localname) != self.name:
+            raise self._unencodable(f"it is <{name}>, and must be {shape}")
+        return root
+
+    def _encoded(self, text: str, charset: str) -> bytes:
+        try:
+            return text.encode(charset)
+        except UnicodeEncodeError as error:
+            character, line = error.object[error.start], error.object.count("\n", 0, error.start) + 1
+            problem = (
+                f"{charsets.label(charset)} has no {character!r} (U+{ord(character):04X}), which is in line {line}"
+            )
+            raise self._unencodable(problem) from None
+
+    def _unencodable(self, reason: str) -> InvalidMessage:
+        return InvalidMessage(UNENCODABLE, f'the message cannot be sent in the format "{self.name}": {reason}')

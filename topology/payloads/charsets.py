@@ -1,10 +1,12 @@
 """Reconciles the charset in an HTTP or mail header with the one that the document declares (RFC 7303)."""
 
 import codecs
+import json
 import re
 
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
+from topology.interfaces.options.formats import codec_of
 from topology.messages.validator import MALFORMED, parse_message
 
 _CODECS_BY_START = {
@@ -22,8 +24,12 @@ _SELF_EVIDENT = tuple(_CODECS_BY_START)
 _DECLARATION = re.compile(rb"""<\?xml\s[^>]*?encoding\s*=\s*["']([\w.-]{1,100})""")
 _NO_LABELS = ("", "us-ascii", "binary", "unknown-8bit")
 """The labels that programs send when they do not know the charset."""
-_NO_CHARSETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape")
-"""Python decodes these too, some in quadratic time."""
+_REGISTERED_NAMES = {
+    r"(utf-\d+)(?:-sig|-([lb]e))?": r"\1\2",
+    r"iso8859-(\d+)": r"iso-8859-\1",
+    r"cp(125\d)": r"windows-\1",
+    r"ascii": "us-ascii",
+}
 
 
 class UnknownCharset(InvalidMessage):
@@ -43,10 +49,10 @@ def self_describing(body: bytes, charset: str | None) -> bytes:
     if not body or body.startswith(_SELF_EVIDENT) or charset.lower() in _NO_LABELS:
         _require_own_charset(body, charset)
         return body
-    if (codec := _codec(charset)) is None:
+    if (codec := codec_of(charset)) is None:
         raise UnknownCharset(charset)
     declared = _declared(body)
-    own_codec, labels = _codec(declared or "utf-8"), _labels(charset, declared)
+    own_codec, labels = codec_of(declared or "utf-8"), _labels(charset, declared)
     try:
         text = body.decode(codec)
     except UnicodeDecodeError as error:
@@ -61,6 +67,33 @@ def self_describing(body: bytes, charset: str | None) -> bytes:
     return body if is_read_alike else documents.as_bytes(text)
 
 
+def decoded_text(data: bytes, charset: str, default: str | None, advice: str) -> str:
+    """The text of a payload that is no XML. Raises `InvalidMessage`, with the `advice` if the bytes do not fit.
+
+    A byte order mark goes before the header's charset, and that before the `default`.
+    """
+    charset = charset.strip() if charset.strip().lower() not in _NO_LABELS else default or ""
+    evident = json.detect_encoding(data)  # It knows the marks, and UTF-16 and UTF-32 by their zeros.
+    if evident in ("utf-8-sig", "utf-16", "utf-32") or codec_of(charset or "utf-8") in ("utf-8", "utf-16", "utf-32"):
+        charset = evident if evident != "utf-8" or not charset else charset
+    if (codec := codec_of(charset)) is None:
+        raise UnknownCharset(charset)
+    try:
+        return data.decode(codec).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+        raise InvalidMessage(MALFORMED, f"line {line} has bytes that are not {label(charset)}; {advice}") from None
+
+
+def label(charset: str) -> str:
+    """The registered name of a charset that may be spelled as only Python spells it."""
+    codec = codec_of(charset) or ""
+    for pattern, name in _REGISTERED_NAMES.items():
+        if match := re.fullmatch(pattern, codec):
+            return match.expand(name).upper().replace("WINDOWS", "windows")
+    return charset
+
+
 def content_type(body: bytes) -> str:
     """Names UTF-8, which clients may not assume, and leaves any other charset to the document."""
     is_utf8 = not body.startswith(_SELF_EVIDENT) and (_declared(body) or "utf-8").lower() == "utf-8"
@@ -70,7 +103,7 @@ def content_type(body: bytes) -> str:
 def _require_own_charset(body: bytes, charset: str) -> None:
     """Checks a document against its own charset. The parser decides, since it knows more charsets than Python."""
     marked = next((_CODECS_BY_START[start] for start in _SELF_EVIDENT if body.startswith(start)), None)
-    codec = marked or (body.lstrip().startswith(b"<") and _codec(_declared(body) or "utf-8"))
+    codec = marked or (body.lstrip().startswith(b"<") and codec_of(_declared(body) or "utf-8"))
     if not codec:
         return
     try:
@@ -97,13 +130,3 @@ def _misfit(error: UnicodeDecodeError, codec: str, labels: str) -> InvalidMessag
 def _declared(body: bytes) -> str | None:
     match = _DECLARATION.match(body)
     return match[1].decode() if match else None
-
-
-def _codec(charset: str) -> str | None:
-    """Python's name for the charset, if it is one."""
-    try:
-        "".encode(charset)  # Refuses codecs that are not for text, such as `zlib`.
-        name = codecs.lookup(charset).name
-    except (LookupError, ValueError):
-        return None
-    return None if name in _NO_CHARSETS else name

@@ -2,10 +2,24 @@
 
 from typing import NamedTuple
 
+from dqlang.errors import Diagnostics
+from topology.interfaces.options.formats import OPTION_NAMES, ResponseFormatOptions
 from topology.model.application import Queue
 from topology.model.compiled import CompiledApplication
 from topology.payloads.base import PayloadFormat
+from topology.payloads.csv import CsvPayloads
+from topology.payloads.json import JsonPayloads
+from topology.payloads.opaque import BinaryPayloads, TextPayloads
 from topology.payloads.xml import XmlPayloads
+
+_FORMATS: dict[str, type[PayloadFormat]] = {
+    "xml": XmlPayloads,
+    "json": JsonPayloads,
+    "csv": CsvPayloads,
+    "text": TextPayloads,
+    "binary": BinaryPayloads,
+}
+"""An interface offers a format of its own by a field `format` of the type `format_type(...)`, and by an entry here."""
 
 
 class QueueFormats(NamedTuple):
@@ -17,4 +31,9 @@ class QueueFormats(NamedTuple):
 
 def formats_of(compiled: CompiledApplication, queue: Queue) -> QueueFormats:
     """Evaluates only the options of formats, so it needs none of the queue's secrets. Raises `XQueryError`."""
-    return QueueFormats(XmlPayloads(), XmlPayloads())
+    diagnostics = Diagnostics()
+    values = compiled.option_reader(diagnostics).read_only(queue.declaration, OPTION_NAMES)
+    diagnostics.raise_errors()
+    options, limits = ResponseFormatOptions(**values), compiled.application.limits
+    names = options.format, options.response_format or options.format
+    return QueueFormats(*(_FORMATS[name](options, limits) for name in names))

@@ -1,0 +1,92 @@
+"""Reads the tree of `fn:json-to-xml` back into JSON values, by the rules of `fn:xml-to-json`."""
+
+import json
+import re
+
+from dqlang.errors import XQueryError
+from dqlang.serialization.json import escape_character
+from dqlang.serialization.json_trees import NAMESPACE, JsonValue
+from dqlang.xdm import nodes
+from dqlang.xdm.atomic import excerpt
+from dqlang.xdm.markup import WHITESPACE
+from dqlang.xdm.nodes import Element
+
+_KINDS = {f"{{{NAMESPACE}}}{kind}": kind for kind in ("map", "array", "string", "number", "boolean", "null")}
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE][-+]?[0-9]+)?")
+_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4})+|\\')
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def not_a_tree(reason: str) -> XQueryError:
+    return XQueryError("FOJS0006", f"this is not the XML form of JSON: {reason}")
+
+
+def tree_value(element: Element) -> JsonValue:
+    """A number keeps its digits, but for those spellings of XML that JSON lacks, such as `+1` and `.5`."""
+    kind = _KINDS.get(str(element.tag))
+    if kind is None:
+        raise not_a_tree(f"{nodes.split_tag(element.tag)[1]} is none of its elements in the namespace {NAMESPACE}")
+    if kind == "array":
+        return [tree_value(member) for member in _members(element)]
+    if kind == "map":
+        members: dict[str, JsonValue] = {}
+        for member in _members(element):
+            if (key := member.get("key")) is None:
+                raise not_a_tree("a member of a map has no key")
+            if (key := _unescaped(key, member.get("escaped-key"))) in members:
+                raise not_a_tree(f'a map has the key "{excerpt(key)}" twice')
+            members[key] = tree_value(member)
+        return tuple(members.items())
+    return _scalar(element, kind)
+
+
+def json_text(value: JsonValue) -> str:
+    """Compact JSON that can be encoded in UTF-8."""
+    return _SURROGATE.sub(lambda match: escape_character(match[0]), _text(value))
+
+
+def _text(value: JsonValue) -> str:
+    if type(value) is bytes:
+        return value.decode()
+    if type(value) is tuple:
+        return "{" + ",".join([f"{_quoted(key)}:{_text(member)}" for key, member in value]) + "}"
+    if type(value) is list:
+        return "[" + ",".join([_text(member) for member in value]) + "]"
+    return _quoted(value)
+
+
+def _scalar(element: Element, kind: str) -> JsonValue:
+    if len(element) and element.find("*") is not None:
+        raise not_a_tree(f"an element {kind} cannot have child elements")
+    text = nodes.element_text(element)
+    if kind == "string":
+        return _unescaped(text, element.get("escaped"))
+    text = text.strip(WHITESPACE)
+    if kind == "number" and (number := _NUMBER.fullmatch(text)):
+        sign, whole, fraction, exponent = number.groups("")
+        return f"{sign}{whole or 0}{fraction}{exponent}".encode()
+    if kind == "boolean" and text in _BOOLEANS:
+        return _BOOLEANS[text]
+    if kind == "null" and not text:
+        return None
+    raise not_a_tree(f'an element {kind} with the content "{excerpt(text)}" is no JSON value')
+
+
+def _members(parent: Element) -> list[Element]:
+    children = list(parent)
+    if any(text and text.strip(WHITESPACE) for text in (parent.text, *[child.tail for child in children])):
+        raise not_a_tree("there is text between the members of an array or a map")
+    return [child for child in children if type(child) is Element]
+
+
+def _unescaped(text: str, flag: str | None) -> str:
+    if flag is None:
+        return text
+    if (is_escaped := _BOOLEANS.get(flag.strip(WHITESPACE))) is None:
+        raise not_a_tree(f'"{excerpt(flag)}" is neither true nor false')
+    try:
+        return _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text) if is_escaped else text
+    except ValueError:
+        raise XQueryError("FOJS0007", f'"{excerpt(text)}" has an escape that JSON does not know') from None
