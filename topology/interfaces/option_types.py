@@ -54,7 +54,7 @@ def _token(text: str) -> str:
     return text.strip()
 
 
-def _url(text: str) -> "URL":
+def parse_url(text: str) -> "URL":
     from yarl import URL  # Slow to import, and every command loads the registry.
 
     with suppress(ValueError):
@@ -118,7 +118,7 @@ Seconds = Annotated[float, OptionType(_seconds)]
 Password = Annotated[str, OptionType(str, secrecy=Secrecy.WHOLE)]
 Token = Annotated[str | None, OptionType(_token, secrecy=Secrecy.WHOLE, empty_is_absent=False)]
 """An empty token is an error: a secret that failed to load must not turn authentication off."""
-WebAddress = Annotated["URL", OptionType(_url, secrecy=Secrecy.CREDENTIALS)]
+WebAddress = Annotated["URL", OptionType(parse_url, secrecy=Secrecy.CREDENTIALS)]
 RoutePath = Annotated[str, OptionType(route_path, default_for=lambda queue: f"/queues/{queue}")]
 ServicePath = Annotated[str, OptionType(_service_path, default_for=lambda service: f"/odata/{service}")]
 YesOrNo = Annotated[bool, one_of({"yes": True, "no": False})]

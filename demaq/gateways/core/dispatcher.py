@@ -2,6 +2,7 @@
 
 Deliveries begin in order, each when the one before has ended or has had a head start. During an outage none begins,
 so the order outlasts it. A message that fails for reasons of its own is retried beside those that follow.
+A sink with a `concurrency` gets that many deliveries at once, without head starts. One that is being retried counts.
 """
 
 import asyncio
@@ -42,6 +43,7 @@ class Dispatcher:
         self.active = 0
         """The number of deliveries that are being attempted or settled."""
         self._sink = sink
+        self._max_open = sink.concurrency or MAX_OPEN
         self._poller = poller
         self._client = client
         self._open: dict[int, float] = {}
@@ -65,7 +67,7 @@ class Dispatcher:
 
     @property
     def _is_blocked(self) -> bool:
-        return self._is_held_up or len(self._open) >= MAX_OPEN
+        return self._is_held_up or len(self._open) >= self._max_open
 
     async def run(self) -> None:
         try:
@@ -113,9 +115,10 @@ class Dispatcher:
                 await self._until_resumed()
                 count += 1
                 # Deliveries begin in order, so only the first can have been open when a predecessor ended.
-                delivery = Delivery(message, is_in_doubt=number < outbox.inherited_below and count <= MAX_OPEN)
+                is_in_doubt = number < outbox.inherited_below and count <= max(MAX_OPEN, self._max_open)
+                delivery = Delivery(message, is_in_doubt)
                 tasks.create_task(self._deliver(number, delivery, tried, outbox, settlements))
-                await asyncio.wait([tried], timeout=HEAD_START_SECONDS)
+                await asyncio.wait([tried], timeout=0 if self._sink.concurrency else HEAD_START_SECONDS)
 
     async def _deliver(
         self,

@@ -57,6 +57,8 @@ class Sink:
 
     timeout: float = DELIVERY_SECONDS
     """How long a message is tried, in seconds."""
+    concurrency: int | None = None
+    """How many deliveries are under way at once, if the queue says so."""
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
         """Makes one attempt, and returns the answer, if there is one. Raises `Rejected` or `RetriableError`."""

@@ -10,7 +10,7 @@ from topology.interfaces.registry import DEFAULT_IN, HTTP_IN, HTTP_OUT
 
 def connect(context: GatewayContext) -> None:
     for queue, sending in context.queues(HTTP_OUT):
-        context.sinks[queue.name] = HttpSink(queue, sending, context.client.application.limits)
+        context.sinks[queue.name] = HttpSink(queue, sending, context)
     if (server := context.web) is None:
         return
     if not (is_loopback := server.listener.is_loopback):

@@ -10,7 +10,7 @@ from topology.interfaces.registry import SOAP_IN, SOAP_OUT
 
 def connect(context: GatewayContext) -> None:
     for queue, sending in context.queues(SOAP_OUT):
-        context.sinks[queue.name] = SoapSink(queue, sending, context.client.application.limits)
+        context.sinks[queue.name] = SoapSink(queue, sending, context)
     if (server := context.web) is None:
         return
     queues = list(context.queues(SOAP_IN))

@@ -5,9 +5,10 @@ from urllib.parse import quote
 from aiohttp import hdrs
 
 from demaq.gateways.content.media_types import media_type
+from demaq.gateways.context import GatewayContext
 from demaq.gateways.core.sink import Answer, Delivery, Rejected
-from demaq.gateways.http.client import Response
-from demaq.gateways.http.sink import HttpSink, is_retried
+from demaq.gateways.http.sink import HttpSink
+from demaq.gateways.remote.client import Response, is_retried
 from demaq.gateways.soap import mtom
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
@@ -15,7 +16,6 @@ from topology.formats.messages import Message
 from topology.interfaces.options.soap import SoapOutOptions
 from topology.messages import soap
 from topology.model.application import Queue
-from topology.model.limits import Limits
 from topology.payloads import charsets
 
 _URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
@@ -24,8 +24,8 @@ _URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
 class SoapSink(HttpSink):
     """Posts each message in a SOAP envelope, and takes the answer or the fault out of the remote system's."""
 
-    def __init__(self, queue: Queue, options: SoapOutOptions, limits: Limits) -> None:
-        super().__init__(queue, options, limits)
+    def __init__(self, queue: Queue, options: SoapOutOptions, context: GatewayContext) -> None:
+        super().__init__(queue, options, context)
         self._version = soap.VERSIONS[options.version]
         self._action = options.action
 
@@ -47,6 +47,8 @@ class SoapSink(HttpSink):
 
     def _answer(self, response: Response) -> Answer | None:
         if response.problem or not response.body.strip():
+            if self._is_answer(response):
+                return self._stand_in(response)
             self._require_success(response)
             if response.problem:
                 raise self._unusable(response, f"its answer {response.problem}")
@@ -54,13 +56,15 @@ class SoapSink(HttpSink):
         try:
             opened, package = _open(response)
         except InvalidMessage as error:
+            if self._is_answer(response):
+                return self._stand_in(response)
             self._require_success(response)
             raise self._unusable(response, f"in its answer {error.description}") from None
         fault = next(filter(None, map(soap.read_fault, opened.children)), None)
         # A remote system that names a time to come back has not judged the message, whatever its body says.
         if fault is None or (response.retry_after is not None and is_retried(response.status)):
             self._require_success(response)
-        if fault and not self._has_response:
+        if fault and not (self._has_response or self._is_answer(response)):
             raise Rejected(f"the partner answered with a SOAP fault: {self._excerpt(fault.reason.encode())}")
         if not (self._has_response and opened.children):
             return None
@@ -70,7 +74,7 @@ class SoapSink(HttpSink):
                 package.inline_attachments(payload)
         except InvalidMessage as error:
             raise self._unusable(response, f"in its answer {error.description}") from None
-        return Answer(soap.markup(payload), {**opened.properties, "status": str(response.status)})
+        return self._enqueued(response, soap.markup(payload), opened.properties)
 
     def _unusable(self, response: Response, problem: str) -> Rejected:
         outcome = f"the partner answered with status {response.status} and may have taken the message"

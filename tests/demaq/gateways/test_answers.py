@@ -10,9 +10,8 @@ from email.utils import formatdate
 import pytest
 from yarl import URL
 
-from demaq.gateways.http import client as http_client
-from demaq.gateways.http.client import HttpClient, Response
-from demaq.gateways.http.sink import HttpSink
+from demaq.gateways.remote import client as http_client
+from demaq.gateways.remote.client import HttpClient, Request, Response
 from dqlang.errors import XQueryError
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import Running, start_gateway
@@ -187,10 +186,10 @@ def test_an_answer_under_a_wrong_label_is_an_error_that_holds_it(hub, charset):
 
 def test_large_answers_wait_for_each_other_and_small_ones_for_none(monkeypatch):
     async def post_all(url):
-        client, first, second = HttpClient(url, {}, 60, 1000), AsyncExitStack(), AsyncExitStack()
-        await client.post(bytes(500), {}, first)
-        waiting = asyncio.create_task(client.post(bytes(600), {}, second))
-        assert (await client.post(b"small", {}, AsyncExitStack())).body == b"small"
+        client, first, second = HttpClient(60, 1000), AsyncExitStack(), AsyncExitStack()
+        await client.send(Request("POST", url, {}, bytes(500)), first)
+        waiting = asyncio.create_task(client.send(Request("POST", url, {}, bytes(600)), second))
+        assert (await client.send(Request("POST", url, {}, b"small"), AsyncExitStack())).body == b"small"
         assert not (await asyncio.wait([waiting], timeout=0.2))[0]
         await first.aclose()
         assert (await waiting).body == bytes(600)
@@ -202,12 +201,10 @@ def test_large_answers_wait_for_each_other_and_small_ones_for_none(monkeypatch):
         asyncio.run(post_all(URL(partner.url)))
 
 
-def make_sink(folder, options):
-    """A sink connects only when it is given a message, and these get none."""
+def read_options(folder, options):
     (folder / "app.dq").write_text(f'create queue o kind outgoing mode persistent interface "http" {options};')
     application = load_application(folder / "app.dq")
-    queue = application.queues["o"]
-    return HttpSink(queue, CompiledApplication(application).options(queue), application.limits)
+    return CompiledApplication(application).options(application.queues["o"])
 
 
 @pytest.mark.parametrize(
@@ -222,7 +219,7 @@ def make_sink(folder, options):
 )
 def test_no_credential_goes_to_another_machine_in_the_clear(tmp_path, options):
     with pytest.raises(XQueryError, match=r'another machine without TLS.*tls "off"') as refusal:
-        make_sink(tmp_path, options)
+        read_options(tmp_path, options)
     assert "sesame" not in refusal.value.description
 
 
@@ -237,4 +234,4 @@ def test_no_credential_goes_to_another_machine_in_the_clear(tmp_path, options):
     ],
 )
 def test_tls_this_machine_or_the_queues_word_lets_it_go(tmp_path, options):
-    assert make_sink(tmp_path, options).timeout == 3600
+    assert read_options(tmp_path, options).timeout == 3600

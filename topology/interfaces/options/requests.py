@@ -1,37 +1,56 @@
 """The options of the queues that send HTTP requests."""
 
-from typing import TYPE_CHECKING
+import re
+from typing import Annotated
 
+from dqlang.errors import alternatives
 from topology.interfaces import option_types as types
-from topology.interfaces.description import Constraint, Options
+from topology.interfaces.description import BadValue, OptionType
+from topology.interfaces.options.clients import ClientOptions
 from topology.interfaces.options.formats import ResponseFormatOptions
 
-if TYPE_CHECKING:
-    from yarl import URL
+MAX_CONCURRENCY = 256
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_RESERVED_HEADERS = re.compile(
+    "authorization|cookie|host|proxy-.*"
+    "|content-length|content-encoding|transfer-encoding|accept-encoding|connection|keep-alive|te|trailer|upgrade|expect",
+    re.IGNORECASE,
+)
 
 
-def _one_kind_of_login(url: "URL", token: str | None) -> str | None:
-    return "cannot go together with a user name in the url" if token and (url.user or url.password) else None
+def is_reserved_header(name: str) -> bool:
+    """Whether a header carries a credential, the host or a proxy's setting, or frames the request."""
+    return bool(_RESERVED_HEADERS.fullmatch(name))
 
 
-def _credentials_need_tls(url: "URL", token: str | None, tls: bool) -> str | None:
-    if not (tls and (token or url.user or url.password)) or url.scheme == "https" or types.is_loopback(url.host or ""):
-        return None
-    secret = "its token" if token else "its user name and password"
-    advice = 'use https://, or say `tls "off"` if the network can be trusted'
-    return f"would send {secret} to another machine without TLS; {advice}"
+def parse_method(text: str) -> str:
+    """Raises `BadValue`."""
+    if (method := text.strip().upper()) not in _METHODS:
+        raise BadValue(f"takes {alternatives(_METHODS)}")
+    return method
 
 
-class RequestOptions(Options):
+def _concurrency(text: str) -> int:
+    if not (re.fullmatch("[0-9]{1,3}", text.strip()) and 1 <= int(text) <= MAX_CONCURRENCY):
+        raise BadValue(f"takes a number from 1 to {MAX_CONCURRENCY}")
+    return int(text)
+
+
+def _statuses(text: str) -> frozenset[int]:
+    words = text.replace(",", " ").split()
+    if not all(re.fullmatch("[2-5][0-9][0-9]", word) for word in words):
+        raise BadValue('takes statuses from 200 to 599, such as "404 409 422"')
+    return frozenset(map(int, words))
+
+
+class RequestOptions(ClientOptions):
     """The options that outgoing `http` and `soap` queues share."""
 
-    url: types.WebAddress
+    method: Annotated[str, OptionType(parse_method)] = "POST"
     timeout: types.Seconds = types.DELIVERY_SECONDS
-    token: types.Token = None
-    tls: types.Switch = True
-    """Whether credentials may go to another machine over TLS only."""
-
-    constraints = (Constraint("token", _one_kind_of_login), Constraint("url", _credentials_need_tls))
+    concurrency: Annotated[int | None, OptionType(_concurrency)] = None
+    answers: Annotated[frozenset[int], OptionType(_statuses)] = frozenset()
+    """The statuses that are answers, and not failures."""
 
 
 class HttpOutOptions(ResponseFormatOptions, RequestOptions):
