@@ -9,7 +9,7 @@ from topology.formats.requests import Claim, Outcome
 from topology.model.application import Application
 from workers.requests.events import RequestEvent
 from workers.requests.ids import KEYED
-from workers.requests.ledger import LIFETIME, digest_of
+from workers.requests.ledger import LIFETIME, seeded_digest
 
 RequestListener = Callable[[Sequence[RequestEvent]], object]
 """Any thread may call it. An event of a request with a key is in the ledger already, or will be shortly."""
@@ -51,5 +51,5 @@ def has_live_key(message: Message, now: int) -> bool:
 def first_claims(requests: Iterable[Message], now: int) -> Iterator[Claim]:
     """The claims that seed a new ledger: the keys of the stored requests, then an empty one that marks it as seeded."""
     keyed = (request for request in requests if request.id.endswith(KEYED) and not request.lineage.parent)
-    yield from (Claim(request.id, digest_of(request), request.id, now) for request in keyed)
+    yield from (Claim(request.id, seeded_digest(request), request.id, now) for request in keyed)
     yield Claim("", b"", "", now)

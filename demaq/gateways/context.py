@@ -40,7 +40,8 @@ class GatewayContext:
         """The errors that keep the gateways from starting."""
         self._reader = client.compiled.option_reader(self.diagnostics)
 
-        self.web = None if config.port is None else WebServer(client, config.host, config.port, config.tls, config.base)
+        tls = config.mutual_tls or config.tls
+        self.web = None if config.port is None else WebServer(client, config.host, config.port, tls, config.base)
         """The web server, to which a connector may add routes."""
         self.servers: list[AbstractAsyncContextManager[None]] = []
         """Further servers, each of which listens for as long as it is entered."""

@@ -137,4 +137,6 @@ def message_property_of(evaluation: Evaluation, name: str, node: Node | None) ->
 
 def _property(message: host.HostMessage, name: str) -> Untyped | None:
     value = message.properties.get(name, message.queue if name == "queue" else None)
+    if value is None and name.startswith("header."):  # HTTP ignores the case of names, and gateways lower it.
+        value = message.properties.get(name.lower())
     return None if value is None else Untyped(value)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Protocol
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from topology.analysis.answering import KEY_SECONDS
 from topology.formats.codec import decode_ledger_reply
@@ -28,6 +28,16 @@ def digest_of(message: Message) -> bytes:
     digest = hashlib.blake2b(msgpack.encode(labels), digest_size=16)
     digest.update(message.body)
     return digest.digest()
+
+
+def seeded_digest(message: Message) -> bytes:
+    """The digest for a key that is recovered from its stored message, which may be from before queries were kept."""
+    return digest_of(without_properties(message, "header.", "query.")) + b"seeded"
+
+
+def without_properties(message: Message, *prefixes: str) -> Message:
+    kept = {name: value for name, value in message.properties.items() if not name.startswith(prefixes)}
+    return structs.replace(message, properties=kept)
 
 
 def _reply_row(request: str, queue: str) -> bytes:

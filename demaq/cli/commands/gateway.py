@@ -13,7 +13,9 @@ from demaq.cli.options.serving import (
     LogFormat,
     MetricsPort,
     TlsCertificate,
+    TlsClientCa,
     TlsKey,
+    mutual_tls_context,
     tls_context,
 )
 from demaq.cli.output.logs import LogStyle, set_up_logging
@@ -33,6 +35,7 @@ def gateway(
     port: HttpPort = HTTP_PORT,
     tls_cert: TlsCertificate = None,
     tls_key: TlsKey = None,
+    tls_client_ca: TlsClientCa = None,
     metrics_port: MetricsPort = None,
     log_format: LogFormat = LogStyle.TEXT,
     assignments: Assignments = None,
@@ -41,7 +44,8 @@ def gateway(
     from demaq.gateways.service import Gateways
 
     set_up_logging(log_format)
-    config = GatewayConfig(host, port, tls=tls_context(tls_cert, tls_key))
+    tls, mutual_tls = tls_context(tls_cert, tls_key), mutual_tls_context(tls_cert, tls_key, tls_client_ca)
+    config = GatewayConfig(host, port, tls=tls, mutual_tls=mutual_tls)
     folder, stopping = PlanFolder(directory), threading.Event()
     with ExitStack() as stack:
         cluster = cluster_of(folder.plan.application, bootstrap, kafka_config)

@@ -21,7 +21,17 @@ from demaq.cli.options.common import (
     variables_of,
 )
 from demaq.cli.options.folders import DryRun, OwnDataFolder, Temporary, chosen_folder, data_folder, default_folder
-from demaq.cli.options.serving import LOOPBACK, Host, LogFormat, MetricsPort, TlsCertificate, TlsKey, tls_context
+from demaq.cli.options.serving import (
+    LOOPBACK,
+    Host,
+    LogFormat,
+    MetricsPort,
+    TlsCertificate,
+    TlsClientCa,
+    TlsKey,
+    mutual_tls_context,
+    tls_context,
+)
 from demaq.cli.output.logs import LogStyle, set_up_logging
 from demaq.cli.output.terminal import echo, echo_xml
 from demaq.client.embedded.client import EmbeddedClient
@@ -72,6 +82,7 @@ def run(
     host: Host = LOOPBACK,
     tls_cert: TlsCertificate = None,
     tls_key: TlsKey = None,
+    tls_client_ca: TlsClientCa = None,
     bootstrap: _Bootstrap = None,
     kafka_config: KafkaConfig = None,
     metrics_port: MetricsPort = None,
@@ -81,8 +92,9 @@ def run(
     set_up_logging(log_format)
     files = [(queue, file) for queue, path in pairs(sends, "--send", "QUEUE=PATH") for file in files_at(path)]
     cluster = cluster_of(app.stem, bootstrap, kafka_config) if bootstrap else None
+    tls, mutual_tls = tls_context(tls_cert, tls_key), mutual_tls_context(tls_cert, tls_key, tls_client_ca)
     config = GatewayConfig(
-        host, port, app.parent, tls_context(tls_cert, tls_key), listens=not exit_when_idle, cluster=cluster
+        host, port, app.parent, tls, listens=not exit_when_idle, cluster=cluster, mutual_tls=mutual_tls
     )
     variables, stopping = variables_of(assignments), threading.Event()
     setup = set_up(app, variables)._replace(cluster=cluster)

@@ -34,6 +34,15 @@ TlsKey = Annotated[
     Path | None,
     typer.Option("--tls-key", metavar="FILE", envvar="DEMAQ_TLS_KEY", help="Its key, unless that is in the same file."),
 ]
+TlsClientCa = Annotated[
+    Path | None,
+    typer.Option(
+        "--tls-client-ca",
+        metavar="FILE",
+        envvar="DEMAQ_TLS_CLIENT_CA",
+        help="Accept callers' certificates that these PEM certificates have issued.",
+    ),
+]
 MetricsPort = Annotated[
     int | None,
     typer.Option("--metrics-port", metavar="N", min=1, max=65535, help="Serve /metrics, /healthz and /readyz."),
@@ -56,4 +65,20 @@ def tls_context(certificate: Path | None, key: Path | None) -> ssl.SSLContext | 
             "they must be PEM, match, and have no pass phrase" if isinstance(error, ssl.SSLError) else error.strerror
         )
         raise Error(f"cannot use the certificate {certificate} and the key {key or 'in it'}: {problem}") from None
+    return context
+
+
+def mutual_tls_context(certificate: Path | None, key: Path | None, client_ca: Path | None) -> ssl.SSLContext | None:
+    """A certificate is optional, so that callers with secrets can use the same port."""
+    if client_ca is None:
+        return None
+    if (context := tls_context(certificate, key)) is None:
+        raise typer.BadParameter("needs --tls-cert", param_hint="--tls-client-ca")
+    try:
+        context.load_verify_locations(client_ca)
+    except OSError as error:
+        problem = "it must hold certificates in PEM" if isinstance(error, ssl.SSLError) else error.strerror
+        raise Error(f"cannot use the client CA {client_ca}: {problem}") from None
+    context.verify_mode = ssl.CERT_OPTIONAL
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An issuing CA will do, without its root.
     return context

@@ -1,29 +1,61 @@
-"""Turns the headers of an HTTP request or response into the properties of a message."""
+"""Turns the headers of an HTTP request or response, and a request's query, into the properties of a message."""
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from dqlang.xdm.characters import NOT_XML_CHARACTER
 
-MAX_HEADER_CHARACTERS = 16_384
+MAX_HEADER_CHARACTERS = 32_768
+_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CREDENTIAL = re.compile(
-    r"(^|[-_])(authorization|authentication|auth|cookie2?|api[-_]?key|subscription-key|secret|password|jwt)($|[-_])"
-    r"|(access|refresh|id|session|security|csrf|xsrf|api|private)[-_]?token$"
+    r"authori[sz]ation\b|authentication|cookie|token\b|secret\b|pass ?(word|wd|phrase)|credential|assertion"
+    r"|\b(auth|pwd|pass|jwt|bearer|wsse|otp)\b|session ?id\b"
+    r"|(api|app|application|access|auth|admin|client|consumer|functions|license|master|private|secret|security"
+    r"|session|shared|subscription|user) ?key\b"
 )
+_SIGNED_URL = re.compile(r"\b(sig|signature)$")
+"""In a header, a signature is that of the body, which a rule may verify. In a query, it is a credential."""
+_PARAMETERS = re.compile(r"[?&#]([\w.-]+)=")
 
 
 def header_properties(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
     """`header.NAME` in lower case, without credentials and cookies. Beyond the limit, the longest are left out."""
-    values: dict[str, list[str]] = {}
-    for name, value in headers:
-        if not _CREDENTIAL.search(name := name.lower()):
-            values.setdefault(f"header.{name}", []).append(value)
-    properties = {name: _as_text(", ".join(repeated)) for name, repeated in values.items()}
+    properties = _joined(
+        ((f"header.{name.lower()}", value) for name, value in headers if not _is_secret_header(name, value)), ", "
+    )
     room = MAX_HEADER_CHARACTERS
     for name, value in sorted(properties.items(), key=lambda item: len(item[0]) + len(item[1])):
         if (room := room - len(name) - len(value)) < 0:
             del properties[name]
     return properties
+
+
+def query_properties(query: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """`query.NAME`, without credentials. The limit on a request's first line bounds them."""
+    return _joined(((f"query.{_as_text(name)}", value) for name, value in query if not _is_secret_parameter(name)), ",")
+
+
+def _joined(pairs: Iterable[tuple[str, str]], separator: str) -> dict[str, str]:
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name, []).append(value)
+    return {name: _as_text(separator.join(repeated)) for name, repeated in values.items()}
+
+
+def _is_secret_header(name: str, value: str) -> bool:
+    """A proxy may repeat the URL in a header of its own, with the credentials in its query."""
+    return _is_credential(name.lower()) or any(map(_is_secret_parameter, _PARAMETERS.findall(value)))
+
+
+def _is_secret_parameter(name: str) -> bool:
+    return _is_credential(name) or bool(_SIGNED_URL.search(name.lower()))
+
+
+@lru_cache(256)
+def _is_credential(name: str) -> bool:
+    """Goes by a name's words, so `X-Api-Key`, `api_key` and `apiKey` are alike."""
+    return bool(_CREDENTIAL.search(" ".join(_WORDS.findall(name)).lower()))
 
 
 def _as_text(value: str) -> str:

@@ -21,3 +21,5 @@ class GatewayConfig:
     """Whether the interfaces that have ports of their own open them."""
     cluster: Cluster | None = None
     """The cluster that holds the input and output topics of an embedded application."""
+    mutual_tls: ssl.SSLContext | None = None
+    """Takes the place of `tls` for the web server, and asks for certificates. A mail relay's would fail its check."""

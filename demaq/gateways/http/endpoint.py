@@ -1,5 +1,6 @@
 """An incoming `http` queue: one message for each POST."""
 
+import asyncio
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -12,6 +13,8 @@ from msgspec.structs import replace
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
+from demaq.gateways.http.heads import head_properties, reply_headers
+from demaq.gateways.http.repeats import request_digest
 from demaq.gateways.web.refusals import (
     ID_HEADER,
     KEY_REUSED,
@@ -24,6 +27,7 @@ from demaq.gateways.web.refusals import (
 from demaq.gateways.web.replies import Caller
 from demaq.gateways.web.routing import ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
+from demaq.gateways.web.uploads import SMALL_BYTES
 from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message, new_id
 from topology.interfaces.option_types import route_path
@@ -38,7 +42,7 @@ from workers.requests.tracking import FAILED
 
 _DEFAULT_MEDIA_TYPES = ("application/octet-stream", "application/x-www-form-urlencoded")
 """What clients say when they have not been told a type."""
-_CALLER = web.RequestKey[str | None]("caller")
+CALLER = web.RequestKey[str | None]("caller")
 """Set once the request is authenticated."""
 
 
@@ -60,6 +64,9 @@ class HttpEndpoint:
         self._uploads = server.uploads
         self._authenticator = server.authenticators.of(queue.declaration, options)
         self._formats = formats_of(ingress.client.compiled, queue)
+        messages, responses = (format.name for format in self._formats)
+        self._speaks_json = "json" in (messages, responses) and responses != "xml"
+        self._encoding_turn = asyncio.Lock()
         self._has_rule_sets = bool(queue.declaration.rule_sets)
         renames = ingress.client.catalog.fingerprint.renames
         self._id_name = renames.id_name(queue.name)
@@ -81,7 +88,7 @@ class HttpEndpoint:
         try:
             with ExitStack() as waiting:
                 id, caller = await self._enqueue(request, waiting)
-                response = self._replied(request, await self._reply(caller)) if caller else self._accepted(id)
+                response = await self._answer(request, await self._reply(caller)) if caller else self._accepted(id)
         except Refusal as refusal:
             if refusal.status in (400, 401, 413, 415, 422, 503):
                 count_received(self.queue.name, "overloaded" if refusal.status == 503 else "refused")
@@ -112,18 +119,38 @@ class HttpEndpoint:
 
     def _message(self, request: web.BaseRequest, body: bytes, properties: Mapping[str, str], id: str) -> Checked:
         """Validates a message with these properties, and with those of its request."""
-        named = {"caller": name} if (name := request[_CALLER]) else {}
-        return self._ingress.check(self.queue.name, body, {**properties, **named}, id)
+        named = {"caller": name} if (name := request[CALLER]) else {}
+        properties, head = {**properties, **named}, head_properties(request)
+        try:
+            return self._ingress.check(self.queue.name, body, {**head, **properties}, id)
+        except InvalidMessage as invalid:
+            if invalid.code != TOO_LARGE:
+                raise
+        checked = self._ingress.check(self.queue.name, body, properties, id)
+        log.warning("the message %s has no room among its properties for its request's headers and query", id)
+        return checked
+
+    def _identity(self, request: web.BaseRequest, message: Message) -> Message:
+        """The message, without what may differ when its request is repeated with the same idempotency key."""
+        return message
 
     def _accepted(self, id: str) -> web.Response:
+        if self._speaks_json:
+            return web.json_response({"id": id}, status=202)
         return xml_response(202, f'<accepted id="{id}"/>'.encode())
 
     def _replied(self, request: web.BaseRequest, reply: Message) -> web.Response:
         status = reply.properties.get("status", "")
-        return xml_response(int(status) if re.fullmatch(r"[245][0-9][0-9]", status) else 200, reply.body)
+        try:
+            body, content_type = self._formats.responses.encode(reply)
+        except InvalidMessage as invalid:
+            log.warning("the reply to %s cannot be sent: %s", reply.correlation, invalid)
+            raise failed(invalid.code, reply.correlation) from None
+        code = int(status) if re.fullmatch(r"[245][0-9][0-9]", status) else 200
+        return web.Response(status=code, body=body, headers={hdrs.CONTENT_TYPE: content_type})
 
     def _refused(self, request: web.BaseRequest, refusal: Refusal) -> web.Response:
-        return refusal.response()
+        return refusal.json_response() if self._speaks_json else refusal.response()
 
     async def _enqueue(self, request: web.BaseRequest, waiting: ExitStack) -> tuple[str, Caller | None]:
         """Gives the message's id and, if the queue has a response queue, a caller who waits until `waiting` ends."""
@@ -132,13 +159,13 @@ class HttpEndpoint:
         try:
             await self._check_head(request)
             async with self._uploads.spooled(request, connection) as file:
-                if _CALLER not in request:
-                    request[_CALLER] = await self._identify_by_body(request, file)
+                if CALLER not in request:
+                    request[CALLER] = await self._identify_by_body(request, file)
                 id = self._key_id(request, key) if key else marked_id(AWAITED) if queue.response else new_id()
                 check = partial(self._check, request, id=id)
                 async with self._uploads.checked(request, file, check, is_slow=self._has_rule_sets) as checked:
                     self._ingress.require_room()
-                    sent = await self._claimed(checked) if key else checked.idempotent(False)
+                    sent = await self._claimed(request, checked) if key else checked.idempotent(False)
                     sent_id = sent.message.id
                     if queue.response:
                         caller = waiting.enter_context(self._replies.awaiting(sent_id, queue.response))
@@ -152,13 +179,13 @@ class HttpEndpoint:
         return sent_id, caller
 
     def _key_id(self, request: web.BaseRequest, key: str) -> str:
-        return key_id(self._merged_id_names.get(route_path(request.path), self._id_name), key, request[_CALLER])
+        return key_id(self._merged_id_names.get(route_path(request.path), self._id_name), key, request[CALLER])
 
     async def _check_head(self, request: web.BaseRequest) -> None:
         if request.method != hdrs.METH_POST:
             raise Refusal(405, f"{self._options.path} takes messages by POST")
         if not (self._takes_logins and self._authenticator.lacks_credentials(request)):
-            request[_CALLER] = await self._authenticator.identify(request)
+            request[CALLER] = await self._authenticator.identify(request)
         self._check_media_type(media_type(request.headers).name)
         self._uploads.check_head(request)
         self._ingress.require_room()
@@ -169,16 +196,29 @@ class HttpEndpoint:
             pass
         return await (self._authenticator.verify(*login) if login else self._authenticator.identify(request))
 
-    async def _claimed(self, checked: Checked) -> Checked:
+    async def _claimed(self, request: web.BaseRequest, checked: Checked) -> Checked:
         """The message with the id that goes with its key. A repeat is enqueued too, in case the first never was."""
         message = checked.message
-        if (claim := await self._replies.claim(message)) is None:
+        digest = request_digest(self._identity(request, message), checked, self._ingress.client.validator)
+        if (claim := await self._replies.claim(message, digest)) is None:
             raise Refusal(422, "this Idempotency-Key has been used for another message", KEY_REUSED)
         if claim.request != message.id:
             properties = {**message.properties, "correlation": claim.request}
             message = replace(message, id=claim.request, cause=claim.request, properties=properties, keys={})
             self._ingress.client.validator.assign_keys(message, checked.content)
         return Checked(message, checked.content, is_idempotent=True)
+
+    async def _answer(self, request: web.BaseRequest, reply: Message) -> web.Response:
+        """Encodes large replies off the event loop, and one at a time, since each takes the memory of its tree."""
+        if len(reply.body) <= SMALL_BYTES:
+            response = self._replied(request, reply)
+        else:
+            async with self._encoding_turn:
+                response = await asyncio.to_thread(self._replied, request, reply)
+        # The headers of a message that is also delivered are meant for its remote system.
+        if not self._ingress.client.application.queues[reply.queue].interface.has_outbox:
+            response.headers.update(reply_headers(reply))
+        return response
 
     async def _reply(self, caller: Caller) -> Message:
         result = await self._replies.result(caller, self._options.timeout)

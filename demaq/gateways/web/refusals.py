@@ -55,6 +55,13 @@ class Refusal(Error):
     def response(self) -> web.Response:
         return xml_response(self.status, self.element(), self.headers)
 
+    def json_response(self) -> web.Response:
+        """The same as an object, with a member for each attribute and child of the element."""
+        error: dict[str, object] = {**self._attributes, "description": printable(str(self))}
+        if self._findings:
+            error["findings"] = [{**dict(each.element().items()), "text": each.text} for each in self._findings]
+        return web.json_response(error, status=self.status, headers=self.headers)
+
 
 def failed(code: str, message_id: str = "") -> Refusal:
     """Refuses a failed request. Its error may quote answers or stored values, so only `demaq trace` shows that."""

@@ -16,7 +16,7 @@ from topology.formats.messages import Message
 from topology.formats.requests import Claim, Outcome, RequestFailure, RequestReport
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import KEYED
-from workers.requests.ledger import digest_of
+from workers.requests.ledger import seeded_digest
 
 _LOOK_UPS_AT_ONCE = 4
 
@@ -83,10 +83,10 @@ class Replies:
             for caller in self._waiting.get(request_of(update), ()):
                 caller.notify(update)
 
-    async def claim(self, message: Message) -> Claim | None:
+    async def claim(self, message: Message, digest: bytes) -> Claim | None:
         """The claim on the key that is the message's id, or nothing if another body holds it. Raises `Unavailable`."""
-        claim = await self.claim_key(message.id, digest := digest_of(message))
-        return claim if claim.digest == digest else None
+        claim = await self.claim_key(message.id, digest)
+        return claim if claim.digest == digest or claim.digest == seeded_digest(message) else None
 
     async def claim_key(self, key: str, digest: bytes) -> Claim:
         """The claim that holds the key, which may be an earlier one with another digest. Raises `Unavailable`."""

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from demaq.tools.broker import Broker
 from demaq.tools.up.folder import UP_KAFKA, UP_PLAN, announcing_up, bootstrap_of_up
+from demaq.tools.up.processes import GatewayOptions
 from demaq.tools.up.supervisor import Echo, Supervisor
 from planner.deploy.apply import apply, difference
 from planner.deploy.difference import Difference
@@ -47,7 +48,7 @@ class LocalDeployment:
                 bootstrap = stack.enter_context(Broker(shutil.copytree(data / UP_KAFKA, copy))).bootstrap
             return self._difference(Cluster(bootstrap))
 
-    def run(self, data: Path, kafka_port: int, http_port: int, echo: Echo) -> None:
+    def run(self, data: Path, kafka_port: int, gateway: GatewayOptions, echo: Echo) -> None:
         """Starts the broker, applies the plan, and runs its processes until one fails or the caller is interrupted."""
         with Broker(data / UP_KAFKA, kafka_port) as kafka, announcing_up(data, kafka.bootstrap):
             changes = self._difference(cluster := Cluster(kafka.bootstrap))
@@ -55,7 +56,7 @@ class LocalDeployment:
             # No worker runs yet that could drain an earlier layout, so a migration carries over what is waiting.
             apply(changes, cluster, drain_seconds=0)
             write_plan(self._app, data / UP_PLAN, hosts=self._hosts)  # Last, so that a refusal leaves the old plan.
-            Supervisor(self._app, data.absolute(), cluster, self._variables, echo).serve(http_port)
+            Supervisor(self._app, data.absolute(), cluster, self._variables, echo).serve(gateway)
 
     def _difference(self, cluster: Cluster) -> Difference:
         variables = with_secrets(self._variables, self._draft, self._app)

@@ -7,13 +7,24 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, chdir
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from demaq.tools.broker import is_listening
 from demaq.tools.children import Child
 from dqlang.errors import Error
 
 _POLL_SECONDS = 0.1
+
+
+class GatewayOptions(NamedTuple):
+    """The options that `demaq up` passes on to its gateway."""
+
+    port: int
+    tls_files: Mapping[str, Path]
+    """By their flags."""
+
+    def arguments(self) -> list[str]:
+        return ["--port", str(self.port), *(f"{flag}={file}" for flag, file in self.tls_files.items())]
 
 
 class ProcessEnded(Error):

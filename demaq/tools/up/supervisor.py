@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Protocol
 
 from demaq.tools.up.folder import UP_PLAN
-from demaq.tools.up.processes import ProcessEnded, Processes
+from demaq.tools.up.processes import GatewayOptions, ProcessEnded, Processes
 from dqlang.errors import Error
 from planner.planning import write_plan
 from topology.fingerprints.comparison import require_same_fingerprint
@@ -40,19 +40,19 @@ class Supervisor:
         self._cluster = cluster
         self._variables = variables
 
-    def serve(self, port: int) -> None:
+    def serve(self, gateway: GatewayOptions) -> None:
         """A `planner apply` that migrates ends the processes. Kafka then stays up, and they start again after it."""
         while True:
             version = self._deployment_version()
             try:
-                self._run_processes(port)
+                self._run_processes(gateway)
             except ProcessEnded:
                 if self._deployment_version() == version:
                     raise
             self._echo(f"{self._app.stem} is being migrated; its workers and its gateway start again after that")
             self._wait_for_plan()
 
-    def _run_processes(self, port: int) -> None:
+    def _run_processes(self, gateway: GatewayOptions) -> None:
         plan, bootstrap = PlanFolder(self._plan_path), self._cluster.bootstrap
         with Processes(with_secrets(self._variables, plan, self._app)) as processes:
             common = [str(self._plan_path), "--bootstrap", bootstrap]
@@ -60,10 +60,11 @@ class Supervisor:
                 for name in (f"{group.name}-{replica}" for replica in range(group.workers)):
                     store = str(self._folder / "workers" / name)
                     processes.start(name, "worker", *common, "--group", group.name, "--data", store)
-            processes.start("the gateway", "gateway", *common, "--port", str(port), folder=self._app.parent)
-            processes.wait_for_port(port)
+            processes.start("the gateway", "gateway", *common, *gateway.arguments(), folder=self._app.parent)
+            processes.wait_for_port(gateway.port)
+            address = f"{'HTTPS' if gateway.tls_files else 'HTTP'} on 127.0.0.1:{gateway.port}"
             self._echo(
-                f"{plan.plan.application} is up: HTTP on 127.0.0.1:{port}, Kafka on {bootstrap}, "
+                f"{plan.plan.application} is up: {address}, Kafka on {bootstrap}, "
                 f"plan in {self._plan_path}. Ctrl-C stops it."
             )
             processes.watch()
