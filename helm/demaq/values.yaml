@@ -60,6 +60,22 @@ gateway:
     sizeLimit: 10Gi
     # A rollout counts as failed if a pod is not ready after this long.
     loadSeconds: 3600
+  # A Secret with further variables, which only gateways get: callers, client secrets, passwords and keys.
+  variablesSecret: ""
+  # Secrets that only gateways mount, each at /etc/demaq/secrets/NAME: lists of callers, certificates and keys.
+  mountSecrets: []
+  tls:
+    # A Secret with tls.crt and tls.key. The gateway then serves HTTPS in place of HTTP, and offers STARTTLS for mail.
+    secret: ""
+    # A Secret with ca.crt, the authority that issues the certificates of callers.
+    clientCaSecret: ""
+    # The Service's port, in place of service.port.
+    port: 443
+  # For deliveries and feeds. Give a proxy with a login by a queue's option `proxy` and a secret variable instead.
+  proxy:
+    http: ""
+    https: ""
+    noProxy: ""
   service:
     type: ClusterIP
     port: 80

@@ -56,6 +56,7 @@ def test_lint_passes(plan):
         ("kafka.settingsSecret=s,kafka.settings.acks=all", "either kafka.settings or"),
         ("apply.replicationFactor=0", "apply/replicationFactor"),
         ("apply.minInsyncReplicas=all", "apply/minInsyncReplicas"),
+        ("gateway.tls.clientCaSecret=ca", "needs gateway.tls.secret"),
         ("gateway.ingress.enabled=true", "set gateway.ingress.host"),
     ],
 )
@@ -79,6 +80,33 @@ def test_all_pods_get_the_same_variables(plan):
         assert {"name": "DEMAQ_VAR_region", "value": "eu"} in container["env"]
         assert container["envFrom"] == [{"prefix": "DEMAQ_VAR_", "secretRef": {"name": "shop"}}]
     assert found["load"]["command"][-2:] == ["--bootstrap", "kafka:9092"]
+
+
+def test_only_gateways_get_the_secrets_and_the_proxy_for_partners(plan):
+    values = (
+        "--set=variablesSecret=shop,kafka.mountSecrets={both},gateway.variablesSecret=partners",
+        "--set=gateway.mountSecrets={callers,both},gateway.tls.secret=web,gateway.tls.clientCaSecret=web",
+        "--set=gateway.proxy.https=http://proxy:3128,gateway.ingress.enabled=true,gateway.ingress.host=shop.example",
+    )
+    found = containers(plan, BROKERS, *values)
+    gateway = found.pop("gateway")
+    assert [each["secretRef"]["name"] for each in gateway["envFrom"]] == ["shop", "partners"]
+    assert [each for each in gateway["env"] if "PROXY" in each["name"]] == [
+        {"name": "HTTPS_PROXY", "value": "http://proxy:3128"}
+    ]
+    assert not re.search("partners|callers|/web|PROXY", str(found))
+    (deployment,) = rendered(plan, BROKERS, *values, kind="Deployment")
+    volumes = {each["name"]: each.get("secret") for each in deployment["spec"]["template"]["spec"]["volumes"]}
+    mounts = [(each["mountPath"], volumes[each["name"]]) for each in gateway["volumeMounts"] if volumes[each["name"]]]
+    assert mounts == [(f"/etc/demaq/secrets/{name}", {"secretName": name}) for name in ("both", "callers", "web")]
+    flags = dict(zip(gateway["args"][::2], gateway["args"][1::2], strict=True))
+    files = [flags[f"--tls-{name}"].removeprefix("/etc/demaq/secrets/") for name in ("cert", "key", "client-ca")]
+    assert files == ["web/tls.crt", "web/tls.key", "web/ca.crt"]
+    assert flags.keys() <= set(run("demaq", "gateway", "--help").stdout.split())
+    (port,) = rendered(plan, BROKERS, *values, kind="Service")[-1]["spec"]["ports"]
+    (ingress,) = rendered(plan, BROKERS, *values, kind="Ingress")
+    assert (port["name"], port["port"]) == ("https", 443)
+    assert ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] == {"name": "https"}
 
 
 def test_all_pods_can_write_their_cache(plan):

@@ -59,3 +59,8 @@ file-{{ sha256sum .path | trunc 12 }}
 {{- define "demaq.text" -}}
 {{ kindIs "float64" . | ternary (int64 .) . }}
 {{- end }}
+
+{{/* The name of the port on which the gateway's Service takes web requests. */}}
+{{- define "demaq.webPort" -}}
+{{ .Values.gateway.tls.secret | empty | ternary "http" "https" }}
+{{- end }}

@@ -25,7 +25,9 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* The gateway's container passes its own values as .gateway, beside .Values and .Chart. */}}
 {{- define "demaq.container" -}}
+{{- $gateway := get . "gateway" | default dict -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
@@ -48,10 +50,19 @@ env:
     {{- /* Kubernetes would take $(NAME) for a reference, and $$ for one dollar. */}}
     value: {{ include "demaq.text" $value | replace "$" "$$" | quote }}
   {{- end }}
-{{- with .Values.variablesSecret }}
+  {{- $proxy := $gateway.proxy | default dict }}
+  {{- range $name, $value := dict "HTTP_PROXY" $proxy.http "HTTPS_PROXY" $proxy.https "NO_PROXY" $proxy.noProxy }}
+  {{- with $value }}
+  - name: {{ $name }}
+    value: {{ replace "$" "$$" . | quote }}
+  {{- end }}
+  {{- end }}
+{{- with list .Values.variablesSecret $gateway.variablesSecret | compact }}
 envFrom:
+  {{- range . }}
   - prefix: DEMAQ_VAR_
     secretRef: {name: {{ quote . }}}
+  {{- end }}
 {{- end }}
 {{- end }}
 

@@ -23,5 +23,5 @@ spec:
           - path: /
             pathType: Prefix
             backend:
-              service: {name: {{ $name }}, port: {name: http}}
+              service: {name: {{ $name }}, port: {name: {{ include "demaq.webPort" . }}}}
 {{- end }}

@@ -26,7 +26,11 @@ spec:
   selector:
     {{- include "demaq.gatewaySelector" . | nindent 4 }}
   ports:
+    {{- if .Values.gateway.tls.secret }}
+    - {name: https, port: {{ int .Values.gateway.tls.port }}, targetPort: http, appProtocol: https}
+    {{- else }}
     - {name: http, port: {{ int .Values.gateway.service.port }}, targetPort: http}
+    {{- end }}
     {{- range .Values.gateway.service.extraPorts }}
     - {name: {{ quote .name }}, port: {{ int .port }}, targetPort: {{ quote .name }}}
     {{- end }}
