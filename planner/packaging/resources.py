@@ -1,4 +1,4 @@
-"""The schemas, rule sets, stylesheets and WSDL documents that an application names, as copies within its plan."""
+"""The files that an application names, such as schemas, stylesheets and certificates, as copies within its plan."""
 
 import os
 import posixpath
@@ -16,8 +16,10 @@ from dqlang.program import compile_program
 from dqlang.semantics.named_files import named_files
 from topology.files.definitions import referenced_files
 from topology.formats.plan import APP_FOLDER
-from topology.interfaces.description import Resource
-from topology.interfaces.registry import options_naming
+from topology.interfaces.description import BadValue, Resource
+from topology.interfaces.options.file_or_text import FileOrText
+from topology.interfaces.registry import Configured, interface_of, options_naming
+from topology.interfaces.validation import bad_option
 from topology.model.application import Application
 from topology.plans.freshness import file_digest
 
@@ -55,6 +57,9 @@ class Resources:
                         rule_set_at(file, finder, setting.position)
                     else:
                         referenced_files(file, finder)
+            for literal, file in _public_files(module):
+                self._named[id(literal)] = str(literal.value), _absolute(file)
+                finder.read(file)
         self._root = os.path.commonpath([str(file.parent) for file in finder.files] or [""])
         self._mapped = {name: file for name, file in finder.mapped.items() if file in finder.files}
 
@@ -107,6 +112,20 @@ def _settings(module: ast.Module) -> Iterator[tuple[ast.Expr, bool]]:
             yield from ((setting, True) for setting in queue.rule_sets)
             yield from ((setting, False) for setting in queue.schemas)
             yield from ((option.value, False) for option in options_naming(Resource.FILE, queue))
+
+
+def _public_files(module: ast.Module) -> Iterator[tuple[ast.Literal, Path]]:
+    """Each literal that names a file for the gateways. Raises `XQueryError` for one that a plan must not hold."""
+    for owner in (found for found in module.declarations if isinstance(found, Configured)):
+        for option in options_naming(Resource.PUBLIC_FILE, owner):
+            parse = interface_of(owner).options[option.name].type.parse_literal
+            if parse and isinstance(literal := option.value, ast.Literal) and literal.value != "":
+                try:
+                    value = parse(str(literal.value), Path(module.file).parent)
+                except BadValue as problem:
+                    raise bad_option(owner, option.name, str(problem)) from None
+                if isinstance(value, FileOrText) and value.path and value.is_beside_source:
+                    yield literal, value.path
 
 
 def _absolute(file: Path) -> Path:

@@ -1,17 +1,19 @@
 """No secret enters a plan, and whoever needs one is told which variable to set."""
 
 import pytest
+import trustme
 from msgspec.structs import replace
 
 import demaq
 from demaq.tools.broker import free_port
-from dqlang.errors import Error
+from dqlang.errors import Diagnostics, Error
 from planner.deploy.apply import difference
 from planner.packaging.folder import write_folder
 from planner.planning import write_plan
 from tests.support import plain_clients
 from tests.support.commands import run
 from tests.support.deployments import Deployed
+from topology.interfaces.registry import ODATA
 from topology.kafka.connection import Cluster
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
@@ -25,6 +27,8 @@ TOKEN = 'create queue q kind incoming mode persistent interface "http" token '
 URL = 'create queue q kind outgoing mode persistent interface "http" url '
 PASSWORD = 'create queue q kind outgoing mode persistent interface "smtp" user "shop" password '
 S = f'declare variable $s external := "{SECRET}";'
+CLIENT = f'{URL} "https://partner.example/"'
+PEM = f"-----BEGIN PRIVATE KEY-----&#10;{SECRET}&#10;-----END PRIVATE KEY-----"
 HOST = 'declare variable $host external := "partner.example";'
 PROD = 'declare variable $prod external := "no";'
 
@@ -62,6 +66,10 @@ CASES = {
         f'declare variable $hook-token external := "{SECRET}"; {URL} ("https://partner.example/" || $hook-token);',
         ["hook-token"],
     ),
+    "client secret": (f'{S} {CLIENT} oauth-url "https://login.example/" client-id "shop" client-secret $s;', ["s"]),
+    "login of a proxy": (f'{CLIENT} proxy "http://me:{SECRET}@proxy.example:3128";', ["q-proxy"]),
+    "private key": (f'{CLIENT} cert "/client.pem" key "{PEM}";', ["q-key"]),
+    "private key as a default": (f'declare variable $k external := "{PEM}"; {CLIENT} cert "/c.pem" key $k;', ["k"]),
     "literal": (f'{TOKEN} "{SECRET}";', ["q-token"]),
     "literal, and its name is taken": (f'declare variable $q-token := 1; {TOKEN} "{SECRET}";', ["q-token_"]),
     "constant": (f'declare variable $c := "{SECRET}"; {PASSWORD} $c;', ["q-password"]),
@@ -122,6 +130,28 @@ def test_a_secret_stays_out_of_the_plan_and_can_be_given_to_it(source, needed, t
 def test_a_url_without_credentials_keeps_its_defaults(url, tmp_path):
     plan = planned(f"{HOST} {URL} {url};", tmp_path)
     assert "partner.example" in last_option(plan.application)
+
+
+def test_a_plan_copies_certificates_and_callers_but_no_private_key(tmp_path):
+    certificate = trustme.CA().issue_cert("shop.example")
+    certificate.cert_chain_pems[0].write_to_path(tmp_path / "client.pem")
+    certificate.private_key_pem.write_to_path(tmp_path / "client.key")
+    (tmp_path / "callers.txt").write_text("north CN=north.example\n")
+    source = f"""{CLIENT} cert "client.pem" key "client.key" ca "/etc/partner/ca.pem";
+        create relation R(owner as xs:string); create service s read R by owner callers "callers.txt";"""
+    plan = planned(source, tmp_path).application
+    assert b"PRIVATE KEY" not in contents(tmp_path / "plan") and not secrets_to_set(plan.program)
+    compiled = CompiledApplication(plan)
+    options = compiled.options(plan.queues["q"])
+    callers = compiled.option_reader(Diagnostics()).read(plan.services["s"].declaration, ODATA).callers
+    for copy, name in ((options.cert, "client.pem"), (callers, "callers.txt")):
+        assert copy.path.is_relative_to(tmp_path / "plan") and copy.path.read_bytes() == (tmp_path / name).read_bytes()
+    assert (str(options.key.path), str(options.ca.path)) == ("client.key", "/etc/partner/ca.pem")
+
+    certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+    with pytest.raises(Error, match="the cert of q names a file with a private key"):
+        planned(source, tmp_path)
+    assert b"PRIVATE KEY" not in contents(tmp_path / "plan")
 
 
 def test_the_host_beside_a_secret_keeps_its_default(tmp_path):

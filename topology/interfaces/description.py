@@ -28,7 +28,7 @@ class Resource(enum.Enum):
     FILE = enum.auto()
     """A schema or a WSDL document, relative to the source file. A plan holds a copy of it."""
     PUBLIC_FILE = enum.auto()
-    """A file that only gateways read, such as a certificate. A plan holds a copy if a literal names it."""
+    """A file that only gateways read, such as a certificate. A plan holds a copy if a literal has its relative path."""
     FOLDER = enum.auto()
     TOPIC = enum.auto()
 

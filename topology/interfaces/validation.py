@@ -20,6 +20,7 @@ from topology.interfaces.description import (
 )
 from topology.interfaces.identifiers import odata_identifiers
 from topology.interfaces.options.endpoints import UNIQUE_PATH
+from topology.interfaces.options.file_or_text import is_pem
 from topology.interfaces.registry import INTERFACES, INTERNAL, Configured, interface_of, secrecy_by_option
 
 
@@ -62,7 +63,8 @@ def warn_of_literal_secrets(program: ast.Program, diagnostics: Diagnostics) -> N
     secrecy = secrecy_by_option()
     for declaration in program.declarations:
         for option in declaration.options if isinstance(declaration, Configured) else ():
-            if secrecy.get(option.name) is Secrecy.WHOLE and isinstance(option.value, ast.Literal):
+            kind, value = secrecy.get(option.name), option.value
+            if isinstance(value, ast.Literal) and (kind is Secrecy.WHOLE or (kind and is_pem(str(value.value)))):
                 problem = f"this {option.name} stands in the source; use an external variable"
                 diagnostics.warning(codes.LITERAL_SECRET, problem, _without_excerpt(option.position))
 

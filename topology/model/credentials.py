@@ -1,4 +1,4 @@
-"""Finds a program's secrets: a `token`, a `password`, a `url` with credentials, and variables that are named so."""
+"""Finds a program's secrets: tokens, passwords, private keys, URLs with credentials, and variables named like them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +13,7 @@ from dqlang.semantics.results import outcomes
 from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.description import Secrecy
+from topology.interfaces.options.file_or_text import is_pem
 from topology.interfaces.registry import secrecy_by_option, secrecy_of
 
 _GIVEN = "\0"
@@ -95,7 +96,8 @@ def without_secret_excerpts(program: ast.Program) -> ast.Program:
 
 
 def _is_sensitive(line: str) -> bool:
-    return bool(re.search(rf"\b({'|'.join(secrecy_by_option())}|external)\b", line, re.I))
+    names = (name for name, secrecy in secrecy_by_option().items() if secrecy is not Secrecy.INLINE)
+    return is_pem(line) or bool(re.search(rf"\b({'|'.join(names)}|external)\b", line, re.I))
 
 
 def _masked(string: re.Match[str]) -> str:
@@ -164,6 +166,8 @@ class _Texts:
     def secrets(self, option: ast.Option) -> list[str]:
         """The secrets in the option's texts, and the values of its variables whose names tell that they are secrets."""
         texts = self._of(option.value, {})
+        if secrecy_of(option) is Secrecy.INLINE:
+            return list(filter(is_pem, texts))
         names = (used.name for used in self.symbols.definitions(option) if isinstance(used, ast.VariableDecl))
         named = (text for name in names if _SECRET_NAME.search(name.local) for text in self._variable(name))
         is_url = secrecy_of(option) is Secrecy.CREDENTIALS

@@ -14,6 +14,8 @@ class FileOrText:
 
     path: Path | None
     text: str = ""
+    is_beside_source: bool = False
+    """Whether a literal names the file by a relative path, so that a plan holds a copy."""
 
     def read(self, base: Path) -> bytes:
         """`base` is the folder of a relative path. Raises `BadValue`."""
@@ -45,10 +47,10 @@ def public_file(is_content: Callable[[str], bool], check: Callable[[bytes], obje
                 "names a file with a private key, which a plan must not hold; give the key a file of its own"
             )
         check(content)
-        return FileOrText(file.absolute())
+        return FileOrText(file.absolute(), is_beside_source=True)
 
     def parse_literal(text: str, folder: Path) -> FileOrText:
-        return parse(text) if is_content(text) else parse_file(folder / text)
+        return parse(text) if is_content(text) or Path(text).is_absolute() else parse_file(folder / text)
 
     return OptionType(parse, parse_literal=parse_literal, resource=Resource.PUBLIC_FILE, empty_is_absent=False)
 
