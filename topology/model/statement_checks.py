@@ -1,6 +1,5 @@
 """Checks each kind of `create` statement against the other declarations."""
 
-from dataclasses import replace
 from functools import singledispatch
 
 from dqlang import ast
@@ -143,11 +142,7 @@ def _check_relation(relation: ast.RelationDecl, declared: Declarations) -> None:
 @check_statement.register
 def _check_service(service: ast.ServiceDecl, declared: Declarations) -> None:
     check_served_tables(service, declared)
-    for option in service.options:
-        if option.name == "callers":
-            declared.error(MISPLACED, "`callers` is not supported: a service has one `token` for all callers", option)
-    others = tuple(option for option in service.options if option.name != "callers")
-    check_option_names(replace(service, options=others), "a service", declared.diagnostics)
+    check_option_names(service, "a service", declared.diagnostics)
     _allow_only(Dependency.NONE, service, "a service's option", declared)
 
 

@@ -4,7 +4,8 @@ from dqlang import ast
 from dqlang.ast import QueueKind
 from dqlang.errors import suggestion
 from dqlang.errors.codes import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME
-from dqlang.tables.schema import TableKind
+from dqlang.semantics.tables import Table
+from dqlang.tables.schema import ColumnType, TableKind
 from topology.interfaces.registry import interface_of
 from topology.model.application import ERRORS
 from topology.model.declarations import Declarations
@@ -38,10 +39,8 @@ def check_changes(queue: ast.QueueDecl, table: ast.Ref, declared: Declarations) 
 
 def check_served_tables(service: ast.ServiceDecl, declared: Declarations) -> None:
     seen = set()
+    owners: dict[str, str | None] = {}
     for served in service.tables:
-        if served.owner:
-            problem = "`by COLUMN` is not supported: each caller of a service sees all rows of its tables"
-            declared.error(MISPLACED, problem, served.owner)
         if not (table := declared.resolve_table(served.table)):
             continue
         if (table.name, served.is_writable) in seen:
@@ -53,6 +52,23 @@ def check_served_tables(service: ast.ServiceDecl, declared: Declarations) -> Non
             problem = f"{table.name} has a column {_ROW_KEY}, which is the key that a service gives each row"
             declared.error(DUPLICATE_NAME, problem, served)
         seen.add((table.name, served.is_writable))
+        owner = served.owner.name if served.owner else None
+        if owners.setdefault(table.name, owner) != owner:
+            problem = f"{table.name} must have the same `by` behind `read` and `write`; else use two services"
+            declared.error(MISPLACED, problem, served)
+        elif served.owner:
+            _check_owner(service, table, served.owner, declared)
+
+
+def _check_owner(service: ast.ServiceDecl, table: Table, owner: ast.Ref, declared: Declarations) -> None:
+    types = {column.name: column.type for column in table.columns}
+    if types and owner.name not in types:  # A table without columns has an error of its own.
+        problem = f"{table.name} has no column {owner.name}{suggestion(owner.name, types)}"
+        declared.error(UNKNOWN_NAME, problem, owner)
+    elif types and types[owner.name] is not ColumnType.STRING:
+        declared.error(MISPLACED, f"{owner.name} must be an xs:string, since it holds a caller's name", owner)
+    elif all(option.name != "callers" for option in service.options):
+        declared.error(MISPLACED, "`by` needs the option `callers`, which gives each caller a name", owner)
 
 
 def check_lookup(call: ast.FunctionCall, declared: Declarations) -> None:

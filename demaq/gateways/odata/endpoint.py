@@ -1,6 +1,6 @@
 """A service on the web server: who may call it, and the way from HTTP to OData and back."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -19,13 +19,14 @@ from demaq.gateways.odata.protocol.payloads import require_json
 from demaq.gateways.odata.protocol.urls import ODataResource, ResourceKind
 from demaq.gateways.odata.resources import CheckedRequest, ServiceResources
 from demaq.gateways.odata.telemetry import RequestCounts
-from demaq.gateways.web.callers import has_bearer_token, origin_of
+from demaq.gateways.web.origin import origin_of
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.web.routing import SubtreeResource, ask_for_body
 from demaq.gateways.web.server import CONNECTION, WebServer
 from demaq.gateways.web.uploads import UPLOAD_SECONDS
 from topology.interfaces.option_types import is_loopback
 from topology.interfaces.options.endpoints import ServiceOptions
+from topology.model.application import Service
 from workers.requests.tracking import FAILED
 
 _COMMON_HEADERS = {"OData-Version": "4.0", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -33,17 +34,24 @@ _COMMON_HEADERS = {"OData-Version": "4.0", "Cache-Control": "no-store", "X-Conte
 
 def is_local(options: ServiceOptions) -> bool:
     """Whether the service is for callers on this machine only."""
-    return not (options.token or options.public)
+    return not (options.token or options.callers or options.public)
 
 
 class ServiceEndpoint:
     """A service endpoint takes every request at or below the path of one service."""
 
     def __init__(
-        self, resources: ServiceResources, options: ServiceOptions, ingress: Ingress, server: WebServer
+        self,
+        service: Service,
+        resources_of: Callable[[str | None], ServiceResources],
+        options: ServiceOptions,
+        ingress: Ingress,
+        server: WebServer,
     ) -> None:
-        self._resources = resources
-        self._name = resources.model.service
+        """`resources_of` takes the name of a caller."""
+        self._resources_of = resources_of
+        self._name = service.name
+        self._authenticator = server.authenticators.of(service.declaration, options)
         self._options = options
         self._is_local = is_local(options)
         self._path = options.path.rstrip("/")
@@ -58,34 +66,33 @@ class ServiceEndpoint:
     async def _expect(self, http: web.Request) -> None:
         """Asks for the body only if the head is acceptable. If it is not, `_handle` refuses it without the body."""
         with suppress(Refusal, Unavailable, ConnectionError):
-            request = self._admitted(http)
-            self._check_upload(http, request, self._resources.resolve(request))
+            resources, request = await self._admitted(http)
+            self._check_upload(http, request, resources.resolve(request))
             await ask_for_body(http)
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
-        started, request = perf_counter(), None
+        started, resources = perf_counter(), None
         try:
-            request = self._admitted(http)
-            answer = self._resources.look_up(request) or await self._answer(http, request)
+            resources, request = await self._admitted(http)
+            answer = resources.look_up(request) or await self._answer(http, resources, request)
         except Exception as error:
             answer = ODataAnswer.refusing(self._refusal(error))
         headers = answer.headers
         headers.update(_COMMON_HEADERS)
-        if request and VERSION_HEADER not in headers and (version := self._resources.reads.snapshots.latest_version()):
+        if resources and VERSION_HEADER not in headers and (version := resources.reads.snapshots.latest_version()):
             headers[VERSION_HEADER] = version
         self.counts.count(answer.status, perf_counter() - started)
         if answer.stream:
             return await self._stream(http, answer, answer.stream)
         return web.Response(status=answer.status, body=answer.body, headers=headers)
 
-    def _admitted(self, http: web.Request) -> ODataRequest:
+    async def _admitted(self, http: web.Request) -> tuple[ServiceResources, ODataRequest]:
         """A web page can have its own host name resolve to this machine, so a local service checks that name."""
-        if (token := self._options.token) and not has_bearer_token(http, token):
-            raise Refusal(401, "this service needs the header `Authorization: Bearer TOKEN`, with its token")
+        caller = await self._authenticator.identify(http)
         if self._is_local and not _names_loopback(http.host):
             raise Refusal(403, 'a service without a token answers only as localhost, unless it says `public "yes"`')
         url, headers = http.rel_url, http.headers
-        return ODataRequest(
+        return self._resources_of(caller), ODataRequest(
             http.method,
             origin_of(http) + self._root_path,
             url.path.lstrip("/")[max(0, len(self._path) - 1) :].strip("/"),
@@ -103,19 +110,19 @@ class ServiceEndpoint:
             self._ingress.require_room()
         self._uploads.check_head(http)
 
-    async def _answer(self, http: web.Request, request: ODataRequest) -> ODataAnswer:
-        resource = self._resources.resolve(request)
+    async def _answer(self, http: web.Request, resources: ServiceResources, request: ODataRequest) -> ODataAnswer:
+        resource = resources.resolve(request)
         if request.method != hdrs.METH_POST:
-            return await self._resources.answer(self._resources.check(request, resource))
+            return await resources.answer(resources.check(request, resource))
 
         def check(body: bytes) -> CheckedBatch | CheckedRequest:
             if resource.kind is ResourceKind.BATCH:
-                return CheckedBatch(self._resources, replace(request, body=body))
-            return self._resources.check(replace(request, body=body), resource)
+                return CheckedBatch(resources, replace(request, body=body))
+            return resources.check(replace(request, body=body), resource)
 
         self._check_upload(http, request, resource)
         async with self._uploads.received(http, http[CONNECTION], check) as checked:
-            return await (checked.process() if isinstance(checked, CheckedBatch) else self._resources.answer(checked))
+            return await (checked.process() if isinstance(checked, CheckedBatch) else resources.answer(checked))
 
     def _refusal(self, error: Exception) -> Refusal:
         if isinstance(error, Refusal):

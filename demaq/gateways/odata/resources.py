@@ -1,5 +1,7 @@
 """The resources of one service, and the methods that each of them takes."""
 
+from functools import cached_property
+
 from demaq.gateways.odata.protocol.errors import not_supported, quoted, wrong_method
 from demaq.gateways.odata.protocol.exchange import VERSION_HEADER, ODataAnswer, ODataRequest
 from demaq.gateways.odata.protocol.metadata import metadata_document, service_document
@@ -20,14 +22,17 @@ _XML = "application/xml"
 
 
 class ServiceResources:
-    """Checks and answers the requests to one service, other than `$batch`. Its methods raise `Refusal`."""
+    """Checks and answers one caller's requests to one service, other than `$batch`. Its methods raise `Refusal`."""
 
     def __init__(self, model: EntityModel, reads: TableReads, writes: TableWrites) -> None:
         self.model = model
         self.reads = reads
         self.writes = writes
         self._look_ups = PlainLookUps(model, reads.snapshots)
-        self._metadata = metadata_document(model)
+
+    @cached_property
+    def _metadata(self) -> bytes:
+        return metadata_document(self.model)
 
     def look_up(self, request: ODataRequest) -> ODataAnswer | None:
         """Answers a plain look-up at once. Any other request is to be resolved, checked and answered."""
@@ -67,7 +72,7 @@ class ServiceResources:
         request = checked.request
         if isinstance(checked, CheckedWrite):
             observed = self.reads.snapshots.observed(request)
-            version = await self.writes.apply(self.model.service, request, [checked], observed)
+            version = await self.writes.apply(self.model, request, [checked], observed)
             return checked.answer(self.reads.snapshots.text_of(version))
         is_stale = request.preferences.is_stale
         lease = await self.reads.lease([checked], is_stale, checked.at_least)

@@ -13,7 +13,7 @@ from demaq.gateways.core.ingress import Ingress, Unavailable
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.odata.protocol.errors import not_supported
 from demaq.gateways.odata.protocol.exchange import KEY_HEADER, VERSION_HEADER, ODataAnswer, ODataRequest
-from demaq.gateways.odata.protocol.model import EntitySet
+from demaq.gateways.odata.protocol.model import EntityModel, EntitySet
 from demaq.gateways.odata.protocol.negotiation import representation
 from demaq.gateways.odata.protocol.payloads import JsonRows, json_rows, read_row, require_json
 from demaq.gateways.odata.protocol.urls import query_options
@@ -87,7 +87,9 @@ def check_delete(request: ODataRequest, entities: EntitySet, row_id: str) -> Che
     query_options(request.query, ["$format"])
     if request.headers.get("If-Match", "*") != "*" or "If-None-Match" in request.headers:
         raise not_supported("a condition on an ETag")
-    if (locator := entities.row_ids.locate(row_id)) is None:
+    if (locator := entities.row_ids.locate(row_id)) is None or (
+        locator.is_whole and not entities.admits(locator.start)
+    ):
         raise no_such_row(entities, row_id)
     return CheckedWrite(request, entities, row_id, locator.start if locator.is_whole else None)
 
@@ -110,7 +112,7 @@ class TableWrites:
             raise Refusal(413, f"the rows of a request have at most {limit:,} bytes", TOO_LARGE)
 
     async def apply(
-        self, service: str, request: ODataRequest, writes: Sequence[CheckedWrite], observed: Version | None
+        self, model: EntityModel, request: ODataRequest, writes: Sequence[CheckedWrite], observed: Version | None
     ) -> Version:
         """Returns when the step is durable. `request` is the only write's, or the `$batch`."""
         self._ingress.require_room()
@@ -119,7 +121,7 @@ class TableWrites:
         batch, digest = await self._batch(request, writes, observed, needs_rows=not key and observed is None)
         if not key:
             return await self._change(batch)
-        claim = await self._replies.claim_key(key_id(f"service {service}", key), digest)
+        claim = await self._replies.claim_key(key_id(f"service {model.service}", key, model.caller), digest)
         if claim.digest != digest:
             raise Refusal(422, "this Idempotency-Key has been used for other changes", KEY_REUSED)
         version = await self._change(ChangeRows(batch.removals, batch.additions, batch.observed, claim.request))

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import hdrs, web
 from lxml import etree
 
-from demaq.gateways.web.callers import origin_of
+from demaq.gateways.web.origin import origin_of
 from demaq.gateways.web.refusals import Refusal, xml_response
 from demaq.gateways.web.routing import ignore_expectation
 from dqlang.files.finder import FileFinder

@@ -147,9 +147,9 @@ class CheckedBatch:
             # A repetition may fail to read what it has removed itself, and must not be told that it has done nothing.
             is_refused = self._first_failure() is not None and KEY_HEADER not in self._request.headers
         if not is_refused:
-            service, writes = self._resources.model.service, list(self._writes.values())
+            model, writes = self._resources.model, list(self._writes.values())
             try:
-                version = await self._resources.writes.apply(service, self._request, writes, self._observed)
+                version = await self._resources.writes.apply(model, self._request, writes, self._observed)
             except MissingRow as missing:
                 part = next(part for part, write in self._writes.items() if write is missing.write)
                 part.answer = ODataAnswer.refusing(missing)

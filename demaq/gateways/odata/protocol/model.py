@@ -1,12 +1,14 @@
 """The entity model of a service: an entity set for each table, and a property for each column."""
 
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from demaq.gateways.odata.protocol.errors import bad_query, quoted
 from demaq.gateways.odata.protocol.row_ids import RowIds
 from dqlang.errors import suggestion
-from dqlang.tables.schema import Column, ColumnType
+from dqlang.tables.schema import Column, ColumnType, Row
+from dqlang.tables.spelling import string_cell
 from topology.interfaces.identifiers import odata_identifiers
 
 KEY_NAME = "rowId"
@@ -33,10 +35,28 @@ class EdmType(enum.StrEnum):
 EDM_TYPES = {column_type: EdmType[column_type.name] for column_type in ColumnType}
 
 
-class EntitySet:
-    """An entity set is a relation or a view as a service shows it."""
+class ListedTable(NamedTuple):
+    """A listed table is a relation or a view, with what its service says of it."""
 
-    def __init__(self, namespace: str, name: str, table: str, columns: Sequence[Column], is_writable: bool) -> None:
+    name: str
+    columns: Sequence[Column]
+    is_writable: bool
+    owner_column: str | None
+    """The column behind `by`."""
+
+
+class RowOwner(NamedTuple):
+    """A row owner is a caller, with the position of the column in which its rows hold its name."""
+
+    name: str
+    position: int
+
+
+class EntitySet:
+    """An entity set is a relation or a view as a service shows it to one caller."""
+
+    def __init__(self, namespace: str, name: str, listed: ListedTable, caller: str | None) -> None:
+        table, columns, is_writable, owner_column = listed
         self.name = name
         self.type_name = f"{namespace}.{name}"
         self.table = table
@@ -49,6 +69,14 @@ class EntitySet:
         self.positions = {column.name: position for position, column in enumerate(columns)}
         """By the name of the property, and by that of the column where it differs."""
         self.positions |= {name: position for position, name in enumerate(identifiers.values())} | {KEY_NAME: KEY}
+        names = [column.name for column in columns]
+        assert caller or not owner_column, "a service with `by` knows its callers"
+        self.owner = RowOwner(caller, names.index(owner_column)) if caller and owner_column else None
+        """If there is one, the set has only its rows."""
+
+    def admits(self, row: Row) -> bool:
+        """Whether the caller may see and change this row."""
+        return self.owner is None or row[self.owner.position] == string_cell(self.owner.name)
 
     def position(self, name: str) -> int:
         """Raises `Refusal` if there is no such property."""
@@ -61,17 +89,14 @@ class EntitySet:
 
 
 class EntityModel:
-    """An entity model holds the entity sets of one service."""
+    """An entity model holds the entity sets of one service, for one caller."""
 
-    def __init__(self, service: str, tables: Iterable[tuple[str, Sequence[Column], bool]]) -> None:
-        """Each table comes with its name, its columns, and whether callers may change it."""
+    def __init__(self, service: str, tables: Sequence[ListedTable], caller: str | None) -> None:
+        """`caller` is `None` if the service does not know its callers by name."""
         self.service = service
+        self.caller = caller
         self.namespace = f"Demaq.{odata_identifiers([service])[service]}"
-        listed = list(tables)
-        names = odata_identifiers([table for table, _, _ in listed])
-        self.sets = [
-            EntitySet(self.namespace, names[table], table, columns, is_writable)
-            for table, columns, is_writable in listed
-        ]
+        names = odata_identifiers([table.name for table in tables])
+        self.sets = [EntitySet(self.namespace, names[table.name], table, caller) for table in tables]
         self.sets_by_name = {name: each for each in self.sets for name in (each.table, each.name)}
         """By the name of the entity set, and by that of the table where it differs."""

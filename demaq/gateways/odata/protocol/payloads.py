@@ -124,6 +124,11 @@ def read_row(entities: EntitySet, body: bytes) -> Row:
             _refuse_repeated(name)
         is_time = entities.columns[position].type is ColumnType.DATE_TIME and isinstance(value, str)
         values[column] = with_seconds(value) if is_time else value
+    if owner := entities.owner:
+        column = entities.columns[owner.position].name
+        if values.get(column) not in (None, owner.name):
+            raise Refusal(403, f"the {column} of a row must be the caller's name, {quoted(owner.name)}", BAD_ROW)
+        values[column] = owner.name
     try:
         return _converter(entities).row(values, lambda: f"cannot add the row to {entities.name}")
     except BadRow as error:

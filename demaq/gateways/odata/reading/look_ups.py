@@ -74,12 +74,14 @@ class PlainLookUps:
         if not (where := snapshot.indexed(entities.table, {position: text or integer_cell(int(number))})):
             return None
         rows = list(islice(snapshot.rows(entities.table, where), _MAX_ROWS + 1))
-        return writer.collection(map(writer.member, rows), None, None) if len(rows) <= _MAX_ROWS else None
+        if len(rows) > _MAX_ROWS:
+            return None
+        return writer.collection(map(writer.member, filter(entities.admits, rows)), None, None)
 
     def _by_id(
         self, snapshot: TableSnapshot, entities: EntitySet, match: re.Match[str], writer: JsonRows
     ) -> bytes | None:
         locator = entities.row_ids.locate(match[2])
-        if locator and locator.is_whole and snapshot.contains(entities.table, locator.start):
-            return writer.entity(locator.start)
-        return None
+        if not (locator and locator.is_whole and entities.admits(row := locator.start)):
+            return None
+        return writer.entity(row) if snapshot.contains(entities.table, row) else None

@@ -72,7 +72,7 @@ def read_page(
 
 def _last_row(lease: SnapshotLease, query: RowQuery, cursor: PageCursor) -> Job[Row]:
     row = lease.last_row
-    if row is None or query.entities.row_ids.of(row) != cursor.last_id:
+    if row is None or query.entities.row_ids.of(row) != cursor.last_id or not query.entities.admits(row):
         row = yield from find_row(lease.snapshot, query.entities, cursor.last_id)
     if row is None:
         raise links.expired()

@@ -36,6 +36,7 @@ def parse_query(entities: EntitySet, options: Mapping[str, str], now: int) -> Ro
     if (text := options.get("$filter")) is not None:
         query.condition = FilterParser("$filter", text, entities, options, now).condition()
         query.weight = len(text)
+    query.condition = _within_own_rows(entities, query.condition)
     if (text := options.get("$orderby")) is not None:
         query.order = _needed(FilterParser("$orderby", text, entities, options, now).order(), query)
         query.weight += len(text)
@@ -53,8 +54,19 @@ def parse_query(entities: EntitySet, options: Mapping[str, str], now: int) -> Ro
 
 
 def row_query(entities: EntitySet, row_id: str, selection: Selection = None) -> RowQuery:
-    condition = conditions.comparison("eq", property_term(entities, KEY), constant(EdmType.STRING, row_id))
-    return RowQuery(entities, condition, selection=selection, top=1)
+    return RowQuery(entities, _within_own_rows(entities, _equals(entities, KEY, row_id)), selection=selection, top=1)
+
+
+def _within_own_rows(entities: EntitySet, condition: FilterTerm | None) -> FilterTerm | None:
+    """The owner is tested first, so the caller's expressions never run, or fail, on the rows of others."""
+    if (owner := entities.owner) is None:
+        return condition
+    is_own = _equals(entities, owner.position, owner.name)
+    return conditions.junction("and", [is_own, condition]) if condition else is_own
+
+
+def _equals(entities: EntitySet, position: int, text: str) -> FilterTerm:
+    return conditions.comparison("eq", property_term(entities, position), constant(EdmType.STRING, text))
 
 
 def _number(option: str, text: str) -> int:

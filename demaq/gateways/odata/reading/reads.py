@@ -164,7 +164,7 @@ class TableReads:
         if preferred:
             answer.apply_preference(f"odata.maxpagesize={size}")
         table, rows = query.entities.table, json_rows(query.entities, query.selection, read.form, request.root)
-        name = (links.result_name(table, read.options), read.now) if query.order else None
+        name = (links.result_name(table, read.options), read.now, query.entities.owner) if query.order else None
         kept = self.targets.sorted_result(version, name) if name else None
         page = await self.run(read_page(lease, query, size, rows.member, cursor, kept), request, query.weight)
         if name:

@@ -63,7 +63,8 @@ def find_row(snapshot: TableSnapshot, entities: EntitySet, row_id: str) -> Job[R
     if (locator := entities.row_ids.locate(row_id)) is None:
         return None
     if locator.is_whole:
-        return locator.start if snapshot.contains(entities.table, locator.start) else None
+        row = locator.start
+        return row if entities.admits(row) and snapshot.contains(entities.table, row) else None
     for chunk in matches(snapshot, row_query(entities, row_id)):
         if chunk:
             return chunk[0]

@@ -1,15 +1,9 @@
-"""What a request tells of its caller: the token that it has, and the address by which it knows this server."""
+"""The address by which a caller knows this server."""
 
-import hmac
 from functools import lru_cache
 from urllib.parse import quote
 
-from aiohttp import hdrs, web
-
-
-def has_bearer_token(request: web.BaseRequest, token: str) -> bool:
-    scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
+from aiohttp import web
 
 
 def origin_of(request: web.BaseRequest) -> str:
