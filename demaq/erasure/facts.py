@@ -24,6 +24,7 @@ from topology.erasure.redaction import echo_id
 from topology.formats import commands
 from topology.formats.messages import DYNAMIC, FailedEnqueue, FailedRule, Lineage, Message, Package, derived_id
 from topology.formats.state import Timer
+from topology.messages.attachments import mail_id
 from topology.messages.deliveries import answer_id
 from topology.messages.retries import failed_message
 from topology.model.application import Application
@@ -145,7 +146,15 @@ class Inspector:
             yield from self._error(message, fact)
         else:
             yield fact._replace(role=Role.NOTICE, has_key=False) if is_notice(message) else fact
+        yield from self._mail(message, place)
         yield from self._packed_in_body(message)
+
+    def _mail(self, message: Message, place: ReportedPlace) -> Iterator[Fact]:
+        """A mail's attachments count as derived from each of its documents."""
+        queue = self._queues.get(_user_queue(message))
+        if queue and queue.attachments and message.id == message.cause:
+            mail = mail_id(message.correlation)
+            yield Fact(Role.NAMED, place, mail, queue.attachments, message.id, queue.name, cause=mail)
 
     def _error(self, error: Message, fact: Fact) -> Iterator[Fact]:
         """An error about a notice has no slice to be found by, but holds the removed row."""

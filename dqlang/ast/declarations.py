@@ -5,10 +5,13 @@ from dataclasses import field
 from typing import ClassVar
 
 from dqlang.ast.base import Annotation, Expr, Name, Node, node
-from dqlang.ast.expressions import Variable
+from dqlang.ast.expressions import Literal, Variable
 from dqlang.ast.types import ItemType, SequenceType
 from dqlang.ast.updates import Option, Ref
 from dqlang.errors.allowances import Allowance
+
+ATTACHMENTS = "attachments"
+"""The one option whose value is the name of a queue."""
 
 
 @node
@@ -165,6 +168,14 @@ class QueueDecl(NamedStatement):
     @property
     def is_validated(self) -> bool:
         return bool(self.schemas or self.rule_sets)
+
+    @property
+    def attachments(self) -> Ref | None:
+        """The queue that takes the attachments of this queue's mails."""
+        for option in self.options:
+            if option.name == ATTACHMENTS and isinstance(option.value, Literal):
+                return Ref(str(option.value.value), position=option.value.position)
+        return None
 
 
 @node

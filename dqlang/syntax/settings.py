@@ -7,6 +7,7 @@ from dqlang import ast
 from dqlang.syntax import paths
 from dqlang.syntax.parser import Parser
 from dqlang.syntax.scanner import TokenKind
+from dqlang.xdm.characters import is_ncname
 
 
 class ExpressionPrinter(Protocol):
@@ -27,10 +28,19 @@ def options(p: Parser, keywords: Container[str]) -> tuple[ast.Option, ...]:
     """Reads names with their values, up to one of the keywords or the start of another statement."""
     found = []
     while (token := p.peek()).kind is TokenKind.NAME:
-        if token.text in keywords or token.text in ("create", "declare"):
+        is_switch = token.text == "unpack" and p.peek(1).kind is not TokenKind.NAME  # The clause names a slicing.
+        if (token.text in keywords and not is_switch) or token.text in ("create", "declare"):
             break
-        found.append(ast.Option(p.ncname(), setting(p), position=p.span(token.start)))
+        name = p.ncname()
+        value = _queue_name(p) if name == ast.ATTACHMENTS else setting(p)
+        found.append(ast.Option(name, value, position=p.span(token.start)))
     return tuple(found)
+
+
+def _queue_name(p: Parser) -> ast.Literal:
+    start = p.offset()
+    name = p.string() if p.peek().kind is TokenKind.STRING else p.ncname("the name of a queue")
+    return ast.Literal(name, position=p.span(start))
 
 
 def setting(p: Parser) -> ast.Expr:
@@ -44,7 +54,14 @@ def setting(p: Parser) -> ast.Expr:
 
 
 def print_options(printer: ExpressionPrinter, given: Iterable[ast.Option]) -> list[str]:
-    return [f"{option.name} {print_setting(printer, option.value)}" for option in given]
+    return [f"{option.name} {_bare_name(option) or print_setting(printer, option.value)}" for option in given]
+
+
+def _bare_name(option: ast.Option) -> str | None:
+    match option:
+        case ast.Option(ast.ATTACHMENTS, ast.Literal(str(name))) if is_ncname(name):
+            return name
+    return None
 
 
 def print_setting(printer: ExpressionPrinter, value: ast.Expr) -> str:

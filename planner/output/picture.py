@@ -44,6 +44,7 @@ def as_svg(planned: Planned) -> str:
 def drawing(planned: Planned) -> graphviz.Digraph:
     application = planned.application
     moves = dict.fromkeys((source, target) for source, target, _ in flows(application) if source not in (OUTSIDE, HOME))
+    moves |= {(name, queue.attachments): None for name, queue in application.queues.items() if queue.attachments}
     mirrored = (
         (name, read)
         for rule in application.rules.values()

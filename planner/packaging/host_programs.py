@@ -87,6 +87,8 @@ class _Excerpt:
         for node in (node for part in (*roots, *used) for node in ast.walk(part)):
             if isinstance(node, ast.Ref):
                 yield node.name
+            elif isinstance(node, ast.QueueDecl) and node.attachments:
+                yield node.attachments.name
             elif (use := builtin_use(node)) and use.name:
                 yield use.name
 

@@ -133,7 +133,7 @@ class Chains:
         self._prover = prover
         self._error_queues = error_queues(application)
         self._fed = {name for rule in application.rules.values() for name in rule.queues_fed}
-        self._fed |= application.changes_queues.keys() | application.scheduled_queues
+        self._fed |= application.changes_queues.keys() | application.scheduled_queues | application.attachment_queues
         self._fed |= {queue.response for queue in application.queues.values() if queue.response}
         self._followed = source_queues(application)
         reached = {TURN + name: changes_after_turn(application, queue) for name, queue in application.queues.items()}

@@ -42,7 +42,7 @@ class Lineage(msgspec.Struct, array_like=True, frozen=True, gc=False):
     """How often its chain has come back to one of the visited queues."""
     attempt: Attempt | None = None
     is_answer: bool = False
-    """It is a remote system's response, and so is external although it has a parent."""
+    """It is a remote system's response or a mail's attachment, and so is external although it has a parent."""
 
 
 class Message(Tagged, tag=0, frozen=True):

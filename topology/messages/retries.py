@@ -17,6 +17,7 @@ from topology.formats.messages import (
     FailedStep,
     Message,
 )
+from topology.messages.attachments import as_attachment
 from topology.messages.copies import copy_for
 from topology.messages.unconsumed import may_go_unconsumed, unconsumed_error
 from topology.messages.validator import Validator
@@ -82,6 +83,7 @@ def retry_of(error: Message, compiled: CompiledApplication, validator: Validator
         case FailedDelivery():
             return _redelivery(message, application, validator)
         case FailedEnqueue():
+            message = as_attachment(error, message, application.queues.get(message.queue))
             return _resubmission(replace(step, message=message), application, validator)
         case _:
             assert_never(step)

@@ -112,6 +112,10 @@ class Queue:
         return self.declaration.response.name if self.declaration.response else None
 
     @property
+    def attachments(self) -> str | None:
+        return self.declaration.attachments.name if self.declaration.attachments else None
+
+    @property
     def keeps_history(self) -> bool:
         return self.declaration.persistent or self.is_read
 
@@ -199,6 +203,11 @@ class Application:
     def scheduled_queues(self) -> frozenset[str]:
         """The queues that schedules feed."""
         return frozenset(schedule.queue.name for schedule in self.schedules.values())
+
+    @cached_property
+    def attachment_queues(self) -> frozenset[str]:
+        """The queues that take the attachments of mails."""
+        return frozenset(queue.attachments for queue in self.queues.values() if queue.attachments)
 
     @property
     def symbols(self) -> SymbolTable:

@@ -80,7 +80,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
     references = [rule.declaration.errorqueue for rule in rules] + [queue.declaration.errorqueue for queue in queues]
     references += [queue.declaration.response for queue in queues if queue.kind is not QueueKind.INCOMING]
     fed = {ERRORS, *(reference.name for reference in references if reference)}
-    fed.update(application.changes_queues, application.scheduled_queues)
+    fed.update(application.changes_queues, application.scheduled_queues, application.attachment_queues)
     fed.update(*(rule.queues_fed for rule in rules))
     for queue in queues:
         is_fed_otherwise = queue.kind is QueueKind.INCOMING or queue.original or queue.interface.is_remote

@@ -31,8 +31,9 @@ class Access(NamedTuple):
 
 def flows(application: Application) -> Iterator[MessageFlow]:
     """All flows but those of error messages. The messages of a `changes of` queue come from `HOME`."""
+    fed_from_outside = application.scheduled_queues | application.attachment_queues
     for queue in application.queues.values():
-        if queue.kind is QueueKind.INCOMING or queue.name in application.scheduled_queues:
+        if queue.kind is QueueKind.INCOMING or queue.name in fed_from_outside:
             yield MessageFlow(OUTSIDE, queue.name)
         if queue.response and queue.kind is not QueueKind.INCOMING:
             yield MessageFlow(queue.name, queue.response)

@@ -35,6 +35,8 @@ def _check_queue(queue: ast.QueueDecl, declared: Declarations) -> None:
         _check_plain_target(queue.response, "a response queue", declared)
     elif queue.kind is QueueKind.ECHO:
         declared.error(MISPLACED, f"the echo queue {queue.name} needs `response QUEUE`", queue)
+    if queue.attachments:
+        _check_plain_target(queue.attachments, "a queue for attachments", declared)
     check_interface(queue, declared.diagnostics)
     _allow_only(Dependency.NONE, queue, "a queue's setting", declared)
     if queue.changes_of:

@@ -18,6 +18,7 @@ _FORMATS: dict[str, type[PayloadFormat]] = {
     "csv": CsvPayloads,
     "text": TextPayloads,
     "binary": BinaryPayloads,
+    "mail": XmlPayloads,  # Only the `smtp` gateway converts a mail. Any other way in takes the `<mail>` element.
 }
 """An interface offers a format of its own by a field `format` of the type `format_type(...)`, and by an entry here."""
 

@@ -27,7 +27,7 @@ class _OpaquePayloads(PayloadFormat):
         body = b"<%b>%b</%b>" % (self.name.encode(), content, self.name.encode())
         self._check_size(len(body))
         content_type = " ".join(content_type.split())  # A mail's header may be folded.
-        return Decoded(body, {CONTENT_TYPE: content_type} if _is_valid(content_type) else {})
+        return Decoded(body, {CONTENT_TYPE: content_type} if is_content_type(content_type) else {})
 
     def _content(self, message: Message, shape: str) -> str:
         root = self._root(message, shape)
@@ -38,7 +38,7 @@ class _OpaquePayloads(PayloadFormat):
     def _content_type(self, message: Message) -> str:
         """The property, or the empty string."""
         content_type = message.properties.get(CONTENT_TYPE, "").strip(" ")
-        if content_type and not _is_valid(content_type):
+        if content_type and not is_content_type(content_type):
             raise self._unencodable(f'its property {CONTENT_TYPE} must be a media type such as "{self.media_type}"')
         return content_type
 
@@ -105,5 +105,5 @@ def require_xml_characters(text: str) -> None:
         raise InvalidMessage(MALFORMED, f'{problem}; format "binary" takes any bytes')
 
 
-def _is_valid(content_type: str) -> bool:
+def is_content_type(content_type: str) -> bool:
     return len(content_type) <= _MAX_TYPE_CHARACTERS and _is_media_type(content_type) is not None

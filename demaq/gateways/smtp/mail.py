@@ -1,12 +1,13 @@
-"""Sorts the parts of a mail into those that are meant as messages, and the attachments that are not."""
+"""Parses an incoming mail, and reads its headers and its parts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from email.message import Message
-from email.utils import getaddresses
+from email.utils import getaddresses, quote
 from typing import NamedTuple, cast
 
 from demaq.gateways.content import mime
+from topology.messages.attachments import attachment_element, type_by_name
 from topology.messages.failures import printable
 
 _ADDRESS = re.compile(r"[^@]+@.+")
@@ -15,51 +16,80 @@ _NAME_CHARACTERS = 255
 
 
 class Part(NamedTuple):
-    """A MIME part, with its transfer encoding undone."""
+    """A MIME part with its transfer encoding undone, or a member of an attached archive."""
 
-    name: str
-    """Its file name or, without one, its type."""
+    filename: str
+    """It is empty if there is none, and names no folder."""
+    media_type: str
+    """Empty for a member, whose type nobody has stated."""
     body: bytes
-    charset: str | None = None
+    charset: str = ""
+    is_letter: bool = False
+    """It is text or HTML that a mail client shows as the mail itself."""
+    cid: str = ""
+    """The `Content-ID`, by which the HTML refers to a picture."""
+    origin: Mapping[str, str] = {}
+    """The properties that say where in which archive a member stood."""
+
+    @property
+    def name(self) -> str:
+        """The name for errors and replies."""
+        return self.filename or f"unnamed {self.media_type}"
+
+    @property
+    def content_type(self) -> str:
+        media_type = self.media_type or type_by_name(self.filename)
+        return f'{media_type}; charset="{quote(self.charset)}"' if self.charset else media_type
+
+    def element(self, cid: str = "") -> bytes:
+        """The part as an `<attachment>`."""
+        return attachment_element(self.body, self.filename, self.media_type, self.charset, cid)
 
 
 class Mail:
-    """A parsed mail: its sender and subject, its documents, and its other attachments."""
+    """A parsed mail."""
 
     @mime.refusing_malformed()
     def __init__(self, envelope_sender: str, content: bytes) -> None:
         """Raises `InvalidMessage` if it cannot be parsed, or is beyond the limits of `mime.parse`."""
-        mail = mime.parse(content)
+        mail = self._mail = mime.parse(content)
         self.content = content
         self.message_id = mail.get("Message-ID", "")
-        self.sender = printable(_author(mail) or envelope_sender)
+        self.sender = next(iter(self.addresses("From")), printable(envelope_sender))
         self.subject = printable(mime.decoded_words(mail.get("Subject", "")))
         self.is_bounce = any(map(_is_mailer, (envelope_sender, self.sender))) or any(
             part.get_content_type() in _REPORT_TYPES for part in mail.walk()
         )
         """Whether it reports on another mail, which it may quote (RFC 5321, section 4.5.5, and RFC 6522)."""
-        self.documents, self.attachments = ([], []) if self.is_bounce else _sorted_out(list(_parts(mail)))
+
+    def addresses(self, header: str) -> list[str]:
+        """Encoded words stay as they are, so that a name cannot pass for an address."""
+        text = self._mail.get(header, "")
+        try:
+            mailboxes = getaddresses([text]) if len(text) <= mime.MAX_FIELD_BYTES else []
+        except RecursionError:  # Comments within comments.
+            return []
+        return [printable(address) for _, address in mailboxes if _ADDRESS.fullmatch(address)]
+
+    @mime.refusing_malformed()
+    def parts(self, is_wanted: Callable[[Part], bool]) -> list[Part]:
+        """The leaves, where an attached mail counts as one unless a part of it is wanted. Raises `InvalidMessage`."""
+        return list(_parts(self._mail, is_wanted))
 
 
-def _sorted_out(parts: list[Message]) -> tuple[list[Part], list[Part]]:
-    """The documents are the XML parts, or else the first plain text. All else but a cover letter is an attachment."""
-    if documents := [_part(part) for part in parts if _is_xml(part)]:
-        return documents, [_part(part) for part in parts if not (_is_xml(part) or _is_letter(part))]
-    texts = [part for part in parts if part.get_content_type() == "text/plain"]
-    # The HTML is the same letter again, but a further plain text may be a further document.
-    others = [part for part in parts if part not in texts[:1] and (part in texts or not _is_letter(part))]
-    documents = [text._replace(body=text.body.lstrip()) for text in map(_part, texts[:1])]
-    return documents, [_part(part) for part in others if not _is_letter(part) or mime.content(part).strip()]
+def file_name(text: str) -> str:
+    """The last step of a path, without controls. RFC 2183 has receivers ignore the folders."""
+    name = re.sub(r"[\t\n\r]", " ", printable(re.split(r"[/\\]", text)[-1]))[-_NAME_CHARACTERS:]
+    return name if name.strip(". ") else ""
 
 
-def _parts(entity: Message) -> Iterator[Message]:
-    """The leaves, where an attached mail counts as one unless there is XML in it."""
-    is_opaque = entity.get_content_maintype() == "message" and not any(map(_is_xml, mime.leaves(entity)))
+def _parts(entity: Message, is_wanted: Callable[[Part], bool]) -> Iterator[Part]:
+    is_opaque = entity.get_content_maintype() == "message" and not any(map(is_wanted, map(_part, mime.leaves(entity))))
     if entity.is_multipart() and not is_opaque:
         for child in _children(entity):
-            yield from _parts(child)
+            yield from _parts(child, is_wanted)
     else:
-        yield entity
+        yield _part(entity)
 
 
 def _children(entity: Message) -> list[Message]:
@@ -67,34 +97,13 @@ def _children(entity: Message) -> list[Message]:
 
 
 def _part(part: Message) -> Part:
-    name = printable(_filename(part) or f"unnamed {part.get_content_type()}")[:_NAME_CHARACTERS]
+    name, media_type = file_name(mime.decoded_words(part.get_filename(""))), printable(part.get_content_type())
     if part.is_multipart():
-        return Part(name, b"".join(child.as_bytes() for child in _children(part)))
-    return Part(name, mime.content(part), part.get_content_charset())
-
-
-def _filename(part: Message) -> str:
-    return mime.decoded_words(part.get_filename(""))
-
-
-def _is_xml(part: Message) -> bool:
-    """A picture in a signature may be SVG."""
-    is_declared = part.get_content_subtype().rpartition("+")[2] == "xml" and part.get_content_maintype() != "image"
-    return not part.is_multipart() and (is_declared or _filename(part).lower().endswith(".xml"))
-
-
-def _is_letter(part: Message) -> bool:
+        return Part(name, media_type, b"".join(child.as_bytes() for child in _children(part)))
     is_attached = part.get_content_disposition() == "attachment" or part.get_filename()
-    return part.get_content_type() in ("text/plain", "text/html") and not is_attached
-
-
-def _author(mail: Message) -> str | None:
-    """Encoded words stay as they are, so that a name cannot pass for an address."""
-    try:
-        mailboxes = getaddresses([mail.get("From", "")])
-    except RecursionError:  # Comments within comments.
-        return None
-    return next((address for _, address in mailboxes if _ADDRESS.fullmatch(address)), None)
+    is_letter = media_type in ("text/plain", "text/html") and not is_attached
+    cid = printable(part.get("Content-ID", "").strip("<>"))[:_NAME_CHARACTERS]
+    return Part(name, media_type, mime.content(part), printable(part.get_content_charset("")), is_letter, cid)
 
 
 def _is_mailer(sender: str) -> bool:
