@@ -30,7 +30,7 @@ def connect(context: GatewayContext) -> None:
 
 def _verifying(queue: Queue, options: SmtpOutOptions, context: GatewayContext) -> ssl.SSLContext:
     try:
-        tls = trusting(options.ca and options.ca.read(context.config.base), with_system=not options.ca)
+        tls = trusting(options.ca.read(context.config.base) if options.ca else None, with_system=not options.ca)
     except BadValue as problem:
         raise bad_option(queue.declaration, "ca", str(problem)) from None
     tls.set_alpn_protocols([])  # It would offer HTTP.
