@@ -95,8 +95,11 @@ class App:
             self._resources.close()
 
     def send(self, queue: str, xml: bytes | str) -> str:
-        """Enqueues a message into an incoming queue, durably, and gives its id. Raises `InvalidMessage`."""
-        checked = self._client.validate(queue, documents.as_bytes(xml))
+        """Enqueues a message into an incoming queue, durably, and gives its id. Raises `InvalidMessage`.
+
+        `xml` is the message's XML or, for a queue with a `format`, a payload in that format.
+        """
+        checked = self._client.validate_file(queue, xml)
         self._client.submit([checked])
         return checked.message.id
 

@@ -98,6 +98,8 @@ class Evaluation:
     """The target of the running rule, if that is a slicing."""
     variables: dict[object, object] | None = None
     """The global variables and the loop invariants that the running rule has evaluated."""
+    json: Sequence[Item] | None = None
+    """What `qs:json()` gives, once a rule has asked for it."""
     tables: host.HostTables | None = None
     """What `qs:rows` reads. The engine sets it for the rules that need it."""
     suffix: Sequence[host.HostMessage] | None = None

@@ -21,6 +21,8 @@ from topology.messages.failures import Failures
 from topology.messages.validator import Checked, Submission, Validator
 from topology.model.application import Application
 from topology.model.compiled import CompiledApplication
+from topology.payloads.choice import QueueFormats, formats_named
+from topology.payloads.opaque import CONTENT_TYPE
 from workers.engine.context import TaskContext
 
 MessageFilter = Callable[[Message], bool]
@@ -62,6 +64,7 @@ class ApplicationClient(ABC):
         self.catalog = catalog
         """The stored description of the queues and slicings. It needs neither the source nor its variables."""
         self._load_context = load_context
+        self._formats: dict[str, QueueFormats] = {}
 
     @cached_property
     def _context(self) -> TaskContext:
@@ -94,6 +97,17 @@ class ApplicationClient(ABC):
     def validate(self, queue: str, body: bytes, properties: Mapping[str, str] | None = None) -> Checked:
         """Makes a new message for an incoming queue, ready for `submit`. Raises `InvalidMessage`."""
         return self._context.validator.receive(queue, body, self.now(), properties)
+
+    def validate_file(self, queue: str, content: bytes | str, properties: Mapping[str, str] | None = None) -> Checked:
+        """Like `validate`, but takes a payload in the queue's format as well as the message's XML."""
+        given = properties or {}
+        decoded = self.formats(queue).messages.decode_file(content, given.get(CONTENT_TYPE, ""))
+        return self.validate(queue, decoded.body, {**decoded.properties, **given})
+
+    def formats(self, queue: str) -> QueueFormats:
+        if queue not in self._formats:
+            self._formats[queue] = formats_named(self.compiled, queue)
+        return self._formats[queue]
 
     @abstractmethod
     def close(self) -> None: ...

@@ -23,7 +23,7 @@ def send(client: ApplicationClient, request: SendRequest) -> list[SendResult]:
     accepted, results = [], []
     for file, body in request.documents:
         try:
-            accepted.append(client.validate(request.queue, body, request.properties))
+            accepted.append(client.validate_file(request.queue, body, request.properties))
             results.append(SendResult(file, accepted[-1].message.id))
         except InvalidMessage as refusal:
             results.append(SendResult(file, None, str(refusal)))

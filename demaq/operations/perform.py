@@ -12,6 +12,8 @@ from demaq.operations.protocol import (
     ChangeRequest,
     DismissRequest,
     ExportRequest,
+    FormatRequest,
+    FormatResult,
     HistoryRequest,
     OperationRequest,
     OperationResult,
@@ -31,6 +33,8 @@ def perform(client: ApplicationClient, request: OperationRequest) -> Generator[O
     match request:
         case SendRequest():
             yield from messages.send(client, request)
+        case FormatRequest():
+            yield FormatResult(client.formats(request.queue).messages.extension)
         case TailRequest():
             yield from messages.tail(client, request)
         case HistoryRequest():

@@ -23,6 +23,12 @@ class SendRequest(Struct, tag="Send"):
     properties: dict[str, str]
 
 
+class FormatRequest(Struct, tag="Format"):
+    """A request for the format of a queue, by which `demaq send` chooses among a folder's files."""
+
+    queue: str
+
+
 class TailRequest(Struct, tag="Tail"):
     """A request for the messages that arrive in some queues, until the caller stops reading."""
 
@@ -111,6 +117,7 @@ class ChangeRequest(Struct, tag="Change"):
 
 OperationRequest = (
     SendRequest
+    | FormatRequest
     | TailRequest
     | HistoryRequest
     | TraceRequest
@@ -130,6 +137,12 @@ class SendResult(Struct, tag="sent"):
     file: str
     id: str | None
     refusal: str | None = None
+
+
+class FormatResult(Struct, tag="format"):
+    """The answer to a `FormatRequest`."""
+
+    extension: str
 
 
 class ErrorView(Struct):
@@ -305,6 +318,7 @@ class ChangeResult(Struct, tag="changed"):
 
 OperationResult = (
     SendResult
+    | FormatResult
     | MessageView
     | TraceStep
     | RetryResult

@@ -11,6 +11,7 @@ from topology.formats.commands import ForgetRetriesEverywhere, RecomputeView, Re
 from topology.formats.messages import Message
 from topology.formats.tables import TableStatus
 from topology.messages.retries import NotRetriable, retry_of
+from topology.payloads.retrying import decoded_again
 from workers.engine.components.deduplication import in_portions
 from workers.engine.views.strata import VIEW_FAILED
 
@@ -46,7 +47,7 @@ def _prepare(
         message = (
             _recomputation(client, error, failure)
             if failure.view or failure.relation
-            else retry_of(error, client.compiled, client.validator, client.now())
+            else retry_of(decoded_again(error, client.compiled), client.compiled, client.validator, client.now())
         )
     except NotRetriable as reason:
         return RetryResult(error.id, failure, "impossible", str(reason)), None

@@ -60,6 +60,9 @@ class ProcessorUnavailable(Error):
 class InvalidMessage(Error):
     """A message that its queue refuses. `code` says why, as it would in an error message."""
 
+    raw_type: str | None = None
+    """If a format could not decode the message, the content type that came with it. That may be empty."""
+
     def __init__(
         self, code: str, description: str, position: Position | None = None, findings: Sequence[Finding] = ()
     ) -> None:

@@ -10,21 +10,18 @@ from dqlang.context import StaticContext
 from dqlang.errors import XQueryError
 from dqlang.functions.registry import NAMESPACES, function
 from dqlang.serialization.json import enclose, entry, escape
+from dqlang.serialization.json_reading import members_of, not_a_tree, only_element
 from dqlang.xdm import nodes
 from dqlang.xdm.atomic import excerpt, lexical
 from dqlang.xdm.casting import NumberParser, to_boolean
 from dqlang.xdm.items import Map
 from dqlang.xdm.markup import WHITESPACE
-from dqlang.xdm.nodes import Document, Element, Node, Text
+from dqlang.xdm.nodes import Element, Node
 from dqlang.xdm.options import flag
 
 _FN = NAMESPACES["fn"]
 _ATTRIBUTES = ("key", "escaped-key", "escaped")
 _ESCAPE = re.compile(r'(\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4})')
-
-
-def _invalid(reason: str) -> XQueryError:
-    return XQueryError("FOJS0006", f"this is not the XML form of JSON: {reason}")
 
 
 @function("fn:xml-to-json", "node()?", returns="xs:string?", static=True, parses_numbers=True)
@@ -33,24 +30,23 @@ def xml_to_json(static: StaticContext, node: Node | None, options: Map | None = 
     indent = flag(options, "indent")
     if node is None:
         return None
-    elements = _members(node) if isinstance(node, Document) else [node]
-    if len(elements) != 1 or type(elements[0]) is not Element:
-        raise _invalid("it must be one element")
     try:
-        return _value(elements[0], 0, indent, static.parse_number)
+        return _value(only_element(node), 0, indent, static.parse_number)
     except XQueryError as error:
-        raise (_invalid(error.description) if error.code == "FORG0001" else error) from None
+        raise (not_a_tree(error.description) if error.code == "FORG0001" else error) from None
 
 
 def _value(element: Element, depth: int, indent: bool, parse: NumberParser) -> str:
     uri, kind = nodes.split_tag(element.tag)
     if uri != _FN:
-        raise _invalid(f"the element {kind} is not in the namespace {_FN}")
+        raise not_a_tree(f"the element {kind} is not in the namespace {_FN}")
     for key in element.attrib:
         if nodes.split_tag(key)[0] in ("", _FN) and key not in _ATTRIBUTES:
-            raise _invalid(f"the attribute {key} is unknown")
+            raise not_a_tree(f"the attribute {key} is unknown")
     if kind == "array":
-        return enclose("[]", [_value(member, depth + 1, indent, parse) for member in _members(element)], depth, indent)
+        return enclose(
+            "[]", [_value(member, depth + 1, indent, parse) for member in members_of(element)], depth, indent
+        )
     if kind == "map":
         entries = [
             entry(key, _value(member, depth + 1, indent, parse), indent) for key, member in _keyed_members(element)
@@ -61,7 +57,7 @@ def _value(element: Element, depth: int, indent: bool, parse: NumberParser) -> s
 
 def _scalar(element: Element, kind: str, parse: NumberParser) -> str:
     if element.find("*") is not None:
-        raise _invalid(f"an element {kind} cannot have child elements")
+        raise not_a_tree(f"an element {kind} cannot have child elements")
     text = nodes.element_text(element)
     if kind == "string":
         return _string(text, to_boolean(element.get("escaped", "false")))
@@ -71,26 +67,19 @@ def _scalar(element: Element, kind: str, parse: NumberParser) -> str:
         return lexical(number)
     if kind == "null" and not text.strip(WHITESPACE):
         return "null"
-    raise _invalid(f'an element {kind} with the content "{excerpt(text)}" is no JSON value')
-
-
-def _members(parent: Node) -> list[Element]:
-    children = list(nodes.children(parent))
-    if any(isinstance(child, Text) and child.value.strip(WHITESPACE) for child in children):
-        raise _invalid("there is text between the members of an array or a map")
-    return [child for child in children if type(child) is Element]
+    raise not_a_tree(f'an element {kind} with the content "{excerpt(text)}" is no JSON value')
 
 
 def _keyed_members(element: Element) -> Iterator[tuple[str, Element]]:
     seen = set()
-    for member in _members(element):
+    for member in members_of(element):
         key = member.get("key")
         if key is None:
-            raise _invalid("a member of a map has no key")
+            raise not_a_tree("a member of a map has no key")
         quoted = _string(key, to_boolean(member.get("escaped-key", "false")))
         unescaped = json.loads(quoted)
         if unescaped in seen:
-            raise _invalid(f"a map has the key {excerpt(quoted)} twice")
+            raise not_a_tree(f"a map has the key {excerpt(quoted)} twice")
         seen.add(unescaped)
         yield quoted, member
 

@@ -9,13 +9,13 @@ from dqlang.serialization.json_trees import NAMESPACE, JsonValue
 from dqlang.xdm import nodes
 from dqlang.xdm.atomic import excerpt
 from dqlang.xdm.markup import WHITESPACE
-from dqlang.xdm.nodes import Element
+from dqlang.xdm.nodes import Document, Element, Node, Text
 
 _KINDS = {f"{{{NAMESPACE}}}{kind}": kind for kind in ("map", "array", "string", "number", "boolean", "null")}
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE][-+]?[0-9]+)?")
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4})+|\\')
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -23,16 +23,31 @@ def not_a_tree(reason: str) -> XQueryError:
     return XQueryError("FOJS0006", f"this is not the XML form of JSON: {reason}")
 
 
+def only_element(node: Node) -> Element:
+    """The element itself, or the one that a document holds."""
+    top = list(nodes.children(node)) if isinstance(node, Document) else [node]
+    elements = [each for each in top if type(each) is Element]
+    if len(elements) != 1 or any(isinstance(each, Text) and each.value.strip(WHITESPACE) for each in top):
+        raise not_a_tree("it must be one element")
+    return elements[0]
+
+
+def is_tree(element: Element) -> bool:
+    """Whether the element has the name of a JSON value."""
+    return element.tag in _KINDS
+
+
 def tree_value(element: Element) -> JsonValue:
     """A number keeps its digits, but for those spellings of XML that JSON lacks, such as `+1` and `.5`."""
     kind = _KINDS.get(str(element.tag))
     if kind is None:
-        raise not_a_tree(f"{nodes.split_tag(element.tag)[1]} is none of its elements in the namespace {NAMESPACE}")
+        name = nodes.split_tag(element.tag)[1]
+        raise not_a_tree(f"<{name}> is no map, array, string, number, boolean or null in the namespace {NAMESPACE}")
     if kind == "array":
-        return [tree_value(member) for member in _members(element)]
+        return [tree_value(member) for member in members_of(element)]
     if kind == "map":
         members: dict[str, JsonValue] = {}
-        for member in _members(element):
+        for member in members_of(element):
             if (key := member.get("key")) is None:
                 raise not_a_tree("a member of a map has no key")
             if (key := _unescaped(key, member.get("escaped-key"))) in members:
@@ -44,7 +59,7 @@ def tree_value(element: Element) -> JsonValue:
 
 def json_text(value: JsonValue) -> str:
     """Compact JSON that can be encoded in UTF-8."""
-    return _SURROGATE.sub(lambda match: escape_character(match[0]), _text(value))
+    return SURROGATE.sub(lambda match: escape_character(match[0]), _text(value))
 
 
 def _text(value: JsonValue) -> str:
@@ -74,7 +89,7 @@ def _scalar(element: Element, kind: str) -> JsonValue:
     raise not_a_tree(f'an element {kind} with the content "{excerpt(text)}" is no JSON value')
 
 
-def _members(parent: Element) -> list[Element]:
+def members_of(parent: Element) -> list[Element]:
     children = list(parent)
     if any(text and text.strip(WHITESPACE) for text in (parent.text, *[child.tail for child in children])):
         raise not_a_tree("there is text between the members of an array or a map")

@@ -127,12 +127,14 @@ class Message(Tagged, tag=0, frozen=True):
 
 
 class FailedEnqueue(Tagged, tag=20, frozen=True):
-    """The message was refused before it entered its queue. The other fields are those of its `Enqueue`."""
+    """The message was refused before it entered its queue. The next three fields are those of its `Enqueue`."""
 
     message: Message
     due: int | None = None
     package: Package | None = None
     rule_at: str = ""
+    raw_type: str | None = None
+    """If the body is a payload that its format could not decode, the content type that came with it."""
 
 
 class FailedRule(Tagged, tag=21, frozen=True):

@@ -7,6 +7,7 @@ from dqlang import ast
 from dqlang.ast import is_call
 from dqlang.functions.traits import Dependency
 from topology.keys.accesses import Write
+from topology.keys.json_members import member_key, member_names
 from topology.keys.terms import (
     TRIGGER,
     UNKNOWN,
@@ -36,6 +37,8 @@ def possible_keys(key: ast.Expr, write: Write) -> list[ast.Expr]:
         return list(_in_message(write.message, bare)) if bare[0].axis == "child" else [UNKNOWN]
     if write.message == TRIGGER and not reads(key, Dependency.ID | Dependency.PROPERTIES):
         return [key]
+    if names := member_names(key):
+        return [member_key(message, names) for message in _alternatives(write.message)]
     if isinstance(key, ast.SequenceExpr):
         return [found for item in key.items for found in possible_keys(item, write)]
     if isinstance(key, ast.Concatenation):

@@ -49,6 +49,7 @@ def qs(name: str, *literals: str) -> ast.FunctionCall:
 
 
 TRIGGER = qs("message")
+TRIGGER_JSON = qs("json")
 ROOT_ELEMENT = ast.Path(TRIGGER, ast.Step("child", ast.NameTest(None, None)))
 UNKNOWN = Unknown()
 _TEXTUAL = (ast.Step, ast.SetOperation, ast.Concatenation, ast.StringConstructor, ast.DirectElement, Slice, Unknown)
@@ -126,6 +127,8 @@ def may_be_floating(term: ast.Expr) -> bool:
             return isinstance(value, float)
         case ast.Cast(type_name=name) | ast.FunctionCall(ast.Name(ast.XS) as name):
             return name.local in _FLOATING
+        case ast.Lookup() | ast.FunctionCall(ast.Name(ast.QS, "json")):
+            return not is_from_json(term)
         case ast.FunctionCall(_, arguments):
             builtin = functions.builtin_of(term)
             if builtin and builtin.passes in (Passes.ITEMS, Passes.VALUES):
@@ -142,6 +145,13 @@ def may_be_floating(term: ast.Expr) -> bool:
         case ast.IfExpr(branches, otherwise):
             return any(map(may_be_floating, (otherwise, *(branch.result for branch in branches))))
     return not isinstance(term, _TEXTUAL)
+
+
+def is_from_json(term: ast.Expr | None) -> bool:
+    """Whether the term gives only what `qs:json` has made, or parts of that."""
+    while isinstance(term, ast.Lookup | Item):
+        term = term.source if isinstance(term, Item) else term.base
+    return term is not None and is_call(term, ast.QS, "json")
 
 
 def _is_exact_number(term: ast.Node) -> bool:

@@ -20,6 +20,7 @@ from topology.keys.terms import (
     KNOWN_TO_ROUTES,
     ROOT_ELEMENT,
     TRIGGER,
+    TRIGGER_JSON,
     UNKNOWN,
     Item,
     Slice,
@@ -40,6 +41,7 @@ _TRANSPARENT = (
     *(ast.Literal, ast.SequenceExpr, ast.Logical, ast.Comparison, ast.Arithmetic, ast.Unary, ast.Concatenation),
     *(ast.Cast, ast.Castable, ast.SetOperation, ast.KindTest),
     *(ast.StringConstructor, ast.DirectAttribute, ast.Enclosed, ast.NamespaceAttribute),
+    *(ast.MapConstructor, ast.MapEntry),
 )
 """The term of such a node is the node itself, with terms for its children."""
 
@@ -163,6 +165,11 @@ class Tracer:
         return operand
 
     @_visit.register
+    def _lookup(self, node: ast.Lookup, scope: _Scope) -> ast.Node:
+        term = self._children(node, scope)
+        return term if term.base else ast.Lookup(scope.focus, term.key)
+
+    @_visit.register
     def _focus(self, node: ast.ContextItem, scope: _Scope) -> ast.Node:
         return scope.focus
 
@@ -262,6 +269,8 @@ class Tracer:
         elif builtin.context:  # A node needs no `fn:string`, since passing it converts it.
             is_passed = builtin.context == "item" or is_in_trigger(scope.focus)
             arguments += (scope.focus if is_passed else self._fn("string", scope.focus),)
+        elif ast.is_call(node, ast.QS, "json") and arguments in ((TRIGGER,), (ROOT_ELEMENT,)):
+            return TRIGGER_JSON
         return ast.FunctionCall(self._spelling.function(node.name), arguments)
 
     def _history(self, use: BuiltinUse, arguments: tuple[ast.Expr, ...]) -> ast.Expr:

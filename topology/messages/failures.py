@@ -1,6 +1,7 @@
 """Error messages: the XML that stands for a failure, and the error queue that it goes to."""
 
 import base64
+import json
 from typing import Protocol
 
 from lxml import etree
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm import documents
 from dqlang.xdm.characters import NOT_XML_CHARACTER
+from dqlang.xdm.markup import escape_text
 from topology.formats.messages import ErrorDetails, FailedEnqueue, FailedStep, Lineage, Message, derived_id
 from topology.messages.retries import remembered
 from topology.messages.validator import Checked, Validator
@@ -16,6 +18,7 @@ from topology.model.application import ERRORS, Application, Rule
 from topology.model.graph import error_queue
 
 _MAX_DESCRIPTION_CHARACTERS = 10_000
+_EXCERPT_BYTES = 2000
 _WRAPPING_DEPTH = 2
 """The levels that an error adds around a message. The failed message may be an error itself."""
 
@@ -31,7 +34,8 @@ class Failures:
 
     def report(self, refused: Message, problem: Problem) -> Checked:
         """The error about a message that its queue has refused."""
-        return self.report_step(FailedEnqueue(refused), problem)
+        raw_type = problem.raw_type if isinstance(problem, InvalidMessage) else None
+        return self.report_step(FailedEnqueue(refused, raw_type=raw_type), problem)
 
     def report_step(self, step: FailedStep, problem: Problem, rule: Rule | None = None, label: str = "") -> Checked:
         """The error about any step. `rule` is the rule that failed; `label` tells apart a message's other failures."""
@@ -82,13 +86,15 @@ class Failures:
         queue = failed.properties.get("queue", failed.queue)
         error = _error_element(problem, {"rule": rule, "queue": queue, "at": sender_at, "message-id": failed.id})
         # Joined as text, since moving the failed message into this tree would drop prefixes that only values use.
-        return error.removesuffix(b"</error>") + self._content(failed) + b"</error>"
+        is_raw = isinstance(step, FailedEnqueue) and step.raw_type is not None
+        excerpt = _excerpt(failed.body) if is_raw else b""
+        return error.removesuffix(b"</error>") + excerpt + self._content(failed, is_raw=is_raw) + b"</error>"
 
-    def _content(self, failed: Message) -> bytes:
+    def _content(self, failed: Message, *, is_raw: bool) -> bytes:
         limits = self._application.limits
         room = limits.max_error_bytes - 16 * _MAX_DESCRIPTION_CHARACTERS
         too_deep = "/*" * (limits.max_message_depth + _WRAPPING_DEPTH + 1)
-        if len(failed.body) <= room:
+        if len(failed.body) <= room and not is_raw:
             try:
                 root = documents.parse_unknown(failed.body)
                 content = b"<message>%b</message>" % etree.tostring(root, encoding="utf-8")
@@ -99,6 +105,12 @@ class Failures:
         if len(failed.body) * 4 // 3 <= room:
             return b'<message encoding="base64">%b</message>' % base64.b64encode(failed.body)
         return b'<message omitted-bytes="%d"/>' % len(failed.body)
+
+
+def _excerpt(payload: bytes) -> bytes:
+    """The start of a payload for people to read, since the error holds the whole only in base64."""
+    text = payload[:_EXCERPT_BYTES].decode(json.detect_encoding(payload), "replace")
+    return b"<excerpt>%b</excerpt>" % escape_text(printable(text)).encode()
 
 
 def _error_element(problem: Problem, attributes: dict[str, str]) -> bytes:

@@ -63,8 +63,13 @@ def failed_message(error: Message) -> Message | None:
 
 def with_failed_message(error: Message, failed: Message) -> Message:
     """The error with another form of the message that it is about."""
-    assert error.error and error.error.step, "it remembers a step"
-    return replace(error, error=replace(error.error, step=replace(error.error.step, message=failed)))
+    assert error.failed_step, "it remembers a step"
+    return with_failed_step(error, replace(error.failed_step, message=failed))
+
+
+def with_failed_step(error: Message, step: FailedStep) -> Message:
+    assert error.error, "it is an error"
+    return replace(error, error=replace(error.error, step=step))
 
 
 def retry_of(error: Message, compiled: CompiledApplication, validator: Validator, now: int) -> RetryCommand:
@@ -90,7 +95,7 @@ def retry_of(error: Message, compiled: CompiledApplication, validator: Validator
 
 
 def _redelivery(failed: Message, application: Application, validator: Validator) -> Redeliver:
-    queue = _queue_named(failed.queue, application)
+    queue = queue_named(failed.queue, application)
     if not queue.has_outbox:
         raise NotRetriable(f"{queue.name} has no partner any more")
     # The application may have changed since, and with it the keys that decide which task holds the message.
@@ -99,7 +104,8 @@ def _redelivery(failed: Message, application: Application, validator: Validator)
 
 
 def _resubmission(step: FailedEnqueue, application: Application, validator: Validator) -> Resubmit:
-    message, queue = step.message, _queue_named(step.message.queue, application)
+    assert step.raw_type is None, "`decoded_again` has come first"
+    message, queue = step.message, queue_named(step.message.queue, application)
     if not queue.original and step.package is None:  # The keys of those two were computed for another queue.
         validator.check(message := replace(message, keys=message.dynamic_key()), trusted=False)
         if may_go_unconsumed(queue, application.reply_queues) and (problem := unconsumed_error(message, queue)):
@@ -110,7 +116,7 @@ def _resubmission(step: FailedEnqueue, application: Application, validator: Vali
 def _rule_retry(step: FailedRule, application: Application, validator: Validator) -> RetryRule:
     """Addresses the queue on which the rule starts today, whichever rewrites were applied then or are now."""
     failed, original = step.message, _as_enqueued(step.message)
-    home = _queue_named(original.queue, application)
+    home = queue_named(original.queue, application)
     for queue in (home, *(application.queues[name] for name in home.copies)):
         for first in queue.rules:
             packed_rule = _packed_rule(first, application)
@@ -146,7 +152,7 @@ def _packed_rule(first: Rule, application: Application) -> str | None:
     return None
 
 
-def _queue_named(name: str, application: Application) -> Queue:
+def queue_named(name: str, application: Application) -> Queue:
     if name not in application.queues:
         raise NotRetriable(f"there is no queue {name} any more")
     return application.queues[name]

@@ -1,7 +1,9 @@
 """The base of all formats."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 from lxml import etree
@@ -10,11 +12,13 @@ from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.interfaces.options.formats import FormatSettings
-from topology.messages.validator import TOO_LARGE
+from topology.messages.validator import MALFORMED, TOO_LARGE
 from topology.model.limits import Limits
 from topology.payloads import charsets
 
 UNENCODABLE = "DQMS0009"
+_MAX_RAW_TYPE = 1000
+_may_be_xml = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*<").match
 
 
 class Payload(NamedTuple):
@@ -53,9 +57,32 @@ class PayloadFormat(ABC):
     def is_named_by(self, media_type: str) -> bool:
         """Whether a sender that gives this type, in lower case and without parameters, says that it is this format."""
 
-    @abstractmethod
     def decode(self, data: bytes, content_type: str = "") -> Decoded:
-        """Raises `InvalidMessage`. The body still has to pass the validator."""
+        """The body still has to pass the validator.
+
+        Raises an `InvalidMessage`, by which an error knows that it holds the raw payload.
+        """
+        try:
+            return self._decode(data, content_type)
+        except InvalidMessage as refusal:
+            refusal.raw_type = content_type[:_MAX_RAW_TYPE].encode("ascii", "replace").decode()
+            raise
+
+    def decode_file(self, content: bytes | str, content_type: str = "") -> Decoded:
+        """Decodes what a user hands to a command or to the API, which may also be the message's XML itself."""
+        data = documents.as_bytes(content)
+        with suppress(etree.XMLSyntaxError):
+            if _may_be_xml(data) and self._is_tree(documents.parse_unknown(data)):
+                return Decoded(data)
+        if isinstance(content, str):
+            return Decoded(self.decode(content.encode(errors="surrogatepass"), "text/plain; charset=utf-8").body)
+        return self.decode(data, content_type)
+
+    def _is_tree(self, root: etree._Element) -> bool:
+        return etree.QName(root).localname == self.name
+
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
+        raise InvalidMessage(MALFORMED, f'the format "{self.name}" is for outgoing messages only')
 
     @abstractmethod
     def encode(self, message: Message) -> Payload:

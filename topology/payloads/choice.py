@@ -38,3 +38,9 @@ def formats_of(compiled: CompiledApplication, queue: Queue) -> QueueFormats:
     options, limits = ResponseFormatOptions(**values), compiled.application.limits
     names = options.format, options.response_format or options.format
     return QueueFormats(*(_FORMATS[name](options, limits) for name in names))
+
+
+def formats_named(compiled: CompiledApplication, name: str) -> QueueFormats:
+    """The formats of the queue that a user names. An unknown one has XML, so that the validator gets to refuse it."""
+    queue = compiled.application.queues.get(name)
+    return formats_of(compiled, queue) if queue else QueueFormats(XmlPayloads(), XmlPayloads())

@@ -11,7 +11,7 @@ from dqlang.xdm.nodes import element_text
 from topology.formats.messages import Message
 from topology.payloads import charsets
 from topology.payloads.base import Decoded, Payload, PayloadFormat
-from topology.payloads.csv_layout import Table, refuse_workbook
+from topology.payloads.csv_layout import CsvTable, refuse_workbook
 from topology.payloads.media_types import parse_media_type
 from topology.payloads.opaque import NAME_THE_ENCODING, require_xml_characters
 from topology.payloads.spreadsheets import without_formula
@@ -33,12 +33,12 @@ class CsvPayloads(PayloadFormat):
     def is_named_by(self, media_type: str) -> bool:
         return media_type in (*_MEDIA_TYPES, _WINDOWS_TYPE)
 
-    def decode(self, data: bytes, content_type: str = "") -> Decoded:
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
         refuse_workbook(data)
         options = self._options
         text = charsets.decoded_text(data, parse_media_type(content_type).charset, options.encoding, NAME_THE_ENCODING)
         require_xml_characters(text)
-        table = Table(text, options.separator, True if options.header is None else options.header)
+        table = CsvTable(text, options.separator, True if options.header is None else options.header)
         tags = table.names and [f'<cell name="{escape_attribute(name)}">' for name in table.names]
         rows, size = [], 0
         for cells in table.rows():

@@ -59,15 +59,16 @@ def refuse_workbook(data: bytes) -> None:
         raise InvalidMessage(MALFORMED, "the message is a workbook or an archive, and not CSV; save the sheet as CSV")
 
 
-class Table:
-    """A table is CSV without its title, its blank rows, and the blank columns that have no name."""
+class CsvTable:
+    """A CSV table is a text without its title, its blank rows, and the blank columns that have no name."""
 
     def __init__(self, text: str, separator: str | None, header: bool | int) -> None:
         """`header` says whether there is one, or in which line. Raises `BrokenCsv`."""
         declared = SEPARATOR_LINE.match(text)
         self._text = text
-        self._first_line = max(header, 2 if declared else 1)
+        self._first_line = max(int(header), 2 if declared else 1)
         self._is_padded = False
+        """Whether a space follows each separator of the header. Otherwise spaces are part of a value."""
         self._separator = declared[1] if declared else separator or self._evident_separator()
         self._header = self._find_header(is_located=header is not True) if header else None
         names = [name.strip() for name in self._header.cells] if self._header else []
@@ -78,7 +79,7 @@ class Table:
         """Each row has a cell for each name or, without a header, for each column that is not blank throughout."""
         if self._header is None:
             return self._unnamed_rows()
-        return map(self._row, self._lines(self._separator, self._header.number + 1, skip=self._header))
+        return map(self._row, islice(self._lines(self._separator, self._header.number), 1, None))
 
     def _unnamed_rows(self) -> Iterator[list[str]]:
         width = max((_used_width(line.cells) for line in self._lines(self._separator, self._first_line)), default=0)
@@ -125,8 +126,8 @@ class Table:
                 f'value that holds {self._separator!r} needs quotes, and header "{header.number}" says that the '
                 "header is here",
             )
-        self._is_padded = len(header.cells) > 1 and all(name.startswith(" ") for name in header.cells[1:])
-        return header
+        self._is_padded = header.filled > 1 and all(name.startswith(" ") for name in header.cells[1:])
+        return next(self._lines(self._separator, header.number))  # Quotes after padding count only now.
 
     def _reading(self, separator: str) -> _Reading:
         lines: list[_Line] = []
@@ -136,16 +137,15 @@ class Table:
             return _Reading(separator, lines, error)
         return _Reading(separator, lines, None)
 
-    def _lines(self, separator: str, start: int, skip: _Line | None = None) -> Iterator[_Line]:
+    def _lines(self, separator: str, first: int) -> Iterator[_Line]:
         """The records from this line on that are not blank. Each line break in a cell becomes a line feed."""
-        first = skip.number if skip else start
         csv.field_size_limit(max(csv.field_size_limit(), len(self._text)))
         source = islice(io.StringIO(self._text, newline=None), first - 1, None)
         reader = csv.reader(source, delimiter=separator, skipinitialspace=self._is_padded, strict=True)
         number = first
         try:
             for cells in reader:
-                if number >= start and "".join(cells).strip():
+                if "".join(cells).strip():
                     yield _Line(number, cells)
                 number = first + reader.line_num
         except csv.Error:

@@ -9,8 +9,8 @@ from typing import NoReturn
 from lxml import etree
 
 from dqlang.errors import InvalidMessage, XQueryError
-from dqlang.serialization.json_reading import json_text, tree_value
-from dqlang.serialization.json_trees import NAMESPACE, JsonValue, RepeatedKey, TreeTooLarge, tree_markup
+from dqlang.serialization.json_reading import is_tree, json_text, tree_value
+from dqlang.serialization.json_trees import JsonValue, RepeatedKey, TreeTooLarge, tree_markup
 from dqlang.xdm import documents
 from dqlang.xdm.atomic import excerpt
 from topology.formats.messages import Message
@@ -50,7 +50,10 @@ class JsonPayloads(PayloadFormat):
     def is_named_by(self, media_type: str) -> bool:
         return media_type.endswith(("/json", "+json"))
 
-    def decode(self, data: bytes, content_type: str = "") -> Decoded:
+    def _is_tree(self, root: etree._Element) -> bool:
+        return is_tree(root)
+
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
         text = charsets.decoded_text(data, parse_media_type(content_type).charset, None, "send JSON in UTF-8")
         self._check_limits(text)
         try:
@@ -66,8 +69,8 @@ class JsonPayloads(PayloadFormat):
 
     def encode(self, message: Message) -> Payload:
         root = documents.parse(message.body)
-        if (name := etree.QName(root)).namespace != NAMESPACE:
-            raise self._unencodable(f"it is <{name.localname}>, and no JSON tree; {_HOW_TO_BUILD}")
+        if not is_tree(root):
+            raise self._unencodable(f"it is <{etree.QName(root).localname}>, and no JSON tree; {_HOW_TO_BUILD}")
         try:
             return Payload(json_text(tree_value(root)).encode(), self.media_type)
         except XQueryError as error:

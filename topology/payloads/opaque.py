@@ -53,7 +53,7 @@ class TextPayloads(_OpaquePayloads):
     def is_named_by(self, media_type: str) -> bool:
         return media_type.startswith("text/")
 
-    def decode(self, data: bytes, content_type: str = "") -> Decoded:
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
         charset = parse_media_type(content_type).charset
         text = charsets.decoded_text(data, charset, self._options.encoding, NAME_THE_ENCODING)
         require_xml_characters(text)
@@ -85,7 +85,7 @@ class BinaryPayloads(_OpaquePayloads):
     def is_named_by(self, media_type: str) -> bool:
         return True
 
-    def decode(self, data: bytes, content_type: str = "") -> Decoded:
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
         self._check_size(len(data) * 4 // 3)
         return self._decoded(base64.b64encode(data), content_type)
 

@@ -26,7 +26,10 @@ class XmlPayloads(PayloadFormat):
     def is_named_by(self, media_type: str) -> bool:
         return media_type.endswith(("/xml", "+xml"))
 
-    def decode(self, data: bytes, content_type: str = "") -> Decoded:
+    def decode_file(self, content: bytes | str, content_type: str = "") -> Decoded:
+        return Decoded(documents.as_bytes(content))
+
+    def _decode(self, data: bytes, content_type: str) -> Decoded:
         return Decoded(charsets.self_describing(data, parse_media_type(content_type).charset))
 
     def encode(self, message: Message) -> Payload:

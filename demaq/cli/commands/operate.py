@@ -14,6 +14,8 @@ from demaq.cli.options.target import ApplicationLocator, Data, TargetPath
 from demaq.cli.output.operations import report
 from demaq.cli.output.terminal import echo
 from demaq.operations.protocol import (
+    FormatRequest,
+    FormatResult,
     HistoryRequest,
     Listening,
     OperationResult,
@@ -51,8 +53,9 @@ def send(
         raise typer.BadParameter("the property queue cannot be set", param_hint="--property")
     if any(printable(text) != text for text in properties or ()):
         raise typer.BadParameter("takes UTF-8 text without control characters", param_hint="--property")
-    files = [file for path in paths or ["-"] for file in ([None] if path == "-" else files_at(path))]
     application, refused = ApplicationLocator(target, data, bootstrap, kafka_config, assignments), False
+    extension = _extension(application, queue) if any(Path(path).is_dir() for path in paths or ()) else "xml"
+    files = [file for path in paths or ["-"] for file in ([None] if path == "-" else files_at(path, extension))]
     for documents in _batches(files):
         for result in application.ask(SendRequest(queue, documents, labels)):
             report(result, as_json)
@@ -121,6 +124,12 @@ def status(
 ) -> None:
     """Print workers, lag, timers, undelivered messages, relations and views, and open errors."""
     _report_all(ApplicationLocator(target, data, bootstrap, kafka_config, assignments).ask(StatusRequest()), as_json)
+
+
+def _extension(application: ApplicationLocator, queue: str) -> str:
+    [result] = application.ask(FormatRequest(queue))
+    assert isinstance(result, FormatResult)
+    return result.extension
 
 
 def _report_all(results: Iterator[OperationResult], as_json: bool) -> int:

@@ -44,6 +44,7 @@ from dqlang.xdm import documents
 from topology.formats.plan import Address
 from topology.messages.failures import describe_error
 from topology.model.application import ERRORS
+from topology.payloads.choice import formats_named
 from topology.units import wall_clock
 from workers.embedded.data_folder import FolderChange, Setup
 from workers.embedded.opening import migrate_and_open, set_up
@@ -55,7 +56,7 @@ from workers.store.database import Database
 
 _Sends = Annotated[
     list[str] | None,
-    typer.Option("--send", metavar="QUEUE=PATH", help="Send a file, a folder's XML files or a pattern's. Repeatable."),
+    typer.Option("--send", metavar="QUEUE=PATH", help="Send a file, a folder's files or a pattern's. Repeatable."),
 ]
 _Printed = Annotated[
     list[str] | None, typer.Option("--print", metavar="QUEUE", help="Print the queue's new messages. Repeatable.")
@@ -90,7 +91,7 @@ def run(
 ) -> None:
     """Run an application and its gateways in this process. It needs no broker."""
     set_up_logging(log_format)
-    files = [(queue, file) for queue, path in pairs(sends, "--send", "QUEUE=PATH") for file in files_at(path)]
+    paths = pairs(sends, "--send", "QUEUE=PATH")
     cluster = cluster_of(app.stem, bootstrap, kafka_config) if bootstrap else None
     tls, mutual_tls = tls_context(tls_cert, tls_key), mutual_tls_context(tls_cert, tls_key, tls_client_ca)
     config = GatewayConfig(
@@ -99,6 +100,8 @@ def run(
     variables, stopping = variables_of(assignments), threading.Event()
     setup = set_up(app, variables)._replace(cluster=cluster)
     application = setup.context.application
+    formats = {queue: formats_named(setup.context.compiled, queue).messages for queue, _ in paths}
+    files = [(queue, file) for queue, path in paths for file in files_at(path, formats[queue].extension)]
     for queue in printed or ():
         setup.context.application.holder_of(queue)
     is_lasting = needs_gateways(application, config) or bool(application.schedules)
@@ -142,7 +145,7 @@ def _preview(setup: Setup, data: Path | None, drop: Collection[str]) -> None:
 
 def _send(client: EmbeddedClient, queue: str, file: Path) -> bool:
     try:
-        client.submit([client.validate(queue, file.read_bytes())])
+        client.submit([client.validate_file(queue, file.read_bytes())])
     except InvalidMessage as refusal:
         echo(f"error: {file}: {refusal}", err=True)
         return False

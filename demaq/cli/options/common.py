@@ -36,15 +36,25 @@ ProfileFile = Annotated[
 ]
 
 
-def files_at(path: str) -> list[Path]:
-    """The file, the XML files in the folder, or the files that match the pattern, in name order."""
+def files_at(path: str, extension: str = "xml") -> list[Path]:
+    """The file, the folder's files of a format, or the files that match the pattern, in name order."""
     if Path(path).is_file() or Path(path).is_fifo():
         return [Path(path)]
-    found = Path(path).glob("*.[xX][mM][lL]") if Path(path).is_dir() else map(Path, glob.glob(path))
-    files = sorted(file for file in found if file.is_file())
+    is_folder = Path(path).is_dir()
+    files = sorted(
+        file for file in (Path(path).iterdir() if is_folder else map(Path, glob.glob(path))) if file.is_file()
+    )
+    if is_folder:
+        files = _of_format(files, extension) or _of_format(files, "xml")  # `demaq export` writes any message as XML.
     if not files:
-        raise Error(f"there is no XML file at {path}")
+        raise Error(f"there is no {extension.upper()} file at {path}")
     return files
+
+
+def _of_format(files: list[Path], extension: str) -> list[Path]:
+    if extension == "bin":  # Any file is binary.
+        return [file for file in files if not file.name.startswith(".")]
+    return [file for file in files if file.name.lower().endswith(f".{extension}")]
 
 
 def pairs(assignments: list[str] | None, option: str, form: str) -> list[tuple[str, str]]:

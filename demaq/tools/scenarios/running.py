@@ -113,7 +113,7 @@ class _Player:
     def _act(self, step: ScenarioStep) -> None:
         client = self._client
         if isinstance(step, SendStep):
-            client.submit([client.validate(step.queue, body) for body in step.bodies])
+            client.submit([client.validate_file(step.queue, body) for body in step.bodies])
         elif isinstance(step, AddStep | RemoveStep):
             batch = BatchBuilder(client.application)
             (batch.add if isinstance(step, AddStep) else batch.remove)(step.table, step.rows, step.place)
@@ -137,7 +137,8 @@ class _Player:
             client.submit(undelivered(client, open_messages[0], "the scenario fails this delivery"))
         elif step.body:
             properties = {"status": "200"} if queue.interface.answers_with_status else {}
-            client.submit(answered(client, open_messages[0], step.body, properties, client.now()))
+            decoded = client.formats(queue.name).responses.decode_file(step.body)
+            client.submit(answered(client, open_messages[0], decoded.body, properties, client.now()))
 
     def _expect(self, step: ExpectStep) -> list[str]:
         self._client.catalog.holder_of(step.queue)
@@ -158,7 +159,7 @@ class _Player:
         """A message that the queue would accept is not sent, so the later steps see what they expect."""
         self._client.application.queue(step.queue)
         try:
-            self._client.validate(step.queue, step.body)
+            self._client.validate_file(step.queue, step.body)
         except InvalidMessage as refusal:
             if refusal.code == step.code:
                 return []

@@ -2,6 +2,7 @@
 
 import glob
 import math
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _ATTRIBUTES = {
     "remove": ("relation",),
     "reply": ("queue", "fail"),
 }
-_FORMAT = XmlFormat("scenario", _ATTRIBUTES)
+_FORMAT = XmlFormat("scenario", _ATTRIBUTES, with_text=("send", "reply"))
 _YEARS = range(1971, 9000)
 
 
@@ -39,7 +40,7 @@ class SendStep(ScenarioStep):
     """A step that sends the bodies back to back, and then drains."""
 
     queue: str
-    bodies: list[bytes]
+    bodies: list[bytes | str]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class RefusalStep(ScenarioStep):
     """A step with one message that its queue must refuse with this code."""
 
     queue: str
-    body: bytes
+    body: bytes | str
     code: str
 
 
@@ -79,7 +80,7 @@ class ReplyStep(ScenarioStep):
     """A step that plays the remote system of an outgoing queue: it answers or fails the oldest open delivery."""
 
     queue: str
-    body: bytes | None
+    body: bytes | str | None
     fails: bool
 
 
@@ -148,19 +149,30 @@ def _steps(source: SourceElement) -> list[ScenarioStep]:
     if source.name == "expect":
         condition = Condition(source) if "test" in source.element.attrib else None
         return [ExpectStep(source.location, queue, children, condition)]
-    bodies = [etree.tostring(child, encoding="utf-8", with_tail=False) for child in children]
+    inline = _inline_messages(source, children)
+    bodies = [body for _, body in inline]
     if source.name == "reply":
         if len(bodies) > 1:
             raise source.error("<reply> holds one answer")
         return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"))]
     from_files = [(f"{source.location}: {file.name}", file.read_bytes()) for file in _files(source)]
     if "refused" in source.element.attrib:
-        inline = [(f"{source.path}:{child.sourceline}", body) for child, body in zip(children, bodies, strict=True)]
         return _refusal_steps(source, queue, [*from_files, *inline])
     return [*(SendStep(place, queue, [body]) for place, body in from_files), SendStep(source.location, queue, bodies)]
 
 
-def _refusal_steps(source: SourceElement, queue: str, messages: list[tuple[str, bytes]]) -> list[ScenarioStep]:
+def _inline_messages(source: SourceElement, children: list[etree._Element]) -> list[tuple[str, bytes | str]]:
+    """Each child with its place, or else the text, which is a payload in the queue's format, without its indent."""
+    if source.text and children:
+        raise source.error(f"<{source.name}> holds text where only elements may stand")
+    if source.text:
+        return [(source.location, textwrap.dedent("".join(source.element.xpath("text()"))).strip(" \n"))]
+    places = (f"{source.path}:{child.sourceline}" for child in children)
+    bodies = (etree.tostring(child, encoding="utf-8", with_tail=False) for child in children)
+    return list(zip(places, bodies, strict=True))
+
+
+def _refusal_steps(source: SourceElement, queue: str, messages: list[tuple[str, bytes | str]]) -> list[ScenarioStep]:
     code = source.attribute("refused").strip()
     if code in ("", "true", "false", "yes", "no"):
         raise source.error("refused takes the code of the refusal, such as DQMS0004")

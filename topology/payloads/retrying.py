@@ -1,0 +1,38 @@
+"""Decodes again the input that an error holds raw, since its queue's format may have been corrected."""
+
+from lxml import etree
+from msgspec.structs import replace
+
+from dqlang.xdm import documents
+from topology.formats.messages import FailedEnqueue, Message
+from topology.messages.retries import failed_message, queue_named, with_failed_step
+from topology.messages.validator import MALFORMED
+from topology.model.compiled import CompiledApplication
+from topology.payloads.choice import formats_of
+
+
+def decoded_again(error: Message, compiled: CompiledApplication) -> Message:
+    """The error as if its input had been decoded. Raises `InvalidMessage` if it still cannot be, or `NotRetriable`."""
+    step, failed = error.failed_step, failed_message(error)
+    if not (isinstance(step, FailedEnqueue) and failed and failed.body):
+        return error
+    if step.raw_type is None and not _was_taken_for_xml(error, failed):
+        return error
+    is_answer = failed.lineage.is_answer
+    formats = formats_of(
+        compiled, queue_named(failed.lineage.source if is_answer else failed.queue, compiled.application)
+    )
+    decoded = (formats.responses if is_answer else formats.messages).decode(failed.body, step.raw_type or "")
+    message = replace(failed, body=decoded.body, properties={**decoded.properties, **failed.properties})
+    return with_failed_step(error, replace(step, message=message, raw_type=None))
+
+
+def _was_taken_for_xml(error: Message, failed: Message) -> bool:
+    """The format `xml` leaves it to the validator to find that a payload is something else."""
+    if documents.parse(error.body).get("code") != MALFORMED:
+        return False
+    try:
+        documents.parse_unknown(failed.body)
+    except etree.XMLSyntaxError:
+        return True
+    return False
