@@ -64,7 +64,8 @@ def test_every_imported_library_is_declared():
                 elif isinstance(node, ast.ImportFrom):
                     imported.add(node.module.partition(".")[0])
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    requirements = [*project["dependencies"], *project["optional-dependencies"]["xslt"]]
+    extras = (listed for extra, listed in project["optional-dependencies"].items() if extra != "dev")
+    requirements = [*project["dependencies"], *(requirement for listed in extras for requirement in listed)]
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
     provided = {
         module

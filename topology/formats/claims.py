@@ -2,6 +2,8 @@
 
 A claim is named `.demaq-HASH-ID`, where the hash is that of the queue's name. The claim's name and a file's name give
 the id of the file's message, so neither may change while the file can still be enqueued.
+
+An SFTP server may forbid subfolders. There a claim is only the start of its files' names, `.demaq-HASH-ID.NAME`.
 """
 
 import re

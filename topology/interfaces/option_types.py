@@ -93,12 +93,6 @@ def _topic(text: str) -> str:
     return text
 
 
-def _folder(text: str) -> Path:
-    if not text:
-        raise BadValue("is empty")
-    return Path(text)
-
-
 def _wsdl(text: str) -> Path:
     file = Path(text)
     try:
@@ -115,6 +109,7 @@ HostName = Annotated[str, OptionType(str.strip)]
 Switch = Annotated[bool, one_of({"on": True, "off": False})]
 Port = Annotated[int, OptionType(_port)]
 Seconds = Annotated[float, OptionType(_seconds)]
+OptionalSeconds = Annotated[float | None, OptionType(_seconds)]
 Password = Annotated[str, OptionType(str, secrecy=Secrecy.WHOLE)]
 Token = Annotated[str | None, OptionType(_token, secrecy=Secrecy.WHOLE, empty_is_absent=False)]
 """An empty token is an error: a secret that failed to load must not turn authentication off."""
@@ -123,5 +118,4 @@ RoutePath = Annotated[str, OptionType(route_path, default_for=lambda queue: f"/q
 ServicePath = Annotated[str, OptionType(_service_path, default_for=lambda service: f"/odata/{service}")]
 YesOrNo = Annotated[bool, one_of({"yes": True, "no": False})]
 TopicName = Annotated[str | None, OptionType(_topic, resource=Resource.TOPIC)]
-Folder = Annotated[Path, OptionType(_folder, resource=Resource.FOLDER)]
 WsdlFile = Annotated[Path | None, OptionType(_wsdl, resource=Resource.FILE, empty_is_absent=False)]

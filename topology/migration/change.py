@@ -1,7 +1,7 @@
 """Compares the application that stored the messages with the one that takes them over."""
 
 import logging
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from topology.formats.commands import AdmitCommand, Command, CreateQueue, Messag
 from topology.formats.fingerprint import ApplicationFingerprint, TableFingerprint
 from topology.formats.messages import Message
 from topology.formats.state import Timer
+from topology.interfaces.options.sftp_addresses import is_remote
 from topology.messages.renaming import Renaming
 from topology.migration.losses import Loss
 from topology.migration.renames import find_renames, likely_renames, merged_names, renamed_fingerprint
@@ -190,17 +191,24 @@ class Change:
         for queue, folder in self._former_folders(base):
             for place in sorted({file.parent for file in release_claims(folder, *self.old.renames.names_of(queue))}):
                 _log.warning("the files that %s had claimed are in %s", queue, place)
+        for queue, address in self._old_settings.folders.items() if self._old_settings else ():
+            if is_remote(address) and self._settings.folders.get(queue) != address:  # Only gateways can log in there.
+                _log.warning("%s ceases to watch %s; files that it had claimed stay there as .demaq-*", queue, address)
 
     def _former_folders(self, base: Path) -> Iterator[tuple[str, Path]]:
-        new = {queue: (base / folder).resolve() for queue, folder in self._settings.folders.items()}
+        new = _local_folders(self._settings.folders, base)
         if stored := self._stored.settings:
-            old = [(self.renaming.queue(queue), (base / folder).resolve()) for queue, folder in stored.folders.items()]
+            old = [(self.renaming.queue(queue), path) for queue, path in _local_folders(stored.folders, base).items()]
         else:
             old = [(queue, folder) for queue in self.old.queues for folder in {*new.values()}]
         return ((queue, folder) for queue, folder in old if new.get(queue) != folder)
 
     def _was_outgoing(self, queue: str) -> bool:
         return self.old.queues[queue].has_outbox or queue in (self._old_settings.outputs if self._old_settings else ())
+
+
+def _local_folders(folders: Mapping[str, str], base: Path) -> dict[str, Path]:
+    return {queue: (base / folder).resolve() for queue, folder in folders.items() if not is_remote(folder)}
 
 
 def _input_queues(fingerprint: ApplicationFingerprint) -> dict[str, str]:

@@ -27,6 +27,8 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9_-]{16,}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
 _STRING = re.compile(r"""(["'])(.*?)(?:\1|$)""")
 _USER_INFO = re.compile(r"(?:^|//)([^/?#]*)@")
+_PASSWORD = re.compile(r"://[^:/@]*(@[^:/@]*)?:.*@")
+"""Finds a URL with a password also where no option takes one, as in a `folder`."""
 _ORIGIN = re.compile(r"^\s*\w+://[^/?#]*")
 _PARAMETER = re.compile(r"[?&;]([^=&;#?]+)=([^&;#]*)")
 
@@ -82,7 +84,8 @@ def with_secrets_masked(error: XQueryError) -> XQueryError:
 def without_secret_excerpts(program: ast.Program) -> ast.Program:
     """The program without the source lines that hold a part of a secret, so that no error message quotes them."""
     roots = (*(secret.option for secret in secret_options(program)), *named_secrets(program))
-    nodes = SymbolTable(program).reachable_nodes(*roots)
+    logins = (node for node in ast.walk(program) if isinstance(node, ast.Literal) and _PASSWORD.search(str(node.value)))
+    nodes = (*SymbolTable(program).reachable_nodes(*roots), *logins)
     lines = {(at.file, at.line) for node in nodes if isinstance(node, ast.Literal) and (at := node.position)}
     if any(isinstance(found, ast.InvalidDecl) for found in program.declarations):  # Its secrets are unknown.
         quoted = {(at.file, at.line): at.source_line for node in ast.walk(program) if (at := node.position)}
@@ -97,7 +100,7 @@ def without_secret_excerpts(program: ast.Program) -> ast.Program:
 
 def _is_sensitive(line: str) -> bool:
     names = (name for name, secrecy in secrecy_by_option().items() if secrecy is not Secrecy.INLINE)
-    return is_pem(line) or bool(re.search(rf"\b({'|'.join(names)}|external)\b", line, re.I))
+    return is_pem(line) or bool(re.search(rf"\b({'|'.join(names)}|external)\b", line, re.I) or _PASSWORD.search(line))
 
 
 def _masked(string: re.Match[str]) -> str:

@@ -1,10 +1,11 @@
 """Assembles the fingerprint that a data folder or a deployment stores, with the names of its input topics."""
 
 from collections.abc import Callable, Container, Mapping
+from functools import partial
 from itertools import count
 
 from dqlang.ast import QueueKind
-from dqlang.errors import XQueryError
+from dqlang.errors import Diagnostics, XQueryError
 from topology.fingerprints.digests import Digester, queue_fingerprints, table_fingerprints
 from topology.formats.fingerprint import ApplicationFingerprint, RenameRecord, StoredSettings
 from topology.interfaces.description import Resource
@@ -73,10 +74,16 @@ def _settings(compiled: CompiledApplication, previous: StoredSettings | None) ->
             previous.inputs if previous else {},
         ),
         outputs=tuple(sorted(queue.name for queue in outgoing if queue.has_plain_topic)),
-        folders=_resources(
-            incoming, lambda queue: compiled.resource(queue, Resource.FOLDER), previous.folders if previous else {}
-        ),
+        folders=_resources(incoming, partial(_folder, compiled), previous.folders if previous else {}),
     )
+
+
+def _folder(compiled: CompiledApplication, queue: Queue) -> str | None:
+    """Raises the error of a bad address, which may hold a password and so must not be stored."""
+    if folder := compiled.resource(queue, Resource.FOLDER):
+        compiled.option_reader(diagnostics := Diagnostics()).read_only(queue.declaration, ["folder"])
+        diagnostics.raise_errors()
+    return folder
 
 
 def _resources(

@@ -9,6 +9,7 @@ import asyncio
 import math
 import random
 from collections.abc import Iterator
+from functools import partial
 from time import monotonic
 
 from demaq.client.interface import ApplicationClient
@@ -116,7 +117,7 @@ class Dispatcher:
                 count += 1
                 # Deliveries begin in order, so only the first can have been open when a predecessor ended.
                 is_in_doubt = number < outbox.inherited_below and count <= max(MAX_OPEN, self._max_open)
-                delivery = Delivery(message, is_in_doubt)
+                delivery = Delivery(message, is_in_doubt, store=partial(outbox.amend, number))
                 tasks.create_task(self._deliver(number, delivery, tried, outbox, settlements))
                 await asyncio.wait([tried], timeout=0 if self._sink.concurrency else HEAD_START_SECONDS)
 

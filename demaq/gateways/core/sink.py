@@ -1,6 +1,6 @@
 """The base of outgoing interfaces, each of which makes single attempts to deliver a message."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -33,6 +33,13 @@ class Delivery:
     """The recipients who have refused it for good, with the reasons."""
     held: AsyncExitStack = field(default_factory=AsyncExitStack)
     """The resources that the current attempt holds until its outcome is stored."""
+    store: Callable[[Mapping[str, str]], None] = lambda _: None
+    """Gives the message in the outbox these properties."""
+
+    def record(self, name: str, value: str) -> None:
+        """Sets a property, and blocks until it would outlast a crash in mid-attempt. Raises `ClusterError`."""
+        self.message.properties[name] = value
+        self.store({name: value})
 
 
 class Rejected(Error):

@@ -1,94 +1,72 @@
 """An outgoing `file` queue: one file for each message, which appears whole or not at all."""
 
 import asyncio
-import errno
-import fcntl
-import os
+import gzip
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+import zipfile
+from functools import partial
+from io import BytesIO
+from pathlib import PurePosixPath
 
 from demaq.gateways.concurrency.threads import in_thread
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
-from topology.files.syncing import make_folder, sync_folder
-from topology.formats.messages import Message, new_id
+from demaq.gateways.file.folders.base import BadFileName, Folder, NewFile, outside_the_folder
+from dqlang.errors import InvalidMessage
+from topology.formats.messages import Message
+from topology.kafka.connection import ClusterError
+from topology.payloads.base import PayloadFormat
+from topology.units import as_datetime
 
 _FORBIDDEN = re.compile(r"^/|(^|/)\.[^/]|[\\\x00-\x1f]")
 """Besides `..` that is any hidden name, which a remote system would never collect."""
-_FAULTS_OF_THE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ)
-_ID_ATTRIBUTE = "user.demaq.id"
+_NAMED = "demaq.file-named"
+"""The property that a delivery stores before it takes a name that was free."""
 
 
 class FileSink(Sink):
-    """Writes each message to a hidden file, syncs it, and renames it."""
+    """Encodes each message, and publishes it in the queue's folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Folder, format: PayloadFormat, pack: str | None) -> None:
         self._folder = folder
+        self._format = format
+        self._pack = pack
         self._in_order = asyncio.Lock()
+        if folder.is_remote:  # Uploads that a lost connection fails together would be retried in any order.
+            self.concurrency = 1
 
     async def attempt(self, delivery: Delivery) -> None:
         try:
             async with self._in_order:
-                await in_thread(self._write, delivery.message)
-        except OSError as error:
-            reason = f"cannot write the file: {error.strerror}"
-            raise (
-                Rejected(reason) if error.errno in _FAULTS_OF_THE_NAME else RetriableError(reason, is_outage=True)
-            ) from None
+                await self._folder.finishing(in_thread(self._write, delivery))
+        except (BadFileName, InvalidMessage) as error:
+            raise Rejected(error.description if isinstance(error, InvalidMessage) else str(error)) from None
+        except (OSError, ClusterError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise RetriableError(f"cannot write the file: {cause}", is_outage=True, is_in_doubt=True) from None
 
-    def _write(self, message: Message) -> None:
-        path = self._path(message.properties.get("filename", f"{message.id}.xml"))
-        make_folder(path.parent)
-        draft = path.with_name(f".demaq-{new_id()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                file.write(message.body)
-                file.flush()
-                _mark(draft, message.id)
-                os.fsync(file.fileno())
-            with _locked(path.parent):
-                draft.replace(_place(path, message))
-        finally:
-            draft.unlink(missing_ok=True)
-        sync_folder(path.parent)
+    async def close(self) -> None:
+        self._folder.disconnect()
 
-    def _path(self, name: str) -> Path:
-        if not _FORBIDDEN.search(name):
-            path = Path(os.path.realpath(self._folder / name))
-            if self._folder in path.parents:
-                return path
-        raise Rejected(f"the filename {name[:200]!r} does not name a visible file inside the queue's folder")
+    def _write(self, delivery: Delivery) -> None:
+        message = delivery.message
+        name = message.properties.get("filename", f"{message.id}.{self._format.extension}")
+        if _FORBIDDEN.search(name) or not (path := PurePosixPath(name)).name:
+            raise outside_the_folder(name)
+        data = self._format.encode(message).data
+        if self._pack:
+            path, data = self._packed(path, data, message)
+        mark = f"{message.id}{message.retry}"
+        was_named, on_naming = message.properties.get(_NAMED) == mark, partial(delivery.record, _NAMED, mark)
+        self._folder.publish(NewFile(path, data, message.id, delivery.is_in_doubt, was_named, on_naming))
 
-
-def _place(path: Path, message: Message) -> Path:
-    """The path itself, unless another message has it. A repeated delivery replaces the file of the first."""
-    beside = path.with_stem(f"{path.stem}.{message.id}")
-    is_taken = os.path.isfile(path) and message.id not in path.name and _marked_id(path) != message.id
-    return beside if is_taken or os.path.isfile(beside) else path
-
-
-def _mark(path: Path, id: str) -> None:
-    """Without extended attributes, a delivery that is repeated after a crash gives a second file."""
-    if sys.platform == "linux":
-        with suppress(OSError):
-            os.setxattr(path, _ID_ATTRIBUTE, id.encode())
-
-
-def _marked_id(path: Path) -> str | None:
-    if sys.platform == "linux":
-        with suppress(OSError):
-            return os.getxattr(path, _ID_ATTRIBUTE).decode(errors="replace")
-    return None
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Keeps other queues and gateways from choosing the same name at once, where the mount can lock a folder."""
-    with ExitStack() as stack:
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
+    def _packed(self, path: PurePosixPath, data: bytes, message: Message) -> tuple[PurePosixPath, bytes]:
+        """The archive's path and bytes. The same message gives the same bytes, by which a repetition knows its file."""
+        if path.suffix.lower() != f".{self._pack}":
+            path = path.with_name(f"{path.name}.{self._pack}")
+        if self._pack == "gz":
+            return path, gzip.compress(data, mtime=0)
+        name = path.stem if PurePosixPath(path.stem).suffix else f"{path.stem}.{self._format.extension}"
+        member, buffer = zipfile.ZipInfo(name, as_datetime(message.time).timetuple()[:6]), BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED)
+        return path, buffer.getvalue()

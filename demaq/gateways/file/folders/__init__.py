@@ -1,0 +1,1 @@
+"""The folders that `file` queues read and write: local ones, and those on SFTP servers."""
