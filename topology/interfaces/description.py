@@ -51,6 +51,8 @@ class OptionType:
     _: KW_ONLY
     parse_literal: Callable[[str, Path], object] | None = None
     """Takes the place of `parse` for a literal, and also gets the folder of its source file."""
+    parse_names: Callable[[str, Mapping[str, str]], object] | None = None
+    """Takes the place of `parse`, and also gets the namespaces of its source file, by prefix."""
     secrecy: Secrecy | None = None
     resource: Resource | None = None
     empty_is_absent: bool = True

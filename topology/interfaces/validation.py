@@ -81,13 +81,13 @@ class OptionReader:
     def __init__(
         self,
         evaluate: Callable[[ast.Expr], str],
-        folder_of: Callable[[ast.Expr], Path],
+        module_of: Callable[[ast.Expr], ast.Module],
         finder: FileFinder,
         diagnostics: Diagnostics,
     ) -> None:
-        """`evaluate` gives the text of a setting, and `folder_of` the folder of its source file."""
+        """`evaluate` gives the text of a setting, and `module_of` its source file."""
         self._evaluate = evaluate
-        self._folder_of = folder_of
+        self._module_of = module_of
         self._finder = finder
         self._diagnostics = diagnostics
         self._addresses: dict[Hashable, Configured] = {}
@@ -153,12 +153,16 @@ class OptionReader:
 
     def _value(self, declaration: Configured, option: ast.Option, spec: OptionSpec) -> object:
         is_file = spec.type.resource is Resource.FILE
-        text = self._evaluate(option.value)
-        text = str(self._folder_of(option.value) / text) if is_file else text
+        text, module = self._evaluate(option.value), self._module_of(option.value)
+        folder = Path(module.file).parent
+        text = str(folder / text) if is_file else text
         if not text and spec.type.empty_is_absent and not spec.is_required:
             return spec.default_for(declaration.name)
         if spec.type.parse_literal and isinstance(option.value, ast.Literal):
-            return spec.type.parse_literal(text, self._folder_of(option.value))
+            return spec.type.parse_literal(text, folder)
+        if spec.type.parse_names:
+            declared = (found for found in module.declarations if isinstance(found, ast.NamespaceDecl))
+            return spec.type.parse_names(text, {found.prefix: found.uri for found in declared})
         value = spec.type.parse(text)
         try:
             if is_file:

@@ -53,7 +53,7 @@ class CompiledApplication:
         )
 
     def option_reader(self, diagnostics: Diagnostics) -> OptionReader:
-        return OptionReader(self.code.setting, self._folder_of, self.finder, diagnostics)
+        return OptionReader(self.code.setting, self._module_of, self.finder, diagnostics)
 
     def options(self, queue: Queue) -> Options:
         """The typed options of the queue's interface. Raises `XQueryError` with all that are bad."""
@@ -69,10 +69,10 @@ class CompiledApplication:
 
     def file(self, expression: ast.Expr) -> Path:
         """The file that a setting names, relative to the source file in which the setting stands."""
-        return self._folder_of(expression) / self.code.setting(expression)
+        return Path(self._module_of(expression).file).parent / self.code.setting(expression)
 
-    def _folder_of(self, expression: ast.Expr) -> Path:
-        return self._folders[id(expression)]
+    def _module_of(self, expression: ast.Expr) -> ast.Module:
+        return self._modules[id(expression)]
 
     def check_settings(self, diagnostics: Diagnostics) -> None:
         """Reports each bad `schema`, `schematron`, `retain` and option, unless it waits for an external variable."""
@@ -119,10 +119,10 @@ class CompiledApplication:
         }
 
     @cached_property
-    def _folders(self) -> dict[int, Path]:
-        """The folder of the source file of each setting, by the identity of its expression."""
+    def _modules(self) -> dict[int, ast.Module]:
+        """The source file of each setting, by the identity of its expression."""
         return {
-            id(setting): Path(module.file).parent
+            id(setting): module
             for module in self.application.program.modules
             for declaration in module.declarations
             for setting in _settings(declaration)

@@ -6,7 +6,7 @@ from dqlang.ast import QueueKind
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.formats.requests import RequestFailure, RequestReport
-from topology.messages.soap import read_fault
+from topology.messages.soap import find_fault
 from topology.model.application import ERRORS, Application
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import MARKS
@@ -29,7 +29,7 @@ def as_event(message: Message, application: Application) -> RequestEvent:
         return RequestReport(request_of(message), failures={message.id: failure_of(message)})
     source = application.queues.get(message.lineage.source)
     is_response = source is not None and source.has_outbox and not message.lineage.rule
-    if is_response and b"Fault" in message.body and read_fault(documents.parse(message.body)):
+    if is_response and b"Fault" in message.body and find_fault(documents.parse(message.body)) is not None:
         return RequestReport(
             request_of(message), failures={message.id: RequestFailure(PARTNER_FAULT, "", message.lineage.source)}
         )

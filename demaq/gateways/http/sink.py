@@ -54,7 +54,7 @@ class HttpSink(Sink):
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
         message, body = delivery.message, b""
-        method = self._steering.method(_own_properties(message))
+        method = self._steering.method(own_properties(message))
         defaults: dict[str, str] = {hdrs.ACCEPT: f"{self._formats.responses.media_type}, */*;q=0.1"}
         if method not in _WITHOUT_BODY:
             try:
@@ -78,7 +78,7 @@ class HttpSink(Sink):
     ) -> Response:
         """Sends the request as its message steers it. A property can replace one of `defaults`, but no `headers`."""
         message = delivery.message
-        request = self._steering.request(_own_properties(message))
+        request = self._steering.request(own_properties(message))
         request = request.with_defaults({**defaults, "Idempotency-Key": message.id}).with_headers(headers)
         if request.method not in _WITHOUT_BODY:
             request = request._replace(body=body)
@@ -161,6 +161,6 @@ async def off_loop(body: bytes, convert: Callable[[], _Result]) -> _Result:
     return convert() if len(body) <= _INLINE_BYTES else await in_thread(convert)
 
 
-def _own_properties(message: Message) -> Mapping[str, str]:
+def own_properties(message: Message) -> Mapping[str, str]:
     """The properties that may steer a request. A remote system has chosen those of its answer."""
     return {} if message.lineage.is_answer else message.properties

@@ -1,6 +1,7 @@
 """Sets up the `soap` queues."""
 
 from demaq.gateways.context import GatewayContext
+from demaq.gateways.soap.actions import Operations
 from demaq.gateways.soap.endpoint import SoapEndpoint
 from demaq.gateways.soap.sink import SoapSink
 from demaq.gateways.soap.wsdl import Wsdl
@@ -17,6 +18,9 @@ def connect(context: GatewayContext) -> None:
     paths = {options.path for _, options in queues}
     for queue, options in queues:
         resource = add_literal_resource(server.app.router, options.path)
+        operations = Operations([])
         if options.wsdl:
-            Wsdl(options.wsdl, context.client.compiled.finder, options.path, paths).add_routes(resource)
-        SoapEndpoint(queue, options, context.ingress, server).add_routes(resource)
+            wsdl = Wsdl(options.wsdl, context.client.compiled.finder, options.path, paths)
+            wsdl.add_routes(resource)
+            operations = wsdl.operations()
+        SoapEndpoint(queue, options, context.ingress, server, operations).add_routes(resource)

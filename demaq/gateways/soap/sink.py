@@ -1,90 +1,108 @@
 """An outgoing `soap` queue: `http`, with each message in an envelope, and a fault as one more kind of answer."""
 
-from urllib.parse import quote
+from datetime import UTC, datetime
 
 from aiohttp import hdrs
 
-from demaq.gateways.content.media_types import media_type
 from demaq.gateways.context import GatewayContext
 from demaq.gateways.core.sink import Answer, Delivery, Rejected
-from demaq.gateways.http.sink import HttpSink
+from demaq.gateways.http.sink import HttpSink, off_loop, own_properties
 from demaq.gateways.remote.client import Response, is_retried
-from demaq.gateways.soap import mtom
+from demaq.gateways.soap import addressing, security, transport
+from demaq.gateways.soap.actions import action_for
+from demaq.gateways.soap.headers import blocks_of, not_understood, not_understood_in
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.interfaces.options.soap import SoapOutOptions
 from topology.messages import soap
 from topology.model.application import Queue
-from topology.payloads import charsets
-
-_URI_PUNCTUATION = "%/:?#[]@!$&'()*+,;="
+from topology.units import SECOND
 
 
 class SoapSink(HttpSink):
     """Posts each message in a SOAP envelope, and takes the answer or the fault out of the remote system's."""
 
     def __init__(self, queue: Queue, options: SoapOutOptions, context: GatewayContext) -> None:
-        super().__init__(queue, options, context)
+        super().__init__(queue, options, context, sends_basic=options.login in (None, "basic"))
+        self._options = options
         self._version = soap.VERSIONS[options.version]
-        self._action = options.action
+        self._token_user = None if options.login == "basic" else options.user
+        self._max_bytes = context.client.application.limits.max_message_bytes
 
     async def attempt(self, delivery: Delivery) -> Answer | None:
         message = delivery.message
-        payload, header = soap.markup(documents.parse(message.body)), message.properties.get(soap.HEADER_PROPERTY, "")
         try:
-            envelope = soap.wrap(self._version, payload, header)
+            body, headers = await off_loop(message.body, lambda: self._request(message))
         except InvalidMessage as error:
             raise Rejected(error.description) from None
-        return self._answer(await self._post(delivery, envelope, self._headers(message)))
+        response = await self._post(delivery, body, headers)
+        has_token = bool(self._token_user) or "UsernameToken" in message.properties.get(soap.HEADER_PROPERTY, "")
+        return await off_loop(response.body, lambda: self._answer(response, has_token))
 
-    def _headers(self, message: Message) -> dict[str, str]:
-        action = quote(message.properties.get("action", self._action), safe=_URI_PUNCTUATION)
-        content_type = f"{self._version.media_type}; charset=utf-8"
-        if self._version is soap.SOAP_11:
-            return {hdrs.CONTENT_TYPE: content_type, "SOAPAction": f'"{action}"'}
-        return {hdrs.CONTENT_TYPE: f'{content_type}; action="{action}"' if action else content_type}
+    def _request(self, message: Message) -> tuple[bytes, dict[str, str]]:
+        """The body and the HTTP headers. Raises `InvalidMessage`."""
+        options, version, root = self._options, self._version, documents.parse(message.body)
+        blocks = blocks_of(message)
+        action, added = message.properties.get("action", options.action), list[bytes]()
+        if options.addressing:
+            action = action or addressing.action_in(blocks) or action_for(root)
+            to = str(self._steering.request(own_properties(message)).url.with_user(None).with_query(None))
+            added += addressing.request_blocks(addressing.VERSIONS[options.addressing], message.id, action, to)
+            blocks = [block for block in blocks if not addressing.is_set_by_gateway(block)]
+        now, token = datetime.fromtimestamp(self._now() / SECOND, UTC), ""
+        if self._token_user:
+            token = security.username_token(
+                self._token_user, options.password, now, is_digest=options.login == "digest"
+            )
+        stamp = security.timestamp(now) if options.timestamp else ""
+        # A remote system that takes Basic may know no WS-Security, and must be free to ignore the block.
+        added += security.with_security(blocks, version, stamp, token, is_mandatory=bool(token and options.login))
+        envelope = soap.wrap(version, soap.body_for(version, root), added)
+        body, content_type = transport.encode(version, envelope, action, is_mtom=options.mtom)
+        soap_action = {"SOAPAction": transport.quoted_action(action)} if version is soap.SOAP_11 else {}
+        return body, {hdrs.CONTENT_TYPE: content_type, **soap_action}
 
-    def _answer(self, response: Response) -> Answer | None:
+    def _answer(self, response: Response, has_token: bool) -> Answer | None:
         if response.problem or not response.body.strip():
-            if self._is_answer(response):
-                return self._stand_in(response)
-            self._require_success(response)
-            if response.problem:
-                raise self._unusable(response, f"its answer {response.problem}")
-            return None
+            return self._without_envelope(response, response.problem and f"its answer {response.problem}")
         try:
-            opened, package = _open(response)
+            received = transport.receive(response.body, response.headers.get(hdrs.CONTENT_TYPE, ""))
         except InvalidMessage as error:
-            if self._is_answer(response):
-                return self._stand_in(response)
-            self._require_success(response)
-            raise self._unusable(response, f"in its answer {error.description}") from None
-        fault = next(filter(None, map(soap.read_fault, opened.children)), None)
+            return self._without_envelope(response, f"in its answer {error.description}")
+        opened = received.opened
+        security.Security(opened)
+        if has_token:
+            security.remove_echoes(opened.root)
+        fault = soap.find_fault(opened.body)
         # A remote system that names a time to come back has not judged the message, whatever its body says.
         if fault is None or (response.retry_after is not None and is_retried(response.status)):
             self._require_success(response)
-        if fault and not (self._has_response or self._is_answer(response)):
-            raise Rejected(f"the partner answered with a SOAP fault: {self._excerpt(fault.reason.encode())}")
-        if not (self._has_response and opened.children):
+        if fault is not None and not (self._has_response or self._is_answer(response)):
+            reason = self._excerpt(soap.read_fault(fault).reason.encode())
+            raise Rejected(f"the partner answered with a SOAP fault: {reason}")
+        if (understood := self._options.understands) and (blocks := not_understood_in(opened, understood)):
+            raise self._unusable(response, f"in its answer {not_understood(blocks[0])}")
+        if not self._has_response or (response.status == 202 and opened.body.find("*") is None):
             return None
         try:
-            payload = opened.payload()
-            if package:
-                package.inline_attachments(payload)
+            received.inline_attachments(self._max_bytes)
         except InvalidMessage as error:
             raise self._unusable(response, f"in its answer {error.description}") from None
-        return self._enqueued(response, soap.markup(payload), opened.properties)
+        return self._enqueued(response, opened.message(), opened.properties)
+
+    def _without_envelope(self, response: Response, problem: str) -> Answer | None:
+        """The outcome of a response that is empty, or else has this problem."""
+        if self._is_answer(response):
+            return self._stand_in(response)
+        self._require_success(response)
+        if problem:
+            raise self._unusable(response, problem)
+        return None
 
     def _unusable(self, response: Response, problem: str) -> Rejected:
         outcome = f"the partner answered with status {response.status} and may have taken the message"
         return Rejected(f"{outcome}, but {self._excerpt(problem.encode(errors='replace'))}")
 
-
-def _open(response: Response) -> tuple[soap.Opened, mtom.MtomPackage | None]:
-    """Raises `InvalidMessage`."""
-    given = media_type(response.headers)
-    if given.name == mtom.MEDIA_TYPE:
-        package = mtom.MtomPackage(response.headers[hdrs.CONTENT_TYPE], response.body)
-        return soap.open_envelope(package.envelope), package
-    return soap.open_envelope(charsets.self_describing(response.body, given.charset)), None
+    def _excerpt(self, text: bytes) -> str:
+        return super()._excerpt(security.without_passwords(text.decode(errors="replace")).encode())

@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote
 from aiohttp import hdrs, web
 from lxml import etree
 
+from demaq.gateways.soap.actions import Operations
 from demaq.gateways.web.origin import origin_of
 from demaq.gateways.web.refusals import Refusal, xml_response
 from demaq.gateways.web.routing import ignore_expectation
@@ -29,6 +30,9 @@ class Wsdl:
         self._finder = finder
         self._files = referenced_files(file, finder)
         self._numbered = {str(number or ""): file for number, file in enumerate(self._files)}
+
+    def operations(self) -> Operations:
+        return Operations(map(self._finder.parse, self._files))
 
     def add_routes(self, resource: web.Resource) -> None:
         for method in (hdrs.METH_GET, hdrs.METH_HEAD):

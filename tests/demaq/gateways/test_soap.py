@@ -120,8 +120,7 @@ def test_refusals_are_faults(hub, version):
     for response, status, code in [
         (call(hub, version, "<broken"), 400, sender),
         (call(hub, version, "<bare/>"), 400, sender),
-        (call(hub, version, envelope(version, "")), 400, sender),
-        (call(hub, version, envelope(version, "<a/><b/>")), 400, sender),
+        (call(hub, version, f'<e:Envelope xmlns:e="{version}"/>'), 400, sender),
         (call(hub, version, envelope(version, "<a/>"), "/orders"), 401, sender),
         (call(hub, version, "", **{"Content-Length": str(10**9)}), 413, sender),
         (call(hub, version, "<a/>", **{"Content-Encoding": "compress"}), 415, sender),
