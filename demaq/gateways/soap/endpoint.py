@@ -125,7 +125,8 @@ class SoapEndpoint(HttpEndpoint):
         """Until the envelope has been read, the media type gives the version. That of MTOM has it in a parameter."""
         is_12 = soap.SOAP_12.media_type in request.headers.get(hdrs.CONTENT_TYPE, "").lower()
         call = request.get(_CALL) or SoapCall(soap.SOAP_12 if is_12 else soap.SOAP_11)
-        return _response(call, *call.refusal(refusal), refusal.headers, is_mtom=False)
+        status, envelope = call.refusal(refusal)
+        return _response(call, status, envelope, refusal.headers, is_mtom=False)
 
     def _now(self) -> datetime:
         return datetime.fromtimestamp(self._ingress.now() / SECOND, UTC)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from topology.interfaces import option_types as types
 from topology.interfaces.description import BadValue, Constraint, OptionType
@@ -67,4 +67,6 @@ class SoapOutOptions(RequestOptions):
     timestamp: types.YesOrNo = False
     """Whether a request has a WS-Security Timestamp."""
 
-    constraints = (Constraint("login", lambda login, user: "needs the option user" if login and not user else None),)
+    constraints: ClassVar[Any] = (
+        Constraint("login", lambda login, user: "needs the option user" if login and not user else None),
+    )

@@ -21,7 +21,7 @@ from tests.demaq.gateways.soap.calling import (
     timestamp,
     token,
 )
-from tests.demaq.gateways.test_soap import S11, S12
+from tests.demaq.gateways.test_soap import S11, S12, envelope
 from tests.support.waiting import eventually
 from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
