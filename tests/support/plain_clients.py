@@ -5,12 +5,12 @@ from contextlib import closing
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 
-def produce(bootstrap, topic, values, *, partition=0, key=None):
+def produce(bootstrap, topic, values, *, partition=0, key=None, headers=None):
     """Writes the values in order, and returns when all are acknowledged."""
     producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True, "message.max.bytes": 64 << 20})
     outcomes = []
     for count, value in enumerate(values, 1):
-        producer.produce(topic, value, key, partition, lambda error, _: outcomes.append(error))
+        producer.produce(topic, value, key, partition, lambda error, _: outcomes.append(error), headers=headers)
         if count % 10_000 == 0:
             producer.flush()
     producer.flush()

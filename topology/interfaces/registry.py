@@ -12,7 +12,7 @@ from topology.interfaces.options.files import FileInOptions, FileOutOptions
 from topology.interfaces.options.mail import SmtpInOptions, SmtpOutOptions
 from topology.interfaces.options.requests import HttpOutOptions
 from topology.interfaces.options.soap import SoapInOptions, SoapOutOptions
-from topology.interfaces.options.topics import TopicOptions
+from topology.interfaces.options.topics import TopicInOptions, TopicOutOptions
 
 _IN, _OUT = ast.QueueKind.INCOMING, ast.QueueKind.OUTGOING
 
@@ -25,8 +25,8 @@ def register(interface: Interface[OptionsT]) -> Interface[OptionsT]:
     return interface
 
 
-KAFKA_IN = register(Interface(_IN, "kafka", TopicOptions, has_topic=True))
-KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOptions, has_topic=True))
+KAFKA_IN = register(Interface(_IN, "kafka", TopicInOptions, has_topic=True))
+KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True))
 
 
 HTTP_IN = register(Interface(_IN, "http", HttpInOptions, takes_posts=True))

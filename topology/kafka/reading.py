@@ -14,6 +14,7 @@ from topology.kafka.offsets import refresh_leaders
 
 _BATCH = 2000
 _RECORD_OVERHEAD_BYTES = 300
+_HEADER_OVERHEAD_BYTES = 150
 _TRIM_CHECK_SECONDS = 1.0
 _STALL_SECONDS = 3 * TRANSACTION_TIMEOUT
 """Longer than the transaction of a dead producer stays open."""
@@ -35,11 +36,30 @@ class Fetched(msgspec.Struct, frozen=True, gc=False):
     value: bytes | None
     time: int
     """In microseconds since 1970."""
+    headers: list[tuple[str, bytes | None]] | None = None
+
+
+def _fetched(messages: Iterable[Any]) -> list[Fetched]:
+    """Converts the client's records. One with a header's name that is not UTF-8 loses all its headers."""
+    records = []
+    for m in messages:
+        try:
+            headers = m.headers()
+        except SystemError:  # The client must not be asked again: it would give a list that crashes the interpreter.
+            headers = None
+        sent = m.timestamp()[1] * 1000
+        records.append(Fetched(m.topic(), m.partition(), m.offset(), m.key(), m.value(), sent, headers))
+    return records
 
 
 def size_of(records: Iterable[Fetched]) -> int:
     """The approximate number of bytes that the records take in memory."""
-    return sum([len(record.key or b"") + len(record.value or b"") + _RECORD_OVERHEAD_BYTES for record in records])
+    size = 0
+    for record in records:
+        size += len(record.key or b"") + len(record.value or b"") + _RECORD_OVERHEAD_BYTES
+        if record.headers:
+            size += sum([len(name) + len(value or b"") + _HEADER_OVERHEAD_BYTES for name, value in record.headers])
+    return size
 
 
 class Reader:
@@ -74,19 +94,12 @@ class Reader:
         self._starts = dict(starts)
         self._consumer.assign([TopicPartition(*partition, offset) for partition, offset in starts.items()])
 
-    def messages(self, timeout: float) -> list[Message]:
+    def poll(self, timeout: float) -> list[Fetched]:
         """The records at hand; if there are none, it waits for the first."""
         messages = self._consumer.consume(_BATCH, 0)
         if not messages and timeout and (first := self._consumer.poll(timeout)) is not None:
             messages = [first, *self._consumer.consume(_BATCH, 0)]
-        return [message for message in messages if message.error() is None or self._tolerate(message)]
-
-    def poll(self, timeout: float) -> list[Fetched]:
-        """Like `messages`, but gives records without their headers."""
-        messages: list[Any] = self.messages(timeout)  # Only an error lacks a topic, a partition and an offset.
-        return [
-            Fetched(m.topic(), m.partition(), m.offset(), m.key(), m.value(), m.timestamp()[1] * 1000) for m in messages
-        ]
+        return _fetched([message for message in messages if message.error() is None or self._tolerate(message)])
 
     def positions(self) -> dict[Partition, int]:
         """The offsets below which all is read. Unlike those of records, they move past markers and aborted records."""

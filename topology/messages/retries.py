@@ -6,6 +6,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
+from dqlang.ast import QueueKind
 from dqlang.errors import Error
 from topology.formats.commands import Enqueue, EnqueueOnce, Redeliver, Resubmit, RetryCommand, RetryRule
 from topology.formats.messages import (
@@ -96,7 +97,7 @@ def retry_of(error: Message, compiled: CompiledApplication, validator: Validator
 
 def _redelivery(failed: Message, application: Application, validator: Validator) -> Redeliver:
     queue = queue_named(failed.queue, application)
-    if not queue.has_outbox:
+    if not (queue.has_outbox or (queue.has_plain_topic and queue.kind is QueueKind.OUTGOING)):
         raise NotRetriable(f"{queue.name} has no partner any more")
     # The application may have changed since, and with it the keys that decide which task holds the message.
     validator.assign_keys(message := replace(failed, keys=failed.dynamic_key()))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import msgspec
 
+from dqlang.errors import InvalidMessage
 from topology.erasure.notices import is_notice
 from topology.formats.checkpoints import RowsCommit
 from topology.formats.codec import ANY_LAYOUT
@@ -18,18 +19,16 @@ from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.rows import commit_record, row_records
 from topology.messages.deliveries import undelivered
 from topology.messages.validator import Checked
+from topology.payloads.records import RecordFormat, record_format
 from workers.engine.effects import TaskEffects
 from workers.engine.task import Task
 from workers.kafka.changelog_reader import ChangelogReader, ChangelogSource, RestoreStep
 from workers.kafka.checkpointed_store import CheckpointedStore
-from workers.kafka.plain_records import to_record
+from workers.kafka.plain_records import batch_size, to_record
 from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
 from workers.requests.records import outcome_records
 from workers.requests.tracking import Tracker
-
-_FRAMING_BYTES = 160
-"""The most that a batch of one output record takes beside its key, its value and its correlation."""
 
 
 class TaskProducer(Protocol):
@@ -61,6 +60,17 @@ def _tracked_partitions(worker: WorkerContext, address: Address) -> list[Partiti
     return histories + outboxes + ([(rows, 0)] if (rows := worker.rows_topic(address)) else [])
 
 
+def _output(
+    worker: WorkerContext, queue: str, address: Address, metadata: TopicMetadata
+) -> tuple[str, int, RecordFormat, int, bool]:
+    """A queue's topic, the partition for records without a key, their format and limit, and whether it is compacted."""
+    context, topic = worker.context, worker.output_topics[queue]
+    partition = address.partition % metadata.partition_counts[topic]
+    # An encoded message may also exceed the limit of the task's own producer.
+    max_bytes = min(metadata.max_bytes[topic], context.application.limits.max_record_bytes)
+    return topic, partition, record_format(context.compiled, queue), max_bytes, topic in metadata.compacted
+
+
 class ChangeloggedTask:
     """A changelogged task commits the effects of a `Task` as one Kafka transaction, and then to its store."""
 
@@ -80,7 +90,6 @@ class ChangeloggedTask:
         self._context = context
         self._address = address
         self._store = store
-        self._metadata = metadata
         self._producer = producer
         self._posted_errors = Tracker(context.application, context.plan)
         self._history_topics = {queue: topics.history(queue) for queue in context.histories(address.group)}
@@ -91,6 +100,7 @@ class ChangeloggedTask:
         """The topics in which a changelog reader has to find the records of a transaction."""
         self._inboxes = {group.name: topics.inbox(group.name) for group in context.plan.groups}
         self._outboxes = {q.name: topics.outbox(q.name) for q in context.application.queues.values() if q.has_outbox}
+        self._outputs = {queue: _output(worker, queue, address, metadata) for queue in worker.output_topics}
         self._outgoing = {*worker.output_topics, *self._outboxes}
         self._replies, self._reply_queues = topics.replies, context.plan.reply_queues
         self._ends = self.task.progress.ends
@@ -168,18 +178,22 @@ class ChangeloggedTask:
         """A record that its topic would refuse becomes an error message, or it would fail every retry of the commit."""
         if message.queue in self._outboxes:
             return (Record(self._outboxes[message.queue], 0, outbox_key(message), ANY_LAYOUT.encode(message)),)
-        topic, metadata = self._worker.output_topics[message.queue], self._metadata
-        record = to_record(message, topic, self._address.partition % metadata.partition_counts[topic])
-        max_bytes = metadata.max_bytes[topic]
-        labels = len(record.key or b"") + len(message.properties["correlation"].encode())
-        if (size := len(message.body) + labels + _FRAMING_BYTES) > max_bytes:
+        topic, partition, format, max_bytes, is_compacted = self._outputs[message.queue]
+        try:
+            record = to_record(message, topic, partition, format)
+        except InvalidMessage as invalid:
+            return self._undelivered(message, invalid.description)
+        if (size := batch_size(record)) > max_bytes:
             reason = (
                 f"the record has {size:,} bytes, but {topic} takes {max_bytes:,} (max.message.bytes, segment.bytes)"
             )
-        elif topic in metadata.compacted and record.key is None:
+        elif is_compacted and record.key is None:
             reason = f"the topic {topic} is compacted and takes no record without a key; enqueue `with key value …`"
         else:
             return (record,)
+        return self._undelivered(message, reason)
+
+    def _undelivered(self, message: Message, reason: str) -> list[Record]:
         return [self._posted(error) for error in undelivered(self._context, message, reason)]
 
     def _posted(self, error: Checked) -> Record:

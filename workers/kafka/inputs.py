@@ -6,6 +6,7 @@ from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.deployment import Deployment
 from topology.kafka.inputs import Offsets, cursor_of, resume
 from topology.kafka.reading import Fetched
+from topology.payloads.records import record_format
 from workers.engine.context import TaskContext
 from workers.engine.task import Task
 from workers.kafka.plain_records import from_record, lost_input
@@ -32,6 +33,7 @@ class TaskInputs:
         self._task = task
         self._context = context
         self._queues = queues
+        self._formats = {queue: record_format(context.compiled, queue) for fed in queues.values() for queue in fed}
         self._offsets = offsets
         self._ids = {topic: metadata.topic_ids.get(topic, "") for topic in queues}
         # Records stay where they were read only if every task reads some.
@@ -62,7 +64,10 @@ class TaskInputs:
         context, topic = self._context, record.topic
         self._last[topic, record.partition] = record
         for queue in self._queues[topic]:
-            checked = from_record(record, queue, context, self._ids[topic])
+            format = self._formats[queue]
+            if record.value is None and format.skips_tombstones:
+                continue
+            checked = from_record(record, queue, context, self._ids[topic], "", format)
             self._task.enqueue(checked, context.router.address(checked.message, checked.content, self._near[topic]))
 
     def pass_markers(self, reached: Mapping[Partition, int]) -> None:

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection
 from time import perf_counter
-from typing import Any
 
 from demaq.client.kafka.connection import DeploymentConnection
 from demaq.client.subscription import Arrival
+from dqlang.errors import InvalidMessage
 from topology.formats.codec import ANY_LAYOUT
 from topology.formats.messages import Message
 from topology.kafka.connection import ClusterError, Partition
 from topology.kafka.decoding import message_in
 from topology.kafka.reading import Fetched, Reader
+from topology.payloads.records import record_format
 from topology.units import wall_clock
 
 _CATCH_UP_POLL_SECONDS = 0.05
@@ -27,6 +28,7 @@ class KafkaSubscription:
         self.unobservable = [queue for queue in queues if queue not in self._topics]
         outputs = connection.topics.outputs(connection.context.compiled)
         self._output_queues = {topic: queue for queue, topic in self._topics.items() if outputs.get(queue) == topic}
+        self._formats = {queue: record_format(connection.context.compiled, queue) for queue in outputs.keys() & queues}
         self._histories = {topic for queue, topic in self._topics.items() if connection.history_partitions(queue)}
         began, cluster = wall_clock(), connection.cluster
         self._last_seqnos: defaultdict[Partition, int] = defaultdict(lambda: began)
@@ -39,7 +41,7 @@ class KafkaSubscription:
 
     def poll(self, timeout: float) -> list[Arrival]:
         try:
-            records = self._reader.messages(timeout)
+            records = self._reader.poll(timeout)
         except ClusterError:
             self._require_unread_records()
             raise
@@ -72,18 +74,25 @@ class KafkaSubscription:
             return topics.outbox(name)
         return topics.outputs(context.compiled).get(name)
 
-    def _new_message(self, raw: Any) -> Message | None:
-        record = Fetched(raw.topic(), raw.partition(), raw.offset(), raw.key(), raw.value(), raw.timestamp()[1] * 1000)
-        if not record.value:
+    def _new_message(self, record: Fetched) -> Message | None:
+        if record.value is None:
             return None
         if queue := self._output_queues.get(record.topic):
-            correlation = dict(raw.headers() or ()).get("demaq-correlation") or b""
-            properties = {"correlation": correlation.decode(errors="replace")}
-            return Message("", queue, record.value, properties, {}, "", record.time, time=record.time)
+            return self._output(queue, record)
         message = message_in(record, ANY_LAYOUT, self._connection.application.queues)
         if message is None or message.is_mirror or self._is_rewrite(message, (record.topic, record.partition)):
             return None
         return message if self._topics.get(message.shown_queue) == record.topic else None
+
+    def _output(self, queue: str, record: Fetched) -> Message | None:
+        """Another program may write to the same topic, and in another format."""
+        try:
+            body, _ = self._formats[queue].decode(record.value or b"")
+        except InvalidMessage:
+            return None
+        correlation = dict(record.headers or ()).get("demaq-correlation") or b""
+        properties = {"correlation": correlation.decode(errors="replace")}
+        return Message("", queue, body, properties, {}, "", record.time, time=record.time) if body else None
 
     def _is_rewrite(self, message: Message, partition: Partition) -> bool:
         """A history has a message again each time that it leaves one of its slices, which it may also do on arrival."""

@@ -4,6 +4,7 @@ from demaq.gateways.context import GatewayContext
 from demaq.gateways.kafka.sink import KafkaSink
 from demaq.gateways.kafka.topics import input_queues
 from demaq.gateways.kafka.watcher import TopicWatcher
+from topology.payloads.records import record_format
 from topology.plans.topics import Topics
 
 
@@ -13,6 +14,6 @@ def connect(context: GatewayContext) -> None:
     application, compiled = context.client.application, context.client.compiled
     topics = Topics(application.name)
     for queue, topic in topics.outputs(compiled).items():
-        context.sinks[queue] = KafkaSink(topic, cluster, application.limits)
+        context.sinks[queue] = KafkaSink(topic, record_format(compiled, queue), cluster, application.limits)
     if inputs := input_queues(context.client, cluster):
         context.watchers.append(TopicWatcher(inputs, cluster, topics.embedded_group, context.ingress))

@@ -21,6 +21,7 @@ from topology.kafka.connection import Cluster, Partition, TopicInfo
 from topology.kafka.inputs import cursor_notes, resume
 from topology.kafka.reading import Fetched, Reader
 from topology.messages.validator import Checked
+from topology.payloads.records import record_format
 from workers.kafka.plain_records import from_record, lost_input
 
 _TROUBLE_SECONDS = 1.0
@@ -38,6 +39,7 @@ class TopicWatcher:
         self._group = group
         self._ingress = ingress
         self._client = ingress.client
+        self._formats = {queue: record_format(self._client.compiled, queue) for fed in queues.values() for queue in fed}
         self._maintenance = TopicMaintenance(cluster, group, ingress.client)
         self._found: dict[str, TopicInfo] = {}
         """The topics as they were when the reader was set up."""
@@ -103,9 +105,12 @@ class TopicWatcher:
         cursor = self._cursors[record.topic, record.partition]
         is_unsure = record.offset < cursor.unsure_below
         topic_id = "" if is_unsure else cursor.topic_id
-        id_name, queues = self._client.catalog.fingerprint.renames.id_name, self._queues[record.topic]
-        messages = [from_record(record, queue, self._client, topic_id, id_name(queue)) for queue in queues]
-        return [checked.idempotent(is_unsure) for checked in messages]
+        id_name, formats = self._client.catalog.fingerprint.renames.id_name, self._formats
+        return [
+            from_record(record, queue, self._client, topic_id, id_name(queue), formats[queue]).idempotent(is_unsure)
+            for queue in self._queues[record.topic]
+            if record.value is not None or not formats[queue].skips_tombstones
+        ]
 
     def _store(self, messages: list[Checked], cursors: Mapping[Partition, Cursor]) -> None:
         self._client.submit(messages, cursor_notes(cursors))
