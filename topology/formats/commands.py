@@ -48,6 +48,13 @@ class EnqueueOnce(MessageCommand, tag=2, frozen=True):
     """Admits an external message, unless the task has lately taken one with the same id."""
 
 
+class EnqueueEntry(EnqueueOnce, tag=63, frozen=True):
+    """Checks and forwards a feed's entry, unless the task has ever taken it. One task gets all entries of a queue."""
+
+    omitted_bytes: int = 0
+    """The size of an entry that is too large for a message, and so comes without its body."""
+
+
 class Resubmit(AdmitCommand, tag=3, frozen=True):
     """Admits a message that was refused before."""
 
@@ -311,6 +318,7 @@ class BeginGeneration(TableCommand, tag=32, frozen=True):
 Command = (
     Enqueue
     | EnqueueOnce
+    | EnqueueEntry
     | RetryCommand
     | CreateQueue
     | DestroyQueue

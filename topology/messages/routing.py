@@ -7,7 +7,7 @@ from confluent_kafka import murmur2
 from dqlang.context import Evaluation
 from dqlang.errors import XQueryError
 from dqlang.xdm.shapes import Content
-from topology.formats.commands import Command, Erase, MessageCommand, QueueCommand, TableCommand
+from topology.formats.commands import Command, EnqueueEntry, Erase, MessageCommand, QueueCommand, TableCommand
 from topology.formats.messages import DYNAMIC, Message
 from topology.formats.plan import Address, Plan
 from topology.messages.validator import Checked, Submission
@@ -50,6 +50,9 @@ class Router:
         """The command for what is submitted, with its task. One that names no message, queue or table may go to any."""
         if isinstance(submission, Checked):
             return self.address(submission.message, submission.content, near), submission.command
+        if isinstance(submission, EnqueueEntry):  # Not by its keys, which an edit of the entry may change.
+            placement = self._placements[submission.queue]
+            return self._tasks[placement.group][placement.partition], submission
         if isinstance(submission, MessageCommand):
             return self.address(submission.message, None, near), submission
         if isinstance(submission, QueueCommand):

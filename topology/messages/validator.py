@@ -82,8 +82,7 @@ class Validator:
         """Gives the message its slice keys, or raises `InvalidMessage`. A trusted body is known to be well-formed."""
         body = message.body
         if len(body) > self.max_bytes:
-            problem = f"the message has {len(body):,} bytes, but the limit is {self.max_bytes:,}"
-            raise InvalidMessage(TOO_LARGE, problem)
+            raise self.too_large(len(body))
         if trusted and not self._has_many_tags(body):
             return self.check_forwarded(message, None)
         shapes = self._shapes[message.queue]
@@ -97,6 +96,9 @@ class Validator:
             raise InvalidMessage(TOO_DEEP, f"the message is nested deeper than {self._max_depth} elements")
         shapes.learn(body, root)
         return self.check_forwarded(message, root)
+
+    def too_large(self, size: int) -> InvalidMessage:
+        return InvalidMessage(TOO_LARGE, f"the message has {size:,} bytes, but the limit is {self.max_bytes:,}")
 
     def check_forwarded(self, message: Message, content: Content | None) -> Content | None:
         """The checks that depend on the queue, for a body that has passed the others."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from dqlang.context import Evaluation
 from dqlang.errors import InvalidMessage, XQueryError
 from dqlang.xdm.shapes import Content
-from topology.formats.commands import AdmitCommand, Command, MessageCommand, RetryRule
+from topology.formats.commands import AdmitCommand, Command, EnqueueEntry, MessageCommand, RetryRule
 from topology.formats.messages import FailedRule, Message
 from topology.formats.plan import Address, Plan
 from topology.messages.copies import copies_of, mirror_of
@@ -57,6 +57,8 @@ class Placer:
 
     def place_waiting(self, command: Command) -> tuple[Address, Command]:
         """Places a command that has not been applied. If its message's key fails, the error takes its place."""
+        if isinstance(command, EnqueueEntry):  # It gets its keys when it is applied.
+            return self._router.route(command)
         if not isinstance(command, MessageCommand) or (
             isinstance(command, AdmitCommand | RetryRule) and command.package
         ):

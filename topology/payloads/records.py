@@ -31,7 +31,7 @@ class RecordFormat:
         if self.is_framed:
             schema_id, value = unframed(value)
             properties[SCHEMA_ID] = str(schema_id)
-        if isinstance(self.payloads, XmlPayloads):  # XML names its own charset.
+        if self.payloads.is_identity:  # XML names its own charset.
             return Decoded(value, properties)
         decoded = self.payloads.decode(value, content_type)
         return Decoded(decoded.body, {**decoded.properties, **properties})
@@ -57,15 +57,14 @@ PLAIN_XML = RecordFormat(XmlPayloads())
 def record_format(compiled: CompiledApplication, name: str) -> RecordFormat:
     """The format of a queue's topic. A renamed queue of another interface may still read its former topic, as XML."""
     queue = compiled.application.queues[name]
-    given = {option.name for option in queue.declaration.options} - {"topic"}
-    if not (given and queue.has_plain_topic and isinstance(options := compiled.options(queue), TopicOptions)):
+    if not (queue.has_plain_topic and isinstance(options := compiled.options(queue), TopicOptions)):
         return PLAIN_XML
-    return RecordFormat(
-        formats_of(compiled, queue).messages,
-        is_framed=options.framing == "registry",
-        schema_id=options.schema_id if isinstance(options, TopicOutOptions) else None,
-        skips_tombstones=isinstance(options, TopicInOptions) and options.tombstones == "skip",
-    )
+    payloads, is_framed = formats_of(compiled, queue).messages, options.framing == "registry"
+    skips_tombstones = isinstance(options, TopicInOptions) and options.tombstones == "skip"
+    if payloads.is_identity and not (is_framed or skips_tombstones):
+        return PLAIN_XML
+    schema_id = options.schema_id if isinstance(options, TopicOutOptions) else None
+    return RecordFormat(payloads, is_framed, schema_id, skips_tombstones)
 
 
 def _is_tombstone(message: Message) -> bool:

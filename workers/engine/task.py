@@ -20,6 +20,7 @@ from topology.formats.commands import (
     DestroyQueue,
     Dismiss,
     Enqueue,
+    EnqueueEntry,
     EnqueueOnce,
     Erase,
     FireDue,
@@ -43,6 +44,7 @@ from workers.engine.components.base import Component
 from workers.engine.components.batches import BatchAssembler
 from workers.engine.components.deduplication import Deduplicator
 from workers.engine.components.dynamic_queues import DynamicQueues, pending_queue_for
+from workers.engine.components.entries import take_entry
 from workers.engine.components.erasure import Eraser
 from workers.engine.components.expiry import Expiry
 from workers.engine.components.forwarder import Forwarder
@@ -87,6 +89,7 @@ class Task:
         application, codec, derived = context.application, context.codec, context.compiled.code.derived
         self.address = address
         self._codec = codec
+        self._validator = context.validator
         self._store = store
         self._clock = clock
         self._crash_marks = crash_marks
@@ -327,6 +330,8 @@ class Task:
         match command:
             case Enqueue():
                 self._processor.admit(command, content, now)
+            case EnqueueEntry():
+                take_entry(command, self._validator, self.deduplicator, self._forwarder)
             case EnqueueOnce(message) if self.deduplicator.has_seen(message.id):
                 pass
             case EnqueueOnce(message):

@@ -36,8 +36,11 @@ class Deduplicator(Component):
     def has_seen(self, message_id: str) -> bool:
         return self._state.get(StateKind.SEEN + message_id.encode()) is not None
 
-    def mark_seen(self, message_id: str, now: int) -> None:
+    def mark_seen_for_good(self, message_id: str) -> None:
         self._state.set(StateKind.SEEN + message_id.encode(), self._empty)
+
+    def mark_seen(self, message_id: str, now: int) -> None:
+        self.mark_seen_for_good(message_id)
         self._expire_at(now + REMEMBER_IDS, message_id.encode())
 
     def was_retried(self, error_id: str) -> bool:
