@@ -8,6 +8,7 @@ from dqlang import ast
 from topology.interfaces import option_types as types
 from topology.interfaces.description import Interface, Options, OptionsT, Resource, Secrecy
 from topology.interfaces.options.endpoints import HttpInOptions, ServiceOptions
+from topology.interfaces.options.feeds import FeedOptions
 from topology.interfaces.options.files import FileInOptions, FileOutOptions
 from topology.interfaces.options.mail import SmtpInOptions, SmtpOutOptions
 from topology.interfaces.options.requests import HttpOutOptions
@@ -43,6 +44,9 @@ SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True))
 
 FILE_IN = register(Interface(_IN, "file", FileInOptions, polls=True))
 FILE_OUT = register(Interface(_OUT, "file", FileOutOptions, has_outbox=True))
+
+
+FEED_IN = register(Interface(_IN, "feed", FeedOptions, polls=True))
 
 
 class RemoteOptions(Options):

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Mapping
 
 from dqlang.xdm.characters import NOT_XML_CHARACTER
 from topology.messages.failures import printable
+from topology.messages.headers import is_credential
 from topology.model.limits import Limits
 
 OMITTED_HEADERS = "kafka.omitted-headers"
 MAX_HEADER_BYTES = 64 * 1024
 _HEADER = "header."
+_LONGEST_NAME = 200
+"""How much of a name is judged, and so stays in a cache."""
 _OWN_HEADERS = ("demaq-id", "demaq-correlation")
-_CREDENTIALS = ("authorization", "proxy-authorization", "cookie", "set-cookie", "api-key", "x-api-key")
 _BINARY = "\ufdd0"
 """Precedes the hexadecimal digits of bytes that are not text. Unicode keeps it for such use, and XML allows it."""
 _is_binary = re.compile(f"{_BINARY}(?:[0-9a-f]{{2}})+").fullmatch
@@ -40,7 +42,7 @@ def header_text(value: bytes) -> str:
 def header_properties(headers: Iterable[tuple[str, bytes | None]], limits: Limits) -> dict[str, str]:
     """The last header of each name, except for credentials. If they exceed the limit, the largest are left out."""
     room = min(MAX_HEADER_BYTES, limits.max_record_bytes // 16)  # An error's record has an eighth for labels.
-    last = {name: value or b"" for name, value in headers if name.lower() not in _CREDENTIALS}
+    last = {name: value or b"" for name, value in headers if not is_credential(name[-_LONGEST_NAME:].lower())}
     properties = {_HEADER + printable(name): header_text(value[:room]) for name, value in last.items()}
     sizes = {name: len((name + text).encode()) for name, text in properties.items()}
     excess = sum(sizes.values()) - room

@@ -2,18 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 from dqlang.xdm.characters import NOT_XML_CHARACTER
+from topology.messages.headers import is_credential
 
 MAX_HEADER_CHARACTERS = 32_768
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_CREDENTIAL = re.compile(
-    r"authori[sz]ation\b|authentication|cookie|token\b|secret\b|pass ?(word|wd|phrase)|credential|assertion"
-    r"|\b(auth|pwd|pass|jwt|bearer|wsse|otp)\b|session ?id\b"
-    r"|(api|app|application|access|auth|admin|client|consumer|functions|license|master|private|secret|security"
-    r"|session|shared|subscription|user) ?key\b"
-)
 _SIGNED_URL = re.compile(r"\b(sig|signature)$")
 """In a header, a signature is that of the body, which a rule may verify. In a query, it is a credential."""
 _PARAMETERS = re.compile(r"[?&#]([\w.-]+)=")
@@ -45,17 +38,11 @@ def _joined(pairs: Iterable[tuple[str, str]], separator: str) -> dict[str, str]:
 
 def _is_secret_header(name: str, value: str) -> bool:
     """A proxy may repeat the URL in a header of its own, with the credentials in its query."""
-    return _is_credential(name.lower()) or any(map(_is_secret_parameter, _PARAMETERS.findall(value)))
+    return is_credential(name.lower()) or any(map(_is_secret_parameter, _PARAMETERS.findall(value)))
 
 
 def _is_secret_parameter(name: str) -> bool:
-    return _is_credential(name) or bool(_SIGNED_URL.search(name.lower()))
-
-
-@lru_cache(256)
-def _is_credential(name: str) -> bool:
-    """Goes by a name's words, so `X-Api-Key`, `api_key` and `apiKey` are alike."""
-    return bool(_CREDENTIAL.search(" ".join(_WORDS.findall(name)).lower()))
+    return is_credential(name) or bool(_SIGNED_URL.search(name.lower()))
 
 
 def _as_text(value: str) -> str:

@@ -13,6 +13,8 @@ from topology.messages.validator import parse_message
 from topology.payloads.charsets import self_describing
 
 MAX_ENTRIES = 20_000
+_MAX_SCOPE = 8192
+"""Each message repeats the declarations that are in scope."""
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 _ENTRY_PATHS = {"rss": "{*}channel/{*}item", "RDF": "{*}item", "feed": "{*}entry"}
 _LEADING_SPACE = re.compile(rb"\A(\xef\xbb\xbf)?\s+")
@@ -47,6 +49,8 @@ def entries_in(data: bytes, charset: str) -> list[SourceEntry]:
     elements = root.findall(_ENTRY_PATHS[name])
     if len(elements) > MAX_ENTRIES:
         raise FeedError(f"the document has {len(elements):,} entries, but the limit is {MAX_ENTRIES:,}")
+    if elements and len(repr((holder := next(elements[0].iterancestors())).nsmap) + (holder.base or "")) > _MAX_SCOPE:
+        raise FeedError(f"the document's namespaces and xml:base have more than {_MAX_SCOPE:,} characters")
     topmost: dict[str, etree._Element] = {}
     for element in elements:
         topmost.setdefault(_identity(element), element)
@@ -58,8 +62,13 @@ def own_children(entry: etree._Element, *names: str) -> list[etree._Element]:
     return list(entry.iterchildren(*(etree.QName(etree.QName(entry).namespace, name).text for name in names)))
 
 
+def text_of(element: etree._Element) -> str:
+    """The element's text, with its white space normalized."""
+    return " ".join("".join(element.itertext()).split())
+
+
 def stated_id(entry: etree._Element) -> str:
-    return _text(entry, "id", "guid") or entry.get(f"{_RDF}about", "").strip()
+    return _text(entry, "guid") or _text(entry, "id") or entry.get(f"{_RDF}about", "").strip()
 
 
 def _identity(entry: etree._Element) -> str:
@@ -68,12 +77,14 @@ def _identity(entry: etree._Element) -> str:
         return derived_id(f"id {id}")
     link = _text(entry, "link") or " ".join(each.get("href", "") for each in own_children(entry, "link"))
     title, date = _text(entry, "title"), _text(entry, "pubDate", "published")
-    rest = "" if link and title else etree.tostring(entry, method="c14n", exclusive=True, with_comments=False).decode()
-    return derived_id("\0".join([link, title, date, "".join(rest.split())]))
+    parts = [link, title, date]
+    if not (link and title):
+        parts += (_text(entry, "description", "summary"), *(e.get("url", "") for e in own_children(entry, "enclosure")))
+    return derived_id("\0".join(parts) if any(parts) else etree.tostring(entry, encoding="unicode", with_tail=False))
 
 
 def _text(entry: etree._Element, *names: str) -> str:
-    return " ".join("".join(str(text) for each in own_children(entry, *names)[:1] for text in each.itertext()).split())
+    return "".join(map(text_of, own_children(entry, *names)[:1]))
 
 
 def _parsed(data: bytes) -> etree._Element:
