@@ -6,14 +6,13 @@ from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message
 from topology.interfaces.options.topics import TopicInOptions, TopicOptions, TopicOutOptions
 from topology.model.compiled import CompiledApplication
-from topology.payloads.base import Decoded, PayloadFormat
+from topology.payloads.base import UNENCODABLE, Decoded, PayloadFormat
 from topology.payloads.choice import formats_of
 from topology.payloads.framing import SCHEMA_ID, frame_for, unframed
 from topology.payloads.xml import XmlPayloads
 
 TOMBSTONE = "kafka.tombstone"
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_BAD_TOMBSTONE = "DQTP0003"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +69,7 @@ def record_format(compiled: CompiledApplication, name: str) -> RecordFormat:
 def _is_tombstone(message: Message) -> bool:
     is_tombstone = _BOOLEANS.get(message.properties[TOMBSTONE].strip())
     if is_tombstone is None:
-        raise InvalidMessage(_BAD_TOMBSTONE, f"the property {TOMBSTONE} takes true() or false()")
+        raise InvalidMessage(UNENCODABLE, f"the property {TOMBSTONE} takes true() or false()")
     if is_tombstone and "key" not in message.properties:
-        raise InvalidMessage(_BAD_TOMBSTONE, "a tombstone needs a key; enqueue `with key value …`")
+        raise InvalidMessage(UNENCODABLE, "a tombstone needs a key; enqueue `with key value …`")
     return is_tombstone

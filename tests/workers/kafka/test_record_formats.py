@@ -3,6 +3,7 @@
 import base64
 import json
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -20,7 +21,7 @@ from tests.support import plain_clients
 from tests.support.commands import run
 from tests.workers.kafka.topics import configure
 from topology.formats.messages import Message, new_id
-from topology.kafka.reading import Fetched
+from topology.kafka.reading import Fetched, _fetched
 from topology.messages.retries import failed_message
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.payloads.records import record_format
@@ -154,6 +155,15 @@ def test_headers_get_no_record_refused(context):
     message = taken(context, "plain", b"<m/>", [("a", b"1")], key=b"k" * (MAX_LABEL_CHARACTERS - 32))
     assert not message.is_error and "header.a" not in message.properties
     assert not taken(context, "plain", "<é/>".encode(), [("content-type", b"text/xml; charset=nonsense")]).is_error
+
+
+def test_a_header_name_that_the_client_cannot_decode_stops_no_reader():
+    """The client's own producer cannot write such a name."""
+    record = Mock(
+        **{"headers.side_effect": SystemError, "value.return_value": b"<m/>", "timestamp.return_value": (1, 1)}
+    )
+    [fetched] = _fetched([record])
+    assert (fetched.value, fetched.headers, record.headers.call_count) == (b"<m/>", None, 1)
 
 
 def test_a_header_gives_the_charset_of_text_and_an_empty_value_is_no_tombstone(context):
