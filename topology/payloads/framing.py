@@ -23,7 +23,9 @@ def unframed(data: bytes) -> tuple[int, bytes]:
     if len(data) < _FRAME.size or data[0] != 0:
         found = f"it starts with the byte {data[0]}" if data and data[0] else f"its length is {len(data)}"
         wanted = '`framing "registry"` takes a value that starts with the byte 0 and a schema id of four bytes'
-        raise InvalidMessage(BAD_FRAMING, f"{wanted}, but {found}")
+        refusal = InvalidMessage(BAD_FRAMING, f"{wanted}, but {found}")
+        refusal.raw_type = ""  # A retry decodes the value again.
+        raise refusal
     return _FRAME.unpack_from(data)[1], data[_FRAME.size :]
 
 

@@ -9,6 +9,8 @@ from topology.messages.retries import failed_message, queue_named, with_failed_s
 from topology.messages.validator import MALFORMED
 from topology.model.compiled import CompiledApplication
 from topology.payloads.choice import formats_of
+from topology.payloads.framing import SCHEMA_ID
+from topology.payloads.records import record_format
 
 
 def decoded_again(error: Message, compiled: CompiledApplication) -> Message:
@@ -19,10 +21,11 @@ def decoded_again(error: Message, compiled: CompiledApplication) -> Message:
     if step.raw_type is None and not _was_taken_for_xml(error, failed):
         return error
     is_answer = failed.lineage.is_answer
-    formats = formats_of(
-        compiled, queue_named(failed.lineage.source if is_answer else failed.queue, compiled.application)
-    )
-    decoded = (formats.responses if is_answer else formats.messages).decode(failed.body, step.raw_type or "")
+    queue = queue_named(failed.lineage.source if is_answer else failed.queue, compiled.application)
+    formats, records = formats_of(compiled, queue), record_format(compiled, queue.name)
+    has_frame = records.is_framed and SCHEMA_ID not in failed.properties
+    format = formats.responses if is_answer else records if has_frame else formats.messages
+    decoded = format.decode(failed.body, step.raw_type or "")
     message = replace(failed, body=decoded.body, properties={**decoded.properties, **failed.properties})
     return with_failed_step(error, replace(step, message=message, raw_type=None))
 

@@ -22,9 +22,10 @@ from tests.support.commands import run
 from tests.workers.kafka.topics import configure
 from topology.formats.messages import Message, new_id
 from topology.kafka.reading import Fetched, _fetched
-from topology.messages.retries import failed_message
+from topology.messages.retries import failed_message, retry_of
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.payloads.records import record_format
+from topology.payloads.retrying import decoded_again
 from workers.embedded.opening import set_up
 from workers.kafka.plain_records import from_record, to_record
 from workers.kafka.record_labels import header_text, key_bytes
@@ -176,6 +177,25 @@ def test_a_header_gives_the_charset_of_text_and_an_empty_value_is_no_tombstone(c
 def test_bad_framing_is_an_error_with_the_raw_bytes(context, value):
     error = taken(context, "orders", value)
     assert b"DQTP0002" in error.body and failed_message(error).body == value
+
+
+@pytest.mark.parametrize(
+    ("value", "before", "after", "body"),
+    [
+        (FRAME + b"<m/>", "", 'framing "registry"', b"<m/>"),
+        (b"<m/>", 'framing "registry"', "", b"<m/>"),
+        (FRAME + b"a", 'framing "registry"', 'framing "registry" format "text"', b"<text>a</text>"),
+        (FRAME + b"a", 'framing "registry" format "json"', 'framing "registry" format "text"', b"<text>a</text>"),
+    ],
+)
+def test_a_retry_reads_a_record_by_the_corrected_options(tmp_path, value, before, after, body):
+    def with_options(options):
+        (tmp_path / "app.dq").write_text(f'create queue in kind incoming mode persistent interface "kafka" {options};')
+        return set_up(tmp_path / "app.dq", None).context
+
+    error, corrected = taken(with_options(before), "in", value), with_options(after)
+    retry = retry_of(decoded_again(error, corrected.compiled), corrected.compiled, corrected.validator, 0)
+    assert retry.message.body == body
 
 
 def test_properties_give_the_schema_id_and_the_content_type(context):
