@@ -6,6 +6,9 @@ from dqlang.errors import codes
 from dqlang.errors.spans import Point, Position, Span
 from dqlang.errors.wording import suggestion
 
+_ERRORS = (codes.DEAD_STEP, codes.FIXED_OPTION)
+"""The errors that only `demaq check` reports."""
+
 
 class Allowance(NamedTuple):
     """An allowance is one code of an `allow` comment."""
@@ -31,11 +34,11 @@ class Allowance(NamedTuple):
         if self.code.startswith("DQWA") or self.code.upper() in allowable:
             spelt_alike = (code for code in allowable if _normalized(code) == _normalized(self.code))
             return f"there is no warning {self.code}{suggestion(self.code, spelt_alike)}"
-        return f"{self.code} is not the code of a warning; of the errors, only {codes.DEAD_STEP} can be allowed"
+        return f"{self.code} is not the code of a warning; of the errors, only {' and '.join(_ERRORS)} can be allowed"
 
 
 def _allowable_codes() -> list[str]:
-    return [codes.DEAD_STEP, *(code for code in vars(codes).values() if str(code).startswith("DQWA"))]
+    return [*_ERRORS, *(code for code in vars(codes).values() if str(code).startswith("DQWA"))]
 
 
 def _normalized(code: str) -> tuple[str, str]:

@@ -31,15 +31,27 @@ KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True))
 
 
 HTTP_IN = register(Interface(_IN, "http", HttpInOptions, takes_posts=True))
-HTTP_OUT = register(Interface(_OUT, "http", HttpOutOptions, has_outbox=True, answers_with_status=True))
+HTTP_OUT = register(
+    Interface(_OUT, "http", HttpOutOptions, has_outbox=True, answers_with_status=True, sends_requests=True)
+)
 
 
 SOAP_IN = register(Interface(_IN, "soap", SoapInOptions, takes_posts=True))
-SOAP_OUT = register(Interface(_OUT, "soap", SoapOutOptions, has_outbox=True, answers_with_status=True))
+SOAP_OUT = register(
+    Interface(
+        _OUT,
+        "soap",
+        SoapOutOptions,
+        has_outbox=True,
+        answers_with_status=True,
+        sends_requests=True,
+        overridable=("action",),
+    )
+)
 
 
 SMTP_IN = register(Interface(_IN, "smtp", SmtpInOptions, listens=True))
-SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True))
+SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True, overridable=("from", "to")))
 
 
 FILE_IN = register(Interface(_IN, "file", FileInOptions, polls=True))

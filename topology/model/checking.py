@@ -19,7 +19,7 @@ from topology.model.building import build_application
 from topology.model.compiled import CompiledApplication
 from topology.model.credentials import with_secrets_masked, without_secret_excerpts
 from topology.model.declarations import Declarations
-from topology.model.expression_checks import check_expressions
+from topology.model.expression_checks import check_expressions, check_overrides
 from topology.model.limits import declared_limits
 from topology.model.rename_checks import check_former_names
 from topology.model.schedules import check_schedules
@@ -90,6 +90,7 @@ def warn_of_unfed_queues(application: Application, diagnostics: Diagnostics) -> 
 
 def _check_settings_and_paths(application: Application, settings: CompiledApplication, found: Diagnostics) -> None:
     settings.check_settings(found)
+    check_overrides(application.program, found)
     check_schedules(settings, found)
     if any(queue.declaration.schemas for queue in application.queues.values()):
         from topology.model.path_checks import check_paths  # It imports xmlschema.

@@ -1,13 +1,19 @@
 """Checks the queues, slicings, classes and tables that expressions name, wherever the expressions stand."""
 
+from dataclasses import replace
+
 from dqlang import ast
 from dqlang.ast import QueueKind
-from dqlang.errors.codes import DUPLICATE_NAME, MISPLACED, UNKNOWN_NAME
+from dqlang.errors import Diagnostics
+from dqlang.errors.codes import DUPLICATE_NAME, FIXED_OPTION, MISPLACED, UNKNOWN_NAME
 from dqlang.functions.traits import Dependency, NameArgument
 from dqlang.semantics.effects import builtin_use
+from topology.interfaces.options.requests import is_reserved_header
 from topology.interfaces.registry import interface_of
 from topology.model.declarations import Declarations
 from topology.model.table_checks import check_lookup
+
+_REQUEST_HINTS = {"method": "; use http.method", "url": "; use http.path and query.NAME to go below it"}
 
 
 def check_expressions(root: ast.Node, declared: Declarations) -> None:
@@ -22,6 +28,33 @@ def check_expressions(root: ast.Node, declared: Declarations) -> None:
                 _check_name_argument(node, use.builtin.names, declared)
             elif Dependency.TABLES in use.builtin.depends:
                 check_lookup(node, declared)
+
+
+def check_overrides(program: ast.Program, diagnostics: Diagnostics) -> None:
+    """Reports each `with` that seems to override what no property can. The application still runs, and ignores it."""
+    queues = {found.name: found for found in program.declarations if isinstance(found, ast.QueueDecl)}
+    for update in ast.walk(program):
+        if not (isinstance(update, ast.EnqueueExpr) and isinstance(update.target, ast.Ref)):
+            continue
+        queue = queues.get(update.target.name)
+        if queue and queue.kind is QueueKind.ECHO and queue.response:  # The timer's copy has the same properties.
+            queue = queues.get(queue.response.name)
+        if queue and queue.kind is QueueKind.OUTGOING:
+            for option in update.properties:
+                if problem := _override_problem(option.name, queue):
+                    position = option.position and replace(option.position, source_line="")  # It may hold a secret.
+                    diagnostics.error(FIXED_OPTION, problem, position)
+
+
+def _override_problem(name: str, queue: ast.QueueDecl) -> str | None:
+    interface = interface_of(queue)
+    if name in interface.options and name not in interface.overridable and not interface.is_remote:
+        hint = interface.sends_requests and _REQUEST_HINTS.get(name)
+        advice = hint or "; set it on the queue, or give the property another name"
+        return f"no property overrides the option {name} of {queue.name}{advice}"
+    if interface.sends_requests and name.startswith("header.") and is_reserved_header(name.removeprefix("header.")):
+        return f"{queue.name} ignores {name}: no property sets a credential, the host, a proxy or a request's framing"
+    return None
 
 
 def _check_name_argument(call: ast.FunctionCall, names: NameArgument, declared: Declarations) -> None:
