@@ -91,28 +91,22 @@ class Redaction:
             root = documents.parse_unknown(body)
         except etree.XMLSyntaxError:
             return self.of_error(body)
-        markup = etree.tostring(root.getroottree(), encoding="unicode")
-        if not (found := [form for form in self._in_answers if form in markup or _as_markup(form, markup)]):
+        markup = etree.tostring(tree := root.getroottree(), encoding="unicode")
+        unescaped = markup.replace("&quot;", '"')
+        if not (found := [form for form in self._in_answers if escape(form, quote=False) in unescaped]):
             return body
-        before = etree.tostring(root)
-        for node in root.iter():
+        for node in (*root.itersiblings(preceding=True), *root.iter(), *root.itersiblings()):
             node.text, node.tail = (text and _masked(text, found) for text in (node.text, node.tail))
             for name, value in node.items() if isinstance(node.tag, str) else ():
                 node.set(name, _masked(value, found))
-        is_unchanged = etree.tostring(root) == before and _masked(markup, found) == markup
-        return body if is_unchanged else etree.tostring(root, encoding="utf-8")
+        redacted = etree.tostring(tree, encoding="unicode")
+        return body if redacted == markup else redacted.encode()
 
     def _update(self) -> None:
         """Makes new lists, since other threads may be reading the present ones."""
         credentials = self._credentials.union(*self._tokens)
         self._in_answers = sorted((form for form in credentials if len(form) >= _SHORTEST_KEY), key=len, reverse=True)
         self._in_errors = sorted(credentials | self._suspects, key=len, reverse=True)
-
-
-def _as_markup(form: str, markup: str) -> bool:
-    """Whether the markup has the form as text or as an attribute's value."""
-    text = escape(form, quote=False)
-    return (text != form and text in markup) or ('"' in form and text.replace('"', "&quot;") in markup)
 
 
 def _masked(text: str, forms: Iterable[str]) -> str:

@@ -99,7 +99,7 @@ def _tls_context(queue: ast.QueueDecl, options: ClientOptions, base: Path, with_
         context = tls.trusting(options.ca.read(base) if options.ca else None, with_system=with_system)
     if options.cert and options.key:
         with blaming("cert"):
-            certificates = options.cert.read(base)
+            certificates = tls.certificate_chain(options.cert.read(base))
         with blaming("key"):
             tls.present(context, certificates, options.key.read(base))
     return context

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 
 from topology.interfaces.description import BadValue
 
-_PEM_BLOCK = re.compile(rb"(-----BEGIN [A-Z0-9 ]+-----)(.*?)(-----END [A-Z0-9 ]+-----)", re.DOTALL)
-
 
 def trusting(authorities: bytes | None, *, with_system: bool) -> ssl.SSLContext:
     """Trusts these authorities, in PEM or DER, and perhaps those of the system. Raises `BadValue`."""
@@ -18,34 +16,35 @@ def trusting(authorities: bytes | None, *, with_system: bool) -> ssl.SSLContext:
     if authorities is not None:
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate authority may be the one to trust.
         try:
-            context.load_verify_locations(cadata=_pem(authorities).decode() or authorities)
+            context.load_verify_locations(cadata=_pem(authorities, b"CERTIFICATE").decode() or authorities)
         except (ssl.SSLError, ValueError):
             raise BadValue("holds no certificate that can be read") from None
     return context
 
 
 def present(context: ssl.SSLContext, certificates: bytes, key: bytes) -> None:
-    """Gives the context a client certificate. Raises `BadValue`, which is about the key."""
+    """Gives the context a `certificate_chain` to show. Raises `BadValue`, which is about the key."""
 
     def refuse_to_prompt() -> str:
         raise BadValue("is encrypted; give it without a passphrase, as `openssl pkey -in FILE` prints it")
 
     try:
-        with _piped(_pem(certificates)) as certificate_path, _piped(_pem(key)) as key_path:
+        with _piped(certificates) as certificate_path, _piped(_pem(key, b"PRIVATE KEY")) as key_path:
             context.load_cert_chain(certificate_path, key_path, refuse_to_prompt)
-    except ssl.SSLError as error:
-        if error.reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
-            raise BadValue("does not belong to the first certificate in cert") from None
-        reason = f" ({error.reason})" if error.reason else ""
-        raise BadValue(
-            f"cannot be used: it and the cert must be a private key and a certificate in PEM{reason}"
-        ) from None
+    except OSError:  # With a pipe, `ssl` reports a failed seek in place of the cause.
+        raise BadValue("is not the private key, in PEM, of the first certificate in cert") from None
 
 
-def _pem(content: bytes) -> bytes:
-    """The PEM blocks alone, also of a file in UTF-16, with a byte order mark or with indented lines."""
-    blocks = _PEM_BLOCK.findall(content.replace(b"\0", b""))
-    return b"".join(line.strip() + b"\n" for block in blocks for line in b"".join(block).splitlines())
+def certificate_chain(content: bytes) -> bytes:
+    """The certificates in PEM. Raises `BadValue`."""
+    trusting(chain := _pem(content, b"CERTIFICATE"), with_system=False)
+    return chain
+
+
+def _pem(content: bytes, kind: bytes) -> bytes:
+    """The PEM blocks of one kind, also of a file in UTF-16, with a byte order mark or with indented lines."""
+    blocks = re.findall(rb"-----BEGIN [A-Z ]*%b-----.*?%b-----" % (kind, kind), content.replace(b"\0", b""), re.DOTALL)
+    return b"".join(line.strip() + b"\n" for block in blocks for line in block.splitlines())
 
 
 @contextmanager

@@ -33,6 +33,18 @@ class Exchange(NamedTuple):
         return etree.fromstring(self.body)
 
 
+class Received(Exchange):
+    """A request that a partner got."""
+
+    method = "POST"
+    certificate = None
+    """The client's, if it has shown one."""
+
+    @property
+    def path(self):
+        return self.status_or_path
+
+
 def post(port, path, body, headers=XML, method="POST"):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
     try:
@@ -46,9 +58,10 @@ def post(port, path, body, headers=XML, method="POST"):
 class Partner:
     """`answer` takes a request, and gives a status, a body and perhaps headers, or else all bytes of the response."""
 
-    def __init__(self, answer=lambda _: (204, b"")):
+    def __init__(self, answer=lambda _: (204, b""), tls=None):
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self._tls = tls
         self.answer = answer
         self.requests = []
 
@@ -57,7 +70,8 @@ class Partner:
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                request = Exchange(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
+                request = Received(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+                request.method, request.certificate = self.command, partner._tls and self.connection.getpeercert()
                 partner.requests.append(request)
                 if isinstance(answer := partner.answer(request), bytes):
                     with suppress(ConnectionError):
@@ -70,6 +84,8 @@ class Partner:
                 self.end_headers()
                 self.wfile.write(body)
 
+            do_GET = do_HEAD = do_PUT = do_PATCH = do_DELETE = do_POST
+
             def log_message(self, *_):
                 pass
 
@@ -77,6 +93,8 @@ class Partner:
             request_queue_size = 128
 
         self._server = Server(("127.0.0.1", self.port), Handler)
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self
 
