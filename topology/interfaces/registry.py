@@ -27,7 +27,7 @@ def register(interface: Interface[OptionsT]) -> Interface[OptionsT]:
 
 
 KAFKA_IN = register(Interface(_IN, "kafka", TopicInOptions, has_topic=True))
-KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True))
+KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True, overridable=("schema-id",)))
 
 
 HTTP_IN = register(Interface(_IN, "http", HttpInOptions, takes_posts=True))
@@ -51,7 +51,7 @@ SOAP_OUT = register(
 
 
 SMTP_IN = register(Interface(_IN, "smtp", SmtpInOptions, listens=True))
-SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True, overridable=("from", "to")))
+SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True, overridable=("from", "to", "filename")))
 
 
 FILE_IN = register(Interface(_IN, "file", FileInOptions, polls=True))

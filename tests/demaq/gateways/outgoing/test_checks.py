@@ -75,7 +75,14 @@ def test_check_alone_refuses_a_with_that_names_a_fixed_option(tmp_path, interfac
 
 @pytest.mark.parametrize(
     ("interface", "name"),
-    [('"kafka"', "key"), ('"smtp"', "to"), (f'"soap" {ERP}', "action"), (f'"http" {ERP}', "header.X-Request.Id")],
+    [
+        ('"kafka"', "key"),
+        ('"kafka"', "schema-id"),
+        ('"smtp"', "to"),
+        ('"smtp"', "filename"),
+        (f'"soap" {ERP}', "action"),
+        (f'"http" {ERP}', "header.X-Request.Id"),
+    ],
 )
 def test_other_properties_stay(tmp_path, interface, name):
     assert overrides(tmp_path, interface, name) == []
