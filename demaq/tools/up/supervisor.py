@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Protocol
 
+from demaq.tools.up.caller_lists import link_caller_lists
 from demaq.tools.up.folder import UP_PLAN
 from demaq.tools.up.processes import GatewayOptions, ProcessEnded, Processes
 from dqlang.errors import Error
@@ -54,6 +55,7 @@ class Supervisor:
 
     def _run_processes(self, gateway: GatewayOptions) -> None:
         plan, bootstrap = PlanFolder(self._plan_path), self._cluster.bootstrap
+        link_caller_lists(self._app, plan)
         with Processes(with_secrets(self._variables, plan, self._app)) as processes:
             common = [str(self._plan_path), "--bootstrap", bootstrap]
             for group in plan.plan.groups:

@@ -167,6 +167,7 @@ PERSISTENT = APP.replace("mode transient", "mode persistent")
 def repeat_unrecorded(running):
     assert send(running, "asks", BOB) == (422, "DQGW0013")
     assert send(running, "asks", ANN) == FOR_ANN
+    assert send(running, "asks?query=was-not-kept", ANN) == FOR_ANN
     assert len(running.settled("asked")) == 1
 
 
