@@ -8,11 +8,8 @@ import typer
 
 from demaq.cli.output.terminal import echo
 from dqlang.errors import Error
-from topology.interfaces.callers.hashes import hash_chosen, new_secret
+from topology.interfaces.callers.hashes import MAX_SECRET_BYTES, hash_chosen, new_secret
 from topology.interfaces.callers.lists import caller_line, require_name
-
-MAX_SECRET_BYTES = 4096
-"""In base64, it still fits into a request's header."""
 
 
 def secret(

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import ssl
+import unicodedata
 from pathlib import Path
 
 from aiohttp import hdrs, web
@@ -10,6 +11,8 @@ from aiohttp import hdrs, web
 from demaq.gateways.web.caller_files import CallerSource
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.web.verification import CallerDirectory, HashingLanes
+from topology.interfaces.callers.hashes import MAX_SECRET_BYTES
+from topology.interfaces.callers.lists import MAX_NAME_CHARACTERS
 from topology.interfaces.callers.subjects import subject_of
 from topology.interfaces.description import BadValue
 from topology.interfaces.options.endpoints import AccessOptions
@@ -51,7 +54,7 @@ class Authenticator:
 
     async def verify(self, name: str, password: str) -> str:
         """Gives the name back if it is that of a caller with this secret. Raises `Refusal`."""
-        return await self._owner(name, password.encode(errors="replace"))
+        return await self._owner(unicodedata.normalize("NFC", name), password.encode(errors="replace"))
 
     def lacks_credentials(self, request: web.BaseRequest) -> bool:
         """Whether a caller has to be named, and the request's head makes no attempt to."""
@@ -59,7 +62,8 @@ class Authenticator:
         return self.has_callers and not is_attempt and not self._certified(request)
 
     async def _owner(self, name: str | None, secret: bytes) -> str:
-        owner = await self._directory().owner(name, secret) if self.has_callers and secret else None
+        may_be_right = 0 < len(secret) <= MAX_SECRET_BYTES and len(name or "") <= MAX_NAME_CHARACTERS
+        owner = await self._directory().owner(name, secret) if self.has_callers and may_be_right else None
         if owner is None:
             raise _unauthorized("these credentials are not those of a caller")
         return owner

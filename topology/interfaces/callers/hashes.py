@@ -11,6 +11,8 @@ import re
 import secrets
 from typing import NamedTuple
 
+MAX_SECRET_BYTES = 4096
+"""In base64, it still fits into a request's header."""
 MAX_MEMORY_KIB = 256 * 1024
 MAX_PASSES = 16
 MAX_LANES = 16

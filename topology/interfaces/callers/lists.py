@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ _PROBLEMS_SHOWN = 5
 _BARE_NAME = re.compile(r"[\w.@+/-]+")
 _LINE = re.compile(rf'(?:"(?P<quoted>[^"]*)"|(?P<bare>{_BARE_NAME.pattern}))[\s:,;=]++(?P<value>.+)')
 _COMMENT = re.compile(r"^#.*|\s#(\s.*)?$")
+_EMPTY_CELLS = re.compile(r"(?<![\\,;])[,;]+$")
 _AFTER_HASH = re.compile(r"""["']?[\s,;]*(\s#.*)?""")
 _HASH = re.compile(r"""["']?(\$argon2[^\s"';]*[^\s"';,])(.*)""")
 _SUBJECT_LABEL = re.compile(r"(subject|cert|dn)[\s:=]+", re.IGNORECASE)
@@ -34,7 +36,7 @@ class CallerList:
         """By the tag of the hash."""
         self.subjects: dict[Subject, str] = {}
         self._problems: list[str] = []
-        text = content.decode(json.detect_encoding(content), errors="replace")
+        text = unicodedata.normalize("NFC", content.decode(json.detect_encoding(content), errors="replace"))
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
             try:
                 self._add(_COMMENT.sub("", line.replace("\ufeff", "").strip()).strip())
@@ -48,7 +50,7 @@ class CallerList:
         return "; ".join(self._problems[:_PROBLEMS_SHOWN] + [f"and {more:,} more are bad"] * (more > 0)) or None
 
     def _add(self, line: str) -> None:
-        if not line.strip(",;") or _TITLES.fullmatch(line):
+        if not (line := _EMPTY_CELLS.sub("", line)) or _TITLES.fullmatch(line):
             return
         if "\ufffd" in line:
             raise ValueError("is not in UTF-8 or UTF-16; save the file as UTF-8")
@@ -62,6 +64,8 @@ class CallerList:
                 raise ValueError("goes on after its hash; give each hash a line of its own")
             secret = CallerSecret(name, parse_hash(hashed[1]))
             self.secrets[secret.hash.tag].append(secret)
+        elif "$argon2" in value:
+            raise ValueError("has more than one word before its hash; put such a name in double quotes")
         elif self.subjects.setdefault(_subject(value), name) != name:
             raise ValueError("has the subject that an earlier line gives to another caller")
 

@@ -5,12 +5,28 @@ import uuid
 
 import pytest
 
-from tests.demaq.gateways.callers.calling import BOBS_SECRET, anns_secret, as_ann, as_bob, basic, bearer, greeted
+from tests.demaq.gateways.callers.calling import (
+    BOBS_SECRET,
+    anns_secret,
+    as_ann,
+    as_bob,
+    basic,
+    bearer,
+    desk_in,
+    greeted,
+)
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import embedded
 from tests.demaq.gateways.test_soap import S11, envelope
 
 JSON = {"Content-Type": "application/json"}
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("desk")
+    with embedded(desk_in(folder), folder / "data") as running:
+        yield running
 
 
 def stored(running, path, headers, body="<a/>"):
