@@ -72,7 +72,7 @@ class CallerList:
 
 def is_caller_list(text: str) -> bool:
     """Tells the content of a list from the name of a file."""
-    line = _LINE.fullmatch(text.strip())
+    line = _LINE.fullmatch(_EMPTY_CELLS.sub("", text.strip()))
     return not text.strip() or "\n" in text or "$argon2" in text or bool(line and _is_credential(line["value"]))
 
 

@@ -1,14 +1,12 @@
 """A list of callers is checked, and can change while the application runs and between its runs."""
 
-from typer.testing import CliRunner
-
-from demaq.cli import demaq_command
 from demaq.gateways.web import caller_files
 from demaq.tools.up.caller_lists import link_caller_lists
 from planner.deploy.apply import apply, difference
 from planner.planning import write_plan
 from tests.demaq.gateways.callers.calling import as_ann, as_bob, desk_in, greeted, lines
 from tests.demaq.gateways.running import embedded, on_kafka
+from tests.support.commands import run
 from tests.support.waiting import eventually
 from topology.kafka.deployment import find_deployment
 from topology.plans.folder import PlanFolder
@@ -74,6 +72,6 @@ def test_check_names_the_bad_line_and_refuses_a_token_beside_callers(tmp_path):
         create queue a kind incoming mode persistent interface "http" callers "callers.txt";
         create queue b kind incoming mode persistent interface "soap" callers $callers token $token;
     """)
-    said = CliRunner().invoke(demaq_command(["check"]), ["check", str(tmp_path / "app.dq")]).output
+    said = run("demaq", "check", tmp_path / "app.dq", status=1).stderr
     assert "the callers of a cannot be used: line 2" in said and "hunter2" not in said
     assert "the token of b cannot stand beside callers" in said
