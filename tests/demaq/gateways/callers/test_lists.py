@@ -41,6 +41,8 @@ def test_on_kafka_a_new_list_needs_no_migration(tmp_path, bootstrap):
         deployed, key = running.deployed, {"Idempotency-Key": "k"}
         assert [greeted(running, key | caller) for caller in (as_ann(), as_bob(), as_ann())] == ["ann", "bob", "ann"]
         assert len(running.settled("asks")) == 2
+        noted = running.post("/queues/asks", "<ask>note</ask>", as_ann() | {"X-Trace": "7"})
+        assert (noted.root.get("trace"), noted.headers["X-Note"]) == ("7", "note")
         assert running.post("/queues/orders", "[1.10]", {}).body.strip() == b"[1.10]"
 
         epoch = find_deployment(deployed.cluster, deployed.name).plan.epoch
