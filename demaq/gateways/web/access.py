@@ -93,7 +93,7 @@ class Authenticators:
     def of(self, declaration: Configured, options: AccessOptions) -> Authenticator:
         """Raises `XQueryError` if the list of callers cannot be used."""
         try:
-            return Authenticator(options.token, options.callers and self._source(options.callers))
+            return Authenticator(options.token, self._source(options.callers) if options.callers else None)
         except BadValue as problem:
             raise bad_option(declaration, "callers", str(problem)) from None
 

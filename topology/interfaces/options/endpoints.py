@@ -1,6 +1,6 @@
 """The options of all that the web server serves: incoming `http` and `soap` queues, and services."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from topology.interfaces import option_types as types
 from topology.interfaces.callers.lists import CallerList, is_caller_list
@@ -28,7 +28,7 @@ class AccessOptions(Options):
     token: types.Token = None
     callers: Annotated[FileOrText | None, public_file(is_caller_list, _check_callers)] = None
 
-    constraints = (Constraint("token", _token_beside_callers),)
+    constraints: ClassVar[tuple[Constraint | UniqueAddress, ...]] = (Constraint("token", _token_beside_callers),)
 
 
 class EndpointOptions(AccessOptions):
