@@ -48,3 +48,11 @@ def test_a_plan_draws_the_way_and_a_host_program_stands_alone(tmp_path):
     assert drawing(planned).source.count("->") == 1
     alone = check(host_program(planned.application, planned.plan, Group("own", 1, 1, ("inbox",))))
     assert alone.queues["papers"].interface.is_remote
+
+
+@pytest.mark.parametrize(("name", "is_refused"), [("filename", False), ("cc", False), ("tls", True), ("ca", True)])
+def test_a_property_may_name_an_attachment_but_no_tls_setting(tmp_path, name, is_refused):
+    source = f"""create queue in kind incoming mode transient;
+        create queue out kind outgoing mode transient interface "smtp" format "text";
+        create rule pass for in enqueue message . into out with {name} value "a";"""
+    assert ("no property overrides" in findings(tmp_path, source)) is is_refused
