@@ -94,12 +94,15 @@ class App:
             self._is_closed = True
             self._resources.close()
 
-    def send(self, queue: str, xml: bytes | str) -> str:
+    def send(self, queue: str, xml: bytes | str, *, properties: Mapping[str, str] | None = None) -> str:
         """Enqueues a message into an incoming queue, durably, and gives its id. Raises `InvalidMessage`.
 
-        `xml` is the message's XML or, for a queue with a `format`, a payload in that format.
+        `xml` is the message's XML or, for a queue with a `format`, a payload in that format. `properties` are those
+        that a gateway would give it, such as `caller`.
         """
-        checked = self._client.validate_file(queue, xml)
+        checked = self._client.validate_file(
+            queue, xml, {name: str(value) for name, value in (properties or {}).items()}
+        )
         self._client.submit([checked])
         return checked.message.id
 

@@ -11,6 +11,7 @@ from demaq.client.requests import RequestLedger, RequestListener
 from demaq.client.storage import Storage
 from demaq.client.subscription import Subscription
 from demaq.client.tables.reader import TableReader
+from dqlang.errors import Error
 from topology.fingerprints.catalog import Catalog
 from topology.formats.commands import ChangeRows
 from topology.formats.messages import Message
@@ -101,6 +102,8 @@ class ApplicationClient(ABC):
     def validate_file(self, queue: str, content: bytes | str, properties: Mapping[str, str] | None = None) -> Checked:
         """Like `validate`, but takes a payload in the queue's format as well as the message's XML."""
         given = properties or {}
+        if "queue" in given:
+            raise Error("the property queue is always the message's queue")
         decoded = self.formats(queue).messages.decode_file(content, given.get(CONTENT_TYPE, ""))
         return self.validate(queue, decoded.body, {**decoded.properties, **given})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lxml import etree
@@ -16,7 +17,7 @@ class XmlFormat:
 
     root: str
     attributes: Mapping[str, Collection[str]]
-    """The attributes that each element may have."""
+    """The attributes that each element may have, as names or as patterns of `fnmatch`."""
     with_text: Collection[str] = ()
     """The elements that may hold text."""
 
@@ -46,7 +47,7 @@ class SourceElement:
         if self.name not in known:
             raise self.error(f"a {format.root} has no <{self.name}>{suggestion(self.name, known)}")
         for name in map(str, element.attrib):
-            if name not in known[self.name] and not name.startswith("{"):
+            if not (name.startswith("{") or any(fnmatchcase(name, pattern) for pattern in known[self.name])):
                 raise self.error(f"<{self.name}> has no attribute {name}{suggestion(name, known[self.name])}")
         if self.text and self.name not in format.with_text:
             raise self.error(f"<{self.name}> holds text where only elements may stand")

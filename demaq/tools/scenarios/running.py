@@ -113,7 +113,7 @@ class _Player:
     def _act(self, step: ScenarioStep) -> None:
         client = self._client
         if isinstance(step, SendStep):
-            client.submit([client.validate_file(step.queue, body) for body in step.bodies])
+            client.submit([client.validate_file(step.queue, body, step.properties) for body in step.bodies])
         elif isinstance(step, AddStep | RemoveStep):
             batch = BatchBuilder(client.application)
             (batch.add if isinstance(step, AddStep) else batch.remove)(step.table, step.rows, step.place)
@@ -136,7 +136,7 @@ class _Player:
         if step.fails:
             client.submit(undelivered(client, open_messages[0], "the scenario fails this delivery"))
         elif step.body:
-            properties = {"status": "200"} if queue.interface.answers_with_status else {}
+            properties = ({"status": "200"} if queue.interface.answers_with_status else {}) | step.properties
             decoded = client.formats(queue.name).responses.decode_file(step.body)
             client.submit(answered(client, open_messages[0], decoded.body, properties, client.now()))
 
@@ -159,7 +159,7 @@ class _Player:
         """A message that the queue would accept is not sent, so the later steps see what they expect."""
         self._client.application.queue(step.queue)
         try:
-            self._client.validate_file(step.queue, step.body)
+            self._client.validate_file(step.queue, step.body, step.properties)
         except InvalidMessage as refusal:
             if refusal.code == step.code:
                 return []

@@ -13,15 +13,16 @@ from demaq.tools.xml_format import SourceElement, XmlFormat
 from dqlang.errors import Error
 from topology.units import as_time, parse_datetime
 
+_WITH = "with."
 _ATTRIBUTES = {
     "scenario": ("app", "now"),
     "set": ("name", "value"),
-    "send": ("queue", "files", "refused"),
+    "send": ("queue", "files", "refused", f"{_WITH}?*"),
     "advance": ("seconds", "to"),
     "expect": ("queue", "view", "test"),
     "add": ("relation",),
     "remove": ("relation",),
-    "reply": ("queue", "fail"),
+    "reply": ("queue", "fail", f"{_WITH}?*"),
 }
 _FORMAT = XmlFormat("scenario", _ATTRIBUTES, with_text=("send", "reply"))
 _YEARS = range(1971, 9000)
@@ -41,6 +42,7 @@ class SendStep(ScenarioStep):
 
     queue: str
     bodies: list[bytes | str]
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class RefusalStep(ScenarioStep):
     queue: str
     body: bytes | str
     code: str
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ class ReplyStep(ScenarioStep):
     queue: str
     body: bytes | str | None
     fails: bool
+    properties: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -154,11 +158,16 @@ def _steps(source: SourceElement) -> list[ScenarioStep]:
     if source.name == "reply":
         if len(bodies) > 1:
             raise source.error("<reply> holds one answer")
-        return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"))]
+        return [ReplyStep(source.location, queue, next(iter(bodies), None), source.flag("fail"), _properties(source))]
     from_files = [(f"{source.location}: {file.name}", file.read_bytes()) for file in _files(source)]
     if "refused" in source.element.attrib:
         return _refusal_steps(source, queue, [*from_files, *inline])
-    return [*(SendStep(place, queue, [body]) for place, body in from_files), SendStep(source.location, queue, bodies)]
+    groups = [*((place, [body]) for place, body in from_files), (source.location, bodies)]
+    return [SendStep(place, queue, group, _properties(source)) for place, group in groups]
+
+
+def _properties(source: SourceElement) -> dict[str, str]:
+    return {name.removeprefix(_WITH): value for name, value in source.element.items() if name.startswith(_WITH)}
 
 
 def _inline_messages(source: SourceElement, children: list[etree._Element]) -> list[tuple[str, bytes | str]]:
@@ -178,7 +187,7 @@ def _refusal_steps(source: SourceElement, queue: str, messages: list[tuple[str, 
         raise source.error("refused takes the code of the refusal, such as DQMS0004")
     if not messages:
         raise source.error("<send> has no message that could be refused")
-    return [RefusalStep(place, queue, body, code) for place, body in messages]
+    return [RefusalStep(place, queue, body, code, _properties(source)) for place, body in messages]
 
 
 def _advance_step(source: SourceElement) -> ScenarioStep:

@@ -112,6 +112,18 @@ def test_reply_answers_or_fails_the_oldest_open_message(play):
     assert failure.endswith("s.xml:7: partner has no open message to answer")
 
 
+def test_with_gives_properties_to_messages_and_answers(play):
+    steps = """
+        <send queue="in" with.caller="north" with.query.n="7"><ask/></send>
+        <expect queue="in" test="qs:property('caller', $messages) || qs:property('query.n', $messages) = 'north7'"/>
+        <reply queue="partner" with.status="404"><missing/></reply>
+        <expect queue="in" test="qs:property('status', $messages) = 404"/>
+        <send queue="in" with.queue="out"><ask/></send>
+    """
+    (failure,) = play(steps)
+    assert failure.endswith("s.xml:7: the property queue is always the message's queue")
+
+
 def test_set_gives_an_external_variable(play):
     assert play('<set name="unit" value="lb"/>' + passing("<unit/>", "<unit>lb</unit>")) == []
 
