@@ -14,8 +14,8 @@ from tests.support.waiting import eventually
 
 ID = r"\b[0-9a-f]{12}(?:[0-9a-f]{20})?\b"
 TIME = r"\d{4}-\d\d-\d\d[T ][\d:.,]+Z?"
-ONLY_READS = ("demaq history", "demaq status", "demaq trace")
-"""On Kafka these are repeated until the workers have caught up."""
+ONLY_READS = re.compile(r"cat |demaq (history|status|trace)|curl [^@]*\?\$format=csv")
+"""These are repeated until the workers and the deliveries have caught up."""
 
 
 class Reader:
@@ -25,7 +25,7 @@ class Reader:
         self._folder = folder
         self._stack = stack
         self._terminals = {}
-        self._own = {"9092": str(free_port()), "8080": str(free_port())}
+        self._own = {port: str(free_port()) for port in ("8025", "8080", "8090", "9092")}
         self._environment = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "DEMAQ_BOOTSTRAP": f"127.0.0.1:{self._own['9092']}",
@@ -49,7 +49,7 @@ class Reader:
         file.write_text(file.read_text().replace(old, new))
 
     def _run(self, command, shown):
-        deadline = time.monotonic() + (90 if command.startswith(ONLY_READS) else 0)
+        deadline = time.monotonic() + (90 if ONLY_READS.match(command) else 0)
         while True:
             options = {"cwd": self._folder, "env": self._environment, "stderr": subprocess.STDOUT, "text": True}
             done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, timeout=120, **options)

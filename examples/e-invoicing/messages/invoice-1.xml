@@ -19,6 +19,7 @@
     <cac:Party>
       <cac:PostalAddress><cac:Country><cbc:IdentificationCode>DE</cbc:IdentificationCode></cac:Country></cac:PostalAddress>
       <cac:PartyLegalEntity><cbc:RegistrationName>Heron Books</cbc:RegistrationName></cac:PartyLegalEntity>
+      <cac:Contact><cbc:ElectronicMail>payables@heron-books.example</cbc:ElectronicMail></cac:Contact>
     </cac:Party>
   </cac:AccountingCustomerParty>
   <cac:TaxTotal>

@@ -19,6 +19,7 @@
     <cac:Party>
       <cac:PostalAddress><cac:Country><cbc:IdentificationCode>DE</cbc:IdentificationCode></cac:Country></cac:PostalAddress>
       <cac:PartyLegalEntity><cbc:RegistrationName>Tern House</cbc:RegistrationName></cac:PartyLegalEntity>
+      <cac:Contact><cbc:ElectronicMail>payables@tern-house.example</cbc:ElectronicMail></cac:Contact>
     </cac:Party>
   </cac:AccountingCustomerParty>
   <cac:TaxTotal>
