@@ -95,7 +95,8 @@ def to_record(message: Message, topic: str, partition: int, format: RecordFormat
     value: bytes | None = message.body
     if format is not PLAIN_XML or len(properties) > (1 if key is None else 2):
         value = format.encode(message)
-        headers += headers_for(format.header_defaults(message) | properties)
+        own = {} if message.lineage.is_answer else properties  # A remote system has chosen its answer's headers.
+        headers += headers_for(format.header_defaults(message) | own)
     if key is None:
         return Record(topic, partition, None, value, headers)
     return Record(topic, -1, key_bytes(key), value, headers)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import Generic, TypeVar, TypeVarTuple
 
+_INLINE_BYTES = 16_384
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
@@ -13,6 +15,11 @@ _Arguments = TypeVarTuple("_Arguments")
 async def in_thread(function: Callable[[*_Arguments], _Result], *arguments: *_Arguments) -> _Result:
     """Makes a blocking call. It waits for that even when cancelled, so that nothing is closed while it is in use."""
     return await in_executor(None, function, *arguments)
+
+
+async def off_loop(body: bytes, convert: Callable[[], _Result]) -> _Result:
+    """Converts a small body at once, and a large one in a thread, so that it holds up no other request."""
+    return convert() if len(body) <= _INLINE_BYTES else await in_thread(convert)
 
 
 async def in_executor(

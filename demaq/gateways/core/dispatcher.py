@@ -14,7 +14,7 @@ from time import monotonic
 
 from demaq.client.interface import ApplicationClient
 from demaq.client.outbox import Outbox, Settlement
-from demaq.gateways.concurrency.threads import GroupCommit, in_thread
+from demaq.gateways.concurrency.threads import GroupCommit, in_thread, off_loop
 from demaq.gateways.core.sink import Delivery, Rejected, RetriableError, Sink
 from demaq.gateways.core.status import StatusPoller
 from demaq.gateways.core.telemetry import Attempt, count_delivery, log
@@ -185,7 +185,8 @@ class Dispatcher:
         self._record_attempt("delivered", started)
         if answer is None:
             return []
-        outcomes = answered(client, message, answer.body, answer.properties, self._client.now(), answer.refusal)
+        check = partial(answered, client, message, answer.body, answer.properties, client.now(), answer.refusal)
+        outcomes = await off_loop(answer.body, check)
         return [Checked(outcome.message, None) for outcome in outcomes]  # A tree takes many times its bytes.
 
     def _record_attempt(self, outcome: Attempt, started: float, *, is_outage: bool = False) -> None:

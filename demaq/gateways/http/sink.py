@@ -1,13 +1,12 @@
 """An outgoing `http` queue: one request for each message."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import TypeVar
 
 from aiohttp import hdrs
 from lxml import etree
 
-from demaq.gateways.concurrency.threads import in_thread
+from demaq.gateways.concurrency.threads import off_loop
 from demaq.gateways.content.headers import header_properties
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.context import GatewayContext
@@ -22,16 +21,15 @@ from topology.interfaces.options.requests import RequestOptions
 from topology.messages.validator import parse_message
 from topology.model.application import Queue
 from topology.payloads import charsets
+from topology.payloads.base import PayloadFormat
 from topology.payloads.choice import formats_of
 from topology.units import SECOND
 
 _OUTAGES = (429, 502, 503)
 _WITHOUT_BODY = (hdrs.METH_GET, hdrs.METH_HEAD, hdrs.METH_DELETE)
 _EXCERPT_BYTES = 30_000
-_INLINE_BYTES = 16_384
-"""A larger body is converted in a thread, so that it holds up no other request."""
-
-_Result = TypeVar("_Result")
+_OPAQUE = ("text", "binary")
+"""The formats that take any type of content, and in which white space is content."""
 
 
 class HttpSink(Sink):
@@ -55,7 +53,7 @@ class HttpSink(Sink):
     async def attempt(self, delivery: Delivery) -> Answer | None:
         message, body = delivery.message, b""
         method = self._steering.method(own_properties(message))
-        defaults: dict[str, str] = {hdrs.ACCEPT: f"{self._formats.responses.media_type}, */*;q=0.1"}
+        defaults: dict[str, str] = {hdrs.ACCEPT: _accepted(self._formats.responses)}
         if method not in _WITHOUT_BODY:
             try:
                 body, defaults[hdrs.CONTENT_TYPE] = await off_loop(
@@ -111,9 +109,9 @@ class HttpSink(Sink):
         """An expected response gives a message whatever its body is."""
         if response.problem and not is_expected:
             raise Rejected(f"the partner took the message, but its answer {response.problem}")
-        if not response.body.strip():
-            return self._stand_in(response) if is_expected else None
         format, data = self._formats.responses, response.body
+        if not (data if format.name in _OPAQUE else data.strip()):
+            return self._stand_in(response) if is_expected else None
         try:
             data = self._redaction.of_bytes(data) if format.name == "binary" else data
             body, properties = format.decode(data, response.headers.get(hdrs.CONTENT_TYPE, ""))
@@ -122,7 +120,7 @@ class HttpSink(Sink):
         except InvalidMessage as refusal:
             if is_expected:
                 return self._stand_in(response)
-            return Answer(self._redaction.of_error(data), self._properties(response, {}), refusal)
+            return Answer(self._redaction.of_payload(data), self._properties(response, {}), refusal)
         return self._enqueued(response, body, properties)
 
     def _enqueued(self, response: Response, body: bytes, properties: Mapping[str, str]) -> Answer:
@@ -156,9 +154,11 @@ class HttpSink(Sink):
         return NOT_XML_CHARACTER.sub("\ufffd", self._redaction.excerpt(text))
 
 
-async def off_loop(body: bytes, convert: Callable[[], _Result]) -> _Result:
-    """Converts a small body at once, and a large one in a thread."""
-    return convert() if len(body) <= _INLINE_BYTES else await in_thread(convert)
+def _accepted(format: PayloadFormat) -> str:
+    """XML has many types, and a server may insist on its own."""
+    if format.name in _OPAQUE:
+        return "*/*"
+    return "application/xml, text/xml, */*;q=0.1" if format.name == "xml" else format.media_type
 
 
 def own_properties(message: Message) -> Mapping[str, str]:

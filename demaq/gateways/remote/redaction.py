@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from html import escape
+from itertools import product
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from lxml import etree
@@ -19,16 +20,17 @@ _SHORTEST_KEY = 6
 """A shorter part of a URL is taken for a word, and so is a shorter secret in an answer."""
 _SHORTEST_UNMISTAKABLE = 12
 """A shorter secret counts in an answer only where it is not a part of a longer word or number."""
-_REMEMBERED_TOKENS = 256
+_REMEMBERED_TOKENS = 100
 _EXCERPT_CHARACTERS = 300
+_WORDS = re.compile("(?:[A-Z]?[a-z]{2,}+[-_.]?)+")
 _SECRET_PARAMETER = re.compile("(key|token|secret|pass|passwd|password|pwd|sig|signature|auth)$", re.IGNORECASE)
 
 
 class Redaction:
     """Replaces secrets by `***`.
 
-    An error message loses all that may be one, which includes the longer parts of a URL. An answer is data, and so
-    loses only credentials.
+    An error's description loses all that may be one, which includes the longer parts of a URL. An answer is data,
+    and so loses only credentials.
     """
 
     def __init__(self) -> None:
@@ -36,7 +38,8 @@ class Redaction:
         self._suspects: set[str] = set()
         self._tokens: deque[set[str]] = deque(maxlen=_REMEMBERED_TOKENS)
         self._in_answers: list[str] = []
-        self._in_errors: list[str] = []
+        self._in_payloads: list[str] = []
+        self._in_excerpts: list[str] = []
 
     def add_secret(self, secret: str | None) -> None:
         self._credentials |= _forms(secret)
@@ -66,14 +69,12 @@ class Redaction:
         self._update()
 
     def excerpt(self, text: bytes) -> str:
-        """The start of a response, on one line, for an error message."""
-        return " ".join(self.of_error(text).decode(errors="replace").split())[:_EXCERPT_CHARACTERS]
+        """The start of a response, on one line, for an error's description."""
+        return " ".join(_replaced(text, self._in_excerpts).decode(errors="replace").split())[:_EXCERPT_CHARACTERS]
 
-    def of_error(self, text: bytes) -> bytes:
-        for form in self._in_errors:
-            for charset in ("utf-8", "utf-16-le", "utf-16-be"):
-                text = text.replace(form.encode(charset, "replace"), _MASK.encode(charset))
-        return text
+    def of_payload(self, data: bytes) -> bytes:
+        """Redacts a response that an error holds whole. `demaq retry` may decode it, so it keeps the URL's words."""
+        return _replaced(data, self._in_payloads)
 
     def of_text(self, text: str) -> str:
         """Redacts a text that is a part of an answer."""
@@ -84,13 +85,13 @@ class Redaction:
         return self.of_text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def of_document(self, body: bytes) -> bytes:
-        """Redacts an answer. One without a secret keeps its bytes, and one that is not XML counts as an error."""
-        if not self._in_errors:
+        """Redacts an answer. One without a secret keeps its bytes, and one that is not XML will be in an error."""
+        if not self._in_answers and self.of_payload(body) == body:
             return body
         try:
             root = documents.parse_unknown(body)
         except etree.XMLSyntaxError:
-            return self.of_error(body)
+            return self.of_payload(body)
         markup = etree.tostring(tree := root.getroottree(), encoding="unicode")
         unescaped = markup.replace("&quot;", '"')
         if not (found := [form for form in self._in_answers if escape(form, quote=False) in unescaped]):
@@ -105,8 +106,17 @@ class Redaction:
     def _update(self) -> None:
         """Makes new lists, since other threads may be reading the present ones."""
         credentials = self._credentials.union(*self._tokens)
-        self._in_answers = sorted((form for form in credentials if len(form) >= _SHORTEST_KEY), key=len, reverse=True)
-        self._in_errors = sorted(credentials | self._suspects, key=len, reverse=True)
+        self._in_excerpts = sorted(credentials | self._suspects, key=len, reverse=True)
+        long = [form for form in self._in_excerpts if len(form) >= _SHORTEST_KEY]
+        self._in_answers = [form for form in long if form in credentials]
+        self._in_payloads = [form for form in long if form in credentials or not _WORDS.fullmatch(form)]
+
+
+def _replaced(data: bytes, forms: Iterable[str]) -> bytes:
+    charsets = ("utf-8", "utf-16-le", "utf-16-be") if b"\0" in data else ("utf-8",)
+    for form, charset in product(forms, charsets):
+        data = data.replace(form.encode(charset, "replace"), _MASK.encode(charset))
+    return data
 
 
 def _masked(text: str, forms: Iterable[str]) -> str:

@@ -4,9 +4,10 @@ from datetime import UTC, datetime
 
 from aiohttp import hdrs
 
+from demaq.gateways.concurrency.threads import off_loop
 from demaq.gateways.context import GatewayContext
 from demaq.gateways.core.sink import Answer, Delivery, Rejected
-from demaq.gateways.http.sink import HttpSink, off_loop, own_properties
+from demaq.gateways.http.sink import HttpSink, own_properties
 from demaq.gateways.remote.client import Response, is_retried
 from demaq.gateways.soap import addressing, security, transport
 from demaq.gateways.soap.actions import action_for

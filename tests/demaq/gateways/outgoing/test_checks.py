@@ -9,8 +9,10 @@ from demaq.gateways.http.steering import Steering
 from demaq.gateways.remote.redaction import Redaction
 from dqlang.errors import Diagnostics, XQueryError
 from tests.demaq.gateways.outgoing.peers import read_options
+from topology.formats.messages import Lineage, Message
 from topology.interfaces.options.requests import RequestOptions
 from topology.model.checking import diagnose, load_application
+from workers.kafka.plain_records import to_record
 
 ERP = 'url "https://erp.example/"'
 OAUTH = 'oauth-url "https://id.example/" client-id "me" client-secret "sesame"'
@@ -130,6 +132,12 @@ def test_a_header_is_one_line_with_a_legal_name():
             steered(properties)
 
 
+def test_an_answers_headers_do_not_become_a_records():
+    properties = {"correlation": "c", "header.server": "theirs"}
+    answer = Message("id", "o", b"<a/>", properties, {}, "c", 0, Lineage(is_answer=True))
+    assert [name for name, _ in to_record(answer, "topic", 0).headers] == ["demaq-id", "demaq-correlation"]
+
+
 def test_headers_become_bounded_properties_without_credentials():
     secret = [(name, "x") for name in ("Authorization", "Set-Cookie", "X-API-Key", "X-Auth-Token", "X-CSRF-Token")]
     headers = [("Link", "a"), ("LINK", "b"), ("X-Name", "M\udcfcller\x01"), ("X-Huge", "x" * 40_000), *secret]
@@ -145,6 +153,7 @@ def test_headers_become_bounded_properties_without_credentials():
         ("sesame", "<a>sesame</a>".encode("utf-16"), b"<a>***</a>"),
         ("sesame", b"<a  >key=k3y-in-url</a>", b"<a>key=***</a>"),
         ("sesame", b"<sesame  >invoices</sesame>", None),
+        ("sesame", b"invoices;sesame;T0kenInPath", b"invoices;***;***"),
         ("123456", b"<a  >91234567</a>", None),
         ("1", b"<a  >1</a>", None),
     ],
@@ -152,5 +161,5 @@ def test_headers_become_bounded_properties_without_credentials():
 def test_an_answer_loses_credentials_and_keeps_its_data(password, answer, redacted):
     redaction = Redaction()
     redaction.add_login("me", password)
-    redaction.add_url(URL("https://erp.example/invoices?api_key=k3y-in-url"))
+    redaction.add_url(URL("https://erp.example/invoices/T0kenInPath?api_key=k3y-in-url"))
     assert redaction.of_document(answer) == (redacted or answer)

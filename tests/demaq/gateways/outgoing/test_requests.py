@@ -109,7 +109,7 @@ def test_an_answer_steers_no_request(erp):
     lookup, passed_on = erp.partner.requests
     assert (lookup.method, passed_on.method, passed_on.body) == ("GET", "PUT", b"<found/>")
     assert (passed_on.headers["X-Note"], passed_on.headers["Content-Type"]) == (None, "application/xml; charset=utf-8")
-    assert passed_on.headers["Accept"].startswith("application/json")
+    assert passed_on.headers["Accept"] == "application/json"
 
 
 def test_a_timer_keeps_the_steering_of_its_rule(erp):
