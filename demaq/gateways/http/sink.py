@@ -120,6 +120,8 @@ class HttpSink(Sink):
         except InvalidMessage as refusal:
             if is_expected:
                 return self._stand_in(response)
+            if format.name == "xml":  # Its label is at fault, and a retry is to go by the document's own charset.
+                refusal.raw_type = None
             return Answer(self._redaction.of_payload(data), self._properties(response, {}), refusal)
         return self._enqueued(response, body, properties)
 
