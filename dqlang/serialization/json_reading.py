@@ -2,6 +2,7 @@
 
 import json
 import re
+from json.encoder import encode_basestring
 
 from dqlang.errors import XQueryError
 from dqlang.serialization.json import escape_character
@@ -16,7 +17,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE][-+]?[0-9]+)?")
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4})+|\\')
 SURROGATE = re.compile("[\ud800-\udfff]")
-_quoted = json.JSONEncoder(ensure_ascii=False).encode
+_LITERALS = {True: "true", False: "false", None: "null"}
 
 
 def not_a_tree(reason: str) -> XQueryError:
@@ -63,13 +64,15 @@ def json_text(value: JsonValue) -> str:
 
 
 def _text(value: JsonValue) -> str:
-    if type(value) is bytes:
+    if isinstance(value, str):
+        return encode_basestring(value)
+    if isinstance(value, bytes):
         return value.decode()
-    if type(value) is tuple:
-        return "{" + ",".join([f"{_quoted(key)}:{_text(member)}" for key, member in value]) + "}"
-    if type(value) is list:
+    if isinstance(value, tuple):
+        return "{" + ",".join([f"{encode_basestring(key)}:{_text(member)}" for key, member in value]) + "}"
+    if isinstance(value, list):
         return "[" + ",".join([_text(member) for member in value]) + "]"
-    return _quoted(value)
+    return _LITERALS[value]
 
 
 def _scalar(element: Element, kind: str) -> JsonValue:
@@ -91,7 +94,7 @@ def _scalar(element: Element, kind: str) -> JsonValue:
 
 def members_of(parent: Element) -> list[Element]:
     children = list(parent)
-    if any(text and text.strip(WHITESPACE) for text in (parent.text, *[child.tail for child in children])):
+    if "".join(filter(None, [parent.text, *[child.tail for child in children]])).strip(WHITESPACE):
         raise not_a_tree("there is text between the members of an array or a map")
     return [child for child in children if type(child) is Element]
 

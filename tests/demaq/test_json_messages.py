@@ -220,3 +220,36 @@ def test_a_retry_decodes_raw_input_by_the_present_format(tmp_path, before, after
         application.change(PARTNERS.format(after, f"response-{after}"))
         assert [result.outcome for result in application.ask(RetryRequest())] == ["enqueued"] * 2
         assert application.xml("in") == application.xml("answers") == [xml]
+
+
+def test_what_a_gateway_took_for_no_payload_never_enters_raw(tmp_path):
+    with closing(InFolder(PARTNERS.format('format "csv"', ""), tmp_path)) as application:
+        client, problem = application.client, InvalidMessage("DQGW0005", "the attachment is no message")
+        client.submit([refused(client, from_outside("in", b"<note/>", 0), problem, "a mail")])
+        client.drain()
+        assert [result.outcome for result in application.ask(RetryRequest())] == ["impossible"]
+        assert application.xml("in") == []
+
+
+def test_a_partitioned_deployment_keeps_a_json_key_together(deploy):
+    deployed = deploy(
+        """
+        create queue orders kind incoming mode persistent interface "kafka" format "json";
+        create queue totals kind outgoing mode transient interface "kafka" format "csv" header "no";
+        create queue lookups kind incoming mode transient interface "kafka" format "json";
+        create slicing customers queue orders value qs:json()?customer?id;
+        create rule look for lookups
+          let $id := qs:json()?who
+          return enqueue message
+            <csv><row><cell>{$id}</cell><cell>{sum(qs:slice($id, "customers") ! qs:json(.)?total)}</cell></row></csv>
+          into totals;""",
+        partitions_per_host=3,
+    )
+    assert [group.partitions for group in deployed.plan.groups] == [3]
+    deployed.start_workers()
+    deployed.produce("orders", [b'{"customer": {"id": %d}, "total": 0.1}' % (number % 4) for number in range(12)])
+    deployed.app.drain(90)
+    for who in range(4):
+        deployed.app.send("lookups", f'{{"who": "{who}"}}')
+    deployed.app.drain(90)
+    assert sorted(deployed.outputs("totals")) == [b"%d,0.3\r\n" % who for who in range(4)]

@@ -6,9 +6,11 @@ from collections import Counter
 
 from lxml import etree
 
+from dqlang.errors import InvalidMessage
 from dqlang.xdm.markup import escape_attribute, escape_text
 from dqlang.xdm.nodes import element_text
 from topology.formats.messages import Message
+from topology.messages.validator import TOO_LARGE
 from topology.payloads import charsets
 from topology.payloads.base import Decoded, Payload, PayloadFormat
 from topology.payloads.csv_layout import CsvTable, refuse_workbook
@@ -20,6 +22,8 @@ _SHAPE = '<csv><row><cell name="…">…</cell></row></csv>'
 _MEDIA_TYPES = ("text/csv", "application/csv", "text/comma-separated-values", "text/tab-separated-values")
 _WINDOWS_TYPE = "application/vnd.ms-excel"
 """Windows gives this type to a CSV file where Excel is installed."""
+_MAX_LINES = 2_000_000
+"""Blank lines add nothing to the message, but take time. A whole sheet has about a million."""
 _MAX_GROWTH = 4
 """Rows with different cells make a table that is mostly blank. It may be so many times the largest message."""
 
@@ -37,7 +41,10 @@ class CsvPayloads(PayloadFormat):
         refuse_workbook(data)
         options = self._options
         text = charsets.decoded_text(data, parse_media_type(content_type).charset, options.encoding, NAME_THE_ENCODING)
+        text = text.replace("\r\n", "\n").replace("\r", "\n")  # Also within cells.
         require_xml_characters(text)
+        if text.count("\n") > (limit := max(_MAX_LINES, self._limits.max_message_bytes // 8)):
+            raise InvalidMessage(TOO_LARGE, f"the CSV has more than {limit:,} lines")
         table = CsvTable(text, options.separator, True if options.header is None else options.header)
         tags = table.names and [f'<cell name="{escape_attribute(name)}">' for name in table.names]
         rows, size = [], 0

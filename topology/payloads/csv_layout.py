@@ -1,7 +1,6 @@
 """Finds the separator and the header of CSV with unknown columns, and refuses to guess where two readings fit."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from itertools import dropwhile, islice
@@ -9,8 +8,9 @@ from typing import NamedTuple
 
 from dqlang.errors import InvalidMessage, counted
 from topology.messages.validator import MALFORMED
-from topology.payloads.spreadsheets import SEPARATOR_LINE, SEPARATORS, WORKBOOK_STARTS
+from topology.payloads.spreadsheets import LINES, SEPARATOR_LINE, SEPARATORS, WORKBOOK_STARTS
 
+_MAX_COLUMNS = 50_000
 _SAMPLE_ROWS = 50
 """The separator and the header are chosen by so many rows."""
 _is_value = re.compile(r"\s*[-+]?[.,]?[0-9][-0-9.,:/ ]*").fullmatch
@@ -22,7 +22,6 @@ class BrokenCsv(InvalidMessage):
 
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(MALFORMED, f"the message is not valid CSV: line {line}: {cause}")
-        self.line = line
 
 
 class _Line(NamedTuple):
@@ -134,17 +133,19 @@ class CsvTable:
         try:
             lines.extend(islice(self._lines(separator, self._first_line), _SAMPLE_ROWS))
         except BrokenCsv as error:
-            return _Reading(separator, lines, error)
+            return _Reading(separator, lines, error.with_traceback(None))
         return _Reading(separator, lines, None)
 
     def _lines(self, separator: str, first: int) -> Iterator[_Line]:
-        """The records from this line on that are not blank. Each line break in a cell becomes a line feed."""
+        """The records from this line on that are not blank."""
         csv.field_size_limit(max(csv.field_size_limit(), len(self._text)))
-        source = islice(io.StringIO(self._text, newline=None), first - 1, None)
+        source = (line[0] for line in islice(LINES.finditer(self._text), first - 1, None))
         reader = csv.reader(source, delimiter=separator, skipinitialspace=self._is_padded, strict=True)
         number = first
         try:
             for cells in reader:
+                if len(cells) > _MAX_COLUMNS:
+                    raise BrokenCsv(number, f"the row has more than {_MAX_COLUMNS:,} cells")
                 if "".join(cells).strip():
                     yield _Line(number, cells)
                 number = first + reader.line_num

@@ -24,7 +24,6 @@ _STRINGS = re.compile(_STRING, re.DOTALL)
 _TOKENS = re.compile(rf"({_STRING})(\s*+:)?|[\[\]{{}}]|NaN|-?Infinity", re.DOTALL)
 _STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _NO_BRACKETS = bytes(code for code in range(256) if code not in _STEPS)
-_SMALLEST_ELEMENT = len("<map/>")
 _HOW_TO_BUILD = 'enqueue a map or an array, such as map {"id": 7}, or the result of json-to-xml()'
 
 
@@ -78,14 +77,21 @@ class JsonPayloads(PayloadFormat):
 
     def _check_limits(self, text: str) -> None:
         """Refuses a text before it is parsed, since its values take many times its room."""
-        max_depth, max_values = self._limits.max_message_depth, self._limits.max_message_bytes // _SMALLEST_ELEMENT
-        if text.count("[") + text.count("{") <= max_depth and text.count(",") <= max_values:
+        max_depth, max_bytes = self._limits.max_message_depth, self._limits.max_message_bytes
+        if text.count("[") + text.count("{") <= max_depth and _least_size(text) <= max_bytes:
             return
-        structure = _STRINGS.sub("", text).encode(errors="ignore")
-        self._check_size(structure.count(b",") * _SMALLEST_ELEMENT)
-        depths = itertools.accumulate(map(_STEPS.__getitem__, structure.translate(None, _NO_BRACKETS)))
-        if any(map(max_depth.__lt__, depths)):
+        structure = _STRINGS.sub("", text)
+        brackets = structure.encode(errors="ignore").translate(None, _NO_BRACKETS)
+        if any(map(max_depth.__lt__, itertools.accumulate(map(_STEPS.__getitem__, brackets)))):
             raise InvalidMessage(TOO_DEEP, f"the JSON is nested deeper than {max_depth} levels")
+        self._check_size(_least_size(structure))
+
+
+def _least_size(structure: str) -> int:
+    """A lower bound on the bytes of the tree, for a text without its strings."""
+    maps, arrays = structure.count("{"), structure.count("[")
+    scalars = max(0, structure.count(",") - maps - arrays)
+    return maps * len("<map></map>") + arrays * len("<array></array>") + scalars * len("<null/>")
 
 
 def _value(text: str) -> JsonValue:

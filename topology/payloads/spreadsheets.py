@@ -2,6 +2,7 @@
 
 import re
 
+LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 SEPARATORS = ",;\t|"
 SEPARATOR_LINE = re.compile(r'"?sep=([^\w\s"]|\t)"?[^\w\r\n]*[\r\n]', re.IGNORECASE)
 """Excel takes the separator from such a first line."""

@@ -14,11 +14,9 @@ from demaq.client.tables.csv_text import unguarded
 from demaq.client.tables.values import NUMBER_TYPES
 from dqlang.errors import Error, counted
 from dqlang.tables.schema import Column
+from topology.payloads.spreadsheets import LINES, SEPARATOR_LINE, SEPARATORS
 
-_DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
-_LINES = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_SEP_LINE = re.compile(r'"?sep=([^\w\s"]|\t)"?[^\w\r\n]*[\r\n]', re.IGNORECASE)
 _SPACES = re.compile(" *")
 
 
@@ -60,9 +58,9 @@ class CsvFile(RowFile):
     @cached_property
     def _header(self) -> _Header:
         """The first of the rows that name the most columns."""
-        declared = _SEP_LINE.match(self._text)
+        declared = SEPARATOR_LINE.match(self._text)
         best, most = None, 0
-        for delimiter in declared[1] if declared else _DELIMITERS:
+        for delimiter in declared[1] if declared else SEPARATORS:
             with suppress(Error):  # The quotes of a file are out of place under any delimiter but its own.
                 for line, cells in islice(self._split(delimiter), _HEADER_WITHIN_ROWS):
                     named = len({self._column_named(cell) for cell in cells if cell} - {None})
@@ -72,7 +70,7 @@ class CsvFile(RowFile):
             names = ", ".join(column.name for column in self._columns)
             raise Error(f"{self._file} has no header that names the columns of {self._relation}: {names}")
         line, cells, delimiter = best
-        source = next(islice(_LINES.finditer(self._text), line - 1, None))[0]
+        source = next(islice(LINES.finditer(self._text), line - 1, None))[0]
         header = _Header(line, [cell or "" for cell in cells], delimiter, '"' in source)
         self._check_title(header)
         return header
@@ -107,7 +105,7 @@ class CsvFile(RowFile):
         source: list[str] = []
 
         def lines() -> Iterator[str]:
-            for match in _LINES.finditer(self._text):
+            for match in LINES.finditer(self._text):
                 source.append(match[0])
                 yield match[0]
 

@@ -10,13 +10,12 @@ from demaq.client.tables.batches import BadRow
 from demaq.client.tables.names import shown, unknown_column
 from dqlang.errors import Error
 from dqlang.tables.schema import Column, ColumnType
-
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+from topology.payloads.spreadsheets import WORKBOOK_STARTS
 
 
 def text_of(file: str, content: bytes, encoding: str | None) -> str:
     """Decodes a file that is in UTF-8, UTF-16 or UTF-32, unless `encoding` names another."""
-    if content.startswith(_WORKBOOKS):
+    if content.startswith(WORKBOOK_STARTS):
         raise Error(f"{file} is a workbook or an archive; save the sheet as CSV")
     encoding = encoding or json.detect_encoding(content)
     try:

@@ -10,12 +10,11 @@ from operator import call
 
 from dqlang.tables.cells import EMPTY, converter
 from dqlang.tables.schema import Column, ColumnType, Row
+from topology.payloads.spreadsheets import FORMULA_START, GUARD
 
-_GUARD = "'"
-_FORMULA = r"(?:[\t\r\n]|\s*[-=+@\uff0d\uff1d\uff0b\uff20])"
-_needs_guard = re.compile(rf"'*{_FORMULA}|'+\Z").match
+_needs_guard = re.compile(rf"'*{FORMULA_START}|'+\Z").match
 """Text that only looks guarded gets a guard too, so that a reader may always take one off."""
-_is_guarded = re.compile(rf"'+(?:{_FORMULA}|\Z)").match
+_is_guarded = re.compile(rf"'+(?:{FORMULA_START}|\Z)").match
 _needs_quotes = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z').search
 _NUMBERS = (ColumnType.INTEGER, ColumnType.DECIMAL)
 
@@ -31,7 +30,7 @@ class CsvWriter:
     def lines(self, rows: Iterable[Row]) -> str:
         """A row without any value starts with a lone guard, since readers skip blank rows."""
         writers, blank = self._writers, self._blank
-        return "".join([f"{_GUARD if row == blank else ''}{','.join(map(call, writers, row))}\r\n" for row in rows])
+        return "".join([f"{GUARD if row == blank else ''}{','.join(map(call, writers, row))}\r\n" for row in rows])
 
 
 def unguarded(text: str) -> str:
@@ -47,13 +46,13 @@ def _cell_writer(type: ColumnType) -> Callable[[str], str]:
 
     def write_double(cell: str) -> str:
         text = write_number(cell)
-        return _GUARD + text if text == "-INF" else text
+        return GUARD + text if text == "-INF" else text
 
     def write_text(cell: str) -> str:
         if cell == EMPTY:
             return ""
         if _needs_guard(text := to_text(cell)):
-            text = _GUARD + text
+            text = GUARD + text
         return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
     return write_number if type in _NUMBERS else write_double if type is ColumnType.DOUBLE else write_text

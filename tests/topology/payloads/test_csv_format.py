@@ -88,6 +88,7 @@ def test_values_stay_as_they_are(text, rows):
             "line 2 has bytes that are not UTF-8; name the charset in the queue's options, as in encoding \"",
         ),
         (b"a,b\n1,\x00\n1,2\n", "line 2 has the character U+0000"),
+        pytest.param(b"a," * 60_000, "line 1: the row has more than 50,000 cells", id="wide"),
         (b"PK\x03\x04\x14\x00", "a workbook"),
     ],
 )
@@ -118,6 +119,7 @@ def test_an_option_settles_it(format_with, options, data, rows):
 
 def test_the_limit_counts_the_tree():
     assert "DQMS0002: as XML" in refusal(CsvPayloads(limits=Limits(max_message_bytes=1000)).decode, b"a\n" * 100)
+    assert "DQMS0002: the CSV has more than" in refusal(CSV.decode, b"\n" * 3_000_000)
 
 
 def test_rows_line_up_by_name():
