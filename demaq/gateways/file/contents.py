@@ -103,7 +103,9 @@ class FileContents:
         if self._pattern or self.shows_its_end or not PurePosixPath(member.name).suffix or self.matches(member.name):
             return None
         problem = f"the member's name does not end in .{self._format.extension}; with a `pattern`, any name is taken"
-        return FileRefusal(InvalidMessage(archives.BROKEN_ARCHIVE, problem), member.data)
+        refusal = InvalidMessage(archives.BROKEN_ARCHIVE, problem)
+        refusal.raw_type = ""  # A retry decodes it, whatever its name.
+        return FileRefusal(refusal, member.data)
 
     def _message(self, data: bytes, properties: dict[str, str], id: str) -> Checked | FileRefusal:
         if len(data) > self._max_bytes:

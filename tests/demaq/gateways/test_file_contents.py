@@ -27,6 +27,8 @@ from tests.demaq.gateways.file_queues import (
 )
 from tests.demaq.gateways.packing import zipped
 from tests.support.waiting import eventually
+from topology.messages.retries import failed_message
+from topology.payloads.retrying import decoded_again
 
 SMALL = 'declare option qs:max-message-bytes "1000";'
 ROW = '<csv><row><cell name="a">1</cell><cell name="b">é</cell></row></csv>'
@@ -47,15 +49,17 @@ def count_scans(monkeypatch):
 
 def test_the_format_chooses_the_files_and_refused_ones_are_kept(inbox):
     broken, wide = b'a,b\n"1', "a,b\n" + "1,2\n" * 100
-    packed = zipped({"c.csv": "a,b\n1,é", "notes.txt": "hello"})
+    packed = zipped({"c.csv": "a,b\n1,é", "notes.txt": "a,b\n1,é"})
     put(inbox, {"a.CSV": "a;b\r\n1;é\r\n".encode("utf-16"), "b.csv": broken, "c.zip": packed, "d.csv": wide})
     put(inbox, {"e.xml": "<a/>"})
     with started(inbox.parent, f'{SMALL} {INCOMING} folder "in" format "csv" unpack "yes";') as running:
         eventually(lambda: listing(inbox) == ["e.xml", "not-well-formed", "too-large"])
         assert taken(running) == [("a.CSV", ROW), ("c.csv", ROW)]
         undecodable, note, large = errors(running)
+        retried = decoded_again([*running.client.messages("errors")][1], running.client.compiled)
+        assert failed_message(retried).body.decode() == ROW
     assert base64.b64decode(undecodable.findtext("message")) == broken
-    assert (note.get("code"), base64.b64decode(note.findtext("message"))) == ("DQGW0025", b"hello")
+    assert note.get("code") == "DQGW0025"
     assert large.get("code") == "DQMS0002"
     assert [file.read_bytes() for file in sorted(inbox.glob("*/*/*"))] == [broken, wide.encode()]
 

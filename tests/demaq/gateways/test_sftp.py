@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 
+import asyncssh
 import pytest
 
 import demaq
@@ -100,6 +101,14 @@ def test_a_delivery_that_is_repeated_after_a_crash_gives_no_second_file(tmp_path
         eventually((out / "c.xml").exists)
         second = running.app.messages("written")[1].id
     assert listing(out) == sorted(["a.xml", f"a.{second}.xml", "b.xml", "c.xml"])
+
+
+def test_a_password_opens_an_encrypted_key(tmp_path, openssh):
+    asyncssh.read_private_key(openssh.key).write_private_key(tmp_path / "key.pem", "pkcs8-pem", "phrase")
+    put(tmp_path / "in", {"a.xml": "<a/>"})
+    options = openssh.options(tmp_path / "in").replace(str(openssh.key), "key.pem")
+    with started(tmp_path, f'{INCOMING} {options} password "phrase";') as running:
+        assert eventually(lambda: taken(running)) == [("a.xml", "<a/>")]
 
 
 def test_two_gateways_on_kafka_move_each_file_once(tmp_path, openssh, bootstrap):
