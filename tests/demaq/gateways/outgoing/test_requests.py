@@ -200,9 +200,16 @@ def test_soap_inherits_steering_answers_and_redaction(erp):
 
 @also_on_kafka
 def test_one_at_a_time_keeps_the_order_across_retries(erp):
-    call(erp, numbers("single", 3), (204, b""), (500, b""), (500, b""), (204, b""))
-    eventually(lambda: len(erp.partner.requests) == 5)
-    assert [request.root.text for request in erp.partner.requests] == list("01112")
+    seen = []
+
+    def answer(request):
+        seen.append(request.root.text)
+        return 500 if len(seen) in (2, 3) else 204, b""
+
+    erp.partner.answer = answer
+    erp.send("calls", numbers("single", 3))
+    eventually(lambda: len(seen) == 5)
+    assert seen == list("01112")
 
 
 def test_concurrency_is_the_number_of_deliveries_in_flight(erp):
