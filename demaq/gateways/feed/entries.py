@@ -21,6 +21,8 @@ from demaq.gateways.feed.documents import SourceEntry, own_children, stated_id, 
 _DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
 _ENCODED = "{http://purl.org/rss/1.0/modules/content/}encoded"
 _MAX_DATE_CHARACTERS = 100
+_MISREAD_DATE = re.compile(r"[0-9] (?!(UTC?|GMT|Z|[ECMP][SD]T)$)[A-Z]+$|^[0-9]{4}-(1[3-9]|[2-9][0-9])\b")
+"""feedparser would take a zone such as CEST for UTC, and a month beyond 12 for one of the next year."""
 _RSS_AUTHOR = re.compile(r"([^\s@]+@\S+)(?: \((.+)\))?")
 
 
@@ -142,7 +144,7 @@ def _set(field: etree._Element, **attributes: str | None) -> None:
 
 def _utc(text: str) -> str | None:
     """A date in any of the forms that feeds use, as an `xs:dateTime`."""
-    if len(text) > _MAX_DATE_CHARACTERS:
+    if len(text) > _MAX_DATE_CHARACTERS or _MISREAD_DATE.search(text):
         return None
     # A stream, since feedparser takes bytes for the name of a file.
     feed = feedparser.parse(io.BytesIO(f"<rss><item><pubDate>{escape(text)}</pubDate></item></rss>".encode()))

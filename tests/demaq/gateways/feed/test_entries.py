@@ -81,8 +81,12 @@ def test_dates_decide_the_order_and_otherwise_the_last_is_the_oldest():
     dates = {"a": "1 Jan 2026 12:00 +0500", "d": "2026-01-02T00:00:00Z", "c": "soon", "b": "1 Jan 2026 09:00 GMT"}
     document = rss(*(f"<title>{title}</title><pubDate>{date}</pubDate>" for title, date in dates.items()))
     assert titles(document) == ["a", "c", "b", "d"]
-    assert b"<pubDate>soon</pubDate>" in entries(document)[1].body
     assert titles(rss("<title>new</title>", "<title>old</title>")) == ["old", "new"]
+
+
+@pytest.mark.parametrize("date", ["soon", "01/02/2026", "2026-13-01", "Mon, 5 Jan 2026 10:00 CEST"])
+def test_a_doubtful_date_stays_as_it_is_written(date):
+    assert_becomes(rss(f"<pubDate>{date}</pubDate>"), f"<entry><pubDate>{date}</pubDate></entry>")
 
 
 @pytest.mark.parametrize(
