@@ -52,7 +52,7 @@ class EnqueueEntry(EnqueueOnce, tag=63, frozen=True):
     """Checks and forwards a feed's entry, unless the task has ever taken it. One task gets all entries of a queue."""
 
     omitted_bytes: int = 0
-    """The size of an entry that is too large for a message, and so comes without its body."""
+    """The size of an entry that is too large for a message, and so comes as an empty element."""
 
 
 class Resubmit(AdmitCommand, tag=3, frozen=True):

@@ -86,5 +86,5 @@ class FeedWatcher:
     def _command(self, entry: Entry) -> EnqueueEntry:
         id, size = derived_id(f"feed {self._id_name} {entry.identity}"), len(entry.body)
         is_too_large = size > self._ingress.client.validator.max_bytes
-        message = from_outside(self._queue, b"" if is_too_large else entry.body, self._ingress.now(), None, id)
+        message = from_outside(self._queue, b"<entry/>" if is_too_large else entry.body, self._ingress.now(), None, id)
         return EnqueueEntry(message, size if is_too_large else 0)

@@ -20,6 +20,6 @@ def take_entry(command: EnqueueEntry, validator: Validator, deduplicator: Dedupl
             raise validator.too_large(command.omitted_bytes)
         content = validator.check(message, trusted=False)
     except InvalidMessage as refusal:
-        forwarder.report(FailedEnqueue(message), refusal)
+        forwarder.report(FailedEnqueue(message.without_body() if command.omitted_bytes else message), refusal)
     else:
         forwarder.forward([PendingCommand(Enqueue(message), len(message.body), content)], message)
