@@ -173,7 +173,8 @@ class ErrorDetails(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 
 def new_id() -> str:
-    return os.urandom(16).hex()
+    """Its last digit is fixed, so that it never looks like the id of a request that a caller waits for."""
+    return os.urandom(16).hex()[:-1] + "f"
 
 
 def derived_id(origin: str) -> str:

@@ -10,13 +10,14 @@ from topology.keys.conditions import Conditions
 
 
 class HistoryRead(NamedTuple):
-    """A read of a slice or a queue, with the term of its key."""
+    """A read of a slice, a queue or a table, with the term of its key."""
 
     slicing: str | None
     """`DYNAMIC` for a dynamic queue; `None` where there is no telling which slicing, or for a whole queue."""
     key: ast.Expr
     position: Position | None
     whole_queue: str | None = None
+    is_of_table: bool = False
 
 
 class Write(NamedTuple):

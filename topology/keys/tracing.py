@@ -281,7 +281,8 @@ class Tracer:
         if names and names.kind == "queue":
             self.trace.reads.append(HistoryRead(None if name else DYNAMIC, key, position, whole_queue=name))
             return UNKNOWN
-        self.trace.reads.append(HistoryRead(name, key, position))
+        is_of_table = Dependency.TABLES in use.builtin.depends
+        self.trace.reads.append(HistoryRead(name, key, position, is_of_table=is_of_table))
         return Slice(name, key) if name else UNKNOWN
 
     def _returns_key(self, function: ast.FunctionDecl) -> bool:

@@ -58,6 +58,11 @@ def reachable_queues(application: Application, queues: Iterable[str]) -> set[str
     return _closure(queues, flows(application))
 
 
+def queues_leading_to(application: Application, queues: Iterable[str]) -> set[str]:
+    """These queues, and those whose rules can lead to them with no timer or remote system in between."""
+    return _closure(queues, (MessageFlow(flow.target, flow.source) for flow in flows(application) if flow.rule))
+
+
 def affected_queues(application: Application, queues: Iterable[str]) -> set[str]:
     """Like `reachable_queues`, but also through errors and tables. An undeclared name is that of a dynamic queue."""
     edges = [*flows(application)]

@@ -45,7 +45,9 @@ def set_up(
     folder = plan_for(app_file, plan)
     variables = with_secrets(variables, folder, app_file)
     groups = {
-        group.name: TaskContext(folder.host_program(group.name), folder.plan, variables, optimize=optimize)
+        group.name: TaskContext(
+            folder.host_program(group.name), folder.plan, variables, optimize=optimize, whole=folder.application
+        )
         for group in folder.plan.groups
     }
     return Setup(TaskContext(folder.application, folder.plan, variables, optimize=optimize), groups, app_file.parent)

@@ -278,7 +278,7 @@ class Embedded:
         embedded = self._tasks[address]
         if not embedded.has_work(self.now):
             return False
-        self._commit(embedded, lambda: embedded.work(time.perf_counter() + TRANSACTION_SECONDS, TRANSACTION_BYTES))
+        self._commit(embedded, lambda: embedded.work(TRANSACTION_SECONDS, TRANSACTION_BYTES))
         return True
 
     def _fill_sources(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from time import perf_counter
 from typing import NamedTuple
 
 from topology.formats.commands import BatchPart, Erase, InboxRecord, TableCommand
@@ -50,6 +51,8 @@ class EmbeddedTask:
         self.inbox_end = self.task.progress.inbox + progress_and_backlog(store)[1]
         self._steps_end = self._stored_steps_end() if self.task.home else 0
         """Behind this offset, the inbox holds no step but batches that have yet to be acknowledged."""
+        self._awaited_end = 0
+        """Behind this offset, the inbox holds no record that a caller waits for."""
         self._has_started = False
 
     @property
@@ -81,20 +84,34 @@ class EmbeddedTask:
     def post(self, record: InboxRecord) -> None:
         self.store.overlay[RowKind.INBOX + ordered(self.inbox_end)] = self._codec.encode(record)
         self.inbox_end += 1
+        if self.task.overtaker.awaited_queues and self.task.overtaker.is_awaited(record):
+            self._awaited_end = self.inbox_end
 
     def post_hop(self, record: InboxRecord) -> None:
         self.post(record)
         if self.task.home and isinstance(record, _FOR_TABLES):
             self._steps_end = self.inbox_end
 
-    def work(self, deadline: float, max_bytes: int) -> None:
-        """Does as much as fits into one transaction, by `perf_counter` and by size."""
-        task, progress = self.task, self.task.progress
+    def work(self, seconds: float, max_bytes: int) -> None:
+        """Does as much as fits into one transaction."""
+        task, progress, deadline = self.task, self.task.progress, perf_counter() + seconds
         with closing(self.store.scan(RowKind.INBOX, ordered(progress.inbox))) as inbox:
-            while task.work(deadline, max_bytes) and progress.inbox < self.inbox_end:
+            while (has_room := task.work(deadline, max_bytes)) and progress.inbox < self.inbox_end:
                 self._receive(*next(inbox))
+        if not has_room:
+            task.serve_callers(self, seconds, max_bytes)
         task.punctuate()
         self._has_started = True
+
+    def peek(self) -> InboxRecord | None:
+        """With `advance`, it makes this an `InboxAhead`."""
+        offset = self.task.progress.inbox
+        record = self.store.get(RowKind.INBOX + ordered(offset)) if offset < self._awaited_end else None
+        return self._codec.inbox_record(record) if record else None
+
+    def advance(self) -> None:
+        self.store.overlay[RowKind.INBOX + ordered(self.task.progress.inbox)] = None
+        self.task.progress.inbox += 1
 
     def work_on_tables(self, position: int, max_bytes: int) -> None:
         """Does one transaction's worth of the fills, the indexes and the steps before the position. No rule runs."""

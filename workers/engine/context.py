@@ -15,9 +15,17 @@ class TaskContext:
     """A task context is a program made ready to run under a plan: that of one group, or the whole application."""
 
     def __init__(
-        self, application: Application, plan: Plan, variables: Mapping[str, object] | None, *, optimize: bool = True
+        self,
+        application: Application,
+        plan: Plan,
+        variables: Mapping[str, object] | None,
+        *,
+        optimize: bool = True,
+        whole: Application | None = None,
     ) -> None:
+        """`whole` is the application that a group's program is a part of."""
         self.application = application
+        self.whole = whole or application
         self.plan = plan
         self.compiled = CompiledApplication(application, variables, optimize=optimize)
         self.validator = Validator(self.compiled)

@@ -50,11 +50,13 @@ from workers.engine.components.expiry import Expiry
 from workers.engine.components.forwarder import Forwarder
 from workers.engine.components.indexes import IndexCleaner
 from workers.engine.components.mirrors import MirrorPublisher, follow
+from workers.engine.components.pending import Job
 from workers.engine.components.schedules import Scheduler
 from workers.engine.components.timers import Timers
 from workers.engine.context import TaskContext
 from workers.engine.crashes import SINGLE_COMMITS, CrashMarks
 from workers.engine.effects import PendingCommand, TaskEffects, Timing
+from workers.engine.fairness.overtaking import InboxAhead, Overtaker
 from workers.engine.processor import MessageProcessor
 from workers.engine.views.coordinator import StepCoordinator
 from workers.engine.views.home import Home
@@ -67,6 +69,9 @@ from workers.tables.store import TableStore
 TRANSACTION_SECONDS = 0.1
 TRANSACTION_BYTES = 8 * MEBIBYTE
 """A transaction closes when the input is idle, or at one of these bounds."""
+_CALLERS_SHARE = 2
+_JOBS_FOR_READS = 1000
+"""How far the home reads ahead in its inbox when no caller is in there."""
 
 
 class Task:
@@ -133,9 +138,11 @@ class Task:
             deduplicator=self.deduplicator,
             progress=progress,
         )
+        self.overtaker = Overtaker(context, address, self._pending)
         self._components: tuple[Component, ...] = (
             *filter(None, [self._steps]),
             self._pending,
+            self.overtaker,
             self._batches,
             self._dynamic_queues,
             self._expiry,
@@ -173,6 +180,16 @@ class Task:
         return bool(self._pending.size) and not (self._steps and self._steps.is_waiting)
 
     @property
+    def first_job(self) -> Job:
+        """The job that the task is working on, or has last worked on."""
+        return self._pending.first
+
+    @property
+    def holds_up_reads(self) -> bool:
+        """Whether it is the home, and has a large job. Fresh reads then wait for it to take the rest of its inbox."""
+        return bool(self._steps and self._steps.can_pass_messages) and len(self._pending.later) < _JOBS_FOR_READS
+
+    @property
     def is_filling(self) -> bool:
         """Whether it has relations or views to fill, or has yet to find that out."""
         return bool(self._steps and self._steps.is_filling)
@@ -186,25 +203,27 @@ class Task:
 
     def receive(self, record: InboxRecord) -> None:
         """Takes the next record of the task's inbox."""
-        if type(record) is Enqueue:  # The usual case, which is spared two calls.
+        if type(record) is Enqueue and not self._pending.later:  # The usual case, which is spared three calls.
             self._pending.append(PendingCommand(record, len(record.message.body)))
         elif isinstance(record, BatchPart):
             self._forwarder.effects.size += record.size
-            for command in self._batches.add(record):
-                self._pending.append(PendingCommand(command, command.size))
+            commands = self._batches.add(record)
+            if self._steps and any(isinstance(command, TableCommand) for command in commands):
+                self._steps.may_have_pending = True
+            self._pending.receive(*(PendingCommand(command, command.size) for command in commands))
         elif self._steps and isinstance(record, TableCommand):
             self._steps.receive(record)
         elif isinstance(record, Erase):
             self._receive_erasure(record)
         else:
-            self._pending.append(PendingCommand(record, record.size))
+            self._pending.receive(PendingCommand(record, record.size))
 
     def _receive_erasure(self, command: Erase) -> None:
         """Messages stay until the home has refilled its tables, or their rows would leave them without notices."""
         if self.home and self.home.is_filling and command.seqnos:
             rest = Erase(command.task, command.ids, command.seqnos, cause=command.cause)
             self.erase(replace(command, seqnos=()))
-            self._pending.append(PendingCommand(rest, rest.size))
+            self._pending.receive(PendingCommand(rest, rest.size))
         else:
             self.erase(command)
 
@@ -223,12 +242,16 @@ class Task:
     def enqueue(self, checked: Checked, address: Address) -> None:
         """Takes a message that has come through no inbox. If `address` is another task's, it is sent there."""
         if address == self.address:
-            self._pending.append(PendingCommand(checked.command, len(checked.message.body), checked.content))
+            add = self._pending.receive if self._pending.later else self._pending.append
+            add(PendingCommand(checked.command, len(checked.message.body), checked.content))
         else:
             self._forwarder.send(address, checked.command)
 
-    def work(self, deadline: float, max_bytes: int) -> bool:
-        """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size."""
+    def work(self, deadline: float, max_bytes: int, *, is_ahead: bool = False) -> bool:
+        """Applies pending commands. Tells whether the transaction has room for more, by `perf_counter` and by size.
+
+        If it `is_ahead` of earlier jobs, it applies one command at most, and no expiry.
+        """
         if self._timers.is_indexing:
             return False
         pending, forwarder, expiry, history = self._pending, self._forwarder, self._expiry, self.history
@@ -244,7 +267,8 @@ class Task:
                 return steps.wants_input and pending.unsaved_bytes <= max_bytes
             now = self._clock()
             if expiry.next_due is not None and expiry.next_due <= now:  # No rule may see an expired message.
-                expiry.punctuate(now)
+                if not is_ahead:
+                    expiry.punctuate(now)
                 if expiry.next_due is not None and expiry.next_due <= now:
                     break
             entry = pending.take()
@@ -273,7 +297,19 @@ class Task:
             started = ended
             if pending.unsaved_bytes > max_bytes:
                 break
+            if is_ahead:
+                return started <= deadline
         return False
+
+    def serve_callers(self, inbox: InboxAhead, seconds: float, max_bytes: int) -> None:
+        """Ends a transaction that `work` has filled: callers get as much time again, and a share of its bytes."""
+        if self.is_filling or self._timers.is_indexing:
+            return
+        room = max_bytes // _CALLERS_SHARE
+        self.overtaker.read_ahead(inbox, self.receive, room)
+        used = self._forwarder.effects.size + self.history.cut_bytes - self._committed_cut_bytes
+        limit = max(used, self._pending.unsaved_bytes) + room
+        self.overtaker.overtake(lambda: self.work(math.inf, limit, is_ahead=True), seconds)
 
     def punctuate(self, watermark: int | None = None) -> None:
         """Has each component do the work that is due. No timer or tick fires that is due after the `watermark`."""
@@ -310,6 +346,8 @@ class Task:
 
     def take_effects(self) -> TaskEffects:
         """Closes the transaction. The store's overlay then holds all of it."""
+        if self.home and self._steps and self._steps.can_pass_messages and not self.overtaker.has_later_rows():
+            self.home.reach(self.progress.inbox)
         effects, rules = self._forwarder.effects, self._processor.rules
         effects.history, self._committed_cut_bytes = self.history.save(), self.history.cut_bytes
         effects.rule_times, rules.times = rules.times, defaultdict(Timing)

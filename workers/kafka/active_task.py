@@ -4,6 +4,7 @@ from time import perf_counter
 from typing import NamedTuple
 
 from dqlang.errors import InvalidMessage
+from topology.formats.commands import InboxRecord
 from topology.formats.messages import derived_id
 from topology.formats.state import Progress
 from topology.kafka.connection import Partition
@@ -17,6 +18,7 @@ from topology.units import SECOND
 from workers.engine.task import Task
 from workers.kafka.changelogged_task import ChangeloggedTask
 from workers.kafka.inputs import TaskInputs
+from workers.kafka.lookahead import Lookahead
 from workers.kafka.partition_group import PartitionGroup, RecordSource
 from workers.kafka.topic_metadata import TopicMetadata
 from workers.kafka.worker_context import WorkerContext
@@ -55,6 +57,7 @@ class ActiveTask:
         self._inputs = TaskInputs(restored.task, worker.input_context, input_topics, metadata, offsets)
         self._inputs.resume(worker.deployment, worker.clock())
         self._partitions = PartitionGroup(offsets, source, (self._inbox, self._address.partition), self.positions())
+        self._lookahead = Lookahead(restored.task, self._partitions, self._decoded)
         self._offsets = offsets
         self._backlog: _Backlog | None = None
         """What a due timer or tick is waiting for. The `Agenda` itself waits for the inbox."""
@@ -78,7 +81,9 @@ class ActiveTask:
         self._partitions.wait(self._time_to_spare(task, timeout))
         with self._worker.rule_lock:
             has_read = self._consume(task)
-            if has_read and self._is_home:  # Fresh reads wait for its version to pass the markers too.
+            if self._is_home and (
+                has_read or task.holds_up_reads
+            ):  # Fresh reads wait for its version to pass the markers too.
                 self._pass_markers()
             task.punctuate(self._watermark(task))
         return has_read or task.has_effects or self._pass_markers() or self._changelogged.lacks_ends
@@ -118,13 +123,18 @@ class ActiveTask:
         """Processes input until there is none or the transaction is full, and tells whether there was any."""
         deadline, max_bytes = perf_counter() + self._worker.transaction_seconds, self._worker.transaction_bytes
         has_read = False
-        while task.work(deadline, max_bytes) and (record := self._partitions.take()):
+        while (has_room := task.work(deadline, max_bytes)) and (record := self._partitions.take()):
             has_read = True
             if record.topic == self._inbox:
                 self._receive(record, task)
             else:
                 self._inputs.forward(record)
-        return has_read
+        if has_room:
+            return has_read
+        position = task.progress.inbox
+        self._lookahead.refresh(has_read)
+        task.serve_callers(self._lookahead, self._worker.transaction_seconds, max_bytes)
+        return has_read or task.progress.inbox > position
 
     def _pass_markers(self) -> bool:
         """Moves an idle task's positions to the ends of its inputs, which can then be trimmed to nothing."""
@@ -137,10 +147,13 @@ class ActiveTask:
 
     def _receive(self, record: Fetched, task: Task) -> None:
         task.progress.inbox = record.offset + 1
-        if found := inbox_record_in(record, self._worker.context.codec, self._queues, is_home=self._is_home):
+        if found := self._decoded(record):
             task.receive(found)
         else:
             self._report_stray(record, task)
+
+    def _decoded(self, record: Fetched) -> InboxRecord | None:
+        return inbox_record_in(record, self._worker.context.codec, self._queues, is_home=self._is_home)
 
     def _report_stray(self, record: Fetched, task: Task) -> None:
         """Turns a record that another program has written to the inbox into an error message."""

@@ -41,7 +41,7 @@ class PartitionGroup:
         self._inbox = inbox
         self._inputs = [partition for partition in starts if partition != inbox]
         self._buffers: dict[Partition, deque[Fetched]] = {partition: deque() for partition in starts}
-        self._inbox_buffer = self._buffers[inbox]
+        self.inbox_buffer = self._buffers[inbox]
         self._ready: deque[Fetched] = deque()
         """Records whose place in the order is settled."""
         self._paused: set[Partition] = set()
@@ -76,11 +76,22 @@ class PartitionGroup:
             buffer = self._next_buffer()
         if not buffer:
             return None
-        if len(self._round) == 1 and not self._inbox_buffer:  # Nothing is left to merge it with.
+        if len(self._round) == 1 and not self.inbox_buffer:  # Nothing is left to merge it with.
             [end] = self._round.values()
             while buffer and buffer[0].offset < end:
                 self._ready.append(buffer.popleft())
         return (self._ready or buffer).popleft()
+
+    @property
+    def has_input(self) -> bool:
+        """Whether a record of an input topic is at hand."""
+        return bool(self._ready) or any(self._buffers[partition] for partition in self._inputs)
+
+    def fetch_ahead(self) -> bool:
+        """Fetches without waiting, although records are at hand. Tells whether the inbox had more."""
+        before = len(self.inbox_buffer)
+        self._fetch(0)
+        return len(self.inbox_buffer) > before
 
     def exhausted_at(self) -> dict[Partition, int] | None:
         """The offsets that the source has reached, provided that all records below them have been taken."""
@@ -103,7 +114,7 @@ class PartitionGroup:
         self._catch_up_wait = _FIRST_CATCH_UP_WAIT
 
     def _next_buffer(self) -> deque[Fetched]:
-        inbox = self._inbox_buffer
+        inbox = self.inbox_buffer
         if not self._round:
             return inbox
         oldest = None
@@ -121,7 +132,7 @@ class PartitionGroup:
 
     def _fetch(self, timeout: float) -> None:
         if not self._inputs:
-            self._inbox_buffer.extend(self._source.poll(timeout))
+            self.inbox_buffer.extend(self._source.poll(timeout))
             return
         self._limit_buffers()
         for record in self._source.poll(timeout):
@@ -130,7 +141,9 @@ class PartitionGroup:
             self._fetched = self._source.positions()
 
     def _limit_buffers(self) -> None:
-        for partition, buffer in self._buffers.items():
+        """The inbox needs no limit here. It is fetched when its buffer is empty, or by a `Lookahead`, which has one."""
+        for partition in self._inputs:
+            buffer = self._buffers[partition]
             if partition in self._paused:
                 if not buffer:
                     self._source.resume(partition)

@@ -24,7 +24,7 @@ def fit_to_deployment(
     plan = replace(context.plan, epoch=deployment.plan.epoch)
     if application is context.application and plan == context.plan:
         return context
-    return TaskContext(application, plan, variables)
+    return TaskContext(application, plan, variables, whole=context.whole)
 
 
 def require_histories(context: TaskContext, group: str, deployment: Deployment) -> None:

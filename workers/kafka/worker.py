@@ -59,7 +59,7 @@ class Worker:
         plan = folder.plan
         if group not in (names := [known.name for known in plan.groups]):
             raise Error(f"the plan has no group {group}, only {', '.join(names)}{suggestion(group, names)}")
-        context = TaskContext(folder.host_program(group), plan, variables)
+        context = TaskContext(folder.host_program(group), plan, variables, whole=folder.application)
         input_context = TaskContext(folder.application, plan, variables) if group == plan.intake else context
         require_secrets(context.compiled, runs_rules=True)
         require_secrets(input_context.compiled, runs_rules=False)

@@ -46,8 +46,10 @@ class FolderStorage:
                 runtime.step_tables(position)
 
     def catch_up(self) -> bool:
-        """A task takes the next record of its inbox only when it has no pending commands."""
+        """A task takes an erasure from its inbox, also an empty one, only when it has no pending commands."""
         for _ in range(_TURNS if self._runs_rules else 0):
+            with self._shared.between_steps() as runtime:
+                runtime.submit(Removal().commands(runtime.context.plan.addresses()))
             ends = {task: progress.inbox + backlog for task, (progress, backlog) in self._progress().items()}
             while self._shared.step() and any(
                 progress.inbox < ends[task] + bool(progress.waiting) for task, (progress, _) in self._progress().items()

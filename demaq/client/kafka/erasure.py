@@ -93,7 +93,7 @@ class KafkaStorage:
         return True
 
     def _await_tasks(self, ends: Mapping[Partition, int]) -> None:
-        """A task takes the next record only when it has no pending commands, unless these wait for a fill."""
+        """A task takes an erasure only when it has no pending commands, unless these wait for a fill."""
         before, moved_at, checked_at = None, time.monotonic(), time.monotonic()
         while True:
             progress = self._monitor.progress()

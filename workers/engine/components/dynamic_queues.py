@@ -99,16 +99,16 @@ class IndexedPendingQueue(PendingQueue):
             self._index(place, command)
 
     def append(self, entry: PendingCommand) -> None:
-        self._index(self._end, entry.command)
+        self._index(self._job.end, entry.command)
         super().append(entry)
 
     def prepend(self, entry: PendingCommand) -> None:
         super().prepend(entry)
-        self._index(self._front, entry.command)
+        self._index(self._job.front, entry.command)
 
     def take(self) -> PendingCommand:
         entry = super().take()
-        self._unindex(self._front - 1, entry.command)
+        self._unindex(self._job.front - 1, entry.command)
         return entry
 
     def replace(self, place: int, command: Command) -> None:
@@ -122,8 +122,9 @@ class IndexedPendingQueue(PendingQueue):
         barriers = self._all if isinstance(command, QueueCommand) else self._creations_and_destructions
         if name is None or name not in barriers or name == trigger.dynamic_queue:
             return ()
-        last = max(barriers[name])
-        places = [place for place in sorted(self._all[name]) if place <= last]
+        job = self._job
+        last = max((place for place in barriers[name] if job.front <= place < job.end), default=job.front - 1)
+        places = [place for place in sorted(self._all[name]) if job.front <= place <= last]
         taken = {place: entry for place in places if (entry := self._take_from(place))}
         for place, entry in taken.items():
             self._unindex(place, entry.command)

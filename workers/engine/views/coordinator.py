@@ -30,6 +30,8 @@ from workers.store.state import StateStore
 
 FILL_ROWS = 2000
 """How many rows a fill takes in for each transaction."""
+LARGE_JOB = 100
+"""From this many pending commands on, a job is too large for fresh reads to wait for."""
 
 
 class StepCoordinator(Component):
@@ -66,7 +68,15 @@ class StepCoordinator(Component):
         self._has_open_step = False
         self.waiting: Command | None = None
         """The command at the front of the pending queue, if it waits for the home's tables."""
+        self.may_have_pending = bool(pending.size)
+        """Whether a command for the tables has become pending since the pending queue was last empty."""
         self.next_due = 0
+
+    @property
+    def can_pass_messages(self) -> bool:
+        """Whether the home's version may pass a large job. A read has no claim to a message that is pending."""
+        job = self._pending.first
+        return bool(self.home) and job.end - job.front >= LARGE_JOB and not (self.may_have_pending or self.is_filling)
 
     @property
     def is_filling(self) -> bool:
@@ -113,6 +123,7 @@ class StepCoordinator(Component):
         A fill never waits, since what waits may need it. Its rows are of older messages than any step adds.
         """
         assert self.home, "only the home task gets these commands"
+        self.may_have_pending = True
         match command:
             case FillRelation():
                 self._forwarder.effects.size += command.size
@@ -124,9 +135,9 @@ class StepCoordinator(Component):
                 self.home.begin_generation(generation)
             case ChangeRows(position=0):
                 placed = replace(command, position=self.home.position_at(self._progress.inbox))
-                self._pending.append(PendingCommand(placed, placed.size))
+                self._pending.receive(PendingCommand(placed, placed.size))
             case _:
-                self._pending.append(PendingCommand(command, command.size))
+                self._pending.receive(PendingCommand(command, command.size))
 
     def apply(self, command: TableCommand, now: int) -> None:
         """Applies a pending command as a whole step."""
@@ -197,6 +208,7 @@ class StepCoordinator(Component):
     def note_position(self) -> None:
         """Call it only between two records of the inbox."""
         if self.home and self.is_started and not self._pending.size:
+            self.may_have_pending = False
             self.home.reach(self._progress.inbox)
 
     def _apply_here(self, home: Home, changes: list[MessageRows]) -> None:

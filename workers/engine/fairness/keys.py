@@ -1,0 +1,47 @@
+"""Finds the keys of a message that has yet to be processed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+from dqlang import ast
+from dqlang.context import Evaluation
+from dqlang.xdm.shapes import Content
+from topology.formats.messages import Message
+from topology.keys.slices import LOOKUP, SliceKeys
+from topology.keys.terms import as_source
+from topology.messages.routing import route_key
+from topology.model.compiled import CompiledApplication
+from workers.engine.context import TaskContext
+
+ANY_KEY = ""
+"""Stands for a key that cannot be told. No slice has the empty key."""
+
+
+class KeyReader:
+    """A key reader gives the values of the keys that `SliceKeys` names."""
+
+    def __init__(self, context: TaskContext, group: str, keys: SliceKeys) -> None:
+        self._context = context
+        self._queues = context.plan.group(group).queues
+        self._keys = keys
+
+    def value(self, name: str, message: Message, content: Content | None) -> str | None:
+        """`None` if the message is in no slice of that slicing."""
+        if name != LOOKUP:
+            return message.keys.get(name)
+        return route_key(self._lookups[message.queue], message, content) or ANY_KEY
+
+    @cached_property
+    def _lookups(self) -> dict[str, Callable[[Evaluation], str | None]]:
+        """Compiles each key as a route, which is the statement that computes a key before a message is admitted."""
+        keys = ((queue, self._keys.of(queue).get(LOOKUP)) for queue in self._queues)
+        routes = [ast.RouteDecl(ast.Ref(queue), as_source(key.term)) for queue, key in keys if key]
+        application = self._context.application
+        main, *others = (
+            replace(module, declarations=tuple(d for d in module.declarations if not isinstance(d, ast.RouteDecl)))
+            for module in application.program.modules
+        )
+        main = replace(main, declarations=(*main.declarations, *routes))
+        routed = application.with_program(replace(application.program, modules=(main, *others)))
+        return CompiledApplication(routed, self._context.compiled.configuration).code.routes
