@@ -1,9 +1,10 @@
-"""`make bench-costs ARGS=latency|history|slice|planning`."""
+"""`make bench-costs ARGS=latency|fairness|history|slice|planning`."""
 
 from typing import Annotated
 
 import typer
 
+from benchmarks.costs.fairness import measure_fairness
 from benchmarks.costs.growth import measure_history, measure_slice
 from benchmarks.costs.latency import measure_latency
 from benchmarks.costs.planning import measure_planning
@@ -20,6 +21,13 @@ def latency(requests: Count = 1000, bootstrap: OwnBroker = None) -> None:
     """The time to an HTTP reply at low load, against a bare transactional round trip."""
     with new_testbed(bootstrap) as testbed:
         measure_latency(testbed, requests)
+
+
+@command.command()
+def fairness(entries: Count = 50_000, bootstrap: OwnBroker = None) -> None:
+    """The time to an HTTP reply while a statement of so many entries is booked."""
+    with new_testbed(bootstrap) as testbed:
+        measure_fairness(testbed, entries)
 
 
 @command.command()

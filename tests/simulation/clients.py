@@ -43,9 +43,9 @@ class Clients:
         self._world.note("send", lane, value)
         self._world.kafka.append(Record(*lane, None, value))
 
-    def post(self, queue, xml):
+    def post(self, queue, xml, mark=""):
         """As a gateway does, whose caller may repeat a request under the same idempotency key."""
-        checked = self.context.validator.receive(queue, xml, self.now, id=self._new_id())
+        checked = self.context.validator.receive(queue, xml, self.now, id=self._new_id()[len(mark) :] + mark)
         is_repeated = self._will_repeat()
         for _ in range(1 + is_repeated):
             self.submit(checked.idempotent(is_repeated))
