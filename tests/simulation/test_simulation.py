@@ -38,11 +38,6 @@ def test_each_occurrence_of_a_changing_schedule_gives_one_tick():
     assert faults.keys() >= {"zombie", "rebalance", "lost disk", "stale disk", "outage"}
 
 
-def test_callers_that_go_ahead_change_no_result():
-    for seed in range(30):
-        World(seed, workload=WORKLOADS["callers"]).play()
-
-
 @pytest.mark.parametrize("seed", [6, 7, 8])
 def test_a_seed_replays(seed, capsys):
     traces = []

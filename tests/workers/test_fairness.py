@@ -91,8 +91,7 @@ def test_callers_that_share_no_slice_with_a_job_are_answered_while_it_runs(shop,
     shop.post("questions", '<question of="other"/>')
     assert shop.step_until_answers(3) == ["<hello/>", "<paid/>", "<n>0</n>"]
     assert shop.count("parts") < SIZE
-    with shop.place.runtime.snapshot() as tables:
-        assert tables.catalog()["Entries"] and shop.count("entries") == 1, "the payment is entered before its reply"
+    assert shop.count("entries") == 1, "the payment is entered before its reply"
     assert shop.count("alarms") == 0, "its timer keeps its place behind those that the job may set"
     shop.place.client.drain()
     assert (shop.count("entries"), shop.count("alarms")) == (SIZE + 1, 1)

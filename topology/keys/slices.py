@@ -33,7 +33,7 @@ class SliceKeys:
         if queue not in self._keys:
             declared = self._application.queues[queue]
             keys = self._keys[queue] = {name: self._prover.slicing_key(name, queue) for name in declared.slicings}
-            for rule in declared.rules:
+            for rule in () if declared.is_built_in else declared.rules:  # These can have no route.
                 if (read := self._only_read(rule, queue)) and self._name(read[1], queue) is None:
                     keys.setdefault(LOOKUP, Key(read[1]))
         return self._keys[queue]

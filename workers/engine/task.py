@@ -70,7 +70,7 @@ TRANSACTION_SECONDS = 0.1
 TRANSACTION_BYTES = 8 * MEBIBYTE
 """A transaction closes when the input is idle, or at one of these bounds."""
 _CALLERS_SHARE = 2
-_JOBS_FOR_READS = 1000
+_JOBS_FOR_READS = 100
 """How far the home reads ahead in its inbox when no caller is in there."""
 
 

@@ -36,7 +36,7 @@ class Lookahead:
         task, portions = self._task, self._portions
         if has_read:
             self._job_in_turn = task.first_job
-        if not (task.overtaker.awaited_queues or task.holds_up_reads):
+        if not (task.overtaker.awaited_queues or (task.holds_up_reads and not self._buffer)):
             return
         while portions and portions[0][0] <= task.progress.inbox:
             portions.popleft()
@@ -49,11 +49,10 @@ class Lookahead:
         task = self._task
         if not self._buffer or (self._partitions.has_input and task.first_job is not self._job_in_turn):
             return None
-        return (
-            self._decoded(self._buffer[0])
-            if self._buffer[0].offset < self._awaited_end or task.holds_up_reads
-            else None
-        )
+        if self._buffer[0].offset < self._awaited_end:
+            return self._decoded(self._buffer[0])
+        found = self._decoded(self._buffer[0]) if task.holds_up_reads else None
+        return found if found and not task.overtaker.may_lead_to_rows(found) else None
 
     def advance(self) -> None:
         self._task.progress.inbox = self._buffer.popleft().offset + 1

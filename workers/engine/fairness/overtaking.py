@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Protocol
 
 from topology.analysis.commutation import Commutation
-from topology.formats.commands import BatchPart, Command, FireDue, InboxRecord, MessageCommand, command_in
+from topology.formats.commands import BatchPart, Command, FireDue, InboxRecord, MessageCommand, TableCommand, command_in
 from topology.formats.plan import Address
 from topology.model.graph import queues_leading_to
 from topology.model.home import source_queues
@@ -62,6 +62,9 @@ class Overtaker(Component):
         if isinstance(record, BatchPart):
             return record.is_last and bool(self.awaited_queues)
         return command.queue in self.awaited_queues
+
+    def may_lead_to_rows(self, record: InboxRecord) -> bool:
+        return record.queue in self._row_queues or isinstance(command_in(record), TableCommand)
 
     def read_ahead(self, inbox: InboxAhead, receive: Callable[[InboxRecord], None], max_bytes: int) -> None:
         """Makes each record a job of its own. It stops at a command that nothing may pass, such as an erasure."""
