@@ -6,7 +6,8 @@ in which `<` and `>` always are markup, except in comments and processing instru
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from itertools import takewhile
 from typing import cast
 
@@ -21,17 +22,21 @@ _QNAME = re.compile(r"(?<![\w.-])(?<![\w.-]:)([\w.-]++):(?:\*|[^\W\d][\w.-]*+(?!
 _FEW = 20
 _WHOLE_QNAME = re.compile(r"\s*[\w.-]+:[\w.-]+\s*")
 
+_PrefixFinder = Callable[[str], Iterable[str]]
 
-def standalone(element: etree._Element, framing: Collection[str] = ()) -> bytes:
+
+def standalone(element: etree._Element, framing: Collection[str] = (), *, reads_values: bool = True) -> bytes:
     """The element in UTF-8, with its own namespace declarations and the inherited ones that it uses.
 
     A prefix in a value counts as a use. For the `framing` namespaces, it counts only if the whole value is a name.
+    Without `reads_values`, it counts only in `xsi:type` and in a signature's `PrefixList`.
     """
     text = etree.tostring(element, encoding="unicode", with_tail=False)
     scope = {prefix or "": uri for prefix, uri in element.nsmap.items()}
     inherited = scope.keys() - _declared_on(element)
     strict = {prefix for prefix in inherited if scope[prefix] in framing}
-    unused = inherited - _used(text, inherited, strict) if inherited else set()
+    in_value = partial(_in_value, strict=strict) if reads_values else lambda _: ()
+    unused = inherited - _used(text, inherited, in_value) if inherited else set()
     if scope.get("") == "":
         unused.add("")
     end = text.index(">")
@@ -58,7 +63,7 @@ def _declares(attribute: str) -> str | None:
     return prefix if first == "xmlns" else None
 
 
-def _used(text: str, prefixes: set[str], strict: set[str]) -> set[str]:
+def _used(text: str, prefixes: set[str], in_value: _PrefixFinder) -> set[str]:
     """Those of the prefixes that the markup uses at a place where no descendant has declared them again."""
     wanted = prefixes
     if len(prefixes) <= _FEW and "PrefixList" not in text:  # A search is much faster than the walk.
@@ -71,12 +76,12 @@ def _used(text: str, prefixes: set[str], strict: set[str]) -> set[str]:
         if token["end"]:
             visible.pop()
         elif value := token["text"]:
-            missing -= visible[-1].intersection(_in_value(value, strict))
+            missing -= visible[-1].intersection(in_value(value))
         elif name := token["name"]:
             attributes = _ATTRIBUTE.findall(token["attributes"])
             declared = {_declares(attribute) for attribute, _ in attributes} - {None}
             here = (visible[-1] - declared if declared else visible[-1]) if visible else wanted
-            missing -= here.intersection(_in_tag(name, attributes, strict))
+            missing -= here.intersection(_in_tag(name, attributes, in_value))
             if not token["attributes"].endswith("/"):
                 visible.append(here)
     return wanted - missing
@@ -87,7 +92,7 @@ def _is_mentioned(prefix: str, text: str) -> bool:
     return bool(re.search(rf"{literal}(?<!\w{literal})", text))
 
 
-def _in_tag(name: str, attributes: list[tuple[str, str]], strict: set[str]) -> Iterator[str]:
+def _in_tag(name: str, attributes: list[tuple[str, str]], in_value: _PrefixFinder) -> Iterator[str]:
     yield name.rpartition(":")[0]
     for attribute, value in attributes:
         if _declares(attribute) is not None:
@@ -95,11 +100,11 @@ def _in_tag(name: str, attributes: list[tuple[str, str]], strict: set[str]) -> I
         prefix, _, local = attribute.rpartition(":")
         if prefix:
             yield prefix
-        if prefix and local == "type" and ":" not in value:  # `xsi:type` names a type of the default namespace.
-            yield ""
+        if prefix and local == "type":  # Without a prefix, `xsi:type` names a type of the default namespace.
+            yield value.strip().rpartition(":")[0]
         if attribute == "PrefixList" and name.endswith("InclusiveNamespaces"):  # Exclusive C14N signs these too.
             yield from (listed.removeprefix("#default") for listed in value.split())
-        yield from _in_value(value, strict)
+        yield from in_value(value)
 
 
 def _in_value(value: str, strict: set[str]) -> set[str]:

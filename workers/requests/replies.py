@@ -6,7 +6,7 @@ from dqlang.ast import QueueKind
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.formats.requests import RequestFailure, RequestReport
-from topology.messages.soap import find_fault
+from topology.messages.soap_faults import find_fault
 from topology.model.application import ERRORS, Application
 from workers.requests.events import RequestEvent, request_of
 from workers.requests.ids import MARKS

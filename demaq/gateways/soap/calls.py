@@ -15,7 +15,7 @@ from demaq.gateways.soap.headers import blocks_of
 from demaq.gateways.web.refusals import Refusal
 from dqlang.xdm import documents
 from topology.formats.messages import Message
-from topology.messages import soap
+from topology.messages import soap, soap_faults
 
 _ABSOLUTE_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
 
@@ -38,7 +38,7 @@ class SoapCall:
     def reply(self, message: Message, now: datetime) -> tuple[int, bytes] | None:
         """The status and the envelope, or nothing if the caller does not want it. Raises `InvalidMessage`."""
         root = documents.parse(message.body)
-        fault = soap.find_fault(root)
+        fault = soap_faults.find_fault(root)
         if not self.wants(fault=fault is not None):
             return None
         blocks = blocks_of(message)
@@ -48,8 +48,8 @@ class SoapCall:
             added += self.addressing.reply_blocks(action, is_fault=fault is not None)
             blocks = [block for block in blocks if not is_addressing(block) or is_other_relation(block)]
         added += security.with_security(blocks, self.version, security.timestamp(now) if self.has_timestamp else "")
-        status = 200 if fault is None else soap.read_fault(fault).status(self.version)
-        return status, soap.wrap(self.version, soap.reply_body(self.version, root), added)
+        status = 200 if fault is None else soap_faults.read_fault(fault).status(self.version)
+        return status, soap.wrap(self.version, soap_faults.reply_body(self.version, root), added)
 
     def refusal(self, refusal: Refusal) -> tuple[int, bytes]:
         """The status and the envelope. A caller who wants no fault gets it too, or its message would be lost."""
@@ -62,10 +62,12 @@ class SoapCall:
             fault = refusal.fault(self.version)
             blocks += refusal.blocks
         elif refusal.code == soap.VERSION_MISMATCH:
-            fault, status = soap.Fault("VersionMismatch", f"{refusal} ({refusal.code}, id {refusal.id})"), 500
+            fault, status = soap_faults.Fault("VersionMismatch", f"{refusal} ({refusal.code}, id {refusal.id})"), 500
         else:
             subcodes = [security.FAILED_AUTHENTICATION] if status == 401 and self.user is not None else []
-            fault = soap.Fault("Sender" if status < 500 else "Receiver", str(refusal), refusal.element(), subcodes)
+            fault = soap_faults.Fault(
+                "Sender" if status < 500 else "Receiver", str(refusal), refusal.element(), subcodes
+            )
         return status, soap.wrap(self.version, soap.fault_body(self.version, fault.element(self.version)), blocks)
 
     def _named_action(self, reply: Message, blocks: Sequence[etree._Element]) -> str:
@@ -80,5 +82,5 @@ class SoapCall:
                 self.operation.reply_action if self.operation else action_after(addressing.action or self.action, root)
             )
         declared = self.operation.fault_actions if self.operation else {}
-        tags = (str(detail.tag) for detail in soap.fault_details(fault))
+        tags = (str(detail.tag) for detail in soap_faults.fault_details(fault))
         return next((declared[tag] for tag in tags if tag in declared), addressing.version.soap_fault_action)

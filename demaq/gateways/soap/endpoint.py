@@ -15,7 +15,7 @@ from demaq.gateways.soap.actions import Operations
 from demaq.gateways.soap.addressing import Addressing
 from demaq.gateways.soap.calls import SoapCall
 from demaq.gateways.soap.headers import NotUnderstood, not_understood_in, repeatable_part
-from demaq.gateways.soap.security import Security, SecurityFault, mentions_token
+from demaq.gateways.soap.security import Security, SecurityFault, mentions_token, require_no_password
 from demaq.gateways.web.refusals import Refusal, failed
 from demaq.gateways.web.replies import Caller
 from demaq.gateways.web.server import WebServer
@@ -68,6 +68,7 @@ class SoapEndpoint(HttpEndpoint):
         if blocks := not_understood_in(opened, self._understands):
             raise NotUnderstood(blocks, opened.version)
         security.check_timestamps(self._now())
+        require_no_password(opened.body)
         call.action = received.action or printable(request.headers.get("SOAPAction", "").strip('"'))
         if addressing := call.addressing:
             addressing.check(is_one_way=not self.queue.response)

@@ -6,6 +6,7 @@ import re
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -32,7 +33,9 @@ _SECURITY, _TOKEN = ([f"{{{uri}}}{local}" for uri in _NAMESPACES] for local in (
 _QUOTED_PASSWORD = re.compile(
     r"(Password\b(?:(?!&gt;)[^<>]){0,300}(?:>|&gt;))(?:(?!&lt;)[^<]){1,1000}+(?=(?:<|&lt;)/[\w.:-]*Password)"
 )
-_QUOTING_TEXTS: Callable[[etree._Element], Any] = etree.XPath("//text()[contains(., 'UsernameToken')]")
+_QUOTES: Callable[[etree._Element], Any] = etree.XPath("descendant::node()[not(self::*)][contains(., 'UsernameToken')]")
+_FAMILY = "secext"
+"""A part of each of the namespaces. A mistyped one mostly has it too, and its password is just as secret."""
 FAILED_AUTHENTICATION = etree.QName(WSSE, "FailedAuthentication")
 
 
@@ -110,18 +113,27 @@ def is_security(block: etree._Element) -> bool:
 
 def mentions_token(document: bytes) -> bool:
     """For bytes that cannot be parsed, in UTF-16 too."""
-    return b"UsernameToken" in document.replace(b"\0", b"")
+    narrow = document.replace(b"\0", b"")
+    return b"UsernameToken" in narrow or _FAMILY.encode() in narrow
+
+
+def require_no_password(body: etree._Element) -> None:
+    """Raises `SecurityFault`. To take a token out of a Body would change the message without anyone's knowing."""
+    for password in filter(_is_of_family, body.iter("{*}Password")):
+        problem = f"the Body has a WS-Security Password in line {password.sourceline}; send the token in the Header"
+        raise SecurityFault(400, "InvalidSecurity", problem)
 
 
 def remove_tokens(element: etree._Element) -> None:
-    etree.strip_elements(element, *_TOKEN, with_tail=False)
-
-
-def remove_echoes(envelope: etree._Element) -> None:
-    """Takes the request's token out of an answer that quotes it, as an element or as text."""
-    remove_tokens(envelope)
-    for text in _QUOTING_TEXTS(envelope):
-        setattr(text.getparent(), "tail" if text.is_tail else "text", without_passwords(text))
+    """Removes tokens and stray passwords, and masks the passwords of tokens that text or comments quote."""
+    for found in [*filter(_is_of_family, element.iter("{*}UsernameToken", "{*}Password"))]:
+        found.tag = _TOKEN[0]  # Only `strip_elements` keeps the text that follows, and it goes by the tag.
+    etree.strip_elements(element, _TOKEN[0], with_tail=False)
+    for quote in _QUOTES(element):
+        if etree.iselement(quote):
+            quote.text = without_passwords(quote.text or "")
+        else:
+            setattr(quote.getparent(), "tail" if quote.is_tail else "text", without_passwords(quote))
 
 
 def without_passwords(text: str) -> str:
@@ -174,6 +186,11 @@ def with_security(
     start, _, rest = soap.markup(own).partition(b">")
     added = (stamp if own.find("{*}Timestamp") is None else "") + token
     return [b"%b>%b%b" % (start, added.encode(), rest) if block is own else soap.markup(block) for block in blocks]
+
+
+def _is_of_family(element: etree._Element) -> bool:
+    """Whether it, its token or its block has a namespace of WS-Security. Requests written by hand lack prefixes."""
+    return any(_FAMILY in str(each.tag).partition("}")[0] for each in (element, *islice(element.iterancestors(), 2)))
 
 
 def _token(element: etree._Element) -> UsernameToken:

@@ -16,7 +16,7 @@ from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
 from topology.formats.messages import Message
 from topology.interfaces.options.soap import SoapOutOptions
-from topology.messages import soap
+from topology.messages import soap, soap_faults
 from topology.model.application import Queue
 from topology.units import SECOND
 
@@ -72,15 +72,15 @@ class SoapSink(HttpSink):
         except InvalidMessage as error:
             return self._without_envelope(response, f"in its answer {error.description}")
         opened = received.opened
-        security.Security(opened)
+        security.Security(opened)  # Takes the tokens out of the Header.
         if has_token:
-            security.remove_echoes(opened.root)
-        fault = soap.find_fault(opened.body)
+            security.remove_tokens(opened.root)
+        fault = soap_faults.find_fault(opened.body)
         # A remote system that names a time to come back has not judged the message, whatever its body says.
         if fault is None or (response.retry_after is not None and is_retried(response.status)):
             self._require_success(response)
         if fault is not None and not (self._has_response or self._is_answer(response)):
-            reason = self._excerpt(soap.read_fault(fault).reason.encode())
+            reason = self._excerpt(soap_faults.read_fault(fault).reason.encode())
             raise Rejected(f"the partner answered with a SOAP fault: {reason}")
         if (understood := self._options.understands) and (blocks := not_understood_in(opened, understood)):
             raise self._unusable(response, f"in its answer {not_understood(blocks[0])}")

@@ -9,13 +9,15 @@ from tests.demaq.gateways.test_soap import S11, S12, XSI, both_versions, envelop
 from topology.messages import soap
 
 MULTI_REF = '<get><id href="#a"/></get><multiRef id="a">7</multiRef>'
+DSIG = "http://www.w3.org/2000/09/xmldsig#"
 DOCUMENTS = [
     '<Invoice xmlns="urn:i"><ID>1</ID></Invoice>',
     "<a>\r\n<!-- e:x <b> --><?p e:y?>&#13;<b c='&#9;&gt;'/></a>",
     f'<i:a xmlns:i="urn:i" xmlns:unused="urn:u" xmlns:e="{S11}" xmlns:soap="{S11}"><b/></i:a>',
     f'<a><b xmlns:t="urn:t" xmlns:xsi="{XSI}" xsi:type="t:price"/><t:c xmlns:t="urn:other"/></a>',
     '<a id="urn:cen.eu:en16931" b=" xmlns:t=" c="d">see e:mail at 12:30, cat:dog</a>',
-    '<?xml-stylesheet href="a.xsl"?><!--c--><a><Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/></a><!--d-->',
+    f'<?xml-stylesheet href="a.xsl"?><!--c--><a><Signature xmlns="{DSIG}"/></a><!--d-->',
+    f'<a id="urn:x">see t:note<b><Signature xmlns="{DSIG}"><Reference URI=""/></Signature></b></a>',
 ]
 NAMESPACES = f'xmlns:t="urn:t" xmlns:urn="urn:soapui" xmlns:xsi="{XSI}"'
 
@@ -46,6 +48,7 @@ def test_a_call_to_another_gateway_and_its_answer_keep_the_canonical_form(desk, 
         ('<p:a xmlns:p="urn:p"><p:b xmlns:t="urn:o"/>/child::t:a[1]</p:a>', {"t"}),
         ('<p:a xmlns:p="urn:p"><p:b xmlns=""><c/></p:b><p:c> e:Client </p:c></p:a>', {"e"}),
         ('<p:a xmlns:p="urn:p"><b/><p:InclusiveNamespaces PrefixList="e"/></p:a>', {None, "e"}),
+        (f'<p:a xmlns:p="urn:p" xsi:type="t:price">urn:x<Signature xmlns="{DSIG}"/></p:a>', {"xsi", "t"}),
     ],
 )
 def test_a_payload_keeps_the_envelopes_namespaces_that_it_uses(payload, kept):
@@ -87,6 +90,28 @@ def test_a_fault_with_siblings_is_still_a_fault(desk):
     assert (passed_on.status, fault_codes(passed_on), len(passed_on.root[0])) == (500, [f"{{{S11}}}Client"], 2)
     desk.partner.plays(answer(body, status=500))
     assert ask(desk, "/through", "<a/>").root.find(".//error").get("code") == "DQGW0011"
+
+
+@pytest.mark.parametrize(
+    ("code", "subcodes"), [("t:NoStock", ["{urn:t}NoStock"]), ("t:no stock", []), ("undeclared:a", []), ("Server", [])]
+)
+def test_a_translated_fault_keeps_its_own_code_and_its_detail(desk, code, subcodes):
+    fault = f'<s:Fault xmlns:s="{S11}" {NAMESPACES}><faultcode>{code}</faultcode><detail>a &lt; b</detail></s:Fault>'
+    response = ask(desk, "/open", fault, version=S12)
+    assert fault_codes(response) == [f"{{{S12}}}Receiver", *subcodes]
+    assert response.root.findtext(".//{*}Detail") == "a < b"
+
+
+@pytest.mark.parametrize(
+    ("parts", "status"),
+    [
+        ("<e:Body><a/></e:Body><e:Body><b/></e:Body>", 400),
+        ("<e:Header><a/></e:Header><e:Header><b/></e:Header><e:Body/>", 400),
+        ('<e:Header/><e:Header><b e:mustUnderstand="1"/></e:Header><e:Body/>', 500),
+    ],
+)
+def test_a_second_body_or_header_is_not_ignored(desk, parts, status):
+    assert desk.post("/drops", f'<e:Envelope xmlns:e="{S11}">{parts}</e:Envelope>').status == status
 
 
 def test_a_schema_takes_such_a_body_only_if_it_declares_it(desk):

@@ -138,6 +138,37 @@ def test_no_token_is_stored_logged_or_repeated(desk, caplog):
     assert "tr0ubad0ur" not in "".join(seen)
 
 
+_MISLAID = token(password="m1slaid")
+
+
+@pytest.mark.parametrize(
+    ("body", "header", "status"),
+    [
+        ("<a/>", secured(_MISLAID, attributes="").replace("http://docs", "https://docs"), 200),
+        ("<a/>", secured(_MISLAID.replace("o:", ""), attributes=""), 200),
+        ("<a/>", secured(_MISLAID.replace("UsernameToken", "UserNameToken"), attributes=""), 200),
+        ("<a/>", secured("<o:Password>m1slaid</o:Password>", attributes=""), 200),
+        ("<a/>", f"<!--{_MISLAID}-->", 200),
+        ("<a/>", escape(secured(_MISLAID)) + "<trace/>", 200),
+        ("<a/>", secured("<o:Password>a<m1slaid></o:Password>"), 400),
+        (secured(_MISLAID) + "<a/>", "", 400),
+        (envelope(S11, "<a/>", secured(_MISLAID)), "", 400),
+    ],
+    ids=["namespace", "unqualified", "name", "no token", "comment", "escaped", "malformed", "Body", "inner envelope"],
+)
+def test_the_password_of_a_mistaken_token_is_not_stored(desk, body, header, status):
+    response = ask(desk, "/open", body, header)
+    assert (response.status, b"m1slaid" in response.body) == (status, False)
+    if status == 200:
+        assert "m1slaid" not in str(stored(desk, "open", response).properties)
+
+
+def test_an_applications_own_password_is_data(desk):
+    own = '<Security xmlns="urn:app"><UsernameToken><Password>mine</Password></UsernameToken></Security>'
+    message = stored(desk, "open", ask(desk, "/open", own, own))
+    assert (message.xml, own in message.properties["soap-header"]) == (own, True)
+
+
 def test_a_login_goes_as_basic_and_as_a_token_unless_one_is_chosen(desk):
     both, basic = sent(desk, "both"), sent(desk, "basic")
     assert (both.headers["Authorization"], both.root.findtext(".//{*}Password")) == (BASIC, PASSWORD)
