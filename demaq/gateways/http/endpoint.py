@@ -68,6 +68,9 @@ class HttpEndpoint:
         self._speaks_json = "json" in (messages, responses) and responses != "xml"
         self._encoding_turn = asyncio.Lock()
         self._has_rule_sets = bool(queue.declaration.rule_sets)
+        queues = ingress.client.application.queues
+        self._delivers_replies = queue.response is not None and queues[queue.response].interface.has_outbox
+        """Whether replies also go to a remote system, for which their headers are then meant."""
         renames = ingress.client.catalog.fingerprint.renames
         self._id_name = renames.id_name(queue.name)
         self._merged_id_names = {_default_path(old): name for old, name in renames.merged_id_names.items()}
@@ -215,8 +218,7 @@ class HttpEndpoint:
         else:
             async with self._encoding_turn:
                 response = await asyncio.to_thread(self._replied, request, reply)
-        # The headers of a message that is also delivered are meant for its remote system.
-        if not self._ingress.client.application.queues[reply.queue].interface.has_outbox:
+        if not self._delivers_replies:
             response.headers.update(reply_headers(reply))
         return response
 
