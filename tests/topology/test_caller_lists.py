@@ -1,9 +1,11 @@
 """The lines of a list of callers, as people write and save them."""
 
+import base64
+
 import argon2
 import pytest
 
-from topology.interfaces.callers.hashes import chosen_tag, hash_chosen, new_secret, parse_hash, random_tag
+from topology.interfaces.callers.hashes import hash_chosen, new_secret, parse_hash, random_tag
 from topology.interfaces.callers.lists import CallerList, caller_line, is_caller_list
 from topology.interfaces.callers.subjects import parse_subject, subject_of
 
@@ -104,15 +106,13 @@ def test_the_name_of_a_file_is_no_list(name):
     assert not is_caller_list(name)
 
 
-def test_hashes_are_standard_and_salted():
+def test_hashes_are_standard_and_the_salt_of_a_chosen_secret_tells_nothing():
     first, second = hash_chosen(b"chosen"), hash_chosen(b"chosen")
-    assert first != second and parse_hash(first).tag == parse_hash(second).tag
+    salts = [base64.b64decode(hash.split("$")[4] + "==") for hash in (first, second)]
+    assert [len(salt) for salt in salts] == [16, 16] and salts[0][:6] != salts[1][:6]
     assert argon2.PasswordHasher().verify(first, "chosen") and argon2.PasswordHasher().verify(HASH, SECRET)
 
 
 def test_a_stored_hash_is_still_found_by_its_secret():
     """Users keep these lines, so the tags must never change."""
-    assert (chosen_tag(b"hunter2").hex(), random_tag(b"hunter2").hex()) == (
-        "64656d6171430c57",
-        "64656d6171521fe4b66d47a360fc",
-    )
+    assert random_tag(b"hunter2").hex() == "64656d6171521fe4b66d47a360fc"

@@ -4,18 +4,16 @@ import asyncio
 import hashlib
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
-from topology.interfaces.callers.hashes import chosen_tag, random_tag
+from topology.interfaces.callers.hashes import random_tag
 from topology.interfaces.callers.lists import CallerList, CallerSecret
 
 MAX_WAITING = 256
 """The limit on the different secrets that wait in one lane."""
 _CACHE_KEY = secrets.token_bytes(32)
 
-_Result = TypeVar("_Result")
 _Attempt = tuple[str | None, bytes]
 """The name, unless the secret is a Bearer token, and a keyed digest of the secret."""
 
@@ -27,17 +25,20 @@ class _Lane:
         self.waiting = 0
         self._turn = asyncio.Lock()
 
-    async def compute(self, function: Callable[[bytes], _Result], secret: bytes) -> _Result:
+    async def matches(self, line: CallerSecret, secret: bytes) -> bool:
         async with self._turn:
-            return await asyncio.to_thread(function, secret)
+            return await asyncio.to_thread(line.hash.matches, secret)
 
 
 class HashingLanes:
-    """The lanes of one server. Only the holder of a random secret gets into the first, so no flood delays it."""
+    """The lanes of one server. A flood in one of them delays no other."""
 
     def __init__(self) -> None:
         self.random = _Lane()
-        self.others = _Lane()
+        """Only the holder of a random secret gets into this one."""
+        self.named = _Lane()
+        self.nameless = _Lane()
+        """For Bearer secrets that have to be tried against every hash without a tag."""
 
 
 class CallerDirectory:
@@ -51,13 +52,10 @@ class CallerDirectory:
 
     def inherit(self, earlier: "CallerDirectory") -> None:
         """Keeps what is still true, so that a change to the list does not make all callers wait again."""
-        old, new = earlier.callers.secrets, self.callers.secrets
-        lines = {line for tagged in new.values() for line in tagged}
-        gained = {line.hash.tag for line in lines.difference(*old.values())}
+        lines = {line for tagged in self.callers.secrets.values() for line in tagged}
+        gained = {line.hash.tag for line in lines.difference(*earlier.callers.secrets.values())}
         for (name, digest), line in earlier._known.items():
-            may_be_shared = (
-                name is None and gained and (not line.hash.tag or not gained.isdisjoint((line.hash.tag, b"")))
-            )
+            may_be_shared = name is None and line.hash.tag in gained
             if line in lines and not may_be_shared:
                 self._known[name, digest] = line
 
@@ -67,25 +65,26 @@ class CallerDirectory:
         if known := self._known.get(attempt):
             return known.name
         if attempt not in self._under_way:
-            tagged = self.callers.secrets.get(random_tag(secret))
-            if not (tagged or self.callers.has_chosen_secrets or b"" in self.callers.secrets):
+            if candidates := self.callers.secrets.get(random_tag(secret)):
+                lane = self._lanes.random
+            elif candidates := self.callers.secrets.get(b""):
+                lane = self._lanes.nameless if name is None else self._lanes.named
+            else:
                 return None
-            lane = self._lanes.random if tagged else self._lanes.others
             if lane.waiting >= MAX_WAITING:
                 raise Refusal(503, "too many secrets are waiting to be verified; try again later", UNAVAILABLE)
             lane.waiting += 1
-            self._under_way[attempt] = asyncio.create_task(self._verify(attempt, secret, tagged, lane))
+            self._under_way[attempt] = asyncio.create_task(self._verify(attempt, secret, candidates, lane))
         line = await asyncio.shield(self._under_way[attempt])
         return line.name if line else None
 
     async def _verify(
-        self, attempt: _Attempt, secret: bytes, tagged: Sequence[CallerSecret] | None, lane: _Lane
+        self, attempt: _Attempt, secret: bytes, candidates: Sequence[CallerSecret], lane: _Lane
     ) -> CallerSecret | None:
         name = attempt[0]
         try:
-            candidates = tagged or await self._candidates(secret, lane)
             tried = candidates if name is None else _padded(candidates, name)
-            right = [line for line in tried if await lane.compute(line.hash.matches, secret)]
+            right = [line for line in tried if await lane.matches(line, secret)]
         finally:
             lane.waiting -= 1
             del self._under_way[attempt]
@@ -94,10 +93,6 @@ class CallerDirectory:
             return None
         [self._known[attempt]] = owners.values()
         return self._known[attempt]
-
-    async def _candidates(self, secret: bytes, lane: _Lane) -> list[CallerSecret]:
-        tags = [await lane.compute(chosen_tag, secret), b""] if self.callers.has_chosen_secrets else [b""]
-        return [line for tag in tags for line in self.callers.secrets.get(tag, ())]
 
 
 def _padded(candidates: Sequence[CallerSecret], name: str) -> list[CallerSecret]:

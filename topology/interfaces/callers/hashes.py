@@ -1,8 +1,8 @@
 """Makes and verifies the Argon2 hashes of callers' secrets.
 
-A Bearer secret names no caller, and trying each hash of a long list would take a minute. So the salt of a hash that is
-made here starts with a *tag*, which the secret alone determines and by which the hash is looked up. The hashes remain
-standard ones, and those of other tools work too, without that look-up.
+A Bearer secret names no caller, and trying each hash of a long list would take a minute. So the salt in the hash of a
+random secret starts with a *tag*, a fast digest of that secret by which the hash is looked up. A secret that a person
+chose gets no tag, since one table of guesses would then serve against all lists. The hashes are standard ones.
 """
 
 import base64
@@ -18,10 +18,9 @@ MAX_PASSES = 16
 MAX_LANES = 16
 
 _PASSES, _MEMORY_KIB, _HASH_BYTES = 2, 19 * 1024, 32
-"""OWASP's recommended cost. Tags depend on it, so another cost needs another mark."""
-_RANDOM_MARK, _CHOSEN_MARK = b"demaqR", b"demaqC"
-_RANDOM_TAG_BYTES, _CHOSEN_TAG_BYTES = 8, 2
-_CHOSEN_TAGS = 4096
+"""OWASP's recommended cost."""
+_TAG_MARK = b"demaqR"
+_DIGEST_BYTES = 8
 _SALT_BYTES = 16
 _BASE64 = "[A-Za-z0-9+/]"
 _HASH = re.compile(
@@ -31,14 +30,10 @@ _HASH = re.compile(
 
 
 class SecretHash(NamedTuple):
-    """A secret's hash, with the tag in its salt. The tag is empty if another tool has made it."""
+    """A secret's hash, with the tag in its salt. The tag is empty unless `new_secret` has made it."""
 
     text: str
     tag: bytes
-
-    @property
-    def is_of_chosen_secret(self) -> bool:
-        return self.tag.startswith(_CHOSEN_MARK)
 
     def matches(self, secret: bytes) -> bool:
         """Takes as long as the hash was made to take."""
@@ -57,18 +52,12 @@ def new_secret() -> tuple[str, str]:
 
 
 def hash_chosen(secret: bytes) -> str:
-    return _hashed(secret, chosen_tag(secret))
+    return _hashed(secret, tag=b"")
 
 
 def random_tag(secret: bytes) -> bytes:
     """The tag that the secret has if `new_secret` made it. Such a secret cannot be guessed, so a fast hash is safe."""
-    return _RANDOM_MARK + hashlib.blake2b(secret, digest_size=_RANDOM_TAG_BYTES, person=_RANDOM_MARK).digest()
-
-
-def chosen_tag(secret: bytes) -> bytes:
-    """The tag that the secret has if a person chose it. It is as slow as the hash, and too short to confirm a guess."""
-    digest = _decoded(_argon2(secret, salt=_CHOSEN_MARK * 2).rpartition("$")[2])
-    return _CHOSEN_MARK + (int.from_bytes(digest) % _CHOSEN_TAGS).to_bytes(_CHOSEN_TAG_BYTES)
+    return _TAG_MARK + hashlib.blake2b(secret, digest_size=_DIGEST_BYTES, person=_TAG_MARK).digest()
 
 
 def parse_hash(text: str) -> SecretHash:
@@ -80,7 +69,7 @@ def parse_hash(text: str) -> SecretHash:
     if not (0 < lanes <= MAX_LANES and 8 * lanes <= memory <= MAX_MEMORY_KIB and 0 < passes <= MAX_PASSES):
         raise ValueError(f"has a hash whose cost is not within m={MAX_MEMORY_KIB},t={MAX_PASSES},p={MAX_LANES}")
     tag = _decoded(match[4])[:-_SALT_BYTES]
-    if not tag.startswith((_RANDOM_MARK, _CHOSEN_MARK)):
+    if not tag.startswith(_TAG_MARK):
         return SecretHash(text, b"")
     if len(_decoded(match[5])) != _HASH_BYTES:
         raise ValueError("has a hash that is cut short or damaged")
@@ -88,13 +77,10 @@ def parse_hash(text: str) -> SecretHash:
 
 
 def _hashed(secret: bytes, tag: bytes) -> str:
-    return _argon2(secret, salt=tag + secrets.token_bytes(_SALT_BYTES))
-
-
-def _argon2(secret: bytes, salt: bytes) -> str:
     import argon2
 
-    return argon2.PasswordHasher(_PASSES, _MEMORY_KIB, parallelism=1, hash_len=_HASH_BYTES).hash(secret, salt=salt)
+    hasher = argon2.PasswordHasher(_PASSES, _MEMORY_KIB, parallelism=1, hash_len=_HASH_BYTES)
+    return hasher.hash(secret, salt=tag + secrets.token_bytes(_SALT_BYTES))
 
 
 def _is_base64(text: str) -> bool:

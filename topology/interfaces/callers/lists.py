@@ -42,7 +42,6 @@ class CallerList:
                 self._add(_COMMENT.sub("", line.replace("\ufeff", "").strip()).strip())
             except ValueError as problem:
                 self._problems.append(f"line {number} {problem}")
-        self.has_chosen_secrets = any(each[0].hash.is_of_chosen_secret for each in self.secrets.values())
 
     @property
     def problem(self) -> str | None:
