@@ -1,5 +1,7 @@
 """No secret enters a plan, and whoever needs one is told which variable to set."""
 
+import base64
+import ssl
 import pytest
 import trustme
 from msgspec.structs import replace
@@ -29,6 +31,7 @@ PASSWORD = 'create queue q kind outgoing mode persistent interface "smtp" user "
 S = f'declare variable $s external := "{SECRET}";'
 CLIENT = f'{URL} "https://partner.example/"'
 PEM = f"-----BEGIN PRIVATE KEY-----&#10;{SECRET}&#10;-----END PRIVATE KEY-----"
+CHAIN = "-----BEGIN CERTIFICATE-----&#10;public&#10;-----END CERTIFICATE-----&#10;"
 HOST = 'declare variable $host external := "partner.example";'
 PROD = 'declare variable $prod external := "no";'
 
@@ -70,6 +73,8 @@ CASES = {
     "login of a proxy": (f'{CLIENT} proxy "http://me:{SECRET}@proxy.example:3128";', ["q-proxy"]),
     "private key": (f'{CLIENT} cert "/client.pem" key "{PEM}";', ["q-key"]),
     "private key as a default": (f'declare variable $k external := "{PEM}"; {CLIENT} cert "/c.pem" key $k;', ["k"]),
+    "private key behind a certificate": (f'{CLIENT} key "/k.pem" cert "{CHAIN}{PEM}";', ["q-cert"]),
+    "both as a default": (f'declare variable $c external := "{CHAIN}{PEM}"; {CLIENT} key "/k.pem" cert $c;', ["c"]),
     "literal": (f'{TOKEN} "{SECRET}";', ["q-token"]),
     "literal, and its name is taken": (f'declare variable $q-token := 1; {TOKEN} "{SECRET}";', ["q-token_"]),
     "constant": (f'declare variable $c := "{SECRET}"; {PASSWORD} $c;', ["q-password"]),
@@ -148,10 +153,20 @@ def test_a_plan_copies_certificates_and_callers_but_no_private_key(tmp_path):
         assert copy.path.is_relative_to(tmp_path / "plan") and copy.path.read_bytes() == (tmp_path / name).read_bytes()
     assert (str(options.key.path), str(options.ca.path)) == ("client.key", "/etc/partner/ca.pem")
 
-    certificate.private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
-    with pytest.raises(Error, match="the cert of q names a file with a private key"):
-        planned(source, tmp_path)
-    assert b"PRIVATE KEY" not in contents(tmp_path / "plan")
+    both = certificate.private_key_and_cert_chain_pem.bytes()
+    binary_key = base64.b64decode(certificate.private_key_pem.bytes().split(b"-----")[2])
+    for content in (both, both.decode().encode("utf-16"), binary_key):
+        (tmp_path / "client.pem").write_bytes(content)
+        with pytest.raises(Error, match=r"the cert of q (names a file with a private key|holds no certificate)"):
+            planned(source, tmp_path)
+        assert content not in contents(tmp_path / "plan")
+
+
+def test_a_certificate_in_the_source_or_in_der_stays_in_the_plan(tmp_path):
+    der = ssl.PEM_cert_to_DER_cert(trustme.CA().cert_pem.bytes().decode())
+    (tmp_path / "ca.der").write_bytes(der)
+    plan = planned(f'{CLIENT} ca "ca.der" key "/k.pem" cert "{CHAIN}";', tmp_path)
+    assert der in contents(tmp_path / "plan") and "public" in last_option(plan.application)
 
 
 def test_the_host_beside_a_secret_keeps_its_default(tmp_path):

@@ -19,7 +19,7 @@ class Secrecy(enum.Enum):
     CREDENTIALS = enum.auto()
     """The value is a URL, which may hold a login or a key."""
     INLINE = enum.auto()
-    """The value is a private key, or else the name of its file, which is no secret."""
+    """The value is secret if it holds a private key. A file's name or a certificate is not."""
 
 
 class Resource(enum.Enum):

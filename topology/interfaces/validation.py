@@ -20,7 +20,7 @@ from topology.interfaces.description import (
 )
 from topology.interfaces.identifiers import odata_identifiers
 from topology.interfaces.options.endpoints import UNIQUE_PATH
-from topology.interfaces.options.file_or_text import is_pem
+from topology.interfaces.options.file_or_text import has_private_key
 from topology.interfaces.registry import INTERFACES, INTERNAL, Configured, interface_of, secrecy_by_option
 
 
@@ -64,7 +64,7 @@ def warn_of_literal_secrets(program: ast.Program, diagnostics: Diagnostics) -> N
     for declaration in program.declarations:
         for option in declaration.options if isinstance(declaration, Configured) else ():
             kind, value = secrecy.get(option.name), option.value
-            if isinstance(value, ast.Literal) and (kind is Secrecy.WHOLE or (kind and is_pem(str(value.value)))):
+            if isinstance(value, ast.Literal) and (kind is Secrecy.WHOLE or (kind and has_private_key(str(value.value)))):
                 problem = f"this {option.name} stands in the source; use an external variable"
                 diagnostics.warning(codes.LITERAL_SECRET, problem, _without_excerpt(option.position))
 

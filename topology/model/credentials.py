@@ -13,7 +13,7 @@ from dqlang.semantics.results import outcomes
 from dqlang.semantics.scopes import VariableKey
 from dqlang.semantics.symbols import SymbolTable
 from topology.interfaces.description import Secrecy
-from topology.interfaces.options.file_or_text import is_pem
+from topology.interfaces.options.file_or_text import has_private_key, is_pem
 from topology.interfaces.registry import secrecy_by_option, secrecy_of
 
 _GIVEN = "\0"
@@ -170,7 +170,7 @@ class _Texts:
         """The secrets in the option's texts, and the values of its variables whose names tell that they are secrets."""
         texts = self._of(option.value, {})
         if secrecy_of(option) is Secrecy.INLINE:
-            return list(filter(is_pem, texts))
+            return list(filter(has_private_key, texts))
         names = (used.name for used in self.symbols.definitions(option) if isinstance(used, ast.VariableDecl))
         named = (text for name in names if _SECRET_NAME.search(name.local) for text in self._variable(name))
         is_url = secrecy_of(option) is Secrecy.CREDENTIALS

@@ -31,6 +31,10 @@ def is_pem(text: str) -> bool:
     return "-----BEGIN" in text
 
 
+def has_private_key(text: str) -> bool:
+    return is_pem(text) and "PRIVATE KEY" in text
+
+
 def public_file(is_content: Callable[[str], bool], check: Callable[[bytes], object] = bytes) -> OptionType:
     """The type of such an option without secrets. `check` raises `BadValue`, for a text or a file that a plan holds."""
 
@@ -42,7 +46,7 @@ def public_file(is_content: Callable[[str], bool], check: Callable[[bytes], obje
 
     def parse_file(file: Path) -> FileOrText:
         content = FileOrText(file).read(Path())
-        if b"PRIVATE KEY-----" in content:
+        if has_private_key(_ascii_of(content)):
             raise BadValue(
                 "names a file with a private key, which a plan must not hold; give the key a file of its own"
             )
@@ -55,9 +59,26 @@ def public_file(is_content: Callable[[str], bool], check: Callable[[bytes], obje
     return OptionType(parse, parse_literal=parse_literal, resource=Resource.PUBLIC_FILE, empty_is_absent=False)
 
 
+def _ascii_of(content: bytes) -> str:
+    """The ASCII of a file in any encoding, including UTF-16."""
+    return content.replace(b"\0", b"").decode("ascii", errors="ignore")
+
+
+def _check_certificates(content: bytes) -> None:
+    """Refuses a binary file that is no certificate, since it may be a key store."""
+    if not is_pem(_ascii_of(content)):
+        import ssl  # Slow to import, and every command loads the options.
+
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=content)
+        except (ssl.SSLError, ValueError):
+            raise BadValue("holds no certificate that can be read; convert a key store, such as .p12, to PEM") from None
+
+
 def _private_key(text: str) -> FileOrText:
     return FileOrText(None, text) if is_pem(text) else FileOrText(Path(text))
 
 
-Certificates = Annotated[FileOrText | None, replace(public_file(is_pem), empty_is_absent=True)]
+_CERTIFICATES = replace(public_file(is_pem, _check_certificates), empty_is_absent=True, secrecy=Secrecy.INLINE)
+Certificates = Annotated[FileOrText | None, _CERTIFICATES]
 PrivateKey = Annotated[FileOrText | None, OptionType(_private_key, secrecy=Secrecy.INLINE)]
