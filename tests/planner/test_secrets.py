@@ -2,6 +2,7 @@
 
 import base64
 import ssl
+
 import pytest
 import trustme
 from msgspec.structs import replace

@@ -5,9 +5,9 @@ import base64
 import argon2
 import pytest
 
-from topology.interfaces.callers.hashes import hash_chosen, new_secret, parse_hash, random_tag
-from topology.interfaces.callers.lists import CallerList, caller_line, is_caller_list
-from topology.interfaces.callers.subjects import parse_subject, subject_of
+from topology.interfaces.callers.hashes import hash_chosen, new_secret, random_tag
+from topology.interfaces.callers.lists import CallerList, addition, caller_line, is_caller_list
+from topology.interfaces.callers.subjects import parse_subject, spelled, subject_of
 
 SECRET, HASH = new_secret()
 ACME = subject_of([[("countryName", "DE")], [("organizationName", "Müller, Söhne + Co")], [("commonName", "acme")]])
@@ -116,3 +116,20 @@ def test_hashes_are_standard_and_the_salt_of_a_chosen_secret_tells_nothing():
 def test_a_stored_hash_is_still_found_by_its_secret():
     """Users keep these lines, so the tags must never change."""
     assert random_tag(b"hunter2").hex() == "64656d6171521fe4b66d47a360fc"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["# no end", "\ufeff# a\r\n", "# a\r\n# b", "# a\n"])
+def test_a_line_is_added_as_the_list_was_saved(text, encoding):
+    content = text.encode(encoding)
+    callers = CallerList(content + addition(content, f"zoë {HASH}"))
+    assert (callers.problem, [line.name for (line,) in callers.secrets.values()]) == (None, ["zoë"])
+
+
+def test_the_whole_output_of_the_command_is_no_list():
+    assert CallerList(f"{SECRET}\nacme {HASH}".encode()).problem.startswith("line 1 seems to be a secret")
+
+
+def test_a_subject_is_spelled_as_the_list_takes_it():
+    groups = [[("organizationName", 'A+B, "C" \\ D;')], [("commonName", "#0c0141"), ("1.2.3", "ü = 1")]]
+    assert parse_subject(spelled(groups)) == subject_of(groups)

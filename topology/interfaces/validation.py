@@ -64,7 +64,9 @@ def warn_of_literal_secrets(program: ast.Program, diagnostics: Diagnostics) -> N
     for declaration in program.declarations:
         for option in declaration.options if isinstance(declaration, Configured) else ():
             kind, value = secrecy.get(option.name), option.value
-            if isinstance(value, ast.Literal) and (kind is Secrecy.WHOLE or (kind and has_private_key(str(value.value)))):
+            if isinstance(value, ast.Literal) and (
+                kind is Secrecy.WHOLE or (kind and has_private_key(str(value.value)))
+            ):
                 problem = f"this {option.name} stands in the source; use an external variable"
                 diagnostics.warning(codes.LITERAL_SECRET, problem, _without_excerpt(option.position))
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,27 +10,41 @@ import typer
 from demaq.cli.output.terminal import echo
 from dqlang.errors import Error
 from topology.interfaces.callers.hashes import MAX_SECRET_BYTES, hash_chosen, new_secret
-from topology.interfaces.callers.lists import caller_line, require_name
+from topology.interfaces.callers.lists import addition, caller_line, require_name
 
 
 def secret(
     name: Annotated[str | None, typer.Argument(help="The caller. Without one, the last line is the bare hash.")] = None,
     stdin: Annotated[bool, typer.Option("--stdin", help="Hash the secret on standard input, and make none.")] = False,
+    file: Annotated[
+        Path | None, typer.Option("--append", metavar="FILE", help="Add the line to this list, and do not print it.")
+    ] = None,
 ) -> None:
     """Make a caller's secret. Prints the secret, and then the line with its hash for the list of callers."""
     try:
-        if name is not None:
-            require_name(name)
+        if name is not None or file:
+            require_name(name or "")
     except ValueError as problem:
         raise Error(f"a caller {problem}") from None
-    if stdin:
-        hash = hash_chosen(_given_secret().encode())
-    else:
-        made, hash = new_secret()
+    made, hash = (None, hash_chosen(_given_secret().encode())) if stdin else new_secret()
+    line = caller_line(name, hash) if name else hash
+    if file:
+        _append(line, file)
+    if made:
         echo(made)
-    echo(caller_line(name, hash) if name else hash)
-    if sys.stdout.isatty() and not stdin:
-        echo("Give the first line to the caller; it is kept nowhere. The second is for the list of callers.", err=True)
+    if not file:
+        echo(line)
+        if made and sys.stdout.isatty():
+            echo("Give the first line to the caller; it is kept nowhere. The second is for the list.", err=True)
+
+
+def _append(line: str, file: Path) -> None:
+    try:
+        with file.open("a+b") as stream:
+            stream.seek(0)
+            stream.write(addition(stream.read(), line))
+    except OSError as error:
+        raise Error(f"cannot add to {file}: {error.strerror}") from None
 
 
 def _given_secret() -> str:

@@ -13,7 +13,7 @@ from demaq.gateways.web.refusals import UNAVAILABLE, Refusal
 from demaq.gateways.web.verification import CallerDirectory, HashingLanes
 from topology.interfaces.callers.hashes import MAX_SECRET_BYTES
 from topology.interfaces.callers.lists import MAX_NAME_CHARACTERS
-from topology.interfaces.callers.subjects import subject_of
+from topology.interfaces.callers.subjects import spelled, subject_of
 from topology.interfaces.description import BadValue
 from topology.interfaces.options.endpoints import AccessOptions
 from topology.interfaces.options.file_or_text import FileOrText
@@ -48,8 +48,8 @@ class Authenticator:
             return await self.verify(*_basic_login(value))
         if name := self._certified(request):
             return name
-        if _certificate_subject(request):
-            raise _unauthorized("the subject of this certificate is not that of a caller")
+        if subject := _certificate_subject(request):
+            raise _unauthorized(f"no caller has the subject of this certificate, {spelled(subject)}")
         raise _unauthorized("this address needs a caller's secret, as Bearer or Basic, or a caller's certificate")
 
     async def verify(self, name: str, password: str) -> str:

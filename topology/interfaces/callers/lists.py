@@ -1,5 +1,6 @@
 """Reads a list of callers: on each line a name, and then the hash of a secret or the subject of a certificate."""
 
+import codecs
 import json
 import re
 import unicodedata
@@ -17,6 +18,7 @@ _COMMENT = re.compile(r"^#.*|\s#(\s.*)?$")
 _EMPTY_CELLS = re.compile(r"(?<![\\,;])[,;]+$")
 _AFTER_HASH = re.compile(r"""["']?[\s,;]*(\s#.*)?""")
 _HASH = re.compile(r"""["']?(\$argon2[^\s"';]*[^\s"';,])(.*)""")
+_RANDOM_SECRET = re.compile("[0-9a-f]{64}")
 _SUBJECT_LABEL = re.compile(r"(subject|cert|dn)[\s:=]+", re.IGNORECASE)
 _TITLES = re.compile(r'"?(name|caller)"?[\s,;]+"?(hash|secret|subject)"?[\s,;]*', re.IGNORECASE)
 
@@ -53,6 +55,8 @@ class CallerList:
             return
         if "\ufffd" in line:
             raise ValueError("is not in UTF-8 or UTF-16; save the file as UTF-8")
+        if _RANDOM_SECRET.fullmatch(line):
+            raise ValueError("seems to be a secret; remove it, and add callers with `demaq secret NAME --append FILE`")
         match = _LINE.fullmatch(line)
         if not match or (starts_like_subject(line) and not _is_credential(match["value"])):
             raise ValueError("needs a name, and then a hash or the subject of a certificate")
@@ -84,6 +88,17 @@ def require_name(name: str) -> None:
 
 def caller_line(name: str, hash: str) -> str:
     return f"{name} {hash}" if _BARE_NAME.fullmatch(name) else f'"{name}" {hash}'
+
+
+def addition(content: bytes, line: str) -> bytes:
+    """The bytes that add a line to a list, in its encoding and with its line ends."""
+    encoding = json.detect_encoding(content)
+    text = content.decode(encoding, errors="replace")
+    end = "\r\n" if "\r\n" in text else "\n"
+    added = f"{end if text and text[-1] not in end else ''}{line}{end}"
+    if content.startswith(codecs.BOM_UTF16_BE):
+        return added.encode("utf-16-be")
+    return added.encode(encoding).removeprefix("".encode(encoding))  # Some encoders start with a byte order mark.
 
 
 def _is_credential(value: str) -> bool:

@@ -66,6 +66,20 @@ def subject_of(groups: Iterable[Iterable[tuple[str, str]]]) -> Subject:
     return min(name, name[::-1])
 
 
+def spelled(groups: Iterable[Iterable[tuple[str, str]]]) -> str:
+    """Writes the form that `ssl` gives as RFC 4514 does."""
+    parts = ("+".join(f"{_short(type)}={_escaped(value)}" for type, value in group) for group in groups)
+    return ",".join(reversed(list(parts)))
+
+
+def _short(type: str) -> str:
+    return _TYPES.get(_oid(type), type).split()[0]
+
+
+def _escaped(value: str) -> str:
+    return re.sub(r'[,;+"\\#]', r"\\\g<0>", value.strip())
+
+
 def _groups(text: str) -> Iterator[list[tuple[str, str]]]:
     pattern, position = (_AFTER_SLASHES, 1) if text.startswith("/") else (_AFTER_COMMAS, 0)
     group: list[tuple[str, str]] = []

@@ -38,9 +38,9 @@ def test_curl_with_a_client_certificate_or_a_secret(tmp_path):
     unlisted, server = (pem(tmp_path, name, ours.issue_cert("127.0.0.1")) for name in ("unlisted", "server"))
 
     subject = subprocess.check_output(["openssl", "x509", "-noout", "-subject", "-in", acme], text=True)
-    secret, line = run("demaq", "secret", "Ann Ltd").stdout.splitlines()
     chosen = run("demaq", "secret", "bob", "--stdin", input="\ufeffhunter2\r\n").stdout
-    (tmp_path / "callers.txt").write_text(f"acme {subject}{line}\n{chosen}")
+    (tmp_path / "callers.txt").write_text(f"acme {subject}{chosen.strip()}")
+    secret = run("demaq", "secret", "Ann Ltd", "--append", tmp_path / "callers.txt").stdout.strip()
 
     with serving("run", app, "--temporary", "--tls-cert", server, "--tls-client-ca", ca) as (_, port):
 
@@ -58,6 +58,7 @@ def test_curl_with_a_client_certificate_or_a_secret(tmp_path):
             curl("--cert", forged),
         ]
         assert [output[-3:] for output in refused] == ["401", "401", "401", "000"]
+        assert "the subject of this certificate, OU=Testing cert" in refused[1]
 
         eventually(lambda: is_listening(mail_port))
         relay = ssl.create_default_context(cafile=ca)
