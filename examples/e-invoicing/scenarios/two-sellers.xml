@@ -14,5 +14,15 @@
     <row seller="north" number="INV-1" customer="Heron Books" due="2026-03-16" currency="EUR" amount="1190"/>
     <row seller="south" number="INV-1" customer="Heron Books" due="2026-03-16" currency="EUR" amount="571"/>
   </expect>
+
+  <!-- No reference reaches into the account of a seller with a longer name. -->
+  <send queue="invoices" with.caller="north east" files="../messages/invoice-1.xml"/>
+  <send queue="bank" with.caller="north">
+    <Document><BkToCstmrStmt><Stmt><Id>1</Id><Acct><Id>1</Id></Acct>
+      <Ntry><Amt Ccy="EUR">1190</Amt><CdtDbtInd>CRDT</CdtDbtInd><Sts>BOOK</Sts><RmtInf><Ustrd>east INV-1</Ustrd></RmtInf></Ntry>
+    </Stmt></BkToCstmrStmt></Document>
+  </send>
+  <advance to="2026-03-24"/>
+  <expect queue="reminders" test="count($messages) = 3"/>
   <expect queue="errors"/>
 </scenario>
