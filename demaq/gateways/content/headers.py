@@ -9,6 +9,7 @@ from topology.messages.headers import is_credential
 MAX_HEADER_CHARACTERS = 32_768
 _SIGNED_URL = re.compile(r"\b(sig|signature)$")
 """In a header, a signature is that of the body, which a rule may verify. In a query, it is a credential."""
+_LOGIN = re.compile(r"://[^\s/?#@:]*:[^\s/?#@]*@")
 _PARAMETERS = re.compile(r"[?&#]([\w.-]+)=")
 
 
@@ -37,8 +38,9 @@ def _joined(pairs: Iterable[tuple[str, str]], separator: str) -> dict[str, str]:
 
 
 def _is_secret_header(name: str, value: str) -> bool:
-    """A proxy may repeat the URL in a header of its own, with the credentials in its query."""
-    return is_credential(name.lower()) or any(map(_is_secret_parameter, _PARAMETERS.findall(value)))
+    """A proxy may repeat the URL in a header of its own, with its login or the credentials in its query."""
+    is_secret_url = _LOGIN.search(value) or any(map(_is_secret_parameter, _PARAMETERS.findall(value)))
+    return is_credential(name.lower()) or bool(is_secret_url)
 
 
 def _is_secret_parameter(name: str) -> bool:

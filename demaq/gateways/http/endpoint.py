@@ -10,10 +10,11 @@ from typing import IO
 from aiohttp import hdrs, web
 from msgspec.structs import replace
 
+from demaq.gateways.content.headers import query_properties
 from demaq.gateways.content.media_types import media_type
 from demaq.gateways.core.ingress import Ingress, Unavailable, told_to_sender
 from demaq.gateways.core.telemetry import count_received, log
-from demaq.gateways.http.heads import head_properties, reply_headers
+from demaq.gateways.http.heads import reply_headers, request_headers
 from demaq.gateways.http.repeats import request_digest
 from demaq.gateways.web.refusals import (
     ID_HEADER,
@@ -123,14 +124,15 @@ class HttpEndpoint:
     def _message(self, request: web.BaseRequest, body: bytes, properties: Mapping[str, str], id: str) -> Checked:
         """Validates a message with these properties, and with those of its request."""
         named = {"caller": name} if (name := request[CALLER]) else {}
-        properties, head = {**properties, **named}, head_properties(request)
+        query = query_properties(request.query.items()) if request.rel_url.raw_query_string else {}
+        properties = {**query, **properties, **named}
         try:
-            return self._ingress.check(self.queue.name, body, {**head, **properties}, id)
+            return self._ingress.check(self.queue.name, body, {**request_headers(request), **properties}, id)
         except InvalidMessage as invalid:
             if invalid.code != TOO_LARGE:
                 raise
         checked = self._ingress.check(self.queue.name, body, properties, id)
-        log.warning("the message %s has no room among its properties for its request's headers and query", id)
+        log.warning("the message %s has no room among its properties for its request's headers", id)
         return checked
 
     def _identity(self, request: web.BaseRequest, message: Message) -> Message:

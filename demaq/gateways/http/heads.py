@@ -1,10 +1,10 @@
-"""Converts the head of a caller's request into properties, and the properties of its reply into headers."""
+"""Converts the headers of a caller's request into properties, and the properties of its reply into headers."""
 
 import re
 
 from aiohttp import web
 
-from demaq.gateways.content.headers import header_properties, query_properties
+from demaq.gateways.content.headers import header_properties
 from demaq.gateways.core.telemetry import log
 from topology.formats.messages import Message
 
@@ -19,13 +19,10 @@ _is_header_name = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII).fullmatch
 _is_header_value = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]*").fullmatch
 
 
-def head_properties(request: web.BaseRequest) -> dict[str, str]:
+def request_headers(request: web.BaseRequest) -> dict[str, str]:
     """Leaves out what says nothing about the message, since each stored message would repeat it."""
     headers = (item for item in request.headers.items() if item[0].lower() not in _TRANSPORT and item[1] != "*/*")
-    properties = header_properties(headers)
-    if request.rel_url.raw_query_string:
-        properties.update(query_properties(request.query.items()))
-    return properties
+    return header_properties(headers)
 
 
 def reply_headers(reply: Message) -> dict[str, str]:

@@ -92,6 +92,7 @@ def test_headers_and_the_query_become_properties(desk):
 def test_credentials_become_no_properties(desk):
     names = "Authorization Proxy-Authorization Cookie X-Api-Key apikey X-Auth-Token X-Token Ocp-Apim-Subscription-Key"
     headers = dict.fromkeys(names.split(), "s") | {"X-Original-URI": "/queues/open?access_token=s"}
+    headers["Referer"] = "https://ann:s@shop.example/"
     assert stored(desk, "open?access_token=s&apiKey=s&client_secret=s&password=s&sig=s&token=s", headers) == {}
 
 
@@ -102,9 +103,8 @@ def test_headers_never_make_a_request_too_large(tmp_path, desk):
 
     (tmp_path / "app.dq").write_text('create queue calls kind incoming mode persistent interface "soap";')
     with embedded(tmp_path / "app.dq", tmp_path / "data") as running:
-        assert list(stored(running, "calls", large, envelope(S11, "<a/>", f"<h>{'h' * 120_000}</h>"))) == [
-            "soap-header"
-        ]
+        body = envelope(S11, "<a/>", f"<h>{'h' * 120_000}</h>")
+        assert set(stored(running, "calls?dry=yes", large, body)) == {"query.dry", "soap-header"}
 
 
 def test_a_rule_sets_headers_of_the_reply_but_no_framing_and_no_line(desk, caplog):
