@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.requirements import ROOT
 from topology.analysis.commutation import Commutation
 from topology.model.checking import load_application
 from topology.plans.plan import single_task_plan
@@ -47,3 +48,13 @@ def test_a_step_that_reaches_a_queue_of_changes_waits_for_its_turn():
     assert commutation_of(relation).may_go_ahead("entries")
     watched = commutation_of(relation + "create queue news kind outgoing mode transient changes of Entries;")
     assert not watched.may_go_ahead("entries") and watched.may_go_ahead("questions")
+
+
+def test_an_invoice_of_the_example_passes_the_payments_for_other_invoices():
+    application = load_application(ROOT / "examples/e-invoicing/e-invoicing.dq")
+    plan = single_task_plan(application)
+    commutation = Commutation(application, plan, next(plan.addresses()))
+    assert commutation.may_go_ahead("ledger") and commutation.conflict("ledger", "ledger") == {("account", "account")}
+    assert commutation.conflict("invoices", "ledger") == set()
+    for queue in ("erp", "receipts"):
+        assert commutation.conflict(queue, "ledger") == set() and commutation.may_pass_timer(queue, "timers")
