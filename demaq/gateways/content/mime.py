@@ -1,9 +1,10 @@
 """Parses a mail, an MTOM package or a `$batch` within limits. Python's parser has none, and some quadratic costs."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from email import policy
-from email.errors import CloseBoundaryNotFoundDefect
+from email.errors import CloseBoundaryNotFoundDefect, InvalidBase64LengthDefect
 from email.message import Message
 from email.parser import BytesFeedParser
 from typing import Any, cast
@@ -23,11 +24,13 @@ MAX_LINES = 1_000_000
 _USUAL_LINE_BYTES = 32
 _INTERPRETED = ("content-disposition", "content-transfer-encoding", "content-type", "from", "subject")
 _CHUNK_BYTES = 64 * 1024
+_AFTER_PADDING = re.compile(r"=\s*[A-Za-z0-9+/]")
 
 
 class _Part(Message):
     depth = 0
     is_cut_short = False
+    """A multipart lacks its closing boundary, or base64 ends within a byte."""
 
     def attach(self, payload: Any) -> None:
         payload.depth = self.depth + 1
@@ -37,9 +40,13 @@ class _Part(Message):
 
 
 class _Tally:
-    """Counts the parts and header bytes of one parse against their limits."""
+    """Counts the parts, lines and header bytes of one parse against their limits."""
 
-    def __init__(self, max_parts: int) -> None:
+    def __init__(self, max_parts: int, max_lines: int) -> None:
+        self.depth = 0
+        """The depth of the next entity that is parsed."""
+        self._max_lines = max_lines
+        self._lines = 0
         self._max_parts = max_parts
         self._max_header_bytes = MAX_HEADER_BYTES * max_parts // MAX_PARTS
         self._parts = 0
@@ -49,7 +56,14 @@ class _Tally:
         self._parts += 1
         if self._parts > self._max_parts:
             raise InvalidMessage(TOO_LARGE, f"there are more than {self._max_parts:,} MIME parts")
-        return _Part(policy)
+        part = _Part(policy)
+        part.depth = self.depth
+        return part
+
+    def add_lines(self, content: bytes) -> None:
+        self._lines += content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
+        if self._lines > self._max_lines:
+            raise InvalidMessage(TOO_LARGE, f"there are {self._lines:,} lines; the limit is {self._max_lines:,}")
 
     def add_field(self, name: str, size: int) -> None:
         self._header_bytes += size
@@ -75,16 +89,31 @@ class _Policy(policy.EmailPolicy):
 
     def register_defect(self, obj: Message, defect: Exception) -> None:
         """Keeps no list of defects, since each line may be one."""
-        if isinstance(obj, _Part) and isinstance(defect, CloseBoundaryNotFoundDefect):
+        if isinstance(obj, _Part) and isinstance(defect, CloseBoundaryNotFoundDefect | InvalidBase64LengthDefect):
             obj.is_cut_short = True
 
 
 def parse(content: bytes, max_parts: int = MAX_PARTS) -> Message:
     """Raises `InvalidMessage` beyond the limits."""
-    lines = content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
-    if lines > (limit := max(MAX_LINES, len(content) // _USUAL_LINE_BYTES)):
-        raise InvalidMessage(TOO_LARGE, f"there are {lines:,} lines; the limit is {limit:,}")
-    tally = _Tally(max_parts)
+    tally = _Tally(max_parts, max(MAX_LINES, len(content) // _USUAL_LINE_BYTES))
+    root = _parsed(content, tally)
+    for part in root.walk():  # It goes on into each mail that has been decoded.
+        if part.get_content_type() == "message/rfc822" and _is_base64(part):
+            _decode_mail(part, tally)
+    return root
+
+
+def _decode_mail(part: Message, tally: _Tally) -> None:
+    """MIME forbids base64 for an attached mail, but programs send it. The parser has found a mail without headers."""
+    mails = cast(list[_Part], part.get_payload())
+    if not mails[0].keys():
+        mails[0]["Content-Transfer-Encoding"], tally.depth = "base64", mails[0].depth
+        part.set_payload([_parsed(content(mails[0]), tally)])
+        del part["Content-Transfer-Encoding"]
+
+
+def _parsed(content: bytes, tally: _Tally) -> Message:
+    tally.add_lines(content)
     options: dict[str, Any] = {"tally": tally, "message_factory": tally.new_part}
     parser = BytesFeedParser(policy=_Policy(linesep="\r\n", refold_source="none", utf8=True, **options))
     for start in range(0, len(content), _CHUNK_BYTES):
@@ -113,6 +142,15 @@ def leaves(entity: Message) -> Iterator[Message]:
 def content(part: Message) -> bytes:
     """The bytes of a leaf, with its transfer encoding undone."""
     return cast(bytes, part.get_payload(decode=True))
+
+
+def has_damaged_base64(part: Message) -> bool:
+    """Whether `content` has given a leaf's text undecoded, or only up to padding in its middle."""
+    return _is_base64(part) and (cast(_Part, part).is_cut_short or bool(_AFTER_PADDING.search(str(part.get_payload()))))
+
+
+def _is_base64(part: Message) -> bool:
+    return part.get("Content-Transfer-Encoding", "").lower() == "base64"
 
 
 def decoded_words(text: str) -> str:

@@ -3,16 +3,22 @@
 from lxml import etree
 
 from demaq.gateways.core.sink import Rejected
+from dqlang.xdm.nodes import element_text
 
 _RAW_TEXT = ("script", "style")
 """The elements whose text HTML does not escape."""
 
 
+def is_markup(text: str) -> bool:
+    """Markup starts with a tag. In `<html>Dear {$name}</html>`, the name must stay text."""
+    return text.lstrip().startswith("<")
+
+
 def html_text(html: etree._Element) -> str:
-    """Without child elements, the element's text is the markup. With them, the element itself is the document."""
+    """The element itself is the document, unless it holds only text that is markup."""
     children = list(html.iterchildren("*"))
-    if not children:
-        return str(html.xpath("string()"))
+    if not children and is_markup(text := element_text(html)):
+        return text
     if [etree.QName(child).localname for child in children] == ["html"] and not html.xpath("text()[normalize-space()]"):
         html = children[0]
     for element in html.iter("*"):

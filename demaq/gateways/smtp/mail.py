@@ -1,14 +1,17 @@
 """Parses an incoming mail, and reads its headers and its parts."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from email.message import Message
 from email.utils import getaddresses, quote
 from typing import NamedTuple, cast
 
 from demaq.gateways.content import mime
+from dqlang.errors import InvalidMessage
 from topology.messages.attachments import attachment_element, type_by_name
 from topology.messages.failures import printable
+from topology.messages.validator import MALFORMED
 
 _ADDRESS = re.compile(r"[^@]+@.+")
 _REPORT_TYPES = ("multipart/report", "message/delivery-status", "message/global-delivery-status")
@@ -78,15 +81,18 @@ class Mail:
 
 
 def file_name(text: str) -> str:
-    """The last step of a path, without controls. RFC 2183 has receivers ignore the folders."""
+    """The last step of a path (RFC 2183), without controls, and with the accents composed that macOS sends apart."""
     name = re.sub(r"[\t\n\r]", " ", printable(re.split(r"[/\\]", text)[-1]))[-_NAME_CHARACTERS:]
+    name = unicodedata.normalize("NFC", name)
     return name if name.strip(". ") else ""
 
 
 def _parts(entity: Message, is_wanted: Callable[[Part], bool]) -> Iterator[Part]:
     is_opaque = entity.get_content_maintype() == "message" and not any(map(is_wanted, map(_part, mime.leaves(entity))))
     if entity.is_multipart() and not is_opaque:
-        for child in _children(entity):
+        children = _children(entity)
+        # The first part of an AppleDouble is a file's metadata, under the same name.
+        for child in children[-1:] if entity.get_content_type() == "multipart/appledouble" else children:
             yield from _parts(child, is_wanted)
     else:
         yield _part(entity)
@@ -103,7 +109,21 @@ def _part(part: Message) -> Part:
     is_attached = part.get_content_disposition() == "attachment" or part.get_filename()
     is_letter = media_type in ("text/plain", "text/html") and not is_attached
     cid = printable(part.get("Content-ID", "").strip("<>"))[:_NAME_CHARACTERS]
-    return Part(name, media_type, mime.content(part), printable(part.get_content_charset("")), is_letter, cid)
+    body = mime.content(part)
+    if not is_letter and mime.has_damaged_base64(part):
+        raise InvalidMessage(MALFORMED, f"the base64 of an attachment is damaged ({name or media_type})")
+    if is_letter and str(part.get_param("format")).lower() == "flowed":
+        deletes_space = str(part.get_param("delsp")).lower() == "yes"
+        body = b"".join(_unflowed(line, deletes_space) for line in body.splitlines(keepends=True))
+    return Part(name, media_type, body, printable(part.get_content_charset("")), is_letter, cid)
+
+
+def _unflowed(line: bytes, deletes_space: bool) -> bytes:
+    """A line without the break and the spaces that the sender's program has added (RFC 3676). Quotations stay."""
+    text = line.removeprefix(b" ").rstrip(b"\r\n")
+    if line.startswith(b">") or text == b"-- " or not text.endswith(b" "):
+        return line.removeprefix(b" ")
+    return text[:-1] if deletes_space else text
 
 
 def _is_mailer(sender: str) -> bool:

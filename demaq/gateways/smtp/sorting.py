@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from demaq.gateways.content import archives
+from demaq.gateways.smtp.html import is_markup
 from demaq.gateways.smtp.mail import Mail, Part, file_name
 from dqlang.errors import InvalidMessage
 from dqlang.xdm.markup import escape_text
@@ -45,7 +46,9 @@ class PartSorter:
         attachments = [part for part in parts if not (part.is_letter or self._is_document(part))]
         if documents := [*filter(self._is_document, parts)]:
             return SortedParts(documents, attachments)
-        text = next((part for part in parts if part.media_type == "text/plain"), None)
+        texts = [part for part in parts if part.media_type == "text/plain"]
+        # Apple Mail splits a letter at each attachment, which may leave its first part blank.
+        text = min(texts, key=lambda part: not part.body.strip(), default=None)
         if text is None or (attachments and not self._is_meant_as_document(text)):
             return SortedParts([], attachments)
         # The HTML is the same letter again, but a further plain text may be a further document.
@@ -58,8 +61,10 @@ class PartSorter:
     def _is_document(self, part: Part) -> bool:
         """A picture in a signature may be SVG, and Windows gives CSV the type of a workbook."""
         payloads = self._payloads
-        if part.is_letter or part.media_type == "message/rfc822" or payloads.name == "binary":
-            return not part.is_letter and payloads.name == "binary"
+        if payloads.name == "binary":
+            return not part.is_letter
+        if part.is_letter or part.media_type == "message/rfc822":
+            return False
         if part.origin and "." not in part.filename:  # Such as the member of `orders.gz`.
             return self._is_meant_as_document(part)
         is_workbook = payloads.name == "csv" and part.body.startswith(WORKBOOK_STARTS)
@@ -103,7 +108,8 @@ class PartSorter:
         attachments = []
         for part in parts:
             if part.is_letter and (text := _readable(part)) is not None:
-                letters[part.media_type].append(escape_text(printable(text.replace("\r\n", "\n"))))
+                start = "<html>" if part.media_type == "text/html" and not is_markup(text) else ""
+                letters[part.media_type].append(escape_text(start + printable(text.replace("\r\n", "\n"))))
             else:
                 attachments.append(part)
         named = zip(("text", "html"), letters.values(), strict=True)
