@@ -94,10 +94,10 @@ class PayloadFormat(ABC):
             problem = f"as XML, the {self.name} message has more than {limit:,} bytes, which is the limit"
             raise InvalidMessage(TOO_LARGE, f"{problem}; qs:max-message-bytes counts the XML, which is the larger")
 
-    def _root(self, message: Message, shape: str) -> etree._Element:
-        """The root of a message whose element is named like the format, in any namespace."""
+    def _root(self, message: Message, shape: str, *other_names: str) -> etree._Element:
+        """The root of a message whose element has the format's name or one of the others, in any namespace."""
         root = documents.parse(message.body)
-        if (name := etree.QName(root).localname) != self.name:
+        if (name := etree.QName(root).localname) not in (self.name, *other_names):
             raise self._unencodable(f"it is <{name}>, and must be {shape}")
         return root
 

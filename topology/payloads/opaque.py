@@ -3,6 +3,8 @@
 import base64
 import re
 
+from lxml import etree
+
 from dqlang.errors import InvalidMessage
 from dqlang.xdm.characters import NOT_XML_CHARACTER
 from dqlang.xdm.markup import escape_text
@@ -29,11 +31,11 @@ class _OpaquePayloads(PayloadFormat):
         content_type = " ".join(content_type.split())  # A mail's header may be folded.
         return Decoded(body, {CONTENT_TYPE: content_type} if is_content_type(content_type) else {})
 
-    def _content(self, message: Message, shape: str) -> str:
-        root = self._root(message, shape)
+    def _leaf(self, message: Message, shape: str, *other_names: str) -> etree._Element:
+        root = self._root(message, shape, *other_names)
         if root.find("*") is not None:
             raise self._unencodable(f"it has child elements, and must be {shape}")
-        return element_text(root)
+        return root
 
     def _content_type(self, message: Message) -> str:
         """The property, or the empty string."""
@@ -61,7 +63,7 @@ class TextPayloads(_OpaquePayloads):
         return self._decoded(escape_text(text).encode(), content_type)
 
     def encode(self, message: Message) -> Payload:
-        text, content_type = self._content(message, "<text>…</text>"), self._content_type(message)
+        text, content_type = element_text(self._leaf(message, "<text>…</text>")), self._content_type(message)
         if stated := parse_media_type(content_type).charset:
             if not codec_of(stated):
                 raise self._unencodable(f"its property {CONTENT_TYPE} names the unknown charset {stated}")
@@ -90,12 +92,14 @@ class BinaryPayloads(_OpaquePayloads):
         return self._decoded(base64.b64encode(data), content_type)
 
     def encode(self, message: Message) -> Payload:
-        text = self._content(message, "<binary>base64</binary>")
+        """It also takes a mail's `<attachment>`, with the type that this states."""
+        root = self._leaf(message, "<binary>base64</binary>", "attachment")
+        stated = root.get("type", "")
         try:
-            data = base64.b64decode("".join(text.split()), validate=True)
+            data = base64.b64decode("".join(element_text(root).split()), validate=True)
         except ValueError:
             raise self._unencodable("its text is not base64") from None
-        return Payload(data, self._content_type(message) or self.media_type)
+        return Payload(data, self._content_type(message) or (stated if is_content_type(stated) else self.media_type))
 
 
 def require_xml_characters(text: str) -> None:

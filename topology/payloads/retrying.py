@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from dqlang.xdm import documents
 from topology.formats.messages import FailedEnqueue, Message
+from topology.messages.attachments import NO_MESSAGE
 from topology.messages.retries import NotRetriable, failed_message, queue_named, with_failed_step
 from topology.messages.validator import MALFORMED
 from topology.model.compiled import CompiledApplication
@@ -27,6 +28,8 @@ def decoded_again(error: Message, compiled: CompiledApplication) -> Message:
         return error
     is_answer = failed.lineage.is_answer
     queue = queue_named(failed.lineage.source if is_answer else failed.queue, compiled.application)
+    if code == NO_MESSAGE and queue.attachments:  # It goes to that queue, whatever the format is.
+        return error
     formats, records = formats_of(compiled, queue), record_format(compiled, queue.name)
     has_frame = records.is_framed and SCHEMA_ID not in failed.properties
     format = formats.responses if is_answer else records if has_frame else formats.messages

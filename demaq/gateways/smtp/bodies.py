@@ -21,7 +21,7 @@ from topology.payloads.base import Payload, PayloadFormat
 from topology.payloads.csv import CsvPayloads
 from topology.payloads.json import JsonPayloads
 from topology.payloads.media_types import parse_media_type
-from topology.payloads.opaque import TextPayloads, is_content_type
+from topology.payloads.opaque import BinaryPayloads, TextPayloads, is_content_type
 from topology.payloads.xml import XmlPayloads
 
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
@@ -107,7 +107,8 @@ def _file(attachment: etree._Element, number: int, message: Message, limits: Lim
         payloads = _format_of(children[0], parse_media_type(content_type or type_by_name(name)).name, limits)
         element = etree.tostring(children[0], encoding="utf-8", with_tail=False)
         data, own_type = payloads.encode(replace(message, body=element, properties={}))
-        content_type, name = content_type or own_type, name or f"attachment-{number}.{payloads.extension}"
+        content_type = content_type or ("" if own_type == ANY_BYTES else own_type)
+        name = name or f"attachment-{number}.{payloads.extension}"
     else:
         try:
             data = base64.b64decode("".join(element_text(attachment).split()), validate=True)
@@ -126,7 +127,7 @@ def _format_of(element: etree._Element, media_type: str, limits: Limits) -> Payl
         return xml
     if name.namespace == JSON_NAMESPACE:
         return JsonPayloads(None, limits)
-    others = CsvPayloads(None, limits), TextPayloads(None, limits)
+    others = CsvPayloads(None, limits), TextPayloads(None, limits), BinaryPayloads(None, limits)
     return next((other for other in others if other.name == name.localname), xml)
 
 

@@ -60,7 +60,9 @@ class Relay:
     async def _start_tls(self, client: aiosmtplib.SMTP) -> None:
         try:
             await client.ehlo()
-        except aiosmtplib.SMTPHeloError:
+        except aiosmtplib.SMTPHeloError as error:
+            if error.code < 500:  # The server knows EHLO, and may offer TLS when it is less busy.
+                raise
             await client.helo()
         if client.supports_extension("starttls"):
             await client.starttls()

@@ -57,6 +57,8 @@ class SmtpSink(Sink):
         properties = delivery.message.properties
         names = _PLAIN_XML_FIELDS if self._is_plain_xml else _FIELDS
         fields = {name: properties.get(name) or self._defaults.get(name, "") for name in names}
+        if delivery.message.lineage.is_answer:  # An incoming mail's attachment has the addresses that its sender chose.
+            fields |= {name: self._defaults.get(name, "") for name in _ADDRESSES}
         addresses = _addresses(fields)
         served = properties.get(SERVED_PROPERTY, "").split()
         settled = {*served, *delivery.refusals}

@@ -20,6 +20,7 @@ from tests.demaq.gateways.test_smtp import received
 from tests.support.renames import renamed
 from tests.support.waiting import eventually
 from topology.messages.retries import retry_of
+from topology.payloads.retrying import decoded_again
 
 POST_OFFICE = Path(__file__).parent / "post_office.dq"
 PDF = b"%PDF\r\n\x00\xff"
@@ -208,6 +209,13 @@ def test_a_letter_that_does_not_fit_its_charset_is_kept_as_an_attachment(office)
     assert [*map(attached, etree.fromstring(letter.body))] == [("", "text/plain", b"Zo\xeb\r\n")]
 
 
+def test_an_attachment_that_is_passed_on_goes_where_the_queue_says(office):
+    send(office.mail_port, mail("fax", {"1.pdf": (PDF, "application/pdf")}), "fax@elsewhere.example")
+    [(recipients, passed_on)] = eventually(lambda: [each for each in office.relay.mails if each[1]["Subject"] == "fax"])
+    assert (recipients, passed_on["From"]) == (["archive@hub.example"], "hub@hub.example")
+    assert [(part.get_filename(), part.get_content()) for part in passed_on.iter_attachments()] == [("1.pdf", PDF)]
+
+
 def check_erasure(office):
     """Attachments, and what stems from them, go with any document of their mail."""
     for subject, customers in (("shared", ["ann", "bob"]), ("other", ["cyd"])):
@@ -242,13 +250,13 @@ def test_on_kafka(tmp_path, bootstrap):
 
 def test_kept_attachments_are_retried_into_the_queue_and_renames_keep_their_ids(tmp_path):
     port = free_port()
-    plain = f'create queue inbox kind incoming mode persistent interface "smtp" port {port}'
+    plain = f'create queue inbox kind incoming mode persistent interface "smtp" format "json" port {port}'
     source = f"{plain} attachments papers; create queue papers kind basic mode persistent;"
     with running(tmp_path, f"{plain};") as app:
-        send(port, mail("early", {"a.xml": b"<a/>", "1.pdf": PDF}), "inbox")
+        send(port, mail("early", {"a.json": b"1", "1.pdf": PDF}), "inbox")
         assert len(app.settled("errors")) == 1
     with running(tmp_path, source) as app:
-        [error] = app.client.messages("errors")
+        [error] = [decoded_again(error, app.client.compiled) for error in app.client.messages("errors")]
         for _ in range(2):
             app.client.submit([retry_of(error, app.client.compiled, app.client.validator, app.client.now())])
         assert papers(app, "early") == [("1.pdf", "application/pdf", PDF)]

@@ -120,6 +120,17 @@ def test_elements_become_html_and_their_text_stays_text(deliver, wrapper):
     assert html == f"<!DOCTYPE html>\n<html>{expected}</html>"
 
 
+def test_a_text_that_starts_with_no_tag_is_no_markup(deliver):
+    html = text_of(deliver("mail", "<mail><html>Dear &lt;img src=x></html></mail>"), "html")
+    assert html == "<!DOCTYPE html>\n<html>Dear &lt;img src=x&gt;</html>"
+
+
+def test_binary_and_attachment_elements_stand_for_their_bytes(deliver):
+    mail = deliver("mail", f"<mail><attachment name='1.pdf'><binary>{BASE64}</binary></attachment></mail>")
+    passed_on = deliver("binary", f"<attachment type='application/pdf'>{BASE64}</attachment>", filename="1.pdf")
+    assert files(mail) == files(passed_on) == [("1.pdf", "application/pdf", PDF)]
+
+
 def test_an_attachment_may_hold_an_element(deliver):
     mail = deliver(
         "mail",
@@ -217,6 +228,9 @@ def test_the_option_filename_attaches_xml_and_the_property_overrides_it(deliver)
         ("<mail><attachment charset='a&#10;X: y'/></mail>", {}, "must be a media type"),
         ("<mail bcc='eve@x.example'/>", {}, "with bcc value"),
         ("<mail/>", {"cc": "a@x.example\nX: y"}, "`cc` is not a list"),
+        ("<mail/>", {"to": "eve@x.example <a@x.example>"}, "`to` is not a list"),
+        ("<mail/>", {"to": '"a,b" <eve@x.example> <a@x.example>'}, "`to` is not a list"),
+        ("<mail/>", {"to": "(" * 3000}, "`to` is not a list"),
         ("<mail/>", {"in_reply_to": "<a>\nX: y"}, "not a Message-ID"),
         ("<mail/>", {"to": ""}, "has no `to`"),
     ],

@@ -93,6 +93,18 @@ def test_a_password_and_a_mail_travel_as_the_option_says(
             assert not server.seen
 
 
+def test_a_busy_server_is_not_taken_for_one_without_tls(authority, monkeypatch):
+    async def busy(self, server, session, envelope, hostname, responses):
+        return ["451 try again"]
+
+    monkeypatch.setattr(TlsServer, "handle_EHLO", busy, raising=False)
+    with listening(authority, "starttls") as server:
+        options = SmtpOutOptions(host="127.0.0.1", port=server.port)
+        with pytest.raises(RetriableError, match="451"):
+            asyncio.run(relay.Relay(options, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)).send("a@x", ["b@x"], b"\r\nHi"))
+        assert not server.seen
+
+
 def test_ca_names_a_file_and_no_property_turns_tls_off(authority, tmp_path):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with listening(authority, "starttls") as server:
