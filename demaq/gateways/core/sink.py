@@ -29,6 +29,8 @@ class Delivery:
     """A property that an attempt sets before it fails is stored, and so outlasts a restart."""
     is_in_doubt: bool = False
     """Whether the remote system may have acted on an earlier attempt."""
+    refused_tokens: int = 0
+    """How many attempts have ended with a 401 to a new access token."""
     refusals: dict[str, str] = field(default_factory=dict)
     """The recipients who have refused it for good, with the reasons."""
     held: AsyncExitStack = field(default_factory=AsyncExitStack)

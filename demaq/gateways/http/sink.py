@@ -27,6 +27,8 @@ from topology.units import SECOND
 
 _OUTAGES = (429, 502, 503)
 _WITHOUT_BODY = (hdrs.METH_GET, hdrs.METH_HEAD, hdrs.METH_DELETE)
+_TOKEN_RETRIES, _TOKEN_PAUSE_SECONDS = 3, 2
+"""A remote system may refuse even new access tokens for a moment, as when it has yet to learn the provider's keys."""
 _EXCERPT_BYTES = 30_000
 _OPAQUE = ("text", "binary")
 """The formats that take any type of content, and in which white space is content."""
@@ -47,6 +49,7 @@ class HttpSink(Sink):
         self._steering = Steering(queue.name, options)
         self._formats = formats_of(context.client.compiled, queue)
         self._answers = options.answers
+        self._has_oauth = options.oauth_url is not None
         self._has_response = queue.response is not None
         self._now = context.client.now
 
@@ -81,6 +84,10 @@ class HttpSink(Sink):
         if request.method not in _WITHOUT_BODY:
             request = request._replace(body=body)
         response = await self._remote.send(request, delivery.held, (self._now() - message.time) / SECOND)
+        if response.status == 401 and self._has_oauth and not self._is_answer(response):
+            delivery.refused_tokens += 1
+            if delivery.refused_tokens <= _TOKEN_RETRIES:
+                raise RetriableError(self._reason(response), is_outage=True, seconds=_TOKEN_PAUSE_SECONDS)
         # An earlier attempt may still be in progress there. Where 409 is an answer, only `Retry-After` says so.
         is_conflict = self._is_answer(response) and response.retry_after is None
         if response.status == 409 and delivery.is_in_doubt and not is_conflict:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from aiohttp import encode_basic_auth, hdrs
@@ -19,8 +19,10 @@ from demaq.gateways.remote.client import HttpClient, Request, Response, is_retri
 from demaq.gateways.remote.redaction import Redaction
 from topology.interfaces.options.clients import ClientOptions
 
-REFUSAL_SECONDS = 5.0
-"""How long the token endpoint is left alone after it has refused the client."""
+_GRACE_SECONDS = 5.0
+"""A client that has never had a token is taken to be wrong when it has been refused for this long."""
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 1.5, 10.0
+"""The bounds of the time for which the token endpoint is left alone after it has refused the client."""
 _MARGIN_SECONDS = 60
 """A token is renewed this long before it expires, or after three quarters of its life if that is later."""
 _HEADERS: dict[str, str] = {hdrs.CONTENT_TYPE: "application/x-www-form-urlencoded", hdrs.ACCEPT: "application/json"}
@@ -32,7 +34,8 @@ class AccessToken:
 
     text: str
     renew_at: float
-    """A `monotonic` time."""
+    expires_at: float
+    """Both are `monotonic` times."""
     _is_accepted: bool = False
     _uses: set[asyncio.Future[None]] = field(default_factory=set)
 
@@ -47,11 +50,29 @@ class AccessToken:
             self._uses.remove(ended)
             ended.set_result(None)
 
-    async def was_accepted(self) -> bool:
-        """Waits for the requests that are still using the token, unless one has succeeded already."""
+    async def has_expired(self) -> bool:
+        """Whether a 401 is due to its age: its time is over, or it has worked for another request."""
+        if monotonic() >= self.expires_at:
+            return True
         if self._uses and not self._is_accepted:
             await asyncio.wait(self._uses)
         return self._is_accepted
+
+
+class _Refusal(NamedTuple):
+    """The token endpoint has refused the client at every request from `first_at` to `last_at`."""
+
+    reason: str
+    first_at: float
+    last_at: float
+
+    @property
+    def seconds(self) -> float:
+        return self.last_at - self.first_at
+
+    @property
+    def ask_again_at(self) -> float:
+        return self.last_at + min(max(self.seconds, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
 class TokenSource:
@@ -64,7 +85,7 @@ class TokenSource:
         """The ways to ask. The one that has worked last comes first."""
         self._token: AccessToken | None = None
         self._fetching: asyncio.Task[AccessToken] | None = None
-        self._refusal, self._refused_at = "", -math.inf
+        self._refusal: _Refusal | None = None
         if options.client_secret:
             redaction.add_login(options.client_id, options.client_secret)
         redaction.add_secret(self._requests[0].headers.get(hdrs.AUTHORIZATION, "").removeprefix("Basic "))
@@ -73,11 +94,8 @@ class TokenSource:
         """A token for a request that has been waiting for so many seconds. Raises `Rejected` or `RetriableError`."""
         if self._token and monotonic() < self._token.renew_at:
             return self._token
-        if (age := monotonic() - self._refused_at) < REFUSAL_SECONDS:
-            if waited >= age:
-                raise Rejected(self._refusal)
-            # The request is newer than the refusal, whose cause may have been removed since.
-            raise RetriableError(self._refusal, is_outage=True, seconds=REFUSAL_SECONDS - age)
+        if self._refusal and monotonic() < self._refusal.ask_again_at:
+            raise self._failure(self._refusal, waited)
         if self._fetching is None or self._fetching.done():
             self._fetching = asyncio.create_task(self._fetch())
         return await asyncio.shield(self._fetching)
@@ -92,6 +110,7 @@ class TokenSource:
         await self._client.close()
 
     async def _fetch(self) -> AccessToken:
+        earlier, self._refusal = self._refusal, None
         for request in self._requests:
             began, response = monotonic(), await self._send(request)
             fields = _fields(response.body)
@@ -103,9 +122,17 @@ class TokenSource:
                 break
         words = ": ".join(str(fields[name]) for name in ("error", "error_description") if fields.get(name))
         reason = self._redaction.excerpt(words.encode(errors="replace"))
-        self._refusal = f"the token endpoint refused the client with status {response.status}{reason and ': '}{reason}"
-        self._refused_at = monotonic()
-        raise Rejected(self._refusal)
+        reason = f"the token endpoint refused the client with status {response.status}{reason and ': '}{reason}"
+        now = monotonic()
+        self._refusal = _Refusal(reason, earlier.first_at if earlier else now, now)
+        raise self._failure(self._refusal, waited=math.inf)
+
+    def _failure(self, refusal: _Refusal, waited: float) -> Rejected | RetriableError:
+        """A refusal is an outage, unless it has lasted, the client has never had a token, and the request is older."""
+        is_wrong_client = self._token is None and refusal.seconds >= _GRACE_SECONDS
+        if is_wrong_client and monotonic() - waited <= refusal.last_at:
+            return Rejected(refusal.reason)
+        return RetriableError(refusal.reason, is_outage=True, seconds=refusal.ask_again_at - monotonic())
 
     async def _send(self, request: Request) -> Response:
         """Any failure is an outage, and leaves no doubt about the delivery, which has not begun."""
@@ -124,7 +151,7 @@ class TokenSource:
             raise _outage("answered without an access_token in JSON")
         self._redaction.add_access_token(text)
         seconds = _lifetime(fields.get("expires_in"))
-        return AccessToken(text, began + max(seconds - _MARGIN_SECONDS, 0.75 * seconds))
+        return AccessToken(text, began + max(seconds - _MARGIN_SECONDS, 0.75 * seconds), began + seconds)
 
 
 def _token_requests(url: URL, options: ClientOptions) -> list[Request]:

@@ -61,7 +61,7 @@ class RemoteSystem:
     async def send(self, request: Request, held: AsyncExitStack, waited: float = 0) -> Response:
         """As `HttpClient.send`, for a request that has been due for `waited` seconds. Its host must be that of `url`.
 
-        Raises `RetriableError`, or `Rejected` if the token endpoint refuses the client.
+        Raises `RetriableError`, or `Rejected` if the token endpoint keeps refusing the client.
         """
         if (tokens := self._tokens) is None:
             return await self._client.send(request.with_headers(self._login), held)
@@ -71,7 +71,7 @@ class RemoteSystem:
                 return response
             tokens.discard(token)
             await held.aclose()  # Otherwise large 401s could hold the room that the next responses need.
-        if await token.was_accepted():
+        if await token.has_expired():
             raise RetriableError("the partner answered with status 401: the new token has expired too", is_outage=False)
         return response
 

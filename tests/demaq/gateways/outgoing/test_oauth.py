@@ -109,10 +109,35 @@ def test_a_token_endpoint_in_trouble_is_an_outage(caller, partner, provider, tro
     assert caller.send().status == 204
 
 
-def test_a_refused_client_is_told_why_and_leaves_the_endpoint_alone(caller, provider, clock):
+def test_a_token_that_expires_before_it_arrives_fails_no_request(caller, partner, provider, clock):
+    provider.fields = {"expires_in": 1}
+
+    def slowly(_):
+        clock[0] += 1
+        return 401, b""
+
+    partner.answer = slowly
+    assert isinstance(caller.send(), RetriableError)
+
+
+def test_a_client_that_has_had_a_token_waits_out_a_refusal(caller, provider, clock):
+    assert caller.send().status == 204
     provider.secret = "another"
+    provider.valid.clear()
+    for clock[0] in range(100):
+        assert caller.send(waited=100).is_outage
+    assert len(provider.requests) < 30
+    provider.secret, clock[0] = SECRET, 110
+    assert caller.send().status == 204
+
+
+def test_a_client_that_has_never_had_a_token_fails_once_the_refusal_has_lasted(caller, provider, clock):
+    provider.secret = "another"
+    for clock[0] in (0, 1, 4):
+        assert caller.send(waited=clock[0]).is_outage
+    clock[0] = 8
     failures = caller.at_once(3)
-    clock[0] = 2
+    clock[0] = 10
     for failure in (*failures, caller.send(waited=2)):
         assert isinstance(failure, Rejected)
         assert "refused the client with status 401: invalid_client: unknown" in str(failure)
@@ -121,6 +146,6 @@ def test_a_refused_client_is_told_why_and_leaves_the_endpoint_alone(caller, prov
     assert caller.remote.redaction.excerpt(basic) == "***"
 
     provider.secret = SECRET
-    assert (caller.send(waited=1).seconds, len(provider.requests)) == (3, 2)
-    clock[0] = 5
+    assert (caller.send(waited=1).seconds, len(provider.requests)) == (6, 6)
+    clock[0] = 16
     assert caller.send().status == 204
