@@ -141,8 +141,6 @@ class Interface(Generic[OptionsT]):
     """A remote system's answer to a delivery has the property `status`."""
     sends_requests: bool = False
     """Deliveries are HTTP requests, which properties such as `http.path` and `header.NAME` steer."""
-    overridable: tuple[str, ...] = ()
-    """The options that a message's property of the same name overrides. `demaq check` refuses it for any other."""
     takes_posts: bool = False
     """The web server has a route for the queue, on which callers may wait for a reply."""
     listens: bool = False

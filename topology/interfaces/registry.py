@@ -27,7 +27,7 @@ def register(interface: Interface[OptionsT]) -> Interface[OptionsT]:
 
 
 KAFKA_IN = register(Interface(_IN, "kafka", TopicInOptions, has_topic=True))
-KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True, overridable=("schema-id",)))
+KAFKA_OUT = register(Interface(_OUT, "kafka", TopicOutOptions, has_topic=True))
 
 
 HTTP_IN = register(Interface(_IN, "http", HttpInOptions, takes_posts=True))
@@ -38,20 +38,12 @@ HTTP_OUT = register(
 
 SOAP_IN = register(Interface(_IN, "soap", SoapInOptions, takes_posts=True))
 SOAP_OUT = register(
-    Interface(
-        _OUT,
-        "soap",
-        SoapOutOptions,
-        has_outbox=True,
-        answers_with_status=True,
-        sends_requests=True,
-        overridable=("action",),
-    )
+    Interface(_OUT, "soap", SoapOutOptions, has_outbox=True, answers_with_status=True, sends_requests=True)
 )
 
 
 SMTP_IN = register(Interface(_IN, "smtp", SmtpInOptions, listens=True))
-SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True, overridable=("from", "to", "filename")))
+SMTP_OUT = register(Interface(_OUT, "smtp", SmtpOutOptions, has_outbox=True))
 
 
 FILE_IN = register(Interface(_IN, "file", FileInOptions, polls=True))

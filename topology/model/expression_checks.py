@@ -13,6 +13,14 @@ from topology.interfaces.registry import interface_of
 from topology.model.declarations import Declarations
 from topology.model.table_checks import check_lookup
 
+_FIXED_OPTIONS = frozenset(
+    {
+        *("token", "user", "password", "login", "oauth-url", "client-id", "client-secret", "scope"),
+        *("tls", "cert", "key", "ca", "known-hosts", "proxy"),
+        *("url", "method", "host", "port", "folder", "topic"),
+    }
+)
+"""Credentials, TLS settings, proxies and destinations. A property with the name of any other option may be a label."""
 _REQUEST_HINTS = {"method": "; use http.method", "url": "; use http.path and query.NAME to go below it"}
 
 
@@ -48,7 +56,7 @@ def check_overrides(program: ast.Program, diagnostics: Diagnostics) -> None:
 
 def _override_problem(name: str, queue: ast.QueueDecl) -> str | None:
     interface = interface_of(queue)
-    if name in interface.options and name not in interface.overridable and not interface.is_remote:
+    if name in _FIXED_OPTIONS and name in interface.options:
         hint = interface.sends_requests and _REQUEST_HINTS.get(name)
         advice = hint or "; set it on the queue, or give the property another name"
         return f"no property overrides the option {name} of {queue.name}{advice}"
