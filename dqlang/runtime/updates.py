@@ -9,7 +9,7 @@ from dqlang.functions.queues import holder
 from dqlang.serialization.body import message_body
 from dqlang.xdm.atomic import ATOMIC_TYPES, Atomic, DateTime, Duration, Moment, excerpt
 from dqlang.xdm.casting import cast
-from dqlang.xdm.items import Item, is_node, type_name
+from dqlang.xdm.items import Item, is_node, string_value, type_name
 from dqlang.xdm.keys import key_text
 from dqlang.xdm.nodes import Document
 
@@ -32,6 +32,11 @@ def message_to_delete(ev: Evaluation, item: Item) -> host.HostMessage:
 def given(properties: Mapping[str, str | None]) -> dict[str, str]:
     """An empty value sets no property."""
     return {name: value for name, value in properties.items() if value is not None}
+
+
+def repeated(name: str, values: Sequence[Atomic]) -> dict[str, str]:
+    """The values of a query parameter, as the properties `NAME`, `NAME#2` and so on."""
+    return {f"{name}#{place}" if place > 1 else name: string_value(value) for place, value in enumerate(values, 1)}
 
 
 def _after(now: int, delay: Atomic | None) -> int:

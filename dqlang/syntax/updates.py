@@ -1,7 +1,13 @@
 """Demaq's updating expressions."""
 
+import re
+
 from dqlang import ast
 from dqlang.syntax.parser import Parser
+from dqlang.xdm.characters import NAME_PART
+
+_FOREIGN_NAME_PART = re.compile(rf"[{NAME_PART}$@:/\[\]]*")
+"""Other systems name query parameters and headers, as in `$filter`, `page[size]` and `ce:id`."""
 
 
 def reference(p: Parser, what: str) -> ast.Ref:
@@ -26,10 +32,16 @@ def enqueue(p: Parser, start: int) -> ast.EnqueueExpr:
     target = queue_named_by(p.operand("{", "}")) if p.sees("{") else reference(p, "a queue")
     properties = []
     while p.accept("with"):
-        at, name = p.offset(), p.ncname("the name of a property")
+        at, name = p.offset(), _property_name(p)
         p.expect("value")
         properties.append(ast.Option(name, p.single(), position=p.span(at)))
     return ast.EnqueueExpr(message, target, tuple(properties), position=p.span(start))
+
+
+def _property_name(p: Parser) -> str:
+    name = p.ncname("the name of a property")
+    rest = name.startswith(("query.", "header.")) and p.match(_FOREIGN_NAME_PART)
+    return name + rest[0] if rest else name
 
 
 def delete(p: Parser, start: int) -> ast.DeleteExpr:

@@ -20,6 +20,8 @@ _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _OTHER_HOST = re.compile(r"[/\\]{2}|[A-Za-z][A-Za-z0-9+.-]*:[/\\]")
 _STRAY_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 _DOT_SEGMENT = re.compile(r"(?:^|[/\\])\s*\.[.\s]*(?:$|[/\\;?#])")
+_OVERLONG = re.compile("%c[01]%|%[ef]0%8", re.IGNORECASE)
+"""Begins a forbidden form of UTF-8, such as %C0%AE, which some servers read as a dot."""
 _PATH_PUNCTUATION = "/%:@!$&'()*+,="
 _MAX_DECODINGS = 8
 _MAX_WARNINGS = 100
@@ -55,11 +57,12 @@ class Steering:
         return URL.build(scheme=url.scheme, authority=url.raw_authority, path=path, query_string=query, encoded=True)
 
     def _parameters(self, properties: Mapping[str, str]) -> Iterator[str]:
-        for name, value in _family("query.", properties):
+        for numbered, value in _family("query.", properties):
+            name = numbered.partition("#")[0]  # A parameter's second value is the property `query.NAME#2`.
             if name.lower() in self._own_parameters:
                 self._ignore(f"query.{name}", "its url has that parameter")
             else:
-                yield f"{quote(name, safe='')}={quote(value, safe='')}"
+                yield f"{quote(name, safe='$@')}={quote(value, safe='')}"
 
     def _headers(self, properties: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for name, value in _family("header.", properties):
@@ -108,11 +111,9 @@ def _relative_path(text: str) -> str:
 def _fully_decoded(path: str) -> str:
     """The path as a chain of servers may read it, each of which decodes it once more."""
     for _ in range(_MAX_DECODINGS):
-        try:
-            decoded = unicodedata.normalize("NFKC", unquote(path, errors="strict"))
-        except UnicodeDecodeError:  # Such as %C0%AE, which some servers read as a dot.
-            raise Rejected("the property http.path has escapes that are not UTF-8; use encode-for-uri") from None
-        if decoded == path:
+        if _OVERLONG.search(path):
+            raise Rejected("the property http.path has escapes that are overlong forms of UTF-8")
+        if (decoded := unicodedata.normalize("NFKC", unquote(path))) == path:
             return path
         path = decoded
     raise Rejected("the property http.path is escaped too many times")

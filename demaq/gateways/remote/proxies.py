@@ -28,12 +28,13 @@ def proxy_from_environment(url: URL) -> URL | None:
 
 
 def _is_exempt(url: URL, settings: Mapping[str, str]) -> bool:
-    """urllib matches names and ports, and no networks such as 10.0.0.0/8."""
-    for entry in settings.get("no", "").split(","):
+    """urllib matches names and ports, and neither networks such as 10.0.0.0/8 nor domains written as `*.example`."""
+    entries = settings.get("no", "").replace("*.", ".")
+    for entry in entries.split(","):
         with suppress(ValueError):
             if ip_address(url.host or "") in ip_network(entry.strip(), strict=False):
                 return True
-    return bool(proxy_bypass_environment(f"{url.host_subcomponent}:{url.port}", settings))
+    return bool(proxy_bypass_environment(f"{url.host_subcomponent}:{url.port}", {"no": entries}))
 
 
 def is_from_proxy(status: int, headers: Mapping[str, str]) -> bool:

@@ -1,13 +1,13 @@
 """Compiles Demaq's updating expressions. An update is an item of the rule's result, so it flows like any other."""
 
 from dqlang import ast, host, limits
-from dqlang.compiler.core.conversions import present, single_atomic
+from dqlang.compiler.core.conversions import atomic_sequence, present, single_atomic
 from dqlang.compiler.core.scope import Scope, compiles
 from dqlang.compiler.python.code import EV, NONE, Code, boolean, commas, joined, py
 from dqlang.compiler.python.statements import Increment
 from dqlang.compiler.values import types
 from dqlang.compiler.values.flows import Result, each
-from dqlang.compiler.values.forms import MARKUP, MESSAGE, TEXT, Value, computed, spelled
+from dqlang.compiler.values.forms import MARKUP, MESSAGE, TEXT, Value, computed, sequence, spelled
 from dqlang.runtime import updates
 
 _UPDATE = types.one(object)
@@ -24,10 +24,10 @@ def _enqueue(scope: Scope, node: ast.EnqueueExpr) -> Result:
     with w.inside(loop.hole):
         body = w.let(_body(scope, loop.item))
         target = w.constant(node.target.name) if isinstance(node.target, ast.Ref) else _queue_name(scope, node.target)
-        values = {each.name: single_atomic(scope, each.value, f"the property {each.name}") for each in node.properties}
+        values = {option.name: _property_value(scope, option) for option in node.properties}
         timing = next((name for name in ("delay", "at") if name in values), None)
         due = w.let(w.call(updates.DUE[timing], py("ev.now"), values[timing].code)) if timing else NONE
-        entries = [py("{}: {}", w.constant(name), spelled(w, value, TEXT)) for name, value in values.items()]
+        entries = [_property_entry(scope, name, value) for name, value in values.items()]
         properties = w.let(w.call(updates.given, py("{{{}}}", commas(entries)))) if entries else NONE
         is_dynamic = not isinstance(node.target, ast.Ref)
         sizes = [py("len({})", text) for text in ([body, target] if is_dynamic else [body])]
@@ -35,6 +35,21 @@ def _enqueue(scope: Scope, node: ast.EnqueueExpr) -> Result:
         code = w.call(host.EnqueueUpdate, target, body, properties, due, boolean(is_dynamic), w.constant(node.position))
         update = _counted(scope, code, *sizes)
     return loop.giving(w, update)
+
+
+def _property_value(scope: Scope, option: ast.Option) -> Value:
+    """Only a query parameter may have several values."""
+    if option.name.startswith("query."):
+        return atomic_sequence(scope, option.value)
+    return single_atomic(scope, option.value, f"the property {option.name}")
+
+
+def _property_entry(scope: Scope, name: str, value: Value) -> Code:
+    """The code for a property in a dictionary display."""
+    w = scope.w
+    if value.type.many:
+        return py("**{}", w.call(updates.repeated, w.constant(name), sequence(w, value)))
+    return py("{}: {}", w.constant(name), spelled(w, value, TEXT))
 
 
 def _counted(scope: Scope, update: Code, *sizes: Code) -> Value:

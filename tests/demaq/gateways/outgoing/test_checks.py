@@ -79,6 +79,10 @@ def test_check_alone_refuses_a_with_that_names_a_fixed_option(tmp_path, interfac
     ("interface", "name"),
     [
         ('"kafka"', "key"),
+        (f'"http" {ERP}', "format"),
+        (f'"soap" {ERP}', "version"),
+        (f'"soap" {ERP}', "timestamp"),
+        ('"file" folder "out"', "encoding"),
         ('"kafka"', "schema-id"),
         ('"smtp"', "to"),
         ('"smtp"', "filename"),
@@ -101,6 +105,7 @@ def steered(properties, url="https://erp.example/a%2Fb/v1?sig=x%2By"):
         ("/orders/", "/orders/"),
         ("", ""),
         ("INV%2F2024%2f1", "/INV%2F2024%2f1"),
+        ("SALE-20%25face", "/SALE-20%25face"),
         ("100% a;b\\c", "/100%25%20a%3Bb%5Cc"),
         ("Orders('1')/a..b/.well-known", "/Orders('1')/a..b/.well-known"),
         ("@other.example:80", "/@other.example:80"),
@@ -115,7 +120,7 @@ def test_a_path_is_added_below_the_url(path, sent):
     "path",
     [
         *("..", "a/../..", "a/./b", "%2e%2E/a", ".%2e", "%252e%252e%252fa", "a%2F..", "..\\a", "..;x/a", ".. /a"),
-        *("\uff0e\uff0e/a", "%c0%ae%c0%ae", "..%00", "a\r\nb", "%" + "25" * 20 + "2e", "a" * 8001),
+        *("\uff0e\uff0e/a", "%c0%ae%c0%ae", "%25e0%2580%25ae", "..%00", "a\r\nb", "%" + "25" * 20 + "2e", "a" * 8001),
         *("//other.example/a", "https://other.example", "\\\\other.example", "orders//lines"),
     ],
     ids=lambda path: ascii(path[:30]),

@@ -161,6 +161,7 @@ def test_proxy_off_ignores_the_environment_and_no_queue_reads_netrc(tmp_path, mo
         ("http://erp.example", "", False),
         ("https://erp.example", "", True),
         ("http://erp.example", "other.example, .EXAMPLE", True),
+        ("http://erp.example", "localhost,*.example", True),
         ("http://erp.example", "rp.example", False),
         ("http://erp.example", "*", True),
         ("http://erp.example:81", "erp.example:81", True),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from demaq.gateways.http import sink
 from tests.demaq.gateways.outgoing.peers import JSON, Provider
 from tests.demaq.gateways.partners import Partner
 from tests.demaq.gateways.running import SECRET, embedded, on_kafka
@@ -100,6 +101,25 @@ def test_properties_steer_the_request_and_the_answer_has_the_partners_headers(er
     assert (json.loads(request.body), ">1.10<" in answer.xml) == ({"amount": 10.1}, True)
     assert (answer.properties["status"], answer.properties["header.location"]) == ("201", "/api/orders/1")
     assert not {"header.set-cookie", "header.authorization"} & answer.properties.keys()
+
+
+@also_on_kafka
+def test_a_parameter_may_have_punctuation_in_its_name_and_several_values(erp):
+    for count in (0, 1, 11):
+        ids = "".join(f"<id>{n},#</id>" for n in range(count))
+        erp.outcome("answers", call(erp, f"<search>{ids}</search>", OK))
+        assert erp.partner.requests[0].path.split("&") == [
+            *("/api/?tenant=7", "$filter=Name%20eq%20%27A%26B%27", "page%5Bsize%5D=20"),
+            *(f"ids%5B%5D={n}%2C%23" for n in range(count)),
+            *("sort=a", "sort=1.5"),
+        ]
+
+
+def test_a_401_to_new_tokens_fails_a_message_only_if_it_lasts(erp, monkeypatch):
+    monkeypatch.setattr(sink, "_TOKEN_PAUSE_SECONDS", 0)
+    assert erp.outcome("answers", call(erp, numbers("oauth", 1), *[(401, b"")] * 7, OK))
+    assert "status 401" in erp.error(call(erp, numbers("oauth", 1), (401, b""))).findtext("description")
+    assert len(erp.partner.requests) == 8
 
 
 @also_on_kafka
