@@ -2,7 +2,7 @@
 
 Deliveries begin in order, each when the one before has ended or has had a head start. During an outage none begins,
 so the order outlasts it. A message that fails for reasons of its own is retried beside those that follow.
-A sink with a `concurrency` gets that many deliveries at once, without head starts. One that is being retried counts.
+A sink with a `concurrency` gets that many attempts at once, without head starts. With 1, no message overtakes another.
 """
 
 import asyncio
@@ -44,7 +44,9 @@ class Dispatcher:
         self.active = 0
         """The number of deliveries that are being attempted or settled."""
         self._sink = sink
-        self._max_open = sink.concurrency or MAX_OPEN
+        self._max_active = sink.concurrency or MAX_OPEN
+        self._max_open = 1 if sink.concurrency == 1 else max(MAX_OPEN, self._max_active)
+        self._slots = asyncio.Semaphore(self._max_active)
         self._poller = poller
         self._client = client
         self._open: dict[int, float] = {}
@@ -108,7 +110,7 @@ class Dispatcher:
             if not (taken := await in_thread(outbox.take)):
                 self._found_empty_at = began
             for number, message in taken:
-                while self._is_blocked:
+                while self._is_blocked or self.active >= self._max_active:
                     self._changed.clear()
                     await self._changed.wait()
                 self._open[number] = math.inf
@@ -136,7 +138,7 @@ class Dispatcher:
             stored = dict(message.properties)
             self.active += 1
             try:
-                async with delivery.held:
+                async with self._slots, delivery.held:
                     is_withdrawn = await self._is_withdrawn(outbox, number)
                     outcome = [] if is_withdrawn else await self._attempt(delivery, deadline)
                     if not tried.done():
@@ -148,6 +150,7 @@ class Dispatcher:
                         await in_thread(outbox.amend, number, progress)
             finally:
                 self.active -= 1
+                self._changed.set()
             if self._open[number] == math.inf:
                 self._open[number] = monotonic()
                 log.warning("%s will try message %s again: %s", self.queue, message.id, outcome)

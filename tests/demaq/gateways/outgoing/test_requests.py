@@ -232,6 +232,20 @@ def test_one_at_a_time_keeps_the_order_across_retries(erp):
     assert seen == list("01112")
 
 
+def test_messages_that_wait_for_a_retry_leave_the_concurrency_to_others(erp):
+    taken = set()
+
+    def answer(request):
+        if (n := int(request.root.text)) < 3 and 3 not in taken:
+            return 500, b""
+        taken.add(n)
+        return 204, b""
+
+    erp.partner.answer = answer
+    erp.send("calls", numbers("triple", 4))
+    eventually(lambda: len(taken) == 4)
+
+
 def test_concurrency_is_the_number_of_deliveries_in_flight(erp):
     three, in_flight, counts = threading.Barrier(3), [], []
 
