@@ -18,6 +18,7 @@ from dqlang.errors import InvalidMessage
 from dqlang.xdm.characters import NOT_XML_CHARACTER
 from topology.formats.messages import Message
 from topology.interfaces.options.requests import RequestOptions
+from topology.messages.headers import is_credential
 from topology.messages.validator import parse_message
 from topology.model.application import Queue
 from topology.payloads import charsets
@@ -84,6 +85,9 @@ class HttpSink(Sink):
         if request.method not in _WITHOUT_BODY:
             request = request._replace(body=body)
         response = await self._remote.send(request, delivery.held, (self._now() - message.time) / SECOND)
+        if response.status >= 300:
+            for name in filter(is_credential, request.headers):
+                self._redaction.add_header_key(request.headers[name])
         if response.status == 401 and self._has_oauth and not self._is_answer(response):
             delivery.refused_tokens += 1
             if delivery.refused_tokens <= _TOKEN_RETRIES:

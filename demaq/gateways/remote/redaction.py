@@ -37,6 +37,7 @@ class Redaction:
         self._credentials: set[str] = set()
         self._suspects: set[str] = set()
         self._tokens: deque[set[str]] = deque(maxlen=_REMEMBERED_TOKENS)
+        self._header_keys: deque[set[str]] = deque(maxlen=_REMEMBERED_TOKENS)
         self._in_answers: list[str] = []
         self._in_payloads: list[str] = []
         self._in_excerpts: list[str] = []
@@ -67,6 +68,12 @@ class Redaction:
     def add_access_token(self, token: str) -> None:
         self._tokens.append(_forms(token))
         self._update()
+
+    def add_header_key(self, key: str) -> None:
+        """A rule has put the key into a header. Answers keep it, since the rule may need it again."""
+        if len(key) >= _SHORTEST_KEY and (forms := _forms(key)) not in self._header_keys:
+            self._header_keys.append(forms)
+            self._update()
 
     def excerpt(self, text: bytes) -> str:
         """The start of a response, on one line, for an error's description."""
@@ -106,7 +113,7 @@ class Redaction:
     def _update(self) -> None:
         """Makes new lists, since other threads may be reading the present ones."""
         credentials = self._credentials.union(*self._tokens)
-        self._in_excerpts = sorted(credentials | self._suspects, key=len, reverse=True)
+        self._in_excerpts = sorted(credentials.union(self._suspects, *self._header_keys), key=len, reverse=True)
         long = [form for form in self._in_excerpts if len(form) >= _SHORTEST_KEY]
         self._in_answers = [form for form in long if form in credentials]
         self._in_payloads = [form for form in long if form in credentials or not _WORDS.fullmatch(form)]

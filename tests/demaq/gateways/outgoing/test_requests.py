@@ -204,6 +204,11 @@ def test_broken_json_is_an_error_without_secrets(erp):
     assert SECRET not in erp.outcome("errors", id).xml
 
 
+def test_an_errors_description_loses_the_key_that_a_rule_has_sent(erp):
+    error = erp.error(call(erp, '<json api-key="k3y-0f-a-rule"/>', (403, b"unknown key k3y-0f-a-rule")))
+    assert error.findtext("description").endswith("unknown key ***")
+
+
 def test_a_large_answer_arrives_whole(erp):
     answer = erp.outcome("answers", call(erp, "<xml/>", (200, json.dumps(list(range(10_000))).encode(), JSON)))
     assert answer.xml.count("<number>") == 10_000
