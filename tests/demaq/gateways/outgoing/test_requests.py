@@ -61,6 +61,7 @@ def numbers(queue, count):
 @also_on_kafka
 def test_a_partner_whose_token_expires_and_which_is_down_for_a_while_gets_every_message(erp):
     taken, statuses, lock = [], Counter(), threading.Lock()
+    erp.provider.issued.clear()
 
     def answer(request):
         with lock:
