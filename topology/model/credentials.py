@@ -58,7 +58,7 @@ def secret_options(program: ast.Program) -> Iterator[SecretOption]:
     for owner, option in options:
         given = configured.secrets(option)
         if secrets := as_written.secrets(option) or given:
-            is_literal = any(_random_words(text) if _GIVEN in text else text for text in given)
+            is_literal = any(random_words(text) if _GIVEN in text else text for text in given)
             yield SecretOption(owner, option, secrets, is_literal, list(_bystanders(program, option)))
 
 
@@ -143,11 +143,11 @@ def _credentials(urls: Iterable[str]) -> list[str]:
     for url in urls:
         found += (user.split(":", 1)[-1] or user for user in _USER_INFO.findall(url))
         found += (value for name, value in _PARAMETER.findall(url) if name == "code" or _SECRET_NAME.search(name))
-        found += _random_words(_ORIGIN.sub("", url))
+        found += random_words(_ORIGIN.sub("", url))
     return found
 
 
-def _random_words(text: str) -> list[str]:
+def random_words(text: str) -> list[str]:
     """The long words that change between digits, capitals and small letters more often than a name does."""
     return [word for word in _LONG_WORD.findall(text) if len(_SYLLABLE.findall(word)) * 3 > len(word)]
 

@@ -10,16 +10,24 @@ from contextlib import suppress
 from copy import deepcopy
 from datetime import datetime
 from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 from xml.sax.saxutils import escape
 
 import feedparser
 from lxml import etree
 
-from demaq.gateways.feed.documents import SourceEntry, own_children, stated_id, text_of
+from demaq.gateways.feed.documents import SourceEntry, local_name, own_children, stated_id, text_of
+from demaq.gateways.feed.mending import ATOM, CONTENT, DUBLIN_CORE, DUBLIN_CORE_TERMS
 
-_DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
-_ENCODED = "{http://purl.org/rss/1.0/modules/content/}encoded"
+_STAND_INS = {
+    "title": [f"{{{DUBLIN_CORE}}}title"],
+    "published": [f"{{{DUBLIN_CORE_TERMS}}}issued", f"{{{ATOM}}}published"],
+    "updated": [f"{{{DUBLIN_CORE}}}date", f"{{{DUBLIN_CORE_TERMS}}}modified", f"{{{ATOM}}}updated"],
+    "author": [f"{{{DUBLIN_CORE}}}creator"],
+    "summary": [f"{{{DUBLIN_CORE}}}description"],
+    "content": [f"{{{CONTENT}}}encoded"],
+}
+"""The extensions that give a field if the entry has no element of its own for it."""
 _MAX_DATE_CHARACTERS = 100
 _MISREAD_DATE = re.compile(r"[0-9] (?!(UTC?|GMT|Z|[ECMP][SD]T)$)[A-Z]+$|^[0-9]{4}-(1[3-9]|[2-9][0-9])\b")
 """feedparser would take a zone such as CEST for UTC, and a month beyond 12 for one of the next year."""
@@ -35,9 +43,9 @@ class Entry(NamedTuple):
     body: bytes
 
 
-def converted(source: SourceEntry, origin: str) -> Entry:
-    """`origin` is the feed's scheme, host and port. The rest of its URL may be secret, so it completes no link."""
-    builder = _EntryBuilder(source.element, origin)
+def converted(source: SourceEntry, base: str) -> Entry:
+    """`base` is the address against which relative links are resolved."""
+    builder = _EntryBuilder(source.element, base)
     body = etree.tostring(builder.build(), encoding="utf-8")
     return Entry(source.identity, builder.date, body)
 
@@ -51,31 +59,31 @@ def oldest_first(entries: Sequence[Entry]) -> list[Entry]:
 class _EntryBuilder:
     """Writes the fields that all feeds have in common, and behind them each element that no field has replaced."""
 
-    def __init__(self, source: etree._Element, origin: str) -> None:
+    def __init__(self, source: etree._Element, base: str) -> None:
         self.date = ""
         self._source = source
-        self._origin = origin
-        self._is_atom = etree.QName(source).localname == "entry"
-        prefixes = {prefix or ("atom" if self._is_atom else "rss"): uri for prefix, uri in source.nsmap.items() if uri}
+        self._base = base
+        self._is_atom = local_name(source) == "entry"
+        own_prefix = "atom" if self._is_atom else "rss"
+        prefixes = {prefix or own_prefix: uri for prefix, uri in source.nsmap.items() if _can_declare(uri)}
         self._entry = etree.Element("entry", dict(source.attrib), prefixes)
         self._rest = dict.fromkeys(source.iterchildren("*"))
 
     def build(self) -> etree._Element:
         self._add_id()
-        self._add_texts("title", self._own("title"), "text")
+        self._add_texts("title", self._originals("title"), "text")
         self._add_link()
-        self._add_date("published", self._own("pubDate", "published", "issued"))
-        self._add_date("updated", self._own("updated", "modified") or self._source.findall(f"{_DUBLIN_CORE}date"))
-        for author in self._own("author") or self._source.findall(f"{_DUBLIN_CORE}creator"):
+        self._add_date("published", self._originals("published", "pubdate", "issued"))
+        self._add_date("updated", self._originals("updated", "modified"))
+        for author in self._originals("author"):
             self._add_author(author)
-        for category in self._own("category"):
+        for category in self._originals("category"):
             field = self._add("category", category, category.get("term") or text_of(category), "term", "domain")
             _set(field, scheme=category.get("domain"))
-        self._add_texts("summary", self._own("summary", "description"), "text" if self._is_atom else "html")
-        contents = self._own("content") or self._source.findall(_ENCODED)
-        self._add_texts("content", contents, "text" if self._is_atom else "html")
-        for link in self._own("enclosure", "link"):
-            if link.get("rel") == "enclosure" or etree.QName(link).localname == "enclosure":
+        self._add_texts("summary", self._originals("summary", "description"), "text" if self._is_atom else "html")
+        self._add_texts("content", self._originals("content"), "text" if self._is_atom else "html")
+        for link in self._originals("enclosure", "link"):
+            if link.get("rel") == "enclosure" or local_name(link) == "enclosure":
                 url = self._absolute(link.get("href") or link.get("url", ""), link)
                 _set(self._add("enclosure", link, "", "href", "rel"), url=url)
         for child in self._rest:
@@ -83,8 +91,9 @@ class _EntryBuilder:
             copy.tail = None
         return self._entry
 
-    def _own(self, *names: str) -> list[etree._Element]:
-        return own_children(self._source, *names)
+    def _originals(self, field: str, *other_names: str) -> list[etree._Element]:
+        own = own_children(self._source, field, *other_names)
+        return own or [child for tag in _STAND_INS.get(field, ()) for child in self._source.iterchildren(tag)]
 
     def _add(self, name: str, original: etree._Element, text: str | None, *consumed: str) -> etree._Element:
         """The field takes over the attributes and children of its original, except for the `consumed` ones."""
@@ -99,7 +108,7 @@ class _EntryBuilder:
 
     def _add_id(self) -> None:
         if id := stated_id(self._source):
-            if originals := self._own("guid") or self._own("id"):
+            if originals := self._originals("guid") or self._originals("id"):
                 self._add("id", originals[0], id, "isPermaLink")
             else:
                 etree.SubElement(self._entry, "id").text = id
@@ -111,8 +120,8 @@ class _EntryBuilder:
 
     def _add_link(self) -> None:
         """In RSS, a `guid` is also the link, unless it says otherwise."""
-        links = [link for link in self._own("link") if link.get("rel", "alternate") == "alternate"]
-        guids = [text_of(guid) for guid in self._own("guid") if guid.get("isPermaLink") != "false"]
+        links = [link for link in self._originals("link") if link.get("rel", "alternate") == "alternate"]
+        guids = [text_of(guid) for guid in self._originals("guid") if guid.get("isPermaLink") != "false"]
         if links:
             self._add(
                 "link", links[0], self._absolute(links[0].get("href") or text_of(links[0]), links[0]), "href", "rel"
@@ -133,9 +142,19 @@ class _EntryBuilder:
         _set(self._add("author", author, name or email, "name", "email", "uri"), email=email, uri=uri)
 
     def _absolute(self, link: str, holder: etree._Element) -> str:
+        """An absolute link stays as it is written, which `urljoin` does not promise."""
         with suppress(ValueError):
-            link = urljoin(holder.base, link) if holder.base else link
-        return self._origin + link if link.startswith("/") and not link.startswith("//") else link
+            if link and not urlsplit(link).scheme:
+                return urljoin(urljoin(self._base, holder.base or ""), link)
+        return link
+
+
+def _can_declare(namespace: str) -> bool:
+    """lxml declares only URIs. It copies any other namespace with the elements that use it."""
+    with suppress(ValueError):
+        etree.Element("trial", nsmap={"trial": namespace})
+        return bool(namespace)
+    return False
 
 
 def _set(field: etree._Element, **attributes: str | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,10 @@ from demaq.gateways.core.sink import ATTEMPT_SECONDS, Rejected, RetriableError
 from demaq.gateways.feed.documents import FeedError
 from demaq.gateways.remote.client import Request, Response
 from demaq.gateways.remote.system import RemoteSystem
+from topology.interfaces.option_types import is_loopback
 from topology.interfaces.options.feeds import FeedOptions
 from topology.model.application import Queue
+from topology.model.credentials import random_words
 from topology.units import MEBIBYTE
 
 MAX_DOCUMENT_BYTES = 32 * MEBIBYTE
@@ -28,57 +31,90 @@ class FeedDocument(NamedTuple):
 
     data: bytes
     charset: str
+    base: str
+    """The address of the document, without the parts that may be secret."""
     conditions: Mapping[str, str]
     """The headers that ask for the feed only if it has changed since."""
 
 
 class FeedFetcher:
-    """A feed fetcher makes conditional requests with the queue's credentials, and only to the host of its `url`."""
+    """A feed fetcher makes conditional requests. Only the server at the queue's `url` gets its credentials."""
 
     def __init__(self, queue: Queue, options: FeedOptions, base: Path) -> None:
-        self._url = options.url
-        self._remote = RemoteSystem(queue.declaration, options, base, ATTEMPT_SECONDS, MAX_DOCUMENT_BYTES)
+        self._queue = queue
+        self._options = options
+        self._base = base
+        self._remote = self._remote_system(options)
         self.redaction = self._remote.redaction
         self.origin = str(options.url.origin())
 
     async def fetch(self, conditions: Mapping[str, str]) -> FeedDocument | None:
         """Gives `None` if nothing is new. Raises `FeedError`."""
-        response = await self._follow({hdrs.ACCEPT: _ACCEPT, **conditions})
+        url, response = await self._follow({hdrs.ACCEPT: _ACCEPT, **conditions})
         if response.status in (204, 304):
             return None
         if response.status != 200:
             raise FeedError(f"the server answered with status {response.status}", response.retry_after or 0)
         if response.problem:
             raise FeedError(f"the document {response.problem}")
-        return FeedDocument(response.body, media_type(response.headers).charset, _conditions(response.headers))
+        charset = media_type(response.headers).charset
+        return FeedDocument(response.body, charset, public_part(url), _conditions(response.headers))
 
     async def close(self) -> None:
         await self._remote.close()
 
-    async def _follow(self, headers: Mapping[str, str]) -> Response:
-        url = self._url
+    def _remote_system(self, options: FeedOptions) -> RemoteSystem:
+        return RemoteSystem(self._queue.declaration, options, self._base, ATTEMPT_SECONDS, MAX_DOCUMENT_BYTES)
+
+    async def _follow(self, headers: Mapping[str, str]) -> tuple[URL, Response]:
+        url = self._options.url
         for _ in range(1 + _MAX_REDIRECTS):
-            try:
-                async with AsyncExitStack() as held:
-                    response = await self._remote.send(Request(hdrs.METH_GET, url, headers), held)
-            except (RetriableError, Rejected) as error:
-                raise FeedError(str(error)) from None
+            response = await self._get(url, headers)
             if response.status not in _REDIRECTS or hdrs.LOCATION not in response.headers:
-                return response
+                return url, response
             url = redirected(url, response.headers[hdrs.LOCATION])
         raise FeedError(f"the server redirects more than {_MAX_REDIRECTS} times")
 
+    async def _get(self, url: URL, headers: Mapping[str, str]) -> Response:
+        own = self._options.url
+        async with AsyncExitStack() as held:
+            if is_same_server(own, url):
+                remote, url = self._remote, url.with_user(own.user).with_password(own.password)
+            else:
+                anonymous = replace(self._options, url=url, token=None, user=None, oauth_url=None, cert=None, key=None)
+                remote = self._remote_system(anonymous)
+                held.push_async_callback(remote.close)
+            try:
+                return await remote.send(Request(hdrs.METH_GET, url, headers), held)
+            except (RetriableError, Rejected) as error:
+                where = "" if remote is self._remote else f"the server redirects to {url.origin()}: "
+                raise FeedError(f"{where}{error}") from None
+
+
+def is_same_server(url: URL, target: URL) -> bool:
+    """A server's HTTPS counts as the same as its HTTP, but not the other way round."""
+    ways = [(each.scheme, each.port) for each in (url, target)]
+    return target.host == url.host and (ways[0] == ways[1] or ways == [("http", 80), ("https", 443)])
+
 
 def redirected(url: URL, location: str) -> URL:
-    """The target of a redirect within the server, or from its HTTP to its HTTPS. Raises `FeedError` for any other."""
+    """The target of a redirect. Raises `FeedError` if it gives up TLS, or leads from another machine to this one."""
     elsewhere = "an address that is not valid"
     with suppress(ValueError):
-        target = url.join(URL(location))
-        ways = [(each.scheme, each.port) for each in (url, target)]
-        if target.host == url.host and (ways[0] == ways[1] or ways == [("http", 80), ("https", 443)]):
-            return target.with_user(url.user).with_password(url.password)
+        target = url.join(URL(location)).with_user(None)
         elsewhere = str(target.origin())
+        is_inward = is_loopback(target.host or "") and not is_loopback(url.host or "")
+        if target.scheme in (url.scheme, "https") and not is_inward:
+            return target
     raise FeedError(f"the server redirects to {elsewhere}; if the feed has moved there, change the url")
+
+
+def public_part(url: URL) -> str:
+    """The address without its login and its query, and with `***` for each word of its path that looks like a key."""
+    path = url.raw_path
+    for word in random_words(path):
+        path = path.replace(word, "***")
+    return f"{url.origin()}{path}"
 
 
 def _conditions(headers: Mapping[str, str]) -> dict[str, str]:

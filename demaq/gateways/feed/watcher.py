@@ -67,15 +67,15 @@ class FeedWatcher:
         present = await in_thread(entries_in, document.data, document.charset)
         new: list[Entry] = []
         for sources in portions([each for each in present if each.identity not in self._offered], _ENTRIES_AT_ONCE):
-            new += await in_thread(self._converted, sources)
+            new += await in_thread(self._converted, sources, document.base)
         for entries in portions(oldest_first(new), _ENTRIES_AT_ONCE):
             while self._ingress.obstacle:
                 await asyncio.sleep(_BACKPRESSURE_SECONDS)
             await in_thread(self._offer, entries)
         self._offered, self._conditions = {each.identity for each in present}, document.conditions
 
-    def _converted(self, sources: Sequence[SourceEntry]) -> list[Entry]:
-        entries = (converted(source, self._fetcher.origin) for source in sources)
+    def _converted(self, sources: Sequence[SourceEntry], base: str) -> list[Entry]:
+        entries = (converted(source, base) for source in sources)
         return [entry._replace(body=self._fetcher.redaction.of_document(entry.body)) for entry in entries]
 
     def _offer(self, entries: Sequence[Entry]) -> None:

@@ -6,7 +6,7 @@ from yarl import URL
 
 from demaq.gateways.feed.documents import MAX_ENTRIES, FeedError, entries_in
 from demaq.gateways.feed.entries import converted, oldest_first
-from demaq.gateways.feed.fetching import redirected
+from demaq.gateways.feed.fetching import is_same_server, public_part, redirected
 
 ATOM = "http://www.w3.org/2005/Atom"
 DC = 'xmlns:dc="http://purl.org/dc/elements/1.1/"'
@@ -18,7 +18,7 @@ def rss(*items):
 
 def entries(document, charset=""):
     data = document.encode() if isinstance(document, str) else document
-    return oldest_first([converted(source, "https://feed.example") for source in entries_in(data, charset)])
+    return oldest_first([converted(source, "https://feed.example/news/rss") for source in entries_in(data, charset)])
 
 
 def titles(document, charset=""):
@@ -122,12 +122,70 @@ SAVED = rss("<title>Zoë &amp; Co €</title>")
         (SAVED.encode("utf-8-sig"), "iso-8859-1"),
         (SAVED.encode("cp1252"), "windows-1252"),
         (f'\r\n <?xml version="1.0" encoding="windows-1252"?>\r\n{SAVED}'.encode("cp1252"), ""),
+        (SAVED.encode("cp1252"), ""),
+        (SAVED.encode("cp1252"), "utf-8"),
+        (f'<?xml version="1.0" encoding="ISO-8859-1"?>{SAVED}'.encode("cp1252"), ""),
+        (f'<?xml version="1.0" encoding="ISO-8859-15"?>{SAVED}'.encode("iso-8859-15"), "iso-8859-1"),
+        (f'<?xml version="1.0" encoding="UTF-8"?>{SAVED}', "iso-8859-1"),
+        (f'<?xml version="1.0" encoding="UTF-16"?>{SAVED}', "nonsense"),
+        (f'<b>Warning</b>: old<br>\n<?xml version="1.0"?>{SAVED}<script>a<b</script>', ""),
+        ('<!DOCTYPE rss SYSTEM "rss-0.91.dtd">' + rss("<title>Zo&euml; &amp; Co &euro;</title>"), ""),
+        ('<!DOCTYPE rss [<!ENTITY co "Co">]>' + rss("<title>Zo&euml; & &co; €</title>"), ""),
+        (SAVED.replace("<channel>", "<channel/>").replace("</channel>", ""), ""),
+        (SAVED.replace("<rss", '<rss xmlns="no uri" xmlns:x="urn:ü "').replace("<item>", "<item x:a=''><x:b/>"), ""),
+        (rss("<Title>Zoë &amp; Co €</TITLE>"), ""),
+        (rss("<title>Zoë\v&amp;&#27;Co €</title>"), ""),
+        (rss("<dc:title>Zoë &amp; Co €</dc:title>"), ""),
         (rss("<title>Zo&euml; & Co &#x20AC;</title>"), ""),
         (rss("<title>Zo&euml;<![CDATA[ & Co €]]></title>"), ""),
     ],
 )
 def test_a_feed_as_servers_really_send_it(data, charset):
     assert titles(data, charset) == ["Zoë & Co €"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "summary"),
+    [
+        (b"a<br>b <img src=c></p>", "a<br>b <img src=c></p>"),
+        (b"1 < 2 ]]> <zoe@shop.example> &unknown;", "1 < 2 ]]> <zoe@shop.example> &unknown;"),
+        (b"<o:p>a</o:p><!-- b -- c -->", "a"),
+        (b"caf\xe9", "café"),
+    ],
+)
+def test_a_fault_in_one_entry_changes_no_other(fault, summary):
+    other = "<title>Zoë &amp; &#8364;</title><description><![CDATA[<p>&nbsp;]]></description>"
+    document = rss(other, "<description>?</description>", "<price>1</price>").encode()
+    first, mended, last = entries(document.replace(b"?", fault))
+    assert "".join(etree.fromstring(mended.body).find("summary").itertext()) == summary
+    assert [(entry.identity, etree.canonicalize(entry.body.decode())) for entry in (first, last)] == [
+        (entry.identity, etree.canonicalize(entry.body.decode())) for entry in entries(document)[::2]
+    ]
+
+
+def test_no_part_of_an_entry_passes_for_one():
+    document = rss("<guid>1</guid><title>a & b</title>", "<guid>22</guid><title><![CDATA[c]]></title>")
+    cut = [document[:end] for end in range(len(document))]
+    for broken in (*cut, document.replace("</item>", "", 1), document.replace("<item>", "<item ", 1)):
+        with pytest.raises(FeedError):
+            entries(broken)
+
+
+@pytest.mark.parametrize(
+    ("link", "absolute"),
+    [
+        ("1.html", "https://feed.example/news/1.html"),
+        ("../1", "https://feed.example/1"),
+        ("//other.example/1", "https://other.example/1"),
+        ("https://other.example/a/../1?", "https://other.example/a/../1?"),
+    ],
+)
+def test_a_relative_link_is_resolved(link, absolute):
+    assert_becomes(rss(f"<link>{link}</link>"), f"<entry><link>{absolute}</link></entry>")
+
+
+def test_links_get_no_secret_of_the_address():
+    assert public_part(URL("https://u:p@a.example/x7Kq2mZp9Lw4Rt8V/rss?key=k")) == "https://a.example/***/rss"
 
 
 def test_a_document_can_name_no_file(tmp_path):
@@ -137,13 +195,20 @@ def test_a_document_can_name_no_file(tmp_path):
             entries(document)
 
 
-def test_too_many_entries_are_refused():
+def test_too_many_entries_or_faults_are_refused():
     with pytest.raises(FeedError, match="20,001 entries"):
         entries(rss(*[""] * (MAX_ENTRIES + 1)))
+    with pytest.raises(FeedError, match="1,000,000 tags"):
+        entries(rss("<" * 1_000_000))
 
 
-def test_a_redirect_stays_on_its_server():
-    assert redirected(URL("http://u:p@a.example/f"), "https://a.example/g") == URL("https://u:p@a.example/g")
-    for location in ("http://a.example/f", "https://a.example:8443/", "//b.example/", "file:///f", "https://[", "x:y"):
+def test_a_server_is_its_host_and_port_and_its_https():
+    targets = ("http://a.example/g", "https://a.example/", "https://a.example:8443/", "http://b.example/f")
+    assert [is_same_server(URL("http://a.example/f"), URL(each)) for each in targets] == [True, True, False, False]
+
+
+def test_a_redirect_keeps_tls_and_does_not_lead_to_this_machine():
+    assert redirected(URL("https://u:p@a.example/f"), "//b.example/g") == URL("https://b.example/g")
+    for location in ("http://a.example/f", "https://127.0.0.1/", "//localhost/", "file:///f", "https://[", "x:y"):
         with pytest.raises(FeedError, match="redirects to"):
             redirected(URL("https://a.example/f"), location)

@@ -107,13 +107,13 @@ def test_an_entry_comes_once_across_restarts_months_edits_and_a_rename(feed, tmp
 def test_a_broken_feed_is_logged_once_and_read_when_it_recovers(feed, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(fetching, "MAX_DOCUMENT_BYTES", 5000)
     (tmp_path / "app.dq").write_text(APP)
-    elsewhere = f"http://localhost:{feed.server_port}"
+    elsewhere = f"http://127.0.0.1:{free_port()}"
     troubles = {
         "status 503": (503, {}, SECRET.encode()),
         "not well-formed": rss("a", "cut")[:-30],
         "neither RSS nor Atom": b"<html/>",
         "more than 5,000 bytes": rss("x" * 5000),
-        f"redirects to {elsewhere};": (302, {"Location": f"{elsewhere}/feed?key={SECRET}"}, b""),
+        f"redirects to {elsewhere}:": (302, {"Location": f"{elsewhere}/feed?key={SECRET}"}, b""),
     }
 
     def polls(number):
@@ -127,17 +127,20 @@ def test_a_broken_feed_is_logged_once_and_read_when_it_recovers(feed, tmp_path, 
         feed.answer = rss("a", f"b {SECRET}")
         eventually(lambda: len(titles(running.app)) == 2 and feed.requests[-1][0] == 304)
         assert (titles(running.app), codes(running.app)) == (["a", "b ***"], [])
-    assert SECRET not in caplog.text and {headers["Host"][:9] for _, headers in feed.requests} == {"127.0.0.1"}
+    assert SECRET not in caplog.text
 
 
-def test_credentials_follow_a_redirect_within_the_server(feed, tmp_path):
-    feed.answer, feed.moved = rss("a"), {"/old": (301, {"Location": "/new"}, b"")}
-    with polled(tmp_path, APP.replace("every", 'token "t" every'), f"http://127.0.0.1:{feed.server_port}/old") as app:
-        assert titles(app) == ["a"]
-    assert [(status, sent["Authorization"]) for status, sent in feed.requests[:2]] == [
-        (301, "Bearer t"),
-        (200, "Bearer t"),
-    ]
+@pytest.mark.parametrize(("login", "options"), [("", 'token "t"'), ("u:p@", ""), ("", 'user "u" password "p"')])
+def test_credentials_follow_a_redirect_only_within_the_server(feed, tmp_path, login, options):
+    elsewhere = f"http://localhost:{feed.server_port}"
+    feed.answer = b"<rss><channel><item><link>1.html</link></item></channel></rss>"
+    feed.moved = {"/old": (301, {"Location": "/new"}, b""), "/new": (302, {"Location": f"{elsewhere}/a/rss"}, b"")}
+    url = f"http://{login}127.0.0.1:{feed.server_port}/old"
+    with polled(tmp_path, APP.replace("every", f"{options} every"), url) as app:
+        assert [etree.fromstring(entry.body).findtext("link") for entry in app.messages("news")] == [
+            f"{elsewhere}/a/1.html"
+        ]
+    assert ["Authorization" in sent for _, sent in feed.requests[:3]] == [True, True, False]
 
 
 def test_a_run_ends_although_its_feed_cannot_be_reached(tmp_path, caplog):
