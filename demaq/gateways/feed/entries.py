@@ -66,7 +66,7 @@ class _EntryBuilder:
         self._is_atom = local_name(source) == "entry"
         own_prefix = "atom" if self._is_atom else "rss"
         prefixes = {prefix or own_prefix: uri for prefix, uri in source.nsmap.items() if _can_declare(uri)}
-        self._entry = etree.Element("entry", dict(source.attrib), prefixes)
+        self._entry = etree.Element("entry", _attributes(source), prefixes)
         self._rest = dict.fromkeys(source.iterchildren("*"))
 
     def build(self) -> etree._Element:
@@ -97,8 +97,7 @@ class _EntryBuilder:
 
     def _add(self, name: str, original: etree._Element, text: str | None, *consumed: str) -> etree._Element:
         """The field takes over the attributes and children of its original, except for the `consumed` ones."""
-        attributes = {key: value for key, value in original.items() if key not in consumed}
-        field = etree.SubElement(self._entry, name, attributes)
+        field = etree.SubElement(self._entry, name, _attributes(original, *consumed))
         field.text = text or None
         known = set(own_children(original, *consumed)) if consumed else set()
         field.extend(deepcopy(child) for child in original if child not in known)
@@ -147,6 +146,14 @@ class _EntryBuilder:
             if link and not urlsplit(link).scheme:
                 return urljoin(urljoin(self._base, holder.base or ""), link)
         return link
+
+
+def _attributes(element: etree._Element, *except_for: str) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in element.items()
+        if name not in except_for and (not name.startswith("{") or _can_declare(name[1 : name.rindex("}")]))
+    }
 
 
 def _can_declare(namespace: str) -> bool:

@@ -7,6 +7,7 @@ from yarl import URL
 from demaq.gateways.feed.documents import MAX_ENTRIES, FeedError, entries_in
 from demaq.gateways.feed.entries import converted, oldest_first
 from demaq.gateways.feed.fetching import is_same_server, public_part, redirected
+from topology.messages.validator import parse_message
 
 ATOM = "http://www.w3.org/2005/Atom"
 DC = 'xmlns:dc="http://purl.org/dc/elements/1.1/"'
@@ -22,7 +23,7 @@ def entries(document, charset=""):
 
 
 def titles(document, charset=""):
-    return [etree.fromstring(entry.body).findtext("title") for entry in entries(document, charset)]
+    return [parse_message(entry.body).findtext("title") for entry in entries(document, charset)]
 
 
 def assert_becomes(document, expected):
