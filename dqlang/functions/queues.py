@@ -137,6 +137,7 @@ def message_property_of(evaluation: Evaluation, name: str, node: Node | None) ->
 
 def _property(message: host.HostMessage, name: str) -> Untyped | None:
     value = message.properties.get(name, message.queue if name == "queue" else None)
-    if value is None and name.startswith("header."):  # HTTP ignores the case of names, and gateways lower it.
-        value = message.properties.get(name.lower())
+    if value is None and name.startswith("header."):  # Senders spell a header's name in any letter case.
+        lower = name.lower()
+        value = next((text for other, text in message.properties.items() if other.lower() == lower), None)
     return None if value is None else Untyped(value)

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
+from operator import methodcaller
 from typing import Any, Self, cast
 
 import msgspec
@@ -24,6 +25,9 @@ _LASTING_ERRORS = (
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._AUTO_OFFSET_RESET,
 )
+_headers_of = methodcaller("headers")
+"""For a name that is not UTF-8, the client sets an exception and yet returns a list. A plain call that the interpreter
+has specialized does not look for that exception, which then surfaces in some later call."""
 
 
 class Fetched(msgspec.Struct, frozen=True, gc=False):
@@ -44,8 +48,8 @@ def _fetched(messages: Iterable[Any]) -> list[Fetched]:
     records = []
     for m in messages:
         try:
-            headers = m.headers()
-        except SystemError:  # The client must not be asked again: it would give a list that crashes the interpreter.
+            headers = _headers_of(m)
+        except (SystemError, UnicodeDecodeError):  # Asked again, the client would crash the interpreter.
             headers = None
         sent = m.timestamp()[1] * 1000
         records.append(Fetched(m.topic(), m.partition(), m.offset(), m.key(), m.value(), sent, headers))

@@ -6,11 +6,24 @@ from dqlang.errors import InvalidMessage
 from topology.formats.messages import Message
 from topology.interfaces.description import BadValue
 from topology.interfaces.options.topics import parse_schema_id
+from topology.model.application import Queue
 
 BAD_FRAMING = "DQTP0002"
 SCHEMA_ID = "schema-id"
 """The name of the property, and of the option that it overrides."""
 _FRAME = struct.Struct(">BI")
+
+
+def takes_ids_from_messages(queue: Queue) -> bool:
+    """Whether the queue is framed, and names no schema. It goes by the text, since variables may be unset."""
+    options = {option.name for option in queue.declaration.options}
+    return queue.has_plain_topic and "framing" in options and SCHEMA_ID not in options
+
+
+def pass_on_schema_id(trigger: Message, message: Message) -> None:
+    """A message that a rule forwards unchanged still has the schema of its trigger."""
+    if SCHEMA_ID in trigger.properties and message.body == trigger.body:
+        message.properties.setdefault(SCHEMA_ID, trigger.properties[SCHEMA_ID])
 
 
 def looks_framed(data: bytes) -> bool:
@@ -37,5 +50,6 @@ def frame_for(message: Message, default_id: int | None) -> bytes:
     except BadValue as problem:
         raise InvalidMessage(BAD_FRAMING, f"the property {SCHEMA_ID} {problem}") from None
     if schema_id is None:
-        raise InvalidMessage(BAD_FRAMING, f'`framing "registry"` needs the option or the property {SCHEMA_ID}')
+        advice = f"give the queue the option {SCHEMA_ID}, or enqueue `with {SCHEMA_ID} value …`"
+        raise InvalidMessage(BAD_FRAMING, f'`framing "registry"` needs the id of the message\'s schema; {advice}')
     return _FRAME.pack(0, schema_id)

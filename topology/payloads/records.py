@@ -12,6 +12,7 @@ from topology.payloads.framing import SCHEMA_ID, frame_for, unframed
 from topology.payloads.xml import XmlPayloads
 
 TOMBSTONE = "kafka.tombstone"
+CONTENT_TYPE_HEADER = "header.content-type"
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -45,8 +46,10 @@ class RecordFormat:
     def header_defaults(self, message: Message) -> dict[str, str]:
         """The property that puts the `content-type` of text or bytes into a header."""
         content_type = message.properties.get("content-type")
-        has_any_type = self.payloads.name in ("text", "binary")
-        return {"header.content-type": content_type} if content_type and has_any_type else {}
+        if not content_type or self.payloads.name not in ("text", "binary"):
+            return {}
+        is_overridden = any(name.lower() == CONTENT_TYPE_HEADER for name in message.properties)
+        return {} if is_overridden else {CONTENT_TYPE_HEADER: content_type}
 
 
 PLAIN_XML = RecordFormat(XmlPayloads())

@@ -12,7 +12,7 @@ from topology.messages.failures import Admission, refused
 from topology.messages.validator import MALFORMED, TOO_LARGE, Checked, from_outside
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.payloads.framing import looks_framed
-from topology.payloads.records import PLAIN_XML, RecordFormat
+from topology.payloads.records import CONTENT_TYPE_HEADER, PLAIN_XML, RecordFormat
 from topology.units import SECOND, wall_clock
 from workers.kafka.record_labels import header_properties, headers_for, key_bytes, key_text
 
@@ -69,7 +69,7 @@ def from_record(
 
 
 def _decoded(raw: Message, format: RecordFormat) -> Message:
-    content_type = next((text for name, text in raw.properties.items() if name.lower() == "header.content-type"), "")
+    content_type = next((text for name, text in raw.properties.items() if name.lower() == CONTENT_TYPE_HEADER), "")
     body, properties = format.decode(raw.body, content_type)
     return replace(raw, body=body, properties={**raw.properties, **properties})
 

@@ -3,7 +3,6 @@
 import base64
 import json
 from contextlib import closing
-from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -21,7 +20,7 @@ from tests.support import plain_clients
 from tests.support.commands import run
 from tests.workers.kafka.topics import configure
 from topology.formats.messages import Message, new_id
-from topology.kafka.reading import Fetched, _fetched
+from topology.kafka.reading import Fetched
 from topology.messages.retries import failed_message, retry_of
 from topology.model.limits import MAX_LABEL_CHARACTERS
 from topology.payloads.records import record_format
@@ -37,7 +36,7 @@ create rule relay for orders
   enqueue message (if (//@key = "odd") then <odd/> else .) into events
     with key value qs:property("key")
     with kafka.tombstone value (//@key = "gone")
-    with header.traceId value qs:property("header.traceId")
+    with header.traceId value qs:property("header.TRACEID")
     with header.count value qs:property("header.count")
     with header.was value qs:property("schema-id")
     with header.demaq-id value "forged";
@@ -61,6 +60,7 @@ def produce_all(bootstrap, name):
     values = [None, FRAME + b'{"odd": true}', FRAME + b"{broken", b"{}", FRAME + b'{"gone": 1}']
     plain_clients.produce(bootstrap, orders, values, key=b"k")
     plain_clients.produce(bootstrap, f"{name}.plain.in", [None, FRAME + b"<m/>", b"<m/>"], headers=[("a", "é")])
+    plain_clients.produce_by_hand(bootstrap, f"{name}.plain.in", b"<n/>", header_name=b"caf\xe9")
 
 
 def check_outputs(bootstrap, name, app):
@@ -72,8 +72,9 @@ def check_outputs(bootstrap, name, app):
     assert others == [("traceId", b"t-1"), ("count", b"\0\0\0\3"), ("was", b"258")]
     assert "hush" not in repr(order.properties)
     assert (tombstone.key(), tombstone.value()) == (b"k", None)
-    [copy] = plain_clients.consume(bootstrap, f"{name}.copies.out")
+    copy, headless = plain_clients.consume(bootstrap, f"{name}.copies.out")
     assert (copy.value(), copy.headers()[2:]) == (b"<m/>", [("Seen", "é".encode())])
+    assert (headless.value(), headless.headers()[2:]) == (b"<n/>", [])
 
     def error_about(queue, words):
         [found] = [e for e in errors if e.get("queue") == queue and words in e.findtext("description")]
@@ -158,15 +159,6 @@ def test_headers_get_no_record_refused(context):
     assert not taken(context, "plain", "<é/>".encode(), [("content-type", b"text/xml; charset=nonsense")]).is_error
 
 
-def test_a_header_name_that_the_client_cannot_decode_stops_no_reader():
-    """The client's own producer cannot write such a name."""
-    record = Mock(
-        **{"headers.side_effect": SystemError, "value.return_value": b"<m/>", "timestamp.return_value": (1, 1)}
-    )
-    [fetched] = _fetched([record])
-    assert (fetched.value, fetched.headers, record.headers.call_count) == (b"<m/>", None, 1)
-
-
 def test_a_header_gives_the_charset_of_text_and_an_empty_value_is_no_tombstone(context):
     message = taken(context, "notes", b"\xe9", [("Content-Type", b"text/plain; charset=iso-8859-1")])
     assert etree.fromstring(message.body).text == "é"
@@ -201,12 +193,31 @@ def test_a_retry_reads_a_record_by_the_corrected_options(tmp_path, value, before
 def test_properties_give_the_schema_id_and_the_content_type(context):
     record = written(context, "blobs", b"<binary>/w==</binary>", **{"schema-id": "258", "content-type": "image/png"})
     assert (record.value, record.headers[2:]) == (FRAME + b"\xff", [("content-type", b"image/png")])
+    record = written(
+        context, "blobs", b"<binary/>", **{"schema-id": "1", "content-type": "a/a", "header.Content-Type": "b"}
+    )
+    assert record.headers[2:] == [("Content-Type", b"b")]
+
+
+def test_a_forwarded_message_keeps_its_schema_id_unless_another_is_named(tmp_path):
+    (tmp_path / "app.dq").write_text("""
+        create queue in kind incoming mode transient interface "kafka" framing "registry";
+        create queue out kind outgoing mode persistent interface "kafka" framing "registry";
+        create queue fixed kind outgoing mode persistent interface "kafka" framing "registry" schema-id 1;
+        create rule r for in (
+          enqueue message . into out, enqueue message . into out with schema-id value 2,
+          enqueue message <other/> into out, enqueue message . into fixed);""")
+    with demaq.open(tmp_path / "app.dq") as app:
+        app.send("in", "<m/>", properties={"schema-id": "258"})
+        app.drain()
+        ids = [message.properties.get("schema-id") for queue in ("out", "fixed") for message in app.messages(queue)]
+    assert ids == ["258", "2", None, None]
 
 
 @pytest.mark.parametrize(
     ("properties", "problem"),
     [
-        ({}, "needs the option or the property schema-id"),
+        ({}, "give the queue the option schema-id"),
         ({"schema-id": "4294967296"}, "whole number"),
         ({"kafka.tombstone": "true"}, "needs a key"),
         ({"kafka.tombstone": "maybe", "key": "k"}, "takes true"),

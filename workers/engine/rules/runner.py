@@ -11,6 +11,7 @@ from dqlang.limits import UPDATE_BYTES, too_much_output
 from topology.formats.commands import CreateQueue, DestroyQueue, Enqueue
 from topology.formats.messages import DYNAMIC, FailedRule, Lineage, Message, Package, derived_id
 from topology.model.application import Rule
+from topology.payloads.framing import pass_on_schema_id, takes_ids_from_messages
 from workers.engine.context import TaskContext
 from workers.engine.effects import PendingCommand, Timing
 from workers.engine.rules.loops import LoopGuard
@@ -43,6 +44,7 @@ class RuleRunner:
             for queue in application.queues.values()
             if queue.declaration.unpacks
         }
+        self._framed = {queue.name for queue in application.queues.values() if takes_ids_from_messages(queue)}
         self._loops = LoopGuard(application.limits)
         self.times: defaultdict[str, Timing] = defaultdict(Timing)
         self.before_step: Callable[[Message, str], None] | None = None
@@ -106,6 +108,8 @@ class RuleRunner:
         message = successor(trigger, queue, update.body, rule.name, index)
         if update.properties:
             message.properties.update(update.properties)
+        if queue in self._framed:
+            pass_on_schema_id(trigger, message)
         if update.dynamic:
             message.properties["queue"] = message.keys[DYNAMIC] = _queue_name(update.queue, update.position)
             rule_at = rule.declaration.position.short if rule.declaration.position else ""
