@@ -30,6 +30,7 @@ EXTENSIONS = (".zip", ".gz", ".gzip")
 
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
 _GZIP_START = b"\x1f\x8b\x08"
+_TAR_MARKS, _TAR_MARK_OFFSET = (b"ustar\0", b"ustar  \0"), 257
 _DIRECTORY_ENTRY = b"PK\x01\x02"
 _ENCRYPTED_FLAG, _UTF_8_FLAG = 0x1, 0x800
 _MAX_PATH_CHARACTERS = 1000
@@ -71,6 +72,10 @@ class Budget:
 
 def has_archive_name(name: str) -> bool:
     return name.lower().endswith(EXTENSIONS)
+
+
+def is_tar(data: bytes) -> bool:
+    return data.startswith(_TAR_MARKS, _TAR_MARK_OFFSET)
 
 
 def is_archive(name: str, data: bytes) -> bool:

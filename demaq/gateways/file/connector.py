@@ -37,14 +37,14 @@ def _folder(queue: Queue, options: FolderOptions, base: Path) -> Folder:
 
 
 def _archive(queue: Queue, options: FileInOptions, folder: Folder, base: Path) -> Folder | None:
-    if options.archive is None:
+    if (address := options.archive_address) is None:
         return None
-    if isinstance(options.archive, SftpAddress):
+    if isinstance(address, SftpAddress):
         from demaq.gateways.file.folders.sftp import SftpFolder
 
         assert isinstance(folder, SftpFolder)
-        return folder.on_the_same_server(options.archive)
-    archive = _local_folder(queue, "archive", base / options.archive)
+        return folder.on_the_same_server(address)
+    archive = _local_folder(queue, "archive", base / address)
     if isinstance(folder, LocalFolder) and archive.root.samefile(folder.root):
         raise bad_option(queue.declaration, "archive", "must differ from its folder")
     return archive

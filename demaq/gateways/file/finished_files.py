@@ -1,9 +1,10 @@
 """Tells the finished files in a watched folder from those that are still being written."""
 
+import errno
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, time
 from typing import NamedTuple
 
 from demaq.gateways.core.telemetry import log
@@ -17,7 +18,7 @@ BROKEN_SECONDS = 6.0
 REMOTE_SECONDS = 10.0
 """The same on a server, where uploads stall for longer and an open file cannot be told from a closed one."""
 _STALLED_SECONDS = 600.0
-"""The same for one that seems open for writing, as every file does on some network file systems."""
+"""How long a file may seem open for writing, as all do on some network file systems, before that is reported."""
 _REFUSED_SECONDS = 60.0
 """How long a file that could not be read or moved is left alone, unless it changes."""
 _UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~")
@@ -42,6 +43,7 @@ class FinishedFiles:
         self._settle_seconds = settle_seconds
         self._sightings: dict[str, _Sighting] = {}
         self._refused: set[str] = set()
+        self._first_scan = math.inf
 
     @property
     def is_waiting(self) -> bool:
@@ -54,25 +56,20 @@ class FinishedFiles:
     def scan(self) -> Iterator[FileEntry]:
         """Yields the finished files in name order. Each is examined only when it is asked for."""
         now = monotonic()
+        self._first_scan = min(self._first_scan, now)
         self._sightings = {each.name: self._sight(each, now) for each in sorted(self._folder.entries(self.matches))}
         self._refused &= self._sightings.keys()
-        oldest_passed_over = math.inf
+        oldest_passed_over, is_next = math.inf, True
         for sighting in list(self._sightings.values()):
             entry, still_seconds = sighting.entry, now - sighting.since
+            # A listing can miss a file and yet show a younger one, which must not overtake it.
+            may_go = entry.changed < oldest_passed_over and now > sighting.refused_until
             if still_seconds < STILL_SECONDS:
                 oldest_passed_over = min(oldest_passed_over, entry.changed)
-            # A listing can miss a file and yet show a younger one, which must not overtake it.
-            elif entry.changed < oldest_passed_over and now > sighting.refused_until:
-                try:
-                    # The listing may be old by now, and the name another file's.
-                    if not (self._is_finished(sighting, still_seconds) and self._folder.entry(entry.name) == entry):
-                        continue
-                except ConnectionError:
-                    raise
-                except OSError as error:
-                    self.leave(entry.name, error)
-                else:
-                    yield entry
+            elif may_go and self._is_finished(sighting, still_seconds, is_next):
+                yield entry
+                continue
+            is_next = is_next and entry.name in self._refused
 
     def forget(self, name: str) -> None:
         """A file that takes the name of a claimed one is new, even with the same size and time."""
@@ -92,16 +89,53 @@ class FinishedFiles:
         known = self._sightings.get(entry.name)
         return known if known and known.entry == entry else _Sighting(entry, now)
 
-    def _is_finished(self, sighting: _Sighting, still_seconds: float) -> bool:
+    def _is_finished(self, sighting: _Sighting, still_seconds: float, is_next: bool) -> bool:
+        """`is_next` says that no file before it waits, so that taking it early keeps the order."""
+        entry = sighting.entry
+        try:
+            if not self._is_whole(sighting, is_next):
+                if not self._has_waited(sighting, still_seconds, is_next):
+                    return False
+                with suppress(FileTooLarge):  # A file that cannot be read must not get into a claim.
+                    self._folder.read(entry.name, 0)
+            return self._folder.entry(entry.name) == entry  # The listing may be old, and the name another file's.
+        except ConnectionError:
+            raise
+        except OSError as error:
+            self.leave(entry.name, error)
+            return False
+
+    def _is_whole(self, sighting: _Sighting, is_next: bool) -> bool:
+        """Whether the content shows that the file is finished."""
+        name, contents = sighting.entry.name, self._contents
+        can_show = contents.has_syntax or (is_next and contents.has_archive_name(name))
+        if self._settle_seconds or sighting.is_doubtful or not can_show:
+            return False
+        with suppress(FileTooLarge):
+            if contents.is_whole(name, self._folder.read(name, contents.max_file_bytes)):
+                return True
+        self._sightings[name] = sighting._replace(is_doubtful=True)
+        return False
+
+    def _has_waited(self, sighting: _Sighting, still_seconds: float, is_next: bool) -> bool:
+        if self._settle_seconds:
+            return still_seconds > self._settle_seconds
         name = sighting.entry.name
-        if self._settle_seconds is None and self._contents.shows_its_end and not sighting.is_doubtful:
-            with suppress(FileTooLarge):
-                if self._contents.is_whole(name, self._folder.read(name, self._contents.max_file_bytes)):
-                    return True
-            self._sightings[name] = sighting._replace(is_doubtful=True)
+        half_looks_whole = not (self._contents.has_syntax or self._contents.has_archive_name(name))
+        if half_looks_whole and is_next and self._writer_has_left(sighting):
+            return True
+        if still_seconds <= (REMOTE_SECONDS if self._folder.is_remote else BROKEN_SECONDS):
             return False
-        if still_seconds <= (self._settle_seconds or (REMOTE_SECONDS if self._folder.is_remote else BROKEN_SECONDS)):
-            return False
-        with suppress(FileTooLarge):  # A file that cannot be read must not get into a claim.
-            self._folder.read(name, 0)
-        return bool(self._settle_seconds) or still_seconds > _STALLED_SECONDS or not self._folder.is_being_written(name)
+        if not self._folder.is_being_written(name):
+            return True
+        if half_looks_whole and still_seconds > _STALLED_SECONDS:
+            raise OSError(errno.EBUSY, "it is still open for writing; where every file seems so, set `settle`")
+        return still_seconds > _STALLED_SECONDS  # It becomes an error and is kept, so nothing is lost.
+
+    def _writer_has_left(self, sighting: _Sighting) -> bool:
+        """Whether a rename brought the file, or it is closed and has done its waiting before the first scan."""
+        name = sighting.entry.name
+        if self._folder.came_by_rename(name):
+            return not self._folder.is_being_written(name)
+        is_old = sighting.since == self._first_scan and time() - sighting.entry.changed / 1e9 > BROKEN_SECONDS
+        return is_old and self._folder.is_being_written(name) is False

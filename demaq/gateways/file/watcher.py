@@ -179,12 +179,20 @@ class FolderWatcher:
                 if aside:
                     self._folder.set_aside(file, aside)
                 elif self._archive:
-                    self._folder.move(file, self._archive, _id_of(file), self._contents.max_file_bytes)
+                    self._move(file, self._archive)
                 else:
                     self._folder.remove(file)
         finished = {each.file.claim for each in taken}
         self._folder.remove_empty(finished)
         self._folder.sync(finished)
+
+    def _move(self, file: ClaimedFile, archive: Folder) -> None:
+        try:
+            self._folder.move(file, archive, _id_of(file), self._contents.max_file_bytes)
+        except (ConnectionError, FileNotFoundError):
+            raise
+        except OSError as error:
+            raise OSError(f"a file cannot be moved to the archive {archive}: {error.strerror}") from None
 
 
 def _id_of(file: ClaimedFile) -> str:

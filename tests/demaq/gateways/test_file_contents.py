@@ -5,6 +5,8 @@ import errno
 import gzip
 import os
 import sys
+import tarfile
+import time
 import zipfile
 from pathlib import Path
 
@@ -32,6 +34,8 @@ from topology.payloads.retrying import decoded_again
 
 SMALL = 'declare option qs:max-message-bytes "1000";'
 ROW = '<csv><row><cell name="a">1</cell><cell name="b">é</cell></row></csv>'
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open or was renamed")
 
 
 @pytest.fixture
@@ -64,22 +68,66 @@ def test_the_format_chooses_the_files_and_refused_ones_are_kept(inbox):
     assert [file.read_bytes() for file in sorted(inbox.glob("*/*/*"))] == [broken, wide.encode()]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open")
-def test_half_of_a_csv_file_waits_while_it_is_open(inbox, monkeypatch):
-    scans = count_scans(monkeypatch)
+@on_linux
+def test_half_of_a_csv_file_waits_as_long_as_it_is_open(inbox, monkeypatch, caplog):
+    monkeypatch.setattr(finished_files, "_STALLED_SECONDS", 0.3)
     with started(inbox.parent, f'{INCOMING} folder "in" format "csv";') as running:
         with (inbox / "a.csv").open("wb", buffering=0) as file:
             file.write(b"a,b\n1,")
-            scans.clear()
-            eventually(lambda: len(scans) > 20)
+            eventually(lambda: "still open for writing" in caplog.text)
             file.write("é".encode())
         assert eventually(lambda: taken(running)) == [("a.csv", ROW)]
 
 
+@on_linux
+def test_a_csv_file_is_taken_early_only_if_it_is_old_or_was_renamed_and_overtakes_none(inbox, monkeypatch):
+    def names_after_some_scans():
+        scans.clear()
+        eventually(lambda: len(scans) > 5)
+        return [name for name, _ in taken(running)]
+
+    monkeypatch.setattr(finished_files, "BROKEN_SECONDS", 10**6)
+    monkeypatch.setattr(finished_files, "time", lambda: time.time() + 10**7)
+    scans = count_scans(monkeypatch)
+    (inbox / "a.csv").write_text("a,b\n1,é")
+    with started(inbox.parent, f'{INCOMING} folder "in" format "csv" unpack "yes";') as running:
+        eventually(lambda: taken(running))
+        (inbox / "b.csv").write_text("a,b\n1,")
+        put(inbox, {"c.csv": "a,b\n1,é", "d.csv.gz": gzip.compress("a,b\n1,é".encode())})
+        assert names_after_some_scans() == ["a.csv"]
+        put(inbox, {"b.csv": "a,b\n1,é"})
+        eventually(lambda: not listing(inbox))
+        assert taken(running) == [(f"{name}.csv", ROW) for name in "abcd"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names", "refused", "left"),
+    [
+        ("day-*.csv", ["day-1.csv", "a.csv", "b.dat"], ["notes.txt", "day-5.csv"], ["day-4.txt.gz", "other.zip"]),
+        ("*.zip", ["a.csv", "b.dat", "c.csv"], ["notes.txt"], ["day-1.csv.gz", "day-4.txt.gz", "day-5.csv.gz"]),
+    ],
+)
+def test_a_pattern_takes_the_archives_of_its_files_but_no_note_in_them(inbox, pattern, names, refused, left):
+    row, tar = "a,b\n1,é".encode(), tarfile.TarInfo("a.csv").tobuf()
+    put(inbox, {"day-1.csv.gz": gzip.compress(row), "day-2.zip": zipped({"a.csv": row, "notes.txt": row})})
+    put(inbox, {"day-3.zip": zipped({"b.dat": row}), "day-4.txt.gz": gzip.compress(row)})
+    put(inbox, {"day-5.csv.gz": gzip.compress(tar), "other.zip": zipped({"c.csv": row})})
+    with started(inbox.parent, f'{INCOMING} folder "in" format "csv" unpack "yes" pattern "{pattern}";') as running:
+        eventually(lambda: listing(inbox) == left)
+        assert taken(running) == [(name, ROW) for name in names]
+        found = errors(running)
+    assert [error.get("code") for error in found] == ["DQGW0025"] * len(refused)
+    assert all(f"member {name} " in error.findtext("description") for name, error in zip(refused, found, strict=True))
+
+
 @pytest.mark.parametrize(
     ("options", "name", "whole"),
-    [('format "json"', "a.json", b'{"a": 1}'), ('unpack "yes"', "a.zip", zipped({"a.xml": "<a/>"}))],
-    ids=["json", "zip"],
+    [
+        ('format "json"', "a.json", b'{"a": 1}'),
+        ('unpack "yes"', "a.zip", zipped({"a.xml": "<a/>"})),
+        ('unpack "yes" format "text"', "a.txt.gz", gzip.compress(b"a")),
+    ],
+    ids=["json", "zip", "gzip"],
 )
 def test_a_file_that_shows_its_end_is_taken_as_soon_as_it_has_it(inbox, monkeypatch, options, name, whole):
     monkeypatch.setattr(finished_files, "BROKEN_SECONDS", 10**6)

@@ -33,6 +33,8 @@ from topology.model.checking import load_application
 from topology.model.compiled import CompiledApplication
 from workers.embedded.opening import open_embedded
 
+HOSTS = 'known-hosts "localhost ssh-ed25519 AAAA"'
+
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
@@ -64,13 +66,39 @@ def test_openssh_gives_files_in_order_and_archives_them(tmp_path, openssh):
     put(inbox, {"e" * 250 + ".xml": "<e/>", "f.xml": "<f/>", "notes.txt": ""})
     put(done, {"f.xml": "<earlier/>"})
     (inbox / "link.xml").symlink_to(done / "f.xml")
-    source = f'{INCOMING} {openssh.options(inbox)} unpack "yes" archive "{openssh.url(done)}";'
+    source = f'{INCOMING} {openssh.options(inbox)} unpack "yes" archive "../done";'
     with started(tmp_path, source) as running:
         eventually(lambda: listing(inbox) == ["e" * 250 + ".xml", "link.xml", "not-well-formed", "notes.txt"])
         assert taken(running) == [("a é.xml", large), ("m.xml", "<m/>"), ("d\ufffd.xml", "<d/>"), ("f.xml", "<f/>")]
         assert [error.get("code") for error in errors(running)] == ["DQMS0001"]
     assert (len(listing(done)), (done / "f.xml").read_text()) == (5, "<earlier/>")
     assert [*contents(inbox / "not-well-formed").values()] == ["<c"]
+
+
+def test_an_archive_that_is_the_folder_under_another_name_doubles_nothing(tmp_path, openssh, caplog):
+    put(tmp_path / "in", {"a.xml": "<a/>"})
+    (tmp_path / "alias").symlink_to(tmp_path / "in")
+    with started(tmp_path, f'{INCOMING} {openssh.options(tmp_path / "in")} archive "../alias";') as running:
+        eventually(lambda: f"cannot be moved to the archive {openssh.url(tmp_path / 'alias')}" in caplog.text)
+        assert taken(running) == [("a.xml", "<a/>")]
+
+
+@pytest.mark.parametrize(
+    ("archive", "place"),
+    [
+        ("done", "sftp://ann@localhost:22/in/done"),
+        ("/done", "sftp://ann@localhost:22/done"),
+        ("~/done", "sftp://ann@localhost:22/~/done"),
+        ("sftp://ann@localhost/done", "sftp://ann@localhost:22/done"),
+        ("file:done", "done"),
+        ("file:///srv/done", "/srv/done"),
+    ],
+)
+def test_the_archive_of_a_remote_folder_is_on_its_server_unless_it_says_file(tmp_path, archive, place):
+    source = f'{INCOMING} folder "sftp://ann@localhost/in" key "key" {HOSTS} archive "{archive}";'
+    (tmp_path / "app.dq").write_text(source)
+    compiled = CompiledApplication(load_application(tmp_path / "app.dq"))
+    assert str(compiled.options(compiled.application.queues["taken"]).archive_address) == place
 
 
 def test_openssh_takes_files_that_replace_no_other_and_stay_inside(tmp_path, openssh):
@@ -134,7 +162,7 @@ def test_two_gateways_on_kafka_move_each_file_once(tmp_path, openssh, bootstrap)
 def test_a_server_without_folders_or_extensions_that_hangs_up_gives_each_file_once(tmp_path, strict):
     put(strict.root, {"a.xml": "<a/>", "b.xml": "<b/>", "c.xml": "<c"})
     strict.drops += ["rename", "remove"]
-    with strict.running(), started(tmp_path, f'{INCOMING} {strict.options()} archive "done";') as running:
+    with strict.running(), started(tmp_path, f'{INCOMING} {strict.options()} archive "file:done";') as running:
         eventually(lambda: [name[:17] for name in listing(strict.root)] == [".not-well-formed-"])
         assert taken(running) == [("a.xml", "<a/>"), ("b.xml", "<b/>")]
         assert f"moved to {listing(strict.root)[0]}" in errors(running)[0].findtext("description")
@@ -218,9 +246,6 @@ def test_a_change_of_the_folder_says_where_claims_may_stay(tmp_path, strict, cap
     assert f"taken ceases to watch sftp://ann@127.0.0.1:{strict.port}/old" in caplog.text
 
 
-HOSTS = 'known-hosts "localhost ssh-ed25519 AAAA"'
-
-
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
@@ -233,6 +258,7 @@ HOSTS = 'known-hosts "localhost ssh-ed25519 AAAA"'
         ('folder "sftp://ann@localhost/in" key "key" known-hosts "app.dq"', "holds no host key"),
         ('folder "in" archive "sftp://ann@localhost/done"', "must be local"),
         ('folder "in" archive "./in/"', "must differ"),
+        (f'folder "sftp://ann@localhost/in" key "key" {HOSTS} archive "../in"', "must differ"),
     ],
 )
 def test_bad_options_are_explained_without_a_password(tmp_path, options, problem):

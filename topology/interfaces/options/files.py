@@ -13,6 +13,7 @@ from topology.interfaces.options.sftp_addresses import SftpAddress, is_remote, p
 
 _HOST_KEY = re.compile(r"\s(ssh|ecdsa|sk)-\S+\s+AAAA")
 _URL = re.compile(r"\s*\w+://")
+_LOCAL = re.compile(r"file:(?://(?=/))?(?!//)(.+)")
 _XML_FILES = "*.[xX][mM][lL]"
 
 FolderAddress = Path | SftpAddress
@@ -22,6 +23,19 @@ def _folder(text: str) -> FolderAddress:
     if not text:
         raise BadValue("is empty")
     return parse_sftp_address(text) if is_remote(text) or _URL.match(text) else Path(text)
+
+
+def _archive(text: str) -> FolderAddress | str:
+    """A plain path stays text, since the folder decides on which machine it is."""
+    if local := _LOCAL.fullmatch(text):
+        return Path(local[1])
+    return text if isinstance(address := _folder(text), Path) else address
+
+
+def _archive_address(folder: FolderAddress, archive: FolderAddress | str | None) -> FolderAddress | None:
+    if isinstance(archive, str):
+        return folder.joined(archive) if isinstance(folder, SftpAddress) else Path(archive)
+    return archive
 
 
 def _check_known_hosts(content: bytes) -> None:
@@ -44,7 +58,8 @@ def _needs_host_key(folder: FolderAddress, known_hosts: FileOrText | None) -> st
     return f"is on an SFTP server, and so needs the option `known-hosts` with its host key, which {command} prints"
 
 
-def _archive_is_in_reach(folder: FolderAddress, archive: FolderAddress | None) -> str | None:
+def _archive_is_in_reach(folder: FolderAddress, archive: FolderAddress | str | None) -> str | None:
+    archive = _archive_address(folder, archive)
     if archive == folder:
         return "must differ from its folder"
     if isinstance(archive, SftpAddress) and (isinstance(folder, Path) or folder.account != archive.account):
@@ -75,11 +90,15 @@ class FileInOptions(FolderOptions):
 
     pattern: types.Text = _XML_FILES
     unpack: types.YesOrNo = False
-    archive: Annotated[FolderAddress | None, OptionType(_folder)] = None
+    archive: Annotated[FolderAddress | str | None, OptionType(_archive)] = None
     every: types.OptionalSeconds = None
     settle: types.OptionalSeconds = None
 
     constraints = (Constraint("archive", _archive_is_in_reach),)
+
+    @property
+    def archive_address(self) -> FolderAddress | None:
+        return _archive_address(self.folder, self.archive)
 
     @property
     def own_pattern(self) -> str | None:

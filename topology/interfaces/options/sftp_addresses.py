@@ -23,6 +23,11 @@ class SftpAddress(NamedTuple):
     def account(self) -> tuple[str, str, int]:
         return self.user, self.host, self.port
 
+    def joined(self, path: str) -> "SftpAddress":
+        """The address of a path on the same server. A relative one starts in this folder, and `~/` in the home."""
+        path = f".{path[1:]}" if f"{path}/".startswith("~/") else posixpath.join(self.path, path)
+        return self._replace(path=posixpath.normpath(path))
+
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"sftp://{self.user}@{host}:{self.port}{posixpath.join('/~', self.path)}"

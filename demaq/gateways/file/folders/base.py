@@ -20,6 +20,7 @@ class FileEntry(NamedTuple):
     name: str
     size: int
     changed: int
+    """When it last changed, by the folder's clock, in nanoseconds."""
 
 
 class ClaimedFile(NamedTuple):
@@ -73,9 +74,13 @@ class Folder(ABC):
     def read(self, path: str, limit: int) -> bytes:
         """Raises `FileTooLarge` for a readable file that has more bytes than the limit."""
 
-    @abstractmethod
-    def is_being_written(self, name: str) -> bool:
-        """False where that cannot be told."""
+    def is_being_written(self, name: str) -> bool | None:
+        """None where that cannot be told."""
+        return None
+
+    def came_by_rename(self, name: str) -> bool:
+        """Whether a rename brought the file, and nothing has changed it since. False where that cannot be told."""
+        return False
 
     @abstractmethod
     def claim(self, queue: str, names: list[str], on_refusal: Callable[[str, OSError], None]) -> list[ClaimedFile]:
@@ -116,7 +121,7 @@ class Folder(ABC):
 
     @abstractmethod
     def disconnect(self) -> None:
-        """Fails the call that waits for a server, if there is one. A later call connects again."""
+        """Releases what the folder keeps open, which fails a call that waits for a server. It can be used again."""
 
     async def finishing(self, work: Coroutine[None, None, _Result]) -> _Result:
         """Awaits work on the folder. When cancelled, it gives the work a few seconds to finish."""

@@ -19,6 +19,7 @@ from demaq.gateways.file.folders.base import (
     beside,
     outside_the_folder,
 )
+from demaq.gateways.file.folders.renames import Renames
 from topology.files import claims
 from topology.files.syncing import make_folder, sync_folder
 from topology.formats.messages import new_id
@@ -35,11 +36,14 @@ class LocalFolder(Folder):
     def __init__(self, root: Path) -> None:
         """`root` is a real path."""
         self.root = root
+        self._renames: Renames | None = None
 
     def __str__(self) -> str:
         return str(self.root)
 
     def entries(self, accept: Callable[[str], bool]) -> list[FileEntry]:
+        self._renames = self._renames or Renames(self.root)
+        self._renames.update()
         found = []
         for each in list(os.scandir(self.root)):
             with suppress(FileNotFoundError):
@@ -56,7 +60,7 @@ class LocalFolder(Folder):
                 raise FileTooLarge(size)
             return file.read(size)
 
-    def is_being_written(self, name: str) -> bool:
+    def is_being_written(self, name: str) -> bool | None:
         """Linux refuses a lease on a file that is open for writing, if it is the file's owner who asks."""
         with (self.root / name).open("rb") as file:
             if sys.platform == "linux":
@@ -64,8 +68,12 @@ class LocalFolder(Folder):
                     fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # By default, a broken lease ends the process.
                     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 except OSError as error:
-                    return isinstance(error, BlockingIOError)
-        return False
+                    return True if isinstance(error, BlockingIOError) else None
+                return False
+        return None
+
+    def came_by_rename(self, name: str) -> bool:
+        return self._renames is not None and name in self._renames
 
     def claim(self, queue: str, names: list[str], on_refusal: Callable[[str, OSError], None]) -> list[ClaimedFile]:
         claim, files = claims.new_claim(self.root, queue), []
@@ -138,7 +146,9 @@ class LocalFolder(Folder):
                 (self.root / claim).rmdir()
 
     def disconnect(self) -> None:
-        pass
+        if self._renames:
+            self._renames.close()
+        self._renames = None
 
     def _source(self, file: ClaimedFile) -> Path:
         return self.root / self.path_of(file)

@@ -64,9 +64,6 @@ class SftpFolder(Folder):
     def read(self, path: str, limit: int) -> bytes:
         return self._download(self._root / path, limit)
 
-    def is_being_written(self, name: str) -> bool:
-        return False
-
     def claim(self, queue: str, names: list[str], on_refusal: Callable[[str, OSError], None]) -> list[ClaimedFile]:
         claim, files = f"{claim_prefix(queue)}{new_id()}", []
         for name in names:
@@ -102,6 +99,8 @@ class SftpFolder(Folder):
     def move(self, file: ClaimedFile, target: Folder, id: str, limit: int) -> None:
         if isinstance(target, SftpFolder):
             self._make_folder(target._root)
+            if self._status(target._source(file)):  # The file would be taken again and again.
+                raise OSError(errno.EINVAL, "it is the watched folder under another name")
             path = target._root / file.name
             with _unless_refused():  # A server cannot rename across its file systems.
                 return self._rename(self._source(file), beside(path, id) if self._status(path) else path)
@@ -234,7 +233,7 @@ class SftpFolder(Folder):
 
 
 def _entry(name: str, status: asyncssh.SFTPAttrs) -> FileEntry:
-    return FileEntry(name, status.size or 0, status.mtime or 0)
+    return FileEntry(name, status.size or 0, (status.mtime or 0) * 10**9)
 
 
 def _is_plain(name: str) -> bool:
