@@ -8,12 +8,13 @@ import sys
 import tarfile
 import time
 import zipfile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pytest
 
 from demaq.gateways.core.ingress import Ingress
 from demaq.gateways.file import finished_files, watcher
+from demaq.gateways.file.folders.base import NewFile
 from demaq.gateways.file.folders.local import LocalFolder
 from tests.demaq.gateways.file_queues import (
     INCOMING,
@@ -212,6 +213,14 @@ def test_the_archive_folder_keeps_each_namesake_once(inbox, monkeypatch, is_acro
         assert taken(running) == [(name, "<one/>"), (name, "<two/>")]
     kept = contents(done)
     assert (kept.pop(name), [*kept.values()]) == ("<one/>", ["<two/>"])
+
+
+def test_a_repeated_delivery_removes_the_draft_that_a_crash_has_left(tmp_path):
+    file = NewFile(PurePosixPath("a.xml"), b"<a/>", "1" * 32, is_repeated=True)
+    foreign = file._replace(id="2" * 32).new_draft_name()
+    put(tmp_path, {file.new_draft_name(): "<a", foreign: "<b"})
+    LocalFolder(tmp_path.resolve()).publish(file)
+    assert contents(tmp_path) == {"a.xml": "<a/>", foreign: "<b"}
 
 
 def test_outgoing_files_have_their_format_and_may_be_packed(tmp_path):

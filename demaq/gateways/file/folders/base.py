@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Coroutine, Iterable
 from pathlib import PurePath, PurePosixPath
 from typing import ClassVar, NamedTuple, TypeVar
 
+from topology.formats.messages import new_id
+
 _GRACE_SECONDS = 5.0
 _MAX_NAME_BYTES = 255
 
@@ -43,6 +45,14 @@ class NewFile(NamedTuple):
     """Whether an earlier attempt has called `on_naming`."""
     on_naming: Callable[[], None] = lambda: None
     """A folder that cannot mark files calls this when it has found the path free, and before it takes it."""
+
+    @property
+    def draft_prefix(self) -> str:
+        """How the names of its drafts start, so that a repetition finds those that a crash has left."""
+        return f".demaq-{self.id}-"
+
+    def new_draft_name(self) -> str:
+        return f"{self.draft_prefix}{new_id()[:8]}.tmp"
 
 
 class FileTooLarge(Exception):

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import glob
 import os
 import signal
 import sys
@@ -22,7 +23,6 @@ from demaq.gateways.file.folders.base import (
 from demaq.gateways.file.folders.renames import Renames
 from topology.files import claims
 from topology.files.syncing import make_folder, sync_folder
-from topology.formats.messages import new_id
 
 _FAULTS_OF_THE_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ)
 _ID_ATTRIBUTE = "user.demaq.id"
@@ -164,7 +164,10 @@ def _claimed(path: Path) -> ClaimedFile:
 
 def _write(path: Path, file: NewFile) -> None:
     make_folder(path.parent)
-    draft = path.with_name(f".demaq-{new_id()}.tmp")
+    if file.is_repeated:
+        for left in path.parent.glob(f"{glob.escape(file.draft_prefix)}*"):
+            left.unlink(missing_ok=True)
+    draft = path.with_name(file.new_draft_name())
     try:
         with draft.open("xb") as stream:
             stream.write(file.data)

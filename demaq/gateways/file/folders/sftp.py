@@ -109,14 +109,13 @@ class SftpFolder(Folder):
     def publish(self, file: NewFile) -> None:
         path = self._root / file.path
         self._make_subfolders(file.path)
-        drafts = f".demaq-{file.id}-"
         if file.is_repeated:
             with _unless_refused():  # A drop folder may not be listed.
-                for left in self._list(path.parent, lambda name: name.startswith(drafts)):
+                for left in self._list(path.parent, lambda name: name.startswith(file.draft_prefix)):
                     self._remove(path.with_name(left.name))
         if self._is_published(path, file):
             return
-        draft = path.with_name(f"{drafts}{new_id()[:8]}.tmp")
+        draft = path.with_name(file.new_draft_name())
         try:
             self._upload(draft, file.data)
             with _blaming_the_name():
