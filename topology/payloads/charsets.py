@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from contextlib import suppress
 
 from dqlang.errors import InvalidMessage
 from dqlang.xdm import documents
@@ -72,7 +73,10 @@ def decoded_text(data: bytes, charset: str, default: str | None, advice: str) ->
 
     A byte order mark goes before the header's charset, and that before the `default`.
     """
-    charset = charset.strip() if charset.strip().lower() not in _NO_LABELS else default or ""
+    if (charset := charset.strip()).lower() in _NO_LABELS:
+        charset = default or ""
+    else:
+        advice = "correct the charset in its Content-Type"
     evident = json.detect_encoding(data)  # It knows the marks, and UTF-16 and UTF-32 by their zeros.
     if evident in ("utf-8-sig", "utf-16", "utf-32") or codec_of(charset or "utf-8") in ("utf-8", "utf-16", "utf-32"):
         charset = evident if evident != "utf-8" or not charset else charset
@@ -83,6 +87,15 @@ def decoded_text(data: bytes, charset: str, default: str | None, advice: str) ->
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
         raise InvalidMessage(MALFORMED, f"line {line} has bytes that are not {label(charset)}; {advice}") from None
+
+
+def unless_utf8(data: bytes, encoding: str | None) -> str | None:
+    """The encoding, or `None` for UTF-8 beyond ASCII. Text in another charset is hardly ever valid UTF-8 by chance."""
+    if encoding and not data.isascii():
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return None
+    return encoding
 
 
 def label(charset: str) -> str:

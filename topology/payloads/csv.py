@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 
 from lxml import etree
 
@@ -26,6 +27,10 @@ _MAX_LINES = 2_000_000
 """Blank lines add nothing to the message, but take time. A whole sheet has about a million."""
 _MAX_GROWTH = 4
 """Rows with different cells make a table that is mostly blank. It may be so many times the largest message."""
+_Column = tuple[str | None, int]
+"""A column is a name, and the number of a row's earlier cells that have the same."""
+_END_OF_FILE = "\x1a"
+"""`copy` on Windows appends this character."""
 
 
 class CsvPayloads(PayloadFormat):
@@ -40,8 +45,9 @@ class CsvPayloads(PayloadFormat):
     def _decode(self, data: bytes, content_type: str) -> Decoded:
         refuse_workbook(data)
         options = self._options
-        text = charsets.decoded_text(data, parse_media_type(content_type).charset, options.encoding, NAME_THE_ENCODING)
-        text = text.replace("\r\n", "\n").replace("\r", "\n")  # Also within cells.
+        encoding = charsets.unless_utf8(data, options.encoding)
+        text = charsets.decoded_text(data, parse_media_type(content_type).charset, encoding, NAME_THE_ENCODING)
+        text = text.removesuffix(_END_OF_FILE).replace("\r\n", "\n").replace("\r", "\n")  # Also within cells.
         require_xml_characters(text)
         if text.count("\n") > (limit := max(_MAX_LINES, self._limits.max_message_bytes // 8)):
             raise InvalidMessage(TOO_LARGE, f"the CSV has more than {limit:,} lines")
@@ -58,40 +64,40 @@ class CsvPayloads(PayloadFormat):
         return Decoded(body)
 
     def encode(self, message: Message) -> Payload:
-        rows = [self._children(row, "cell") for row in self._children(self._root(message, _SHAPE), "row")]
+        rows = [self._by_column(row) for row in self._children(self._root(message, _SHAPE), "row")]
         output, encoding = io.StringIO(), self._options.encoding or "utf-8"
         writer = csv.writer(output, delimiter=self._options.separator or ",")
         writer.writerows(map(without_formula, line) for line in self._lines(rows))
         content_type = f"{self.media_type}; charset={charsets.label(encoding).lower()}"
         return Payload(self._encoded(output.getvalue(), encoding), content_type)
 
-    def _lines(self, rows: list[list[etree._Element]]) -> list[list[str]]:
+    def _lines(self, rows: list[dict[_Column, str]]) -> Iterator[list[str]]:
         """The columns stand in the order in which their names first appear. Cells without names go by position."""
-        by_column = [self._by_column(cells) for cells in rows]
-        columns = list(dict.fromkeys(column for cells in by_column for column in cells))
+        columns = list(dict.fromkeys(chain.from_iterable(rows)))
         names = [name for name, _ in columns if name is not None]
         if 0 < len(names) < len(columns):
             raise self._unencodable("some of its cells have a name and some have none")
         if len(columns) * len(rows) > _MAX_GROWTH * self._limits.max_message_bytes:
             raise self._unencodable(f"its {len(rows):,} rows have {len(columns):,} different columns")
-        header = [names] if names and self._options.header is not False else []
-        return header + [[cells.get(column, "") for column in columns] for cells in by_column]
+        if names and self._options.header is not False:
+            yield names
+        for cells in rows:
+            yield [cells.get(column, "") for column in columns]
 
-    def _by_column(self, cells: list[etree._Element]) -> dict[tuple[str | None, int], str]:
-        """A column is a name, and the number of the row's earlier cells that have the same."""
-        earlier: Counter[str | None] = Counter()
+    def _by_column(self, row: etree._Element) -> dict[_Column, str]:
+        latest: dict[str | None, int] = {}
         texts = {}
-        for cell in cells:
+        for cell in self._children(row, "cell"):
             if len(cell) and cell.find("*") is not None:
                 raise self._unencodable("a <cell> has child elements; give it their text, as with string()")
             name = cell.get("name")
-            texts[name, earlier[name]] = element_text(cell)
-            earlier[name] += 1
+            latest[name] = number = latest.get(name, -1) + 1
+            texts[name, number] = element_text(cell)
         return texts
 
     def _children(self, parent: etree._Element, name: str) -> list[etree._Element]:
         children = list(parent.iterchildren(f"{{*}}{name}"))
         has_others = len(children) < len(parent) and len(children) < len(parent.findall("*"))
-        if has_others or (parent.text or "").strip() or any((child.tail or "").strip() for child in parent):
+        if has_others or "".join([parent.text or "", *[child.tail or "" for child in parent]]).strip():
             raise self._unencodable(f"a <{etree.QName(parent).localname}> holds more than <{name}> elements: {_SHAPE}")
         return children

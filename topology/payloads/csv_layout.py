@@ -15,6 +15,8 @@ _SAMPLE_ROWS = 50
 """The separator and the header are chosen by so many rows."""
 _is_value = re.compile(r"\s*[-+]?[.,]?[0-9][-0-9.,:/ ]*").fullmatch
 """A number, a date or a time, which is hardly a column's name."""
+_is_type_line = re.compile(r"#TYPE [\w:]+\.\w").match
+"""Windows PowerShell's `Export-Csv` starts with a line such as `#TYPE System.IO.FileInfo`."""
 
 
 class BrokenCsv(InvalidMessage):
@@ -46,11 +48,16 @@ class _Reading(NamedTuple):
         return next((index for index, line in enumerate(self.lines) if line.filled > 1), None)
 
     @property
-    def fit(self) -> tuple[bool, int]:
-        """Whether the lines from the first wide one on are all alike, and how many are."""
+    def fit(self) -> tuple[bool, int, int]:
+        """Whether the lines from the first wide one on are all alike, how many are, and how early they start."""
         lines = self.lines[self.first_wide :]
         alike = sum(len(line.cells) == len(lines[0].cells) for line in lines)
-        return alike == len(lines) > 1 and not self.error, alike
+        return alike == len(lines) > 1 and not self.error, alike, -lines[0].number if lines else 0
+
+    def encloses(self, other: "_Reading") -> bool:
+        """Whether the other's table is only a part of this one, as one column with decimal commas is."""
+        lines, start = self.lines[self.first_wide :], other.lines[other.first_wide or 0].number
+        return lines[0].number < start <= lines[-1].number and all(len(line.cells) > 1 for line in lines)
 
 
 def refuse_workbook(data: bytes) -> None:
@@ -65,7 +72,7 @@ class CsvTable:
         """`header` says whether there is one, or in which line. Raises `BrokenCsv`."""
         declared = SEPARATOR_LINE.match(text)
         self._text = text
-        self._first_line = max(int(header), 2 if declared else 1)
+        self._first_line = max(int(header), 2 if declared or _is_type_line(text) else 1)
         self._is_padded = False
         """Whether a space follows each separator of the header. Otherwise spaces are part of a value."""
         self._separator = declared[1] if declared else separator or self._evident_separator()
@@ -106,6 +113,7 @@ class CsvTable:
         wide = sorted((each for each in readings if each.first_wide is not None), key=lambda each: each.fit)
         if not wide:  # There is one column, perhaps with blank ones beside it.
             return min(readings, key=lambda each: (bool(each.error), -each.fit[1]), default=_Reading(",", [], None))[0]
+        wide = [each for each in wide if not any(other.encloses(each) for other in wide)]
         if len(wide) > 1 and wide[-1].fit == wide[-2].fit:
             both = " or ".join(repr(each.separator) for each in wide[-2:])
             line = wide[-1].lines[wide[-1].first_wide or 0].number
@@ -118,12 +126,12 @@ class CsvTable:
             raise reading.error or BrokenCsv(self._first_line, "there is no header")
         index = 0 if is_located else reading.first_wide or 0
         header = reading.lines[index]
-        if index and not _follows_title(reading.lines[index - 1], header, reading.lines[index + 1 :]):
+        if index and not _follows_title(reading.lines[:index], header, reading.lines[index + 1 :]):
             raise BrokenCsv(
                 header.number,
                 f"the row has more cells than line {reading.lines[0].number}, which may be the header or a title; a "
-                f'value that holds {self._separator!r} needs quotes, and header "{header.number}" says that the '
-                "header is here",
+                f"value that holds {self._separator!r} needs quotes or another separator, and "
+                f'header "{header.number}" says that the header is here',
             )
         self._is_padded = header.filled > 1 and all(name.startswith(" ") for name in header.cells[1:])
         return next(self._lines(self._separator, header.number))  # Quotes after padding count only now.
@@ -154,11 +162,12 @@ class CsvTable:
             raise BrokenCsv(number, problem) from None
 
 
-def _follows_title(title: _Line, header: _Line, rows: list[_Line]) -> bool:
+def _follows_title(titles: list[_Line], header: _Line, rows: list[_Line]) -> bool:
     """Whether a line is evidently a header, and not a row that has more cells than the line above."""
-    if any(map(_is_value, header.cells)):
+    may_be_one_column = all(row.filled == 1 for row in rows) and len(titles) + len(rows) > 1
+    if may_be_one_column or any(map(_is_value, header.cells)):
         return False
-    is_set_apart = len(title.cells) > 1 or header.number > title.number + 1
+    is_set_apart = len(titles[-1].cells) > 1 or header.number > titles[-1].number + 1
     return is_set_apart or any(_is_value(cell) for row in rows for cell in row.cells)
 
 

@@ -18,6 +18,7 @@ from topology.messages.validator import MALFORMED, TOO_DEEP
 from topology.payloads import charsets
 from topology.payloads.base import Decoded, Payload, PayloadFormat
 from topology.payloads.media_types import parse_media_type
+from topology.payloads.opaque import NAME_THE_ENCODING
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _STRINGS = re.compile(_STRING, re.DOTALL)
@@ -53,7 +54,9 @@ class JsonPayloads(PayloadFormat):
         return is_tree(root)
 
     def _decode(self, data: bytes, content_type: str) -> Decoded:
-        text = charsets.decoded_text(data, parse_media_type(content_type).charset, None, "send JSON in UTF-8")
+        # The option may be meant for the queue's other format, and be one in which ASCII reads as other text.
+        encoding = None if data.isascii() else charsets.unless_utf8(data, self._options.encoding)
+        text = charsets.decoded_text(data, parse_media_type(content_type).charset, encoding, NAME_THE_ENCODING)
         self._check_limits(text)
         try:
             body = tree_markup(_value(text), self._limits.max_message_bytes).encode()

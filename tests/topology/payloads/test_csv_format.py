@@ -46,6 +46,8 @@ def test_a_clean_file_gives_its_rows_and_comes_back():
         f"\n;;\n{SEMICOLONS};;\n\n".replace("\nB", "\n ; ;\nB").encode(),
         f"Prices, March;;\n;;\n{SEMICOLONS}".encode(),
         f"Prices\n{CLEAN}".encode(),
+        f"{CLEAN}\x1a".encode(),
+        f"#TYPE Selected.System.Tuple`2[[System.String, mscorlib, Version=4.0.0.0]]\r\n{CLEAN}".encode("utf-16"),
         f"Prices, March\nExported today\n\n{SEMICOLONS}".encode(),
         ';sku;name;price;;\n;A-1;"Müller, ""Söhne""";1.50;;\n;B-2;"two\nlines";-3\n'.encode(),
         'sku, "name", price\nA-1, "Müller, ""Söhne""", 1.50\nB-2, "two\nlines", -3\n'.encode(),
@@ -65,6 +67,10 @@ def test_a_saved_file_gives_the_same_message(data):
         ('name\n"Doe, Jane"\nRoe\n', [[("name", "Doe, Jane")], [("name", "Roe")]]),
         ("name;;\nDoe;;\n", [[("name", "Doe")]]),
         ("a,b\n", []),
+        ("Prices;\na;b\n", []),
+        ('#TYPE System.IO.FileInfo\n"name"\n"Doe"\n', [[("name", "Doe")]]),
+        ('#TYPE System.IO.FileInfo\n"a","b"\n"x","y"\n', [[("a", "x"), ("b", "y")]]),
+        ("Prices, March\nsku;price\nA;1,5\n", [[("sku", "A"), ("price", "1,5")]]),
     ],
 )
 def test_values_stay_as_they_are(text, rows):
@@ -80,7 +86,11 @@ def test_values_stay_as_they_are(text, rows):
         (b'a,b\n"1\n1",2\n3,4,5\n', "line 4: the row has more cells than the header in line 1"),
         (b"a,b\n1,2,3\n4,5,6\n", "line 2: the row has more cells than the header in line 1"),
         (b"a,b,c\n1,2,3\n4\n", "line 3: the row has 1 cell, but the header in line 1 has 3"),
+        (b"sku;price;name\nA;1,5;x\nB;2,5\n", "line 3: the row has 2 cells, but the header in line 1 has 3"),
+        (b'sku;price;name\nA;1,5;x\nB;2,5;"y\nC;3,5;z"z\n', "line 3: a quote is not closed"),
         (b"a,b;c\n1,2;3\n", "line 1: the separator may be ',' or ';'"),
+        (b'a;b\n1,5;"x\n', "line 2: a quote is not closed"),
+        (b"name;\nAnn;\nBob;call him\nCy;\n", "line 3: the row has more cells than line 1"),
         (b"amount\n1,5\n2,5\n", "line 2: the row has more cells than line 1"),
         (b"name\nDoe, Jane\nRoe, Ann\n", "line 2: the row has more cells than line 1"),
         (
@@ -105,6 +115,7 @@ def test_broken_or_ambiguous_csv_is_refused_with_its_line_and_cause(data, proble
         ('separator "tab"', b"a\tb\n1\t2\n", [[("a", "1"), ("b", "2")]]),
         ('encoding "windows-1252"', b"a\n\x80\n", [[("a", "€")]]),
         ('encoding "windows-1252"', "a\n€\n".encode("utf-8-sig"), [[("a", "€")]]),
+        ('encoding "windows-1252"', "a\n€\n".encode(), [[("a", "€")]]),
         ('header "3"', b"Account;17;\nFrom;May;\na;b;c\n1;2;3\n", [[("a", "1"), ("b", "2"), ("c", "3")]]),
         (
             'header "no"',

@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from lxml import etree
 
 import demaq
 from tests.support.payloads import encoded, refusal
@@ -17,20 +16,20 @@ FN = 'xmlns="http://www.w3.org/2005/xpath-functions"'
 ORDER = (
     '{\n "name": "Müller & <Söhne>",\n "total": 10.50,\n "lines": [1E+400, -0, null, true, {}],\n "": "a\\r\\nb/c"\n}\n'
 )
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(st.characters()),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(st.characters()), inner),
-    max_leaves=8,
-)
+XML_TEXT = st.text(st.characters(exclude_categories=("Cs", "Cc", "Cn")) | st.sampled_from('\t\n\r\x7f\x85"\\<&'))
 
 
-def canonical(xml):
-    return etree.tostring(etree.fromstring(xml), method="c14n")
+def values_with(texts):
+    scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+    return st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=8)
 
 
-def test_the_tree_is_that_of_the_standard():
-    [standard] = demaq.xquery("serialize(json-to-xml($text))", variables={"text": ORDER})
-    assert canonical(JSON.decode(ORDER.encode()).body) == canonical(standard)
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(values_with(XML_TEXT).map(json.dumps))
+@example(ORDER)
+def test_the_tree_is_that_of_the_standard(text):
+    variables = {"text": text, "tree": JSON.decode(text.encode()).body.decode()}
+    assert demaq.xquery("deep-equal(json-to-xml($text), parse-xml($tree))", variables=variables) == [True]
 
 
 def test_numbers_keep_their_digits_and_keys_their_order():
@@ -39,7 +38,7 @@ def test_numbers_keep_their_digits_and_keys_their_order():
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(VALUES)
+@given(values_with(st.text(st.characters())))
 def test_any_value_comes_back(value):
     text = json.dumps(value)
     assert json.loads(encoded(JSON, JSON.decode(text.encode()).body).data.decode()) == json.loads(text)
@@ -57,7 +56,15 @@ def test_json_from_windows_gives_the_same_message(encoding, content_type):
     assert JSON.decode(ORDER.replace("\n", "\r\n").encode(encoding), content_type) == JSON.decode(ORDER.encode())
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_the_option_names_the_charset_of_json_that_is_not_unicode(format_with, encoding):
+    format = format_with('format "json" encoding "windows-1252"')
+    body = format.decode(ORDER.encode(encoding)).body
+    assert body == JSON.decode(ORDER.encode()).body and "Müller".encode() in encoded(format, body).data
+
+
 def test_the_charset_of_a_header_counts():
+    assert "correct the charset" in refusal(JSON.decode, ORDER.encode("cp1252"), "application/json; charset=utf-8")
     assert JSON.decode(ORDER.encode("cp1252"), "application/json; charset=windows-1252") == JSON.decode(ORDER.encode())
 
 

@@ -11,7 +11,7 @@ from topology.interfaces.description import BadValue, Constraint, Options, Optio
 
 FORMATS = ("xml", "json", "csv", "text", "binary")
 _FORMATS_BY_OPTION = {
-    "encoding": ("xml", "csv", "text"),
+    "encoding": ("xml", "json", "csv", "text"),
     "separator": ("csv",),
     "header": ("csv",),
     "declaration": ("xml",),
