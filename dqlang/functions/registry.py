@@ -46,7 +46,7 @@ class Builtin:
     identity: bool = False
     """Unless it fails, the function gives its whole argument back, atomized at most."""
     aggregate: bool = False
-    """The function goes through a whole sequence to give atomic values, so a loop gains by not repeating a call."""
+    """The function goes through a whole sequence or tree and gives no nodes, so a loop gains by not repeating it."""
     parses_numbers: bool = False
     """The function makes numbers of untyped text itself, as the option `qs:untyped-numbers` says."""
     demand: Demand = Demand.NODES

@@ -11,6 +11,7 @@ from dqlang.serialization.json_trees import JsonValue, RepeatedKey, TreeTooLarge
 from dqlang.xdm.atomic import lexical
 from dqlang.xdm.items import Array, Function, Item, Map, string_value
 from dqlang.xdm.nodes import Document, Element, children
+from dqlang.xdm.numbers import shortest_decimal
 
 
 def json_body(item: Map | Array) -> bytes:
@@ -39,8 +40,8 @@ class _Conversion:
             raise XQueryError("SERE0021", "a function cannot be part of a message")
         if isinstance(item, bool):
             return item
-        if isinstance(item, float) and not math.isfinite(item):
-            raise XQueryError("SERE0020", f"JSON has no number {lexical(item)}")
+        if isinstance(item, float):
+            item = _plain(item)
         if (tree := _tree(item)) is not None:
             return self._embedded(tree)
         text = string_value(item)
@@ -64,6 +65,13 @@ class _Conversion:
         self._characters += characters
         check_items(self._values)
         check_characters(self._characters)
+
+
+def _plain(number: float) -> float | Decimal:
+    """XQuery writes a million as `1.0E6`, which a partner that expects an integer refuses."""
+    if not math.isfinite(number):
+        raise XQueryError("SERE0020", f"JSON has no number {lexical(number)}")
+    return shortest_decimal(number) if 1e6 <= abs(number) < 1e21 else number
 
 
 def _tree(item: Item) -> Element | None:

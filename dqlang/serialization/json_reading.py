@@ -16,7 +16,7 @@ _KINDS = {f"{{{NAMESPACE}}}{kind}": kind for kind in ("map", "array", "string", 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 _NUMBER = re.compile(r"(?:\+|(-))?(?=\.?[0-9])0*([0-9]*)(?:(\.[0-9]+)|\.)?([eE][-+]?[0-9]+)?")
 _ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9A-Fa-f]{4})+|\\')
-SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _LITERALS = {True: "true", False: "false", None: "null"}
 
 
@@ -60,7 +60,7 @@ def tree_value(element: Element) -> JsonValue:
 
 def json_text(value: JsonValue) -> str:
     """Compact JSON that can be encoded in UTF-8."""
-    return SURROGATE.sub(lambda match: escape_character(match[0]), _text(value))
+    return _SURROGATE.sub(lambda match: escape_character(match[0]), _text(value))
 
 
 def _text(value: JsonValue) -> str:

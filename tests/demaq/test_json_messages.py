@@ -31,6 +31,7 @@ create queue totals kind basic mode persistent;
 create slicing customers queue orders value qs:json()?customer?id;
 create relation Orders(id as xs:integer := qs:json()?id, total as xs:decimal := qs:json()?total) from orders;
 create relation Lines(sku as xs:string := qs:json(.)?sku) from orders each /*/*[@key = "lines"]/*;
+create relation Items(id as xs:integer := qs:json()?id, sku as xs:string := ?sku) from orders each qs:json()?lines?*;
 create rule add for customers
   enqueue message map {"customer": qs:slicekey(), "sum": sum(qs:slice() ! qs:json(.)?total)} into totals;
 """
@@ -56,6 +57,7 @@ def test_json_serves_as_keys_rows_and_history(shop):
         assert sums == ['{"customer":"7","sum":0.1}', '{"customer":"7","sum":0.3}']
         assert app.rows("Orders") == [{"id": 1, "total": Decimal("0.1")}, {"id": 2, "total": Decimal("0.2")}]
         assert app.rows("Lines") == [{"sku": "A"}, {"sku": "B"}]
+        assert app.rows("Items") == [{"id": 1, "sku": "A"}, {"id": 1, "sku": "B"}]
 
 
 def test_the_api_takes_a_payload_or_its_tree(shop):
@@ -112,11 +114,13 @@ def test_a_scenario_sends_and_answers_in_a_queues_format(tmp_path):
 
 
 BUILT = {
-    'map {"z": 1, "a": 0.1 + 0.2, "m": 1e6, "n": (), 5: true()}': '{"z":1,"a":0.3,"m":1.0E6,"n":null,"5":true}',
+    'map {"z": 1, "a": 0.1 + 0.2, "m": 1e6, "n": (), 5: true()}': '{"z":1,"a":0.3,"m":1000000,"n":null,"5":true}',
     '[xs:date("2030-01-31"), <a>1<b>2</b></a>, attribute a {3}, [], map {}]': '["2030-01-31","12","3",[],{}]',
-    "qs:json()": r'{"n":10.5,"big":12345678901234567890.1234567890123456789,"s":"\b\\�","e":[100,null]}',
+    "qs:json()": r'{"n":10.5,"big":12345678901234567890.1234567890123456789,"s":"�\\�","e":[100,null]}',
     'map {"as-written": /*/*[1], "part": /*/*[@key = "e"]}': '{"as-written":10.50,"part":[1e2,null]}',
     "[qs:json()?n instance of xs:decimal, qs:json()?e?1 instance of xs:decimal, qs:json(())]": "[true,true,null]",
+    "[-12345678.5e0, 1e21, 0.1e0]": "[-12345678.5,1.0E21,0.1]",
+    '[string-length(analyze-string(qs:json()?s, "a")), /*/*[@key = "s"]]': r'[3,"\b\\\uD83D"]',
     'map {"a": (1, 2)}': "SERE0023",
     'map {1: 1, "1": 2}': "SERE0022",
     "[xs:double('NaN')]": "SERE0020",
