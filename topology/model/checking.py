@@ -20,6 +20,7 @@ from topology.model.compiled import CompiledApplication
 from topology.model.credentials import with_secrets_masked, without_secret_excerpts
 from topology.model.declarations import Declarations
 from topology.model.expression_checks import check_expressions, check_overrides
+from topology.model.format_checks import check_json_focus, warn_of_unencodable_messages
 from topology.model.limits import declared_limits
 from topology.model.rename_checks import check_former_names
 from topology.model.schedules import check_schedules
@@ -69,6 +70,7 @@ def diagnose(
             diagnostics.report(error)
         return None
     warn_of_unfed_queues(application, diagnostics)
+    warn_of_unencodable_messages(compiled, diagnostics)
     if model.tables.strata:
         warn_of_merged_rows(model.tables, application.symbols.slicings, diagnostics)
     return None if diagnostics.has_errors else compiled
@@ -109,6 +111,7 @@ def _model(program: ast.Program, diagnostics: Diagnostics) -> Application:
     declared = Declarations(program, EffectAnalysis(SymbolTable(program)), diagnostics)
     for declaration in program.declarations:
         check_expressions(declaration, declared)
+        check_json_focus(declaration, diagnostics)
         if isinstance(declaration, ast.Statement):
             check_statement(declaration, declared)
     check_former_names(declared)

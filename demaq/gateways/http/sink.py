@@ -17,7 +17,7 @@ from demaq.gateways.remote.system import RemoteSystem
 from dqlang.errors import InvalidMessage
 from dqlang.xdm.characters import NOT_XML_CHARACTER
 from topology.formats.messages import Message
-from topology.interfaces.options.requests import RequestOptions
+from topology.interfaces.options.requests import METHODS_WITHOUT_BODY, RequestOptions
 from topology.messages.headers import is_credential
 from topology.messages.validator import parse_message
 from topology.model.application import Queue
@@ -27,7 +27,6 @@ from topology.payloads.choice import formats_of
 from topology.units import SECOND
 
 _OUTAGES = (429, 502, 503)
-_WITHOUT_BODY = (hdrs.METH_GET, hdrs.METH_HEAD, hdrs.METH_DELETE)
 _TOKEN_RETRIES, _TOKEN_PAUSE_SECONDS = 3, 2
 """A remote system may refuse even new access tokens for a moment, as when it has yet to learn the provider's keys."""
 _EXCERPT_BYTES = 30_000
@@ -58,7 +57,7 @@ class HttpSink(Sink):
         message, body = delivery.message, b""
         method = self._steering.method(own_properties(message))
         defaults: dict[str, str] = {hdrs.ACCEPT: _accepted(self._formats.responses)}
-        if method not in _WITHOUT_BODY:
+        if method not in METHODS_WITHOUT_BODY:
             try:
                 body, defaults[hdrs.CONTENT_TYPE] = await off_loop(
                     message.body, lambda: self._formats.messages.encode(message)
@@ -82,7 +81,7 @@ class HttpSink(Sink):
         message = delivery.message
         request = self._steering.request(own_properties(message))
         request = request.with_defaults({**defaults, "Idempotency-Key": message.id}).with_headers(headers)
-        if request.method not in _WITHOUT_BODY:
+        if request.method not in METHODS_WITHOUT_BODY:
             request = request._replace(body=body)
         response = await self._remote.send(request, delivery.held, (self._now() - message.time) / SECOND)
         if response.status >= 300:

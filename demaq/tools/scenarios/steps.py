@@ -162,8 +162,8 @@ def _steps(source: SourceElement) -> list[ScenarioStep]:
     from_files = [(f"{source.location}: {file.name}", file.read_bytes()) for file in _files(source)]
     if "refused" in source.element.attrib:
         return _refusal_steps(source, queue, [*from_files, *inline])
-    groups = [*((place, [body]) for place, body in from_files), (source.location, bodies)]
-    return [SendStep(place, queue, group, _properties(source)) for place, group in groups]
+    steps = [SendStep(place, queue, [body], _properties(source)) for place, body in from_files]
+    return [*steps, SendStep(source.location, queue, bodies, _properties(source))]
 
 
 def _properties(source: SourceElement) -> dict[str, str]:

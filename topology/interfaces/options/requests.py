@@ -10,6 +10,7 @@ from topology.interfaces.options.clients import ClientOptions
 from topology.interfaces.options.formats import ResponseFormatOptions
 
 MAX_CONCURRENCY = 256
+METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _RESERVED_HEADERS = re.compile(
     "authorization|cookie|host|proxy-.*"
