@@ -8,14 +8,14 @@ from dqlang.errors import Diagnostics
 from dqlang.errors.codes import DUPLICATE_NAME, FIXED_OPTION, MISPLACED, UNKNOWN_NAME
 from dqlang.functions.traits import Dependency, NameArgument
 from dqlang.semantics.effects import builtin_use
-from topology.interfaces.options.requests import is_reserved_header
+from topology.interfaces.options.clients import is_reserved_header
 from topology.interfaces.registry import interface_of
 from topology.model.declarations import Declarations
 from topology.model.table_checks import check_lookup
 
 _FIXED_OPTIONS = frozenset(
     {
-        *("token", "user", "password", "login", "oauth-url", "client-id", "client-secret", "scope"),
+        *("token", "token-header", "user", "password", "login", "oauth-url", "client-id", "client-secret", "scope"),
         *("tls", "cert", "key", "ca", "known-hosts", "proxy"),
         *("url", "method", "host", "port", "folder", "topic"),
     }

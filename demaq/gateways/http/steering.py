@@ -11,7 +11,8 @@ from demaq.gateways.core.sink import Rejected
 from demaq.gateways.core.telemetry import log
 from demaq.gateways.remote.client import Request
 from topology.interfaces.description import BadValue
-from topology.interfaces.options.requests import RequestOptions, is_reserved_header, parse_method
+from topology.interfaces.options.clients import is_reserved_header
+from topology.interfaces.options.requests import RequestOptions, parse_method
 
 MAX_VALUE_CHARACTERS = 8000
 """Servers commonly refuse a longer request line or header."""

@@ -53,6 +53,8 @@ class RemoteSystem:
         self._login: dict[str, str] = {}
         if url := options.oauth_url:  # A remote system with an authority of its own may use a public provider.
             self._tokens = TokenSource(client(url, trusts_system=True), url, options, self.redaction)
+        elif options.token and options.token_header:
+            self._login[options.token_header] = options.token
         elif options.token:
             self._login[hdrs.AUTHORIZATION] = f"Bearer {options.token}"
         elif options.user and sends_basic:

@@ -1,5 +1,6 @@
 """The options of every queue for which a gateway is an HTTP client: the address, the login, TLS and the proxy."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from topology.interfaces import option_types as types
@@ -10,6 +11,23 @@ if TYPE_CHECKING:
     from yarl import URL
 
 _ADVICE = 'use https://, or say `tls "off"` if the network can be trusted'
+_RESERVED_HEADERS = re.compile(
+    "authorization|cookie|host|proxy-.*"
+    "|content-length|content-encoding|transfer-encoding|accept-encoding|connection|keep-alive|te|trailer|upgrade|expect",
+    re.IGNORECASE,
+)
+
+
+def is_reserved_header(name: str) -> bool:
+    """Whether a header carries a credential, the host or a proxy's setting, or frames the request."""
+    return bool(_RESERVED_HEADERS.fullmatch(name))
+
+
+def _token_header(text: str) -> str:
+    name = text.strip()
+    if not re.fullmatch("[A-Za-z0-9_-]+", name) or (is_reserved_header(name) and name.lower() != "authorization"):
+        raise BadValue('takes the name of a header that does not frame the request, such as "X-Api-Key"')
+    return name
 
 
 def parse_proxy(text: str) -> "URL":
@@ -109,6 +127,8 @@ class ClientOptions(Options):
 
     url: types.WebAddress
     token: types.Token = None
+    token_header: Annotated[str | None, OptionType(_token_header)] = None
+    """The header whose whole value is the token, in place of `Authorization: Bearer`."""
     user: Annotated[str | None, OptionType(_user)] = None
     password: types.Password = ""
     oauth_url: Annotated["URL | None", OptionType(_token_endpoint, secrecy=Secrecy.CREDENTIALS)] = None
@@ -125,6 +145,7 @@ class ClientOptions(Options):
 
     constraints = (
         Constraint("token", _token_alone),
+        Constraint("token-header", lambda token_header, token: _needs("token", token_header, token)),
         Constraint("user", _user_alone),
         Constraint("password", lambda password, user: _needs("user", password, user)),
         Constraint("oauth-url", _oauth_alone),

@@ -12,16 +12,6 @@ from topology.interfaces.options.formats import ResponseFormatOptions
 MAX_CONCURRENCY = 256
 METHODS_WITHOUT_BODY = ("GET", "HEAD", "DELETE")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-_RESERVED_HEADERS = re.compile(
-    "authorization|cookie|host|proxy-.*"
-    "|content-length|content-encoding|transfer-encoding|accept-encoding|connection|keep-alive|te|trailer|upgrade|expect",
-    re.IGNORECASE,
-)
-
-
-def is_reserved_header(name: str) -> bool:
-    """Whether a header carries a credential, the host or a proxy's setting, or frames the request."""
-    return bool(_RESERVED_HEADERS.fullmatch(name))
 
 
 def parse_method(text: str) -> str:

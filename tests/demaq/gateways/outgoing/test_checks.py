@@ -25,6 +25,8 @@ OAUTH = 'oauth-url "https://id.example/" client-id "me" client-secret "sesame"'
         (f"{ERP} concurrency 0", "takes a number from 1 to 256"),
         (f'{ERP} answers "4xx"', "takes statuses from 200 to 599"),
         (f'{ERP} password "sesame"', "needs the option user"),
+        (f'{ERP} token-header "X-Key"', "needs the option token"),
+        (f'{ERP} token "sesame" token-header "Host"', "does not frame the request"),
         (f'{ERP} user "a:b"', "cannot hold a colon"),
         (f'{ERP} user "me" token "sesame"', "cannot go together with a token"),
         (f'{ERP} user "me" {OAUTH}', "the oauth-url of o cannot go together"),

@@ -210,6 +210,13 @@ def test_an_errors_description_loses_the_key_that_a_rule_has_sent(erp):
     assert error.findtext("description").endswith("unknown key ***")
 
 
+def test_a_token_goes_into_the_header_that_the_queue_names(erp):
+    answer = erp.outcome("answers", call(erp, "<keyed/>", (200, f"<seen>{SECRET}</seen>".encode())))
+    [request] = erp.partner.requests
+    assert (request.headers.get_all("X-Api-Key"), request.headers["Authorization"]) == ([SECRET], None)
+    assert answer.xml == "<seen>***</seen>"
+
+
 def test_a_large_answer_arrives_whole(erp):
     answer = erp.outcome("answers", call(erp, "<xml/>", (200, json.dumps(list(range(10_000))).encode(), JSON)))
     assert answer.xml.count("<number>") == 10_000
