@@ -4,7 +4,9 @@ import math
 
 import pytest
 
+from topology.formats.commands import EnqueueEntry
 from topology.formats.messages import new_id
+from topology.messages.validator import from_outside
 from topology.units import MEBIBYTE
 from workers.embedded import runtime as embedded
 from workers.requests.ids import AWAITED, MARKS, marked_id
@@ -37,6 +39,11 @@ SHOP = """
     create rule look for questions
       enqueue message <n>{count(qs:slice(/question/@of, "account"))}</n> into answers;
     create rule audit for audits enqueue message <n>{count(qs:rows("Entries"))}</n> into answers;
+"""
+COUNT_PAYMENTS = """
+    create queue counts kind incoming mode transient response counted;
+    create queue counted kind outgoing mode transient;
+    create rule tally for counts enqueue message <n>{count(qs:slice(/count/@of, "payer"))}</n> into counted;
 """
 
 
@@ -151,9 +158,35 @@ def test_nothing_goes_ahead_if_nobody_waits(shop):
 def test_a_caller_who_is_held_back_outlasts_a_restart_and_a_migration(shop, source):
     shop.start_job()
     shop.post("audits", "<audit/>")
-    while shop.count("parts") < SIZE:
+    shop.post("payments", '<payment account="new"/>')
+    shop.post("audits", "<audit/>")
+    for _ in range(2):
         shop.place.client.step()
+    assert shop.count("parts") < SIZE
     assert shop.place.runtime.progress().popitem()[1][1] == 0, "the task has read ahead"
     shop.reopen(source)
     shop.place.client.drain()
-    assert shop.place.xml("answers") == [f"<n>{SIZE}</n>"]
+    assert shop.place.xml("answers") == [f"<n>{SIZE}</n>", "<paid/>", f"<n>{SIZE + 1}</n>"]
+
+
+def test_a_caller_waits_for_a_feed_entry_whose_key_is_not_yet_known(shop):
+    shop.reopen(SHOP + "create slicing payer queue payments value /*/@account;" + COUNT_PAYMENTS)
+    shop.start_job()
+    client = shop.place.client
+    client.submit([EnqueueEntry(from_outside("payments", b'<payment account="x"/>', client.now(), {}, new_id()))])
+    shop.post("counts", '<count of="x"/>')
+    client.drain()
+    assert [message.body for message in shop.admitted if message.queue == "counted"] == [b"<n>1</n>"]
+
+
+@pytest.mark.parametrize(
+    ("interface", "job_is_awaited", "goes_ahead"),
+    [("", True, True), ("", False, False), ('interface "kafka"', True, False)],
+)
+def test_waiting_callers_do_not_wait_for_each_others_replies(shop, interface, job_is_awaited, goes_ahead):
+    shared = SHOP.replace("transient response reports;", "transient response answers;", 1)
+    shared = shared.replace("outgoing mode persistent", f"outgoing mode persistent {interface}")
+    shop.reopen(shared + "create rule confirm for jobs enqueue message <done/> into answers;")
+    shop.start_job(job_is_awaited)
+    shop.post("calls", "<call/>")
+    assert shop.step_until_answers(2) == (["<hello/>", "<done/>"] if goes_ahead else ["<done/>", "<hello/>"])

@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dqlang.ast import QueueKind
+from topology.analysis.answering import may_be_answered_by_others
 from topology.formats.plan import Address, Plan
 from topology.keys.slices import SliceKeys
 from topology.model.application import ERRORS, Application, Queue, Rule
@@ -19,6 +20,8 @@ from topology.model.home import HOME, changes_after_turn, histories_changed, sou
 
 KeyPairs = frozenset[tuple[str, str]]
 """Pairs of key names. Two messages conflict if the later one's first key equals the earlier one's second key."""
+REQUEST = "<request>"
+"""Names one more key of every message: the caller's request that it stems from."""
 
 
 class _Mode(enum.Enum):
@@ -53,6 +56,7 @@ class Commutation:
         self._address = address
         self._error_queues = error_queues(application)
         self._source_queues = source_queues(application)
+        self._callers_queues = {name for name in application.reply_queues if _is_for_callers(application, name)}
         self._watchers = defaultdict[str, list[str]](list)
         """For each queue, the rules that can compare the places of its messages with those of another slice."""
         for rule in application.rules.values():
@@ -101,8 +105,8 @@ class Commutation:
 
     def _find_closure(self, start: str, with_hops: bool) -> set[_Use]:
         """The uses of a message and of all that it leads to. A timer's copy and an answer join the end of an inbox."""
-        own_keys = frozenset((name, name) for name in self.keys.of(start)) if start != HOME else frozenset()
-        states, uses = [(start, own_keys)], set[_Use]()
+        own_keys = () if start == HOME else (REQUEST, *self.keys.of(start))
+        states, uses = [(start, frozenset((name, name) for name in own_keys))], set[_Use]()
         seen = set(states)
         for queue, pairs in states:
             keys = dict(pairs)
@@ -133,7 +137,7 @@ class Commutation:
             return
         queue = application.queues[name]
         if self._shows_order(queue):
-            yield _Use(("order", name))
+            yield _Use(("order", name), key=REQUEST if name in self._callers_queues else None)
         if queue.kind is QueueKind.ECHO:
             yield _Use(("timers",))
         if queue.keeps_history:
@@ -188,11 +192,11 @@ class Commutation:
         if not self._source_queues.isdisjoint(histories_changed(self._application, queue)):
             yield _Output(ERRORS, {}, not is_home or self._may_hop(name, ERRORS))
         for target in {*queue.copies, *(error_queue(queue, rule) for rule in (None, *queue.rules))}:
-            yield _Output(target, {}, self._may_hop(name, target))
+            yield _Output(target, {REQUEST: REQUEST}, self._may_hop(name, target))
         for rule in queue.rules:
             for target in rule.queues_fed:  # The planner keeps a write in the task that has read its queue.
                 may_hop = target not in rule.queues_read and self._may_hop(name, target)
-                yield _Output(target, self.keys.kept(rule, name, target), may_hop)
+                yield _Output(target, {REQUEST: REQUEST, **self.keys.kept(rule, name, target)}, may_hop)
 
     def _may_hop(self, source: str, target: str) -> bool:
         """Whether `Router.address` may send a message from this task to another."""
@@ -206,6 +210,13 @@ class Commutation:
         origin = self._plan.placements.get(source)
         relieves = (origin is None or origin.spread == "fixed") and bool(self._application.queues[target].rules)
         return placement.spread != "even" or relieves
+
+
+def _is_for_callers(application: Application, name: str) -> bool:
+    """Whether the queue gives each caller the messages of its own request, and names no other recipient."""
+    queues = application.queues
+    is_response = any(queue.kind is QueueKind.INCOMING and queue.response == name for queue in queues.values())
+    return is_response and not queues[name].declaration.interface and not may_be_answered_by_others(application, name)
 
 
 def _rekeyed(use: _Use, keys: Mapping[str, str]) -> _Use:

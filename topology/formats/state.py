@@ -85,6 +85,15 @@ class ErasureRow:
     EXPIRY = StateKind.ERASED + b"x"  # time and id: nothing
 
 
+JOB_SPACING = 1 << 32
+"""The places of two jobs in a pending queue lie about this far apart, which is all that the store says about jobs."""
+
+
+def begins_job(place: int, previous: int) -> bool:
+    """Whether a pending command belongs to another job than the one stored before it."""
+    return place - previous > JOB_SPACING // 2
+
+
 def ordered(number: int) -> bytes:
     """Eight bytes that sort as the signed number does."""
     return (number + (1 << 63)).to_bytes(8, "big")

@@ -2,18 +2,26 @@
 
 import heapq
 import sqlite3
-from collections.abc import Iterable, Iterator
-from itertools import chain, starmap
+from collections.abc import Iterator
+from itertools import chain, pairwise, starmap
 
 from msgspec.structs import replace
 
 from dqlang.tables.schema import Row
 from topology.formats.codec import ANY_LAYOUT
-from topology.formats.commands import ChangeRows, Command, InboxRecord, MessageCommand, QueueCommand, command_in
+from topology.formats.commands import (
+    BatchPart,
+    ChangeRows,
+    Command,
+    InboxRecord,
+    MessageCommand,
+    QueueCommand,
+    command_in,
+)
 from topology.formats.messages import Message
 from topology.formats.plan import Address
 from topology.formats.rows import split_row_key
-from topology.formats.state import Progress, StateKind, Timer
+from topology.formats.state import Progress, StateKind, Timer, begins_job, unordered
 from topology.formats.tables import position_of
 from topology.messages.renaming import Renaming
 
@@ -111,32 +119,42 @@ class Snapshot:
         return (replace(timer, message=self.renaming.message(timer.message)) for timer in timers)
 
     def waiting(self) -> Iterator[Command]:
-        """The pending queues of all tasks as one."""
-        query = "SELECT value, 0 FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
-        bounds = _range_of(StateKind.WAITING)
-        tasks = self._scratch.execute("SELECT DISTINCT task FROM state WHERE key >= ? AND key < ?", bounds)
-        rows = (self._scratch.execute(query, (task, *bounds)) for (task,) in sorted(tasks))
-        return map(self.renaming.command, map(command_in, _interleaved(rows)))
+        """The first jobs in the pending queues of all tasks, as one."""
+        first_jobs = ((part.command for part in self._pending(task, is_first=True)) for task in self._busy_tasks())
+        return map(self.renaming.command, heapq.merge(*first_jobs, key=_sent))
 
     def unprocessed(self) -> Iterator[Command]:
         return chain(self.waiting(), map(command_in, self.unread()))
 
     def unread(self) -> Iterator[InboxRecord]:
-        """The inboxes of all tasks as one, behind the first parts of the batches that they have begun to read."""
+        """The inboxes of all tasks as one, behind the first parts of the batches that they have begun to read.
+
+        Each job that a task has read ahead goes back to the front of its inbox, as a batch. The inboxes are merged by
+        the time of sending, and each keeps its order. That upholds the guarantee of order: all that stands before x was
+        sent before x was acknowledged, and so goes before any y whose cause was sent after that.
+        """
         arriving = (ANY_LAYOUT.inbox_record(value) for _, value in self.state(StateKind.ARRIVING))
         query = "SELECT record, position FROM inbox WHERE task = ? ORDER BY rowid"
-        tasks = self._scratch.execute("SELECT DISTINCT task FROM inbox")
-        inboxes = _interleaved(self._scratch.execute(query, task) for task in sorted(tasks))
-        return map(self.renaming.record, chain(arriving, inboxes))
+        inboxes = (
+            chain(self._pending(task, is_first=False), starmap(_decoded, self._scratch.execute(query, (task,))))
+            for task in self._busy_tasks()
+        )
+        return map(self.renaming.record, chain(arriving, heapq.merge(*inboxes, key=_sent)))
 
+    def _busy_tasks(self) -> list[str]:
+        query = "SELECT task FROM inbox UNION SELECT task FROM state WHERE key >= ? AND key < ? ORDER BY task"
+        return [task for (task,) in self._scratch.execute(query, _range_of(StateKind.WAITING))]
 
-def _interleaved(sequences: Iterable[sqlite3.Cursor]) -> Iterator[InboxRecord]:
-    """Merges inboxes by the time of sending, and keeps the order of each.
-
-    That upholds the guarantee of order. All that stands before x was sent before x was acknowledged, and so goes before
-    any y whose cause was sent after that.
-    """
-    return heapq.merge(*(starmap(_decoded, rows) for rows in sequences), key=_sent)
+    def _pending(self, task: str, *, is_first: bool) -> Iterator[BatchPart]:
+        """The commands of the task's first job, or those of its other jobs. Each job is a batch."""
+        query = "SELECT key, value FROM state WHERE task = ? AND key >= ? AND key < ? ORDER BY key"
+        rows = self._scratch.execute(query, (task, *_range_of(StateKind.WAITING)))
+        job = 0
+        for (key, value), (next_key, _) in pairwise(chain(rows, [(b"", b"")])):
+            is_last = not next_key or begins_job(unordered(next_key[1:]), unordered(key[1:]))
+            if is_first == (job == 0):
+                yield BatchPart(ANY_LAYOUT.command(value), f"{task} job {job}", is_last)
+            job += is_last
 
 
 def _decoded(stored: bytes, position: int) -> InboxRecord:

@@ -6,6 +6,8 @@ INCOMING = ("in0", "in1", "in2")
 FRONT = (*INCOMING, "noise", "q0")
 """The queues of the first group, if there are two."""
 OUTGOING = ("out0", "out1", "out2")
+REPLIES = OUTGOING[0]
+"""It names no interface, so the replies to waiting callers may enter it in any order."""
 _CHAIN = (*INCOMING, "q0", "q1", "q2", "q3", "q4")
 """A rule enqueues only into later ones, so every message comes to an end."""
 _KEYS = (("{/m/@k}", "{/m/@j}"),) * 3 + (("{/m/@j}", "{/m/@k}"), ("{$n}", "{/m/@j}"))
@@ -30,7 +32,8 @@ class Program:
             *(self._slicing(f"s{number}") for number in range(3)),
             *(self._rule(queue, number) for queue in _CHAIN for number in range(random.choice((1, 1, 2)))),
             *self._tables(),
-            *(f"create queue {name} kind outgoing mode transient;" for name in (*OUTGOING, "fired")),
+            *(f"create queue {name} kind outgoing mode transient;" for name in (REPLIES, "fired")),
+            *(f'create queue {name} kind outgoing mode transient interface "kafka";' for name in OUTGOING[1:]),
         ]
         self.source = "\n".join(lines)
 

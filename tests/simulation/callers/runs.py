@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from tests.simulation.callers.programs import INCOMING
+from tests.simulation.callers.programs import INCOMING, REPLIES
 from tests.simulation.disk import Disk, Rows
 from tests.simulation.market.part import expect
 from workers.engine.task import Task
@@ -65,9 +65,10 @@ def run(context, sent, goes_ahead=False):
 
 
 def compare(program, found, expected):
-    """Raises `Violation`. Only a sliced queue that takes no external messages may list them in another order."""
+    """Raises `Violation`. Only replies and a sliced queue that takes no external messages may have another order."""
     for queue in program.outputs:
-        expect("order", f"the messages of {queue}", found.outputs[queue], expected.outputs[queue])
+        arranged = sorted if queue == REPLIES else list
+        expect("order", f"the messages of {queue}", *(arranged(each.outputs[queue]) for each in (found, expected)))
     sliced = {queue for _, queues in program.slicings.values() for queue in queues}.difference(INCOMING)
     for queue in expected.histories:
         arranged = sorted if queue in sliced else list

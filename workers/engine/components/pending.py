@@ -8,7 +8,7 @@ from itertools import chain
 from topology.formats.codec import Codec
 from topology.formats.commands import Command
 from topology.formats.messages import Message
-from topology.formats.state import Progress, StateKind, ordered, unordered
+from topology.formats.state import JOB_SPACING, Progress, StateKind, begins_job, ordered, unordered
 from topology.units import MEBIBYTE
 from workers.engine.components.base import Component
 from workers.engine.effects import PendingCommand, TaskEffects
@@ -17,8 +17,6 @@ from workers.store.state import StateStore
 _KEPT_TREES = 1000
 _KEPT_TREE_BYTES = 4 * MEBIBYTE
 """Counts the text. A tree takes several times as much."""
-_JOB_SPACING = 1 << 32
-"""The places of two jobs lie about this far apart, which is all that the store says about jobs."""
 
 
 class Job:
@@ -47,7 +45,7 @@ class PendingQueue(Component):
         """The jobs behind the first."""
         for key, _ in state.scan(StateKind.WAITING):
             place = unordered(key)
-            if not self.later or place - self.later[-1].end > _JOB_SPACING // 2:
+            if not self.later or begins_job(place, self.later[-1].end):
                 self.later.append(Job(place))
             self.later[-1].end = place + 1
             self.size += 1
@@ -94,8 +92,8 @@ class PendingQueue(Component):
 
     def open_job(self) -> None:
         """Has `receive` begin a new job, and not add to the first."""
-        if not (self.later and self.later[-1] is self._newest and self._newest.end % _JOB_SPACING == 0):
-            self._newest = Job((self._newest.end // _JOB_SPACING + 2) * _JOB_SPACING)
+        if not (self.later and self.later[-1] is self._newest and self._newest.end % JOB_SPACING == 0):
+            self._newest = Job((self._newest.end // JOB_SPACING + 2) * JOB_SPACING)
             self.later.append(self._newest)
 
     def take(self) -> PendingCommand:
@@ -153,7 +151,7 @@ class PendingQueue(Component):
         self._saved_size = self.size
         while self.later and self.later[-1].front == self.later[-1].end:
             self.later.pop()
-        if not self.size and self._newest.end > _JOB_SPACING:  # The places start anew, so that they never run out.
+        if not self.size and self._newest.end > JOB_SPACING:  # The places start anew, so that they never run out.
             self.later.clear()
             self.first = self._job = self._newest = Job(0)
 

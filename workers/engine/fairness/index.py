@@ -11,6 +11,7 @@ from topology.formats.commands import (
     ChangeRows,
     Command,
     Enqueue,
+    EnqueueEntry,
     EnqueueOnce,
     FireDue,
     HistoryStep,
@@ -127,7 +128,8 @@ class ConflictIndex:
         return False
 
     def _key(self, name: str, entry: PendingCommand) -> str | None:
-        if isinstance(entry.command, MessageCommand):
+        """A feed's entry has no keys before it has been checked."""
+        if isinstance(entry.command, MessageCommand) and not isinstance(entry.command, EnqueueEntry):
             return self._keys.value(name, entry.command.message, entry.content)
         return ANY_KEY
 

@@ -7,19 +7,21 @@ from functools import cached_property
 from dqlang import ast
 from dqlang.context import Evaluation
 from dqlang.xdm.shapes import Content
+from topology.analysis.commutation import REQUEST
 from topology.formats.messages import Message
 from topology.keys.slices import LOOKUP, SliceKeys
 from topology.keys.terms import as_source
 from topology.messages.routing import route_key
 from topology.model.compiled import CompiledApplication
 from workers.engine.context import TaskContext
+from workers.requests.ids import MARKS
 
 ANY_KEY = ""
 """Stands for a key that cannot be told. No slice has the empty key."""
 
 
 class KeyReader:
-    """A key reader gives the values of the keys that `SliceKeys` names."""
+    """A key reader gives the values of the keys that `Commutation` names."""
 
     def __init__(self, context: TaskContext, group: str, keys: SliceKeys) -> None:
         self._context = context
@@ -28,6 +30,8 @@ class KeyReader:
 
     def value(self, name: str, message: Message, content: Content | None) -> str | None:
         """`None` if the message is in no slice of that slicing."""
+        if name == REQUEST:
+            return message.correlation if message.correlation.endswith(MARKS) else ANY_KEY
         if name != LOOKUP:
             return message.keys.get(name)
         return route_key(self._lookups[message.queue], message, content) or ANY_KEY
