@@ -28,7 +28,12 @@ def commutation_of(source):
 
 @pytest.mark.parametrize(
     ("output", "conflict"),
-    [(".", {("", "byPart")}), ('<e account="{/*/@account}"/>', {("", "byPart")}), ('<e account="{/*/@to}"/>', None)],
+    [
+        (".", {("#1", "byPart")}),
+        ('<e account="{/*/@account}"/>', {("#1", "byPart")}),
+        ('<e account="{/*/@to}"/>', {("#1", "#1")}),
+        ('<e account="{current-date()}"/>', None),
+    ],
 )
 def test_a_key_counts_for_the_outputs_only_if_the_rule_passes_it_on(output, conflict):
     commutation = commutation_of(f"create rule enter for parts enqueue message {output} into entries;")

@@ -169,6 +169,27 @@ def test_a_caller_who_is_held_back_outlasts_a_restart_and_a_migration(shop, sour
     assert shop.place.xml("answers") == [f"<n>{SIZE}</n>", "<paid/>", f"<n>{SIZE + 1}</n>"]
 
 
+@pytest.mark.parametrize(("account", "answer"), [("other", "<n>0</n>"), (SIZE, "<n>1</n>")])
+def test_a_key_that_a_job_passes_on_needs_no_slicing_on_its_way(shop, account, answer):
+    shop.reopen(SHOP.replace("create slicing partOf queue parts value /*/@account;", ""))
+    shop.start_job()
+    shop.post("questions", f'<question of="{account}"/>')
+    assert shop.step_until_answers(1) == [answer]
+    assert (shop.count("parts") < SIZE) == (account == "other")
+
+
+@pytest.mark.parametrize("entry", ["$e", '<e account="{$e/@account}"/>'])
+def test_a_caller_waits_for_each_key_of_a_message_that_has_yet_to_be_split(shop, entry):
+    shop.reopen(f"""{SHOP}
+        create queue lists kind incoming mode transient;
+        create rule each for lists for $e in /l/e return enqueue message {entry} into entries;
+    """)
+    shop.start_job()
+    shop.post("lists", '<l><e account="a"/><e account="b"/></l>', waits=False)
+    shop.post("questions", '<question of="b"/>')
+    assert shop.step_until_answers(1) == ["<n>1</n>"]
+
+
 def test_a_caller_waits_for_a_feed_entry_whose_key_is_not_yet_known(shop):
     shop.reopen(SHOP + "create slicing payer queue payments value /*/@account;" + COUNT_PAYMENTS)
     shop.start_job()

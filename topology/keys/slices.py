@@ -1,16 +1,18 @@
 """Names the keys of a queue's messages, and finds the one slice that a rule reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from dqlang import ast
 from topology.formats.messages import DYNAMIC
 from topology.keys.accesses import HistoryRead
+from topology.keys.projection import possible_keys
 from topology.keys.prover import Key, KeyProver
+from topology.keys.terms import plain_steps
 from topology.model.application import Application, Rule
 
-LOOKUP = ""
-"""Names the key by which a queue's rules read a slice, if that is no key of the trigger in a slicing."""
+COMPUTED = ("#1", "#2", "#3", "#4")
+"""The names of a queue's keys that are in no slicing: those by which its rules read, and those that they pass on."""
 
 
 class SliceRead(NamedTuple):
@@ -22,7 +24,7 @@ class SliceRead(NamedTuple):
 
 
 class SliceKeys:
-    """Gives each queue's keys by name: one for each of its slicings, and perhaps `LOOKUP`."""
+    """Gives each queue's keys by name: one for each of its slicings, and the `COMPUTED` ones."""
 
     def __init__(self, application: Application) -> None:
         self._application = application
@@ -33,9 +35,12 @@ class SliceKeys:
         if queue not in self._keys:
             declared = self._application.queues[queue]
             keys = self._keys[queue] = {name: self._prover.slicing_key(name, queue) for name in declared.slicings}
-            for rule in () if declared.is_built_in else declared.rules:  # These can have no route.
-                if (read := self._only_read(rule, queue)) and self._name(read[1], queue) is None:
-                    keys.setdefault(LOOKUP, Key(read[1]))
+            rules = () if declared.is_built_in else declared.rules  # These can have no route.
+            terms = [read[1] for rule in rules if (read := self._only_read(rule, queue))]
+            terms += [term for rule in rules for term in self._passed_on(rule, queue)]
+            unnamed = (term for term in terms if self._name(term, queue) is None)
+            for name, term in zip(COMPUTED, unnamed, strict=False):
+                keys[name] = Key(term)
         return self._keys[queue]
 
     def reads_history(self, rule: Rule) -> bool:
@@ -56,6 +61,13 @@ class SliceKeys:
             for name, key in self.of(queue).items()
             if writes and all(self._prover.keeps_key(write, queue, key, new_key) for write in writes)
         }
+
+    def _passed_on(self, rule: Rule, queue: str) -> Iterator[ast.Expr]:
+        """The paths in the trigger whose values become keys of the rule's messages."""
+        for write in self._prover.trace(rule).writes:
+            for key in self.of(write.queue).values():
+                terms = (self._prover.settled(term, queue) for term in possible_keys(key.term, write))
+                yield from (term for term in terms if plain_steps(term) and self._prover.is_portable(term))
 
     def _reads(self, rule: Rule) -> list[HistoryRead]:
         return [read for read in self._prover.trace(rule).reads if not read.is_of_table]

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
 
 from dqlang import ast
 from dqlang.context import Evaluation
 from dqlang.xdm.shapes import Content
 from topology.analysis.commutation import REQUEST
 from topology.formats.messages import Message
-from topology.keys.slices import LOOKUP, SliceKeys
+from topology.keys.slices import COMPUTED, SliceKeys
 from topology.keys.terms import as_source
 from topology.messages.routing import route_key
 from topology.model.compiled import CompiledApplication
@@ -27,19 +27,19 @@ class KeyReader:
         self._context = context
         self._queues = context.plan.group(group).queues
         self._keys = keys
+        self._routes = cache(self._compile)
 
     def value(self, name: str, message: Message, content: Content | None) -> str | None:
         """`None` if the message is in no slice of that slicing."""
         if name == REQUEST:
             return message.correlation if message.correlation.endswith(MARKS) else ANY_KEY
-        if name != LOOKUP:
+        if name not in COMPUTED:
             return message.keys.get(name)
-        return route_key(self._lookups[message.queue], message, content) or ANY_KEY
+        return route_key(self._routes(name)[message.queue], message, content) or ANY_KEY
 
-    @cached_property
-    def _lookups(self) -> dict[str, Callable[[Evaluation], str | None]]:
+    def _compile(self, name: str) -> dict[str, Callable[[Evaluation], str | None]]:
         """Compiles each key as a route, which is the statement that computes a key before a message is admitted."""
-        keys = ((queue, self._keys.of(queue).get(LOOKUP)) for queue in self._queues)
+        keys = ((queue, self._keys.of(queue).get(name)) for queue in self._queues)
         routes = [ast.RouteDecl(ast.Ref(queue), as_source(key.term)) for queue, key in keys if key]
         application = self._context.application
         main, *others = (
