@@ -200,14 +200,25 @@ def test_a_caller_waits_for_a_feed_entry_whose_key_is_not_yet_known(shop):
     assert [message.body for message in shop.admitted if message.queue == "counted"] == [b"<n>1</n>"]
 
 
-@pytest.mark.parametrize(
-    ("interface", "job_is_awaited", "goes_ahead"),
-    [("", True, True), ("", False, False), ('interface "kafka"', True, False)],
+AT_ONCE = "create rule confirm for jobs enqueue message <done/> into answers;"
+AT_THE_END = (
+    f"create rule confirm for parts if (/part/@account = {SIZE}) then enqueue message <done/> into answers else ();"
 )
-def test_waiting_callers_do_not_wait_for_each_others_replies(shop, interface, job_is_awaited, goes_ahead):
+
+
+@pytest.mark.parametrize(
+    ("answers", "rule", "job_is_awaited", "goes_ahead"),
+    [
+        ("basic mode persistent", AT_ONCE, True, True),
+        ("basic mode persistent", AT_ONCE, False, False),
+        ("outgoing mode persistent", AT_ONCE, True, False),
+        ("outgoing mode persistent", AT_THE_END, True, True),
+        ('outgoing mode persistent interface "kafka"', AT_THE_END, True, False),
+    ],
+)
+def test_a_reply_passes_that_of_a_job_unless_a_topic_would_show_it(shop, answers, rule, job_is_awaited, goes_ahead):
     shared = SHOP.replace("transient response reports;", "transient response answers;", 1)
-    shared = shared.replace("outgoing mode persistent", f"outgoing mode persistent {interface}")
-    shop.reopen(shared + "create rule confirm for jobs enqueue message <done/> into answers;")
+    shop.reopen(shared.replace("outgoing mode persistent", answers) + rule)
     shop.start_job(job_is_awaited)
     shop.post("calls", "<call/>")
     assert shop.step_until_answers(2) == (["<hello/>", "<done/>"] if goes_ahead else ["<done/>", "<hello/>"])

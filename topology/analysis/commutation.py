@@ -88,6 +88,8 @@ class Commutation:
         The later message counts without its outputs, since each of them is judged when its turn comes. That does not
         hold for its hops.
         """
+        if later == earlier != HOME and self._application.queues[later].kind is QueueKind.OUTGOING:
+            return None  # Even replies keep the order in which they were enqueued, which their topic shows.
         theirs = defaultdict[tuple[str, ...], list[_Use]](list)
         for use in self._closure(earlier, True):
             theirs[use.resource].append(use)
