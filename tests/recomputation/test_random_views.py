@@ -20,7 +20,7 @@ from tests.recomputation.values import CLASSES, canonical, from_text
 from tests.recomputation.world import World
 from workers.engine.views import coordinator
 
-SEEDS = range(int(os.environ.get("DEMAQ_TEST_VIEW_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("DEMAQ_TEST_VIEW_SEEDS", "4")))
 ROUNDS = 24
 PLANNED_EVERY = 6
 

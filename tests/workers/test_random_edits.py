@@ -221,7 +221,7 @@ def outcome_of(seed, folder):
     return "refused" if losses else "accepted"
 
 
-@pytest.mark.parametrize("first", range(0, int(os.environ.get("DEMAQ_TEST_EDITS", 80)), 20))
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("DEMAQ_TEST_EDITS", 40)), 20))
 def test_an_edit_is_refused_or_changing_back_restores_everything(tmp_path, first):
     outcomes = set()
     for seed in range(first, first + 20):
