@@ -229,7 +229,7 @@ _CHANGES = format_1([envelope_of(30)(action=action) for action in (0, 5, 6)])
         (command_from_1, {**_IDS, "action": 7}, [12, ["e1", "e2"]]),
         (command_from_1, {**_IDS, "action": 8}, [13, ["e1", "e2"]]),
         (command_from_1, {"once": True, "batch": ("b", True)}, [14, [2, _PLAIN], "b", True]),
-        (message_from_1, failing(retry="e", due=9), stored_in_2(error=[[20, _RETRIED, 9, None, ""], False])),
+        (message_from_1, failing(retry="e", due=9), stored_in_2(error=[[20, _RETRIED, 9, None, "", None], False])),
         (message_from_1, failing(retry="e", only_rule="r"), stored_in_2(error=[[21, _RETRIED, "r", None], False])),
         (message_from_1, failing(retry="e", action=3), stored_in_2(error=[[22, _RETRIED], False])),
         (message_from_1, {**failing(), "silent": True}, stored_in_2(error=[[23, _PLAIN], True])),
