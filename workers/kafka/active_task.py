@@ -81,9 +81,8 @@ class ActiveTask:
         self._partitions.wait(self._time_to_spare(task, timeout))
         with self._worker.rule_lock:
             has_read = self._consume(task)
-            if self._is_home and (
-                has_read or task.holds_up_reads
-            ):  # Fresh reads wait for its version to pass the markers too.
+            # Fresh reads wait for the home's version to pass the markers too.
+            if self._is_home and (has_read or task.holds_up_reads):
                 self._pass_markers()
             task.punctuate(self._watermark(task))
         return has_read or task.has_effects or self._pass_markers() or self._changelogged.lacks_ends
