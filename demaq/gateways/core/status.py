@@ -21,7 +21,7 @@ class StatusPoller:
             await asyncio.sleep(WAIT_SECONDS)
             previous = self.status.pause
             await self.refresh()
-            if self.status.pause and not previous:
+            if self.status.pause and not previous and not self._is_closing:
                 log.warning("pausing: %s", self.status.pause)
 
     async def refresh(self) -> None:
